@@ -1,0 +1,33 @@
+package config
+
+import (
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+func raw(text string) runtime.Object { return &runtime.Unknown{Raw: []byte(text)} }
+
+func TestUpstreamArgumentsLoad(t *testing.T) {
+	args, err := DecodeCoschedulingArgs(raw(`{"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "CoschedulingArgs",
+		"permitWaitingTimeSeconds": 0, "podGroupBackoffSeconds": 120, "podGroupRejectPercentage": 10}`))
+	if err != nil || args.PermitWaitingTimeSeconds != 60 || args.PodGroupMaxBackoffSeconds != 120 {
+		t.Errorf("got %+v, %v", args, err)
+	}
+}
+
+func TestBadArgumentIsNamed(t *testing.T) {
+	for text, want := range map[string]string{
+		`{"permitWaitingTime": 1}`:                                      `unknown field "permitWaitingTime"`,
+		`{"PermitWaitingTimeSeconds": 1}`:                               `unknown field "PermitWaitingTimeSeconds"`,
+		`{"permitWaitingTimeSeconds": "soon"}`:                          "permitWaitingTimeSeconds",
+		`{"permitWaitingTimeSeconds": 9223372036854775807}`:             "permitWaitingTimeSeconds",
+		`{"podGroupBackoffSeconds": 9, "podGroupMaxBackoffSeconds": 3}`: "podGroupMaxBackoffSeconds",
+		`{"podGroupRejectPercentage": 101}`:                             "podGroupRejectPercentage",
+	} {
+		if _, err := DecodeCoschedulingArgs(raw(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want an error that names %s", text, err, want)
+		}
+	}
+}

@@ -1,0 +1,44 @@
+// Package config holds the arguments of Muster's plugins, as written under pluginConfig.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/json"
+)
+
+// maxSeconds is 100 years. It keeps every sum of times far from overflow.
+const maxSeconds = 100 * 365 * 24 * 3600
+
+// Seconds is a time span in whole seconds.
+type Seconds int64
+
+// Duration converts the span.
+func (s Seconds) Duration() time.Duration { return time.Duration(s) * time.Second }
+
+// decode fills args, which holds the defaults, and names every field that it does not know.
+func decode[T CoschedulingArgs](raw runtime.Object, args *T) error {
+	if raw == nil {
+		return nil
+	}
+	unknown, ok := raw.(*runtime.Unknown)
+	if !ok {
+		return fmt.Errorf("unexpected type %T", raw)
+	}
+	if len(unknown.Raw) == 0 {
+		return nil
+	}
+	strict, err := json.UnmarshalStrict(unknown.Raw, args)
+	return errors.Join(append(strict, err)...)
+}
+
+func within[T ~int32 | ~int64](path string, value, low, high T) field.ErrorList {
+	if value < low || value > high {
+		return field.ErrorList{field.Invalid(field.NewPath(path), int64(value), fmt.Sprintf("must be from %d to %d", low, high))}
+	}
+	return nil
+}

@@ -1,0 +1,31 @@
+package v1alpha1
+
+// Reasons for waiting, in a pod's PodScheduled condition and in a RunRecord.
+// Only ReasonUnschedulable makes an autoscaler add nodes.
+const (
+	// ReasonUnschedulable means that the cluster lacks room.
+	ReasonUnschedulable = "Unschedulable"
+	// ReasonWaitingForMembers means that too few members of the gang exist.
+	ReasonWaitingForMembers = "WaitingForMembers"
+	// ReasonPodGroupNotFound means that the pod names a PodGroup that does not exist.
+	ReasonPodGroupNotFound = "PodGroupNotFound"
+	// ReasonInvalidPodGroup means that the PodGroup cannot be used as written.
+	ReasonInvalidPodGroup = "InvalidPodGroup"
+	// ReasonAttemptFailed means that an attempt was rolled back for a cause other than room.
+	ReasonAttemptFailed = "AttemptFailed"
+	// ReasonQueued means that nothing holds the gang but its turn.
+	ReasonQueued = "Queued"
+)
+
+// Types of a RunRecord's conditions.
+const (
+	// ConditionFinished is true once the gang or run has ended.
+	ConditionFinished = "Finished"
+)
+
+// Reasons of the Finished condition.
+const (
+	ReasonSucceeded = "Succeeded"
+	ReasonFailed    = "Failed"
+	ReasonDeleted   = "Deleted"
+)

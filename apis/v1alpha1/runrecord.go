@@ -1,0 +1,165 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// RunRecord is Muster's durable record of one gang or pipeline run. Muster creates it and writes its status.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:subresource:status
+// +kubebuilder:resource:shortName=rr,categories=muster
+// +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.subject.kind`
+// +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.subject.name`
+// +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`,priority=1
+// +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
+// +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`
+type RunRecord struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// spec says what the record is about.
+	Spec RunRecordSpec `json:"spec"`
+	// status is what Muster knows of the subject.
+	// +optional
+	Status RunRecordStatus `json:"status,omitzero"`
+}
+
+// RunRecordSpec says what a record is about.
+type RunRecordSpec struct {
+	// subject is the gang or run. It cannot change.
+	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="subject cannot change"
+	Subject Subject `json:"subject"`
+}
+
+// Subject identifies a gang or run in the record's namespace. The UID keeps a reused name from inheriting anything.
+type Subject struct {
+	// kind is the kind of the object, such as PodGroup.
+	// +kubebuilder:validation:MinLength=1
+	// +kubebuilder:validation:MaxLength=63
+	Kind string `json:"kind"`
+	// name is the name of the object.
+	// +kubebuilder:validation:MaxLength=320
+	Name string `json:"name"`
+	// uid is the UID of the object.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=320
+	UID types.UID `json:"uid"`
+}
+
+// KindPodGroup is the subject kind of a gang that has a PodGroup.
+const KindPodGroup = "PodGroup"
+
+// Phase sums up where a gang or run stands.
+type Phase string
+
+// The phases of a RunRecord.
+const (
+	// PhaseWaiting means that nothing has started; reason and message say why.
+	PhaseWaiting Phase = "Waiting"
+	// PhaseScheduled means that the gang has its nodes, and too few members run yet.
+	PhaseScheduled Phase = "Scheduled"
+	// PhaseRunning means that the gang or run is under way.
+	PhaseRunning Phase = "Running"
+	// PhaseFinished means that it has ended.
+	PhaseFinished Phase = "Finished"
+)
+
+// RunRecordStatus is what Muster knows of a gang or run.
+type RunRecordStatus struct {
+	// phase is Waiting, Scheduled, Running or Finished.
+	// +optional
+	Phase Phase `json:"phase,omitempty"`
+	// reason is the cause of waiting, in one word.
+	// +optional
+	Reason string `json:"reason,omitempty"`
+	// message is the cause of waiting, with its numbers.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message,omitempty"`
+	// conditions are the latest observations.
+	// +optional
+	// +listType=map
+	// +listMapKey=type
+	// +kubebuilder:validation:MaxItems=16
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// priority is the highest priority among the pods.
+	// +optional
+	Priority int32 `json:"priority,omitempty"`
+	// queueTimestamp orders the subject among those of its priority. It starts as the earliest pod's creation
+	// time, and becomes now plus the backoff when a gang fails as a unit.
+	// +optional
+	QueueTimestamp *metav1.MicroTime `json:"queueTimestamp,omitempty"`
+	// admittedAt is when the latest attempt was given its nodes.
+	// +optional
+	AdmittedAt *metav1.MicroTime `json:"admittedAt,omitempty"`
+	// gang is set when the subject is a gang.
+	// +optional
+	Gang *GangStatus `json:"gang,omitempty"`
+}
+
+// GangStatus is the state of a gang that must survive a restart.
+type GangStatus struct {
+	// minMember is the size of the gang.
+	// +optional
+	MinMember int32 `json:"minMember,omitempty"`
+	// whole is true once minMember members of the latest attempt were bound.
+	// +optional
+	Whole bool `json:"whole,omitempty"`
+	// failedAttempts counts the attempts rolled back since the gang last started. The nth waits
+	// min(podGroupBackoffSeconds x 2^(n-1), podGroupMaxBackoffSeconds).
+	// +optional
+	FailedAttempts int32 `json:"failedAttempts,omitempty"`
+	// retryAt is when the backoff after the last failed attempt ends.
+	// +optional
+	RetryAt *metav1.MicroTime `json:"retryAt,omitempty"`
+	// lastFailure says why the last attempt failed.
+	// +optional
+	// +kubebuilder:validation:MaxLength=1024
+	LastFailure string `json:"lastFailure,omitempty"`
+	// succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
+	// owner's next pods.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	Succeeded []OwnerCount `json:"succeeded,omitempty"`
+	// counted says which of the existing pods are in succeeded.
+	// +optional
+	Counted CountedPods `json:"counted,omitzero"`
+}
+
+// OwnerCount is a number of pods with one controlling owner.
+type OwnerCount struct {
+	// owner is the UID of the owner; empty for pods without one.
+	// +optional
+	Owner types.UID `json:"owner,omitempty"`
+	// count is the number of pods.
+	Count int32 `json:"count"`
+}
+
+// CountedPods tells, in bounded space, which finished pods a total already holds, so that a restart counts none twice.
+type CountedPods struct {
+	// recent holds an 8-character digest for each of the up to 512 counted pods that ended last.
+	// +optional
+	// +kubebuilder:validation:MaxLength=4096
+	Recent string `json:"recent,omitempty"`
+	// through is the end time, in Unix seconds, of the latest counted pod that recent has no room for. Every
+	// pod that ended earlier is counted.
+	// +optional
+	Through int64 `json:"through,omitempty"`
+	// throughDigest is the digest of that pod; it breaks ties within the second.
+	// +optional
+	// +kubebuilder:validation:MaxLength=8
+	ThroughDigest string `json:"throughDigest,omitempty"`
+}
+
+// RunRecordList is a list of RunRecords.
+//
+// +kubebuilder:object:root=true
+type RunRecordList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+	Items           []RunRecord `json:"items"`
+}

@@ -1,0 +1,258 @@
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    controller-gen.kubebuilder.io/version: v0.22.0
+  name: runrecords.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: RunRecord
+    listKind: RunRecordList
+    plural: runrecords
+    shortNames:
+    - rr
+    singular: runrecord
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.subject.kind
+      name: Kind
+      type: string
+    - jsonPath: .spec.subject.name
+      name: Subject
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.reason
+      name: Reason
+      priority: 1
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: RunRecord is Muster's durable record of one gang or pipeline
+          run. Muster creates it and writes its status.
+        properties:
+          apiVersion:
+            description: |-
+              APIVersion defines the versioned schema of this representation of an object.
+              Servers should convert recognized schemas to the latest internal value, and
+              may reject unrecognized values.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources
+            type: string
+          kind:
+            description: |-
+              Kind is a string value representing the REST resource this object represents.
+              Servers may infer this from the endpoint the client submits requests to.
+              Cannot be updated.
+              In CamelCase.
+              More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: spec says what the record is about.
+            properties:
+              subject:
+                description: subject is the gang or run. It cannot change.
+                properties:
+                  kind:
+                    description: kind is the kind of the object, such as PodGroup.
+                    maxLength: 63
+                    minLength: 1
+                    type: string
+                  name:
+                    description: name is the name of the object.
+                    maxLength: 320
+                    type: string
+                  uid:
+                    description: uid is the UID of the object.
+                    maxLength: 320
+                    type: string
+                required:
+                - kind
+                - name
+                - uid
+                type: object
+                x-kubernetes-validations:
+                - message: subject cannot change
+                  rule: self == oldSelf
+            required:
+            - subject
+            type: object
+          status:
+            description: status is what Muster knows of the subject.
+            properties:
+              admittedAt:
+                description: admittedAt is when the latest attempt was given its nodes.
+                format: date-time
+                type: string
+              conditions:
+                description: conditions are the latest observations.
+                items:
+                  description: Condition contains details for one aspect of the current
+                    state of this API Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: |-
+                        lastTransitionTime is the last time the condition transitioned from one status to another.
+                        This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: |-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      description: |-
+                        observedGeneration represents the .metadata.generation that the condition was set based upon.
+                        For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date
+                        with respect to the current state of the instance.
+                      format: int64
+                      minimum: 0
+                      type: integer
+                    reason:
+                      description: |-
+                        reason contains a programmatic identifier indicating the reason for the condition's last transition.
+                        Producers of specific condition types may define expected values and meanings for this field,
+                        and whether the values are considered a guaranteed API.
+                        The value should be a CamelCase string.
+                        This field may not be empty.
+                      maxLength: 1024
+                      minLength: 1
+                      pattern: ^[A-Za-z]([A-Za-z0-9_,:]*[A-Za-z0-9_])?$
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 316
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?(([A-Za-z0-9][-A-Za-z0-9_.]*)?[A-Za-z0-9])$
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              gang:
+                description: gang is set when the subject is a gang.
+                properties:
+                  counted:
+                    description: counted says which of the existing pods are in succeeded.
+                    properties:
+                      recent:
+                        description: recent holds an 8-character digest for each of
+                          the up to 512 counted pods that ended last.
+                        maxLength: 4096
+                        type: string
+                      through:
+                        description: |-
+                          through is the end time, in Unix seconds, of the latest counted pod that recent has no room for. Every
+                          pod that ended earlier is counted.
+                        format: int64
+                        type: integer
+                      throughDigest:
+                        description: throughDigest is the digest of that pod; it breaks
+                          ties within the second.
+                        maxLength: 8
+                        type: string
+                    type: object
+                  failedAttempts:
+                    description: |-
+                      failedAttempts counts the attempts rolled back since the gang last started. The nth waits
+                      min(podGroupBackoffSeconds x 2^(n-1), podGroupMaxBackoffSeconds).
+                    format: int32
+                    type: integer
+                  lastFailure:
+                    description: lastFailure says why the last attempt failed.
+                    maxLength: 1024
+                    type: string
+                  minMember:
+                    description: minMember is the size of the gang.
+                    format: int32
+                    type: integer
+                  retryAt:
+                    description: retryAt is when the backoff after the last failed
+                      attempt ends.
+                    format: date-time
+                    type: string
+                  succeeded:
+                    description: |-
+                      succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
+                      owner's next pods.
+                    items:
+                      description: OwnerCount is a number of pods with one controlling
+                        owner.
+                      properties:
+                        count:
+                          description: count is the number of pods.
+                          format: int32
+                          type: integer
+                        owner:
+                          description: owner is the UID of the owner; empty for pods
+                            without one.
+                          type: string
+                      required:
+                      - count
+                      type: object
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  whole:
+                    description: whole is true once minMember members of the latest
+                      attempt were bound.
+                    type: boolean
+                type: object
+              message:
+                description: message is the cause of waiting, with its numbers.
+                maxLength: 1024
+                type: string
+              phase:
+                description: phase is Waiting, Scheduled, Running or Finished.
+                type: string
+              priority:
+                description: priority is the highest priority among the pods.
+                format: int32
+                type: integer
+              queueTimestamp:
+                description: |-
+                  queueTimestamp orders the subject among those of its priority. It starts as the earliest pod's creation
+                  time, and becomes now plus the backoff when a gang fails as a unit.
+                format: date-time
+                type: string
+              reason:
+                description: reason is the cause of waiting, in one word.
+                type: string
+            type: object
+        required:
+        - spec
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

@@ -1,0 +1,42 @@
+package alarm
+
+import (
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+)
+
+func TestEachAlarmRingsOnceAtItsLatestSetting(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var set Set[int]
+		model := map[int]time.Time{}
+		second := rapid.Map(rapid.Int64Range(1, 20), func(n int64) time.Time { return time.Unix(n, 0) })
+		t.Repeat(map[string]func(*rapid.T){
+			"set": func(t *rapid.T) {
+				key := rapid.IntRange(0, 9).Draw(t, "key")
+				model[key] = second.Draw(t, "at")
+				set.Set(key, model[key])
+			},
+			"clear": func(t *rapid.T) {
+				key := rapid.IntRange(0, 9).Draw(t, "key")
+				delete(model, key)
+				set.Set(key, time.Time{})
+			},
+			"ring": func(t *rapid.T) {
+				now := second.Draw(t, "now")
+				for _, key := range set.Due(now) {
+					if at, ok := model[key]; !ok || at.After(now) {
+						t.Fatalf("alarm %d rang at %v, and was set for %v", key, now, at)
+					}
+					delete(model, key)
+				}
+				if next := set.Next(); !next.Equal(Earliest(slices.Collect(maps.Values(model))...)) || !next.IsZero() && !next.After(now) {
+					t.Fatalf("the next alarm is at %v, with %v left", next, model)
+				}
+			},
+		})
+	})
+}

@@ -1,0 +1,269 @@
+package podgroup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+)
+
+// triesInVain is how many attempts in a row may fail in an unchanged cluster before the gang waits for a change.
+// More than one, since ordinary cycles break ties at random.
+const triesInVain = 3
+
+// attempt is one try to reserve nodes for a quorum.
+type attempt struct {
+	deadline time.Time
+	// began is true once a member was reserved. Only then can the gang fail as a unit.
+	began bool
+	// progress is true when a member was reserved since the deferred ones last tried.
+	progress bool
+	// contended is true when another gang had reservations or holds at the start, and roomChanges is the count then.
+	contended   bool
+	roomChanges uint64
+	// cause is why the last member that failed did.
+	cause Failure
+}
+
+// Failure is why a member or an attempt failed.
+type Failure struct {
+	Message string
+	// NoRoom is true when more nodes would help.
+	NoRoom bool
+}
+
+func memberLeft(mem *member) Failure {
+	return Failure{Message: fmt.Sprintf("member %s went away", mem.pod.Name)}
+}
+
+// Begin starts an attempt in which the members of the plan take part; a nil plan lets all take part, in ordinary
+// cycles. It does nothing if the gang has changed since it asked for one.
+func (m *Manager) Begin(key Key, plan room.Spots, now time.Time) {
+	g := m.awaitingPlan(key)
+	if g == nil {
+		return
+	}
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges}
+	m.leaveLine(g)
+	m.endHolds(g)
+	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
+	if plan != nil {
+		for uid, mem := range g.members {
+			if _, planned := plan[uid]; !planned && mem.stage == idle {
+				m.setStage(mem, skipped)
+			}
+		}
+		m.setHolds(g, holds{spots: plan, until: g.attempt.deadline, priority: g.priority(), steer: true})
+	}
+	m.settle(g, now)
+}
+
+// Permit is the answer to a member that has a node.
+type Permit struct {
+	// Granted lets the member bind, and with it the members in Release.
+	Granted bool
+	Release []types.UID
+	// Deadline, if not zero, has the member wait. With neither set it is refused.
+	Deadline time.Time
+}
+
+// Permit is called when a member has been given a node. stillWaits vouches for each member that would be released:
+// the caller may know of a deletion that has not reached the Manager.
+func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(name string, uid types.UID) bool, now time.Time) Permit {
+	mem := m.member(key, uid)
+	if mem == nil || mem.stage != idle || mem.gang.state < Placing {
+		return Permit{}
+	}
+	g := mem.gang
+	mem.node = node
+	m.useHold(mem)
+	if g.state == Admitted {
+		m.setStage(mem, binding)
+		m.leaveLine(g)
+		m.settle(g, now)
+		return Permit{Granted: true}
+	}
+	m.setStage(mem, reserved)
+	g.attempt.began, g.attempt.progress = true, true
+	if g.counts[reserved] >= g.quorum() {
+		m.dropStaleReservations(g, mem, stillWaits)
+	}
+	if g.counts[reserved] >= g.quorum() {
+		return Permit{Granted: true, Release: m.admit(g, mem, now)}
+	}
+	deadline := g.attempt.deadline
+	m.review(g, g.attempt.cause, now)
+	m.settle(g, now)
+	return Permit{Deadline: deadline}
+}
+
+func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWaits func(string, types.UID) bool) {
+	for uid, mem := range g.members {
+		if mem.stage == reserved && mem != last && !stillWaits(mem.pod.Name, uid) {
+			m.setStage(mem, rejected)
+			m.effects.Reject = append(m.effects.Reject, uid)
+			g.attempt.cause = memberLeft(mem)
+		}
+	}
+}
+
+func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
+	g.keepCredit()
+	g.attempt, g.admittedAt, g.fixed = nil, now, true
+	release := make([]types.UID, 0, g.counts[reserved])
+	for uid, mem := range g.members {
+		switch mem.stage {
+		case reserved:
+			m.setStage(mem, binding)
+			if mem != last {
+				release = append(release, uid)
+			}
+		case deferred, skipped:
+			m.setStage(mem, idle)
+		default:
+		}
+	}
+	m.settle(g, now)
+	return release
+}
+
+// MemberFailed is called when a member's cycle ends without a node. mayFollow says that it could still fit once a
+// sibling is placed, as with pod affinity. It reports whether the member was part of an attempt.
+func (m *Manager) MemberFailed(key Key, uid types.UID, cause Failure, mayFollow bool, now time.Time) bool {
+	mem := m.member(key, uid)
+	if mem == nil || mem.stage != idle || mem.gang.attempt == nil {
+		return false
+	}
+	if mayFollow {
+		m.setStage(mem, deferred)
+	} else {
+		m.setStage(mem, skipped)
+	}
+	m.review(mem.gang, cause, now)
+	m.settle(mem.gang, now)
+	return true
+}
+
+// Unreserve is called when a member gives up its node: it was rejected or preempted, or its binding failed.
+// It reports whether the Manager had rejected it.
+func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
+	mem := m.members[uid]
+	if mem == nil {
+		return false
+	}
+	g, from := mem.gang, mem.stage
+	switch {
+	case from == rejected:
+		m.setStage(mem, idle)
+		if g.attempt != nil {
+			m.setStage(mem, skipped)
+			m.review(g, memberLeft(mem), now)
+		}
+	case from == reserved:
+		m.setStage(mem, skipped)
+		m.review(g, Failure{Message: fmt.Sprintf("member %s lost its node %s", mem.pod.Name, mem.node)}, now)
+	case from == binding:
+		m.bindingFailed(mem, now)
+	case from == leftover && mem.pod.Spec.NodeName == "":
+		mem.former = false
+		m.setStage(mem, idle)
+		m.arrive(mem, now)
+	}
+	m.settle(g, now)
+	return from == rejected
+}
+
+// bindingFailed keeps the member's room if the gang has started, and fails the gang if no binding is left.
+func (m *Manager) bindingFailed(mem *member, now time.Time) {
+	g := mem.gang
+	m.setStage(mem, idle)
+	if g.alive()+g.counts[binding] > 0 {
+		m.holdFor(mem, mem.node, now)
+	} else if !g.whole {
+		g.admittedAt = time.Time{}
+		m.failAsUnit(g, Failure{Message: fmt.Sprintf("binding %s to %s failed", mem.pod.Name, mem.node)}, now)
+	}
+}
+
+// review lets the deferred members try again, or rolls the attempt back once it cannot reach its quorum.
+func (m *Manager) review(g *queuedPodGroup, cause Failure, now time.Time) {
+	a := g.attempt
+	a.cause = cause
+	switch {
+	case g.counts[reserved]+g.counts[idle]+g.counts[deferred] < g.quorum():
+		m.rollBack(g, now)
+	case g.counts[idle] > 0:
+	case a.progress && g.counts[deferred] > 0:
+		a.progress = false
+		for _, mem := range g.members {
+			if mem.stage == deferred {
+				m.setStage(mem, idle)
+				m.wake(mem.pod)
+			}
+		}
+	default:
+		m.rollBack(g, now)
+	}
+}
+
+func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
+	a, cause := g.attempt, g.attempt.cause
+	cause.Message = fmt.Sprintf("%d of %d fit: %s", g.counts[reserved], g.quorum(), cause.Message)
+	m.abandonAttempt(g)
+	if a.began {
+		m.failAsUnit(g, cause, now)
+	}
+	undisturbed := !a.contended && a.roomChanges == m.roomChanges
+	if cause.NoRoom && undisturbed {
+		g.failure.inVain++
+	} else {
+		g.failure.inVain = 0
+	}
+	if !a.began || g.failure.inVain >= triesInVain {
+		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: room.Unproven(cause.Message), Holds: slices.Collect(maps.Keys(m.holders))}, now)
+		g.failure.parked = min(g.failure.parked+1, mostFruitless)
+		l.fruitless = g.failure.parked
+		if g.failure.inVain < triesInVain {
+			m.consider(l, room.Possible, now)
+		}
+	}
+}
+
+func (m *Manager) expireAttempt(g *queuedPodGroup, now time.Time) {
+	if g.attempt != nil && !now.Before(g.attempt.deadline) {
+		g.attempt.cause = Failure{Message: fmt.Sprintf("the rest found no node within %v", m.timeout(g))}
+		m.rollBack(g, now)
+	}
+}
+
+// abandonAttempt frees everything that an attempt holds, at no cost to the gang.
+func (m *Manager) abandonAttempt(g *queuedPodGroup) {
+	if g.attempt == nil {
+		return
+	}
+	g.attempt = nil
+	m.endHolds(g)
+	for uid, mem := range g.members {
+		switch mem.stage {
+		case reserved:
+			m.setStage(mem, rejected)
+			m.effects.Reject = append(m.effects.Reject, uid)
+		case deferred, skipped:
+			m.setStage(mem, idle)
+		default:
+		}
+	}
+}
+
+// ExplainFailure adds an error's text to the failure that a member's error has just caused.
+func (m *Manager) ExplainFailure(uid types.UID, text string) {
+	if mem := m.members[uid]; mem != nil && mem.gang.state == BackingOff && !mem.gang.failure.cause.NoRoom {
+		mem.gang.failure.cause.Message = why.Clip(fmt.Sprintf("member %s: %s", mem.pod.Name, text))
+		m.changed(mem.gang, false)
+	}
+}

@@ -1,0 +1,151 @@
+package podgroup
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// MaxAttemptTimeout leaves a minute below the framework's own limit on Permit, so that the gang's deadline always
+// comes before any member's.
+const MaxAttemptTimeout = 14 * time.Minute
+
+// Spec is what a PodGroup asks for.
+type Spec struct {
+	Subject v1alpha1.Subject
+	Created time.Time
+	// Version differs between any two specs of one subject.
+	Version      string
+	MinMember    int
+	MinResources v1.ResourceList
+	// Timeout is the deadline of an attempt; 0 means the default.
+	Timeout time.Duration
+	// Problem, if not empty, says why the PodGroup cannot be used.
+	Problem string
+}
+
+// Identity tells a gang from earlier ones of its name. Subject is empty while there is no PodGroup.
+type Identity struct {
+	Key     Key
+	Subject v1alpha1.Subject
+}
+
+// queuedPodGroup is one gang: its members, its state and its place in the queue.
+type queuedPodGroup struct {
+	key     Key
+	spec    *Spec
+	members map[types.UID]*member
+	// counts is the number of members at each stage.
+	counts [stageCount]int
+	// priorities and owners count the members that wait for a node.
+	priorities map[int32]int
+	owners     map[types.UID]int
+
+	state State
+	history
+
+	attempt *attempt
+	// line is set while the gang is known not to fit.
+	line *line
+	// scout is the member that ran the last plan, and is woken to run the next.
+	scout *member
+	// revision counts the changes to the gang that outdate a plan; planned is the one that the last plan saw.
+	revision, planned uint64
+	holds             holds
+}
+
+// history is what a gang has been through under one PodGroup.
+type history struct {
+	timestamp time.Time
+	// fixed is true once the timestamp no longer follows the earliest member.
+	fixed      bool
+	admittedAt time.Time
+	// whole is true once minMember members of the latest attempt were bound.
+	whole   bool
+	failure failure
+	credit  credit
+}
+
+func newQueuedPodGroup(key Key) *queuedPodGroup {
+	return &queuedPodGroup{
+		key:        key,
+		members:    map[types.UID]*member{},
+		priorities: map[int32]int{},
+		owners:     map[types.UID]int{},
+	}
+}
+
+func (g *queuedPodGroup) identity() Identity {
+	if g.spec == nil {
+		return Identity{Key: g.key}
+	}
+	return Identity{Key: g.key, Subject: g.spec.Subject}
+}
+
+// waiting counts the members that could be given a node.
+func (g *queuedPodGroup) waiting() int {
+	return g.counts[idle] + g.counts[deferred] + g.counts[skipped] + g.counts[reserved] + g.counts[rejected]
+}
+
+// priority is the highest among the members that wait.
+func (g *queuedPodGroup) priority() int32 {
+	var highest int32
+	first := true
+	for priority := range g.priorities {
+		if first || priority > highest {
+			highest, first = priority, false
+		}
+	}
+	return highest
+}
+
+func (m *Manager) timeout(g *queuedPodGroup) time.Duration {
+	if g.spec != nil && g.spec.Timeout > 0 {
+		return min(g.spec.Timeout, MaxAttemptTimeout)
+	}
+	return min(m.config.AttemptTimeout, MaxAttemptTimeout)
+}
+
+// SetSpec adds or edits a PodGroup. stored is its RunRecord, if it has one; it is read when the PodGroup is new.
+func (m *Manager) SetSpec(key Key, spec Spec, stored *v1alpha1.RunRecord, now time.Time) {
+	if g := m.gangs[key]; g != nil && g.spec != nil {
+		if g.spec.Subject != spec.Subject {
+			m.DeleteSpec(key, now)
+		} else if g.spec.Version == spec.Version {
+			return
+		}
+	}
+	g := m.gang(key)
+	isNew := g.spec == nil
+	g.spec = &spec
+	if isNew {
+		g.restore(stored)
+		for _, mem := range g.members {
+			m.observe(mem, mem.pod, true)
+		}
+	}
+	m.abandonAttempt(g)
+	m.reconsider(g, now)
+}
+
+// DeleteSpec removes a PodGroup. A later one of its name inherits nothing.
+func (m *Manager) DeleteSpec(key Key, now time.Time) {
+	g := m.gangs[key]
+	if g == nil || g.spec == nil {
+		return
+	}
+	m.abandonAttempt(g)
+	m.endHolds(g)
+	m.changed(g, false)
+	g.spec, g.history = nil, history{}
+	for _, mem := range g.members {
+		if mem.pod.Spec.NodeName != "" || mem.stage == binding {
+			mem.former = true
+		}
+		m.observe(mem, mem.pod, false)
+	}
+	m.reconsider(g, now)
+}

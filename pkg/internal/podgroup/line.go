@@ -1,0 +1,192 @@
+package podgroup
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// How long after a fruitless plan the next may run, when room is only possible and when only the message is old.
+// Without these, a busy cluster would keep old gangs planning at the head of the queue.
+var (
+	possiblePause = backoff.Exponential{Base: 50 * time.Millisecond, Max: 3 * time.Second}
+	closerPause   = backoff.Exponential{Base: time.Second, Max: 5 * time.Minute}
+)
+
+// mostFruitless is where counting stops: every pause is at its longest by then.
+const mostFruitless = 64
+
+// line holds the gangs of one class that do not fit. They ask for the same, so one plan speaks for all: a change
+// wakes only the first, and the next only when the first has gone ahead.
+type line struct {
+	class   string
+	gangs   sets.Set[*queuedPodGroup]
+	refusal Refusal
+	// open is true when the refusal no longer stands. scout is then the gang that was woken to find out.
+	open  bool
+	scout *queuedPodGroup
+	// refusedAt is when the last plan failed, and fruitless how many that a mere chance had prompted did.
+	refusedAt time.Time
+	fruitless int32
+	wakeAt    time.Time
+}
+
+// Refusal is a plan's finding that a gang does not fit.
+type Refusal struct {
+	Shortfall room.Shortfall
+	// Holds are those that the plan had to respect, from HeldFrom.
+	Holds []HoldID
+}
+
+// Follow parks a gang without a plan if others of its class are known not to fit, and reports whether it did.
+func (m *Manager) Follow(key Key, class string, now time.Time) bool {
+	g, l := m.awaitingPlan(key), m.lines[class]
+	if g == nil || l == nil || l.open {
+		return false
+	}
+	m.enter(g, l)
+	m.settle(g, now)
+	return true
+}
+
+// Refuse parks a gang that does not fit. Gangs of one class must fit or not fit alike. missed lists the changes
+// that came too late for the plan. For an admitted gang it has the waiting members woken in their turn.
+func (m *Manager) Refuse(key Key, class string, refusal Refusal, missed []room.Change, now time.Time) {
+	g := m.awaitingPlan(key)
+	if admitted := m.gangs[key]; admitted != nil && admitted.state == Admitted {
+		g, class = admitted, key.String()
+	}
+	if g == nil {
+		return
+	}
+	l := m.joinLine(g, class, refusal, now)
+	m.settle(g, now)
+	if m.anyEnded(refusal.Holds) {
+		m.wakeLine(l)
+	}
+	for _, change := range missed {
+		m.consider(l, refusal.Shortfall.Observe(change), now)
+	}
+}
+
+func (m *Manager) joinLine(g *queuedPodGroup, class string, refusal Refusal, now time.Time) *line {
+	l := m.lines[class]
+	if l == nil {
+		l = &line{class: class, gangs: sets.New[*queuedPodGroup]()}
+		m.lines[class] = l
+	} else if l.refusal.Shortfall.Message() != refusal.Shortfall.Message() {
+		for other := range l.gangs {
+			m.changed(other, false)
+		}
+	}
+	l.refusal, l.refusedAt, l.open, l.scout = refusal, now, false, nil
+	m.setLineAlarm(l, time.Time{})
+	m.enter(g, l)
+	return l
+}
+
+func (m *Manager) enter(g *queuedPodGroup, l *line) {
+	if g.line != l {
+		m.leaveLine(g)
+		g.line = l
+		l.gangs.Insert(g)
+	}
+}
+
+func (m *Manager) leaveLine(g *queuedPodGroup) {
+	l := g.line
+	if l == nil {
+		return
+	}
+	l.gangs.Delete(g)
+	m.dropScout(g)
+	g.line = nil
+	if len(l.gangs) == 0 {
+		m.setLineAlarm(l, time.Time{})
+		delete(m.lines, l.class)
+	}
+}
+
+// dropScout passes the line's turn on, if the gang has it.
+func (m *Manager) dropScout(g *queuedPodGroup) {
+	if l := g.line; l != nil && l.scout == g {
+		l.scout = nil
+		m.ensureScout(l)
+	}
+}
+
+// RoomChanged wakes the gangs that a change may let in.
+func (m *Manager) RoomChanged(change room.Change, now time.Time) {
+	if change.Cause != room.RolledBack {
+		m.roomChanges++
+	}
+	for _, l := range m.lines {
+		m.consider(l, l.refusal.Shortfall.Observe(change), now)
+	}
+}
+
+// AnyShort reports whether any gang waits for room.
+func (m *Manager) AnyShort() bool { return len(m.lines) > 0 }
+
+func (m *Manager) consider(l *line, prospect room.Prospect, now time.Time) {
+	var at time.Time
+	switch {
+	case l.open || prospect == room.Unchanged:
+		return
+	case prospect == room.Likely:
+		at = now
+	case prospect == room.Possible:
+		at = l.refusedAt.Add(possiblePause.Delay(l.fruitless))
+	default:
+		at = now.Add(closerPause.Delay(l.fruitless + 1))
+	}
+	if prospect != room.Likely && l.wakeAt.IsZero() {
+		l.fruitless = min(l.fruitless+1, mostFruitless)
+	}
+	if !at.After(now) {
+		m.wakeLine(l)
+	} else if l.wakeAt.IsZero() || at.Before(l.wakeAt) {
+		m.setLineAlarm(l, at)
+	}
+}
+
+func (m *Manager) setLineAlarm(l *line, at time.Time) {
+	l.wakeAt = at
+	m.lineAlarms.Set(l, at)
+}
+
+func (m *Manager) wakeLine(l *line) {
+	m.setLineAlarm(l, time.Time{})
+	l.open = true
+	m.ensureScout(l)
+}
+
+// ensureScout wakes the first gang of an open line that can use the turn.
+func (m *Manager) ensureScout(l *line) {
+	if !l.open || l.scout != nil {
+		return
+	}
+	var order Order
+	for g := range l.gangs {
+		if g.state != Short && g.state != Admitted {
+			continue
+		}
+		if o := g.order(); l.scout == nil || o.Compare(order) < 0 {
+			l.scout, order = g, o
+		}
+	}
+	if l.scout == nil {
+		return
+	}
+	if m.firstWoken == nil || order.Compare(*m.firstWoken) < 0 {
+		m.firstWoken = &order
+	}
+	if l.scout.state == Admitted {
+		m.wakeMembers(l.scout)
+	} else {
+		m.wakeScout(l.scout)
+	}
+}

@@ -1,0 +1,173 @@
+package podgroup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"pgregory.net/rapid"
+
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+func pick(t *rapid.T, uids []types.UID) types.UID {
+	if len(uids) == 0 {
+		t.Skip()
+	}
+	return rapid.SampledFrom(uids).Draw(t, "pod")
+}
+
+// anyEvent is everything that can happen to gangs, in any order.
+func anyEvent(w *world) map[string]func(*rapid.T) {
+	gang := rapid.SampledFrom([]string{"a", "b", "c"})
+	cycle := func(t *rapid.T) {
+		for range rapid.IntRange(1, 4).Draw(t, "cycles") {
+			if len(w.queue) > 0 {
+				w.cycle()
+			}
+		}
+	}
+	return map[string]func(*rapid.T){
+		"group": func(t *rapid.T) { w.group(gang.Draw(t, "gang"), rapid.IntRange(1, 4).Draw(t, "minMember")) },
+		"ungroup": func(t *rapid.T) {
+			name := gang.Draw(t, "gang")
+			delete(w.specs, name)
+			w.DeleteSpec(Key{Name: name}, w.now)
+			w.collect()
+		},
+		"add":    func(t *rapid.T) { w.add(gang.Draw(t, "gang"), rapid.IntRange(1, 3).Draw(t, "pods")) },
+		"delete": func(t *rapid.T) { w.remove(pick(t, slices.Sorted(maps.Keys(w.pods)))) },
+		"finish": func(t *rapid.T) {
+			w.finish(pick(t, w.where("", isAlive)), rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
+		},
+		"cycle": cycle, "cycle again": cycle,
+		"bind":          func(t *rapid.T) { w.bind(pick(t, sets.List(w.released))) },
+		"binding fails": func(t *rapid.T) { w.unreserve(pick(t, sets.List(w.released))) },
+		"unreserve":     func(t *rapid.T) { w.unreserve(pick(t, sets.List(w.turnedAway))) },
+		"wait":          func(t *rapid.T) { w.wait(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
+		"crash":         func(*rapid.T) { w.crash() },
+	}
+}
+
+func TestAnyOrderOfEventsStartsEveryGangThatFitsAndLeaksNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		w := newWorld(t.Fatalf, rapid.IntRange(1, 6).Draw(t, "slots"))
+		w.blind = rapid.Bool().Draw(t, "blind")
+		t.Repeat(anyEvent(w))
+		w.rest()
+
+		if len(w.inPermit) > 0 {
+			t.Fatalf("%v hold nodes at rest", w.inPermit)
+		}
+		for name, spec := range w.specs {
+			waiting := w.where(name, podstate.Waiting)
+			if len(waiting) >= spec.MinMember && w.free() >= spec.MinMember {
+				t.Fatalf("gang %s waits beside %d free slots: %+v", name, w.free(), w.gangs[Key{Name: name}])
+			}
+			if len(waiting) > 0 && w.StateOf(Key{Name: name}) != Admitted && w.Why(waiting[0]).Message == "" {
+				t.Fatalf("gang %s waits without a word", name)
+			}
+		}
+		for uid := range w.pods {
+			w.remove(uid)
+		}
+		for name := range w.specs {
+			w.DeleteSpec(Key{Name: name}, w.now)
+		}
+		if w.Size() != 0 || !w.NextAlarm().IsZero() {
+			t.Fatalf("%d entries and an alarm at %v are left", w.Size(), w.NextAlarm())
+		}
+	})
+}
+
+func TestTimestampIsRenewedOnlyByFailingAsAUnit(t *testing.T) {
+	w := newWorld(t.Fatalf, 1)
+	created := w.now
+	w.group("g", 2)
+	w.add("g", 1)
+	w.wait(time.Minute)
+	w.add("g", 1)
+	w.run()
+	if got := w.record("g").Status.QueueTimestamp.Time; !got.Equal(created) {
+		t.Fatalf("waiting moved the timestamp from %v to %v", created, got)
+	}
+
+	w.blind = true
+	for _, backoff := range []time.Duration{1, 2, 4, 4} {
+		w.crash()
+		w.run()
+		want := w.now.Add(backoff * time.Second)
+		w.crash()
+		w.run()
+		if got := w.record("g").Status.QueueTimestamp.Time; !got.Equal(want) || w.cycles > 0 {
+			t.Fatalf("after a crash the timestamp is %v, want %v; %d cycles ran in the backoff", got, want, w.cycles)
+		}
+		w.wait(backoff * time.Second)
+	}
+}
+
+func TestOneDeadlineRollsTheWholeAttemptBack(t *testing.T) {
+	w := newWorld(t.Fatalf, 3)
+	w.group("g", 3)
+	w.add("g", 3)
+	w.cycle()
+	w.wait(59 * time.Second)
+	w.cycle()
+	if w.wait(time.Second); len(w.turnedAway) != 2 || len(w.holders) > 0 || w.StateOf(Key{Name: "g"}) != BackingOff {
+		t.Fatalf("turned away %v, with %d holds left, in state %v", w.turnedAway, len(w.holders), w.StateOf(Key{Name: "g"}))
+	}
+}
+
+func TestRoomWakesOneGangOfAClassAtATime(t *testing.T) {
+	w := newWorld(t.Fatalf, 2)
+	for i := range 50 {
+		w.group(fmt.Sprint("g", i), 2)
+		w.add(fmt.Sprint("g", i), 2)
+		w.wait(time.Second)
+	}
+	w.run()
+	w.cycles = 0
+	for _, uid := range w.where("g0", isAlive) {
+		w.finish(uid, v1.PodSucceeded)
+	}
+	if w.run(); len(w.where("g1", isAlive)) != 2 || w.cycles != 3 {
+		t.Fatalf("%v run after %d cycles, want g1 after its own 2 and one to find the room gone", w.where("", isAlive), w.cycles)
+	}
+}
+
+func TestGangYieldsRoomThatCameAfterItLeftTheQueue(t *testing.T) {
+	w := newWorld(t.Fatalf, 0)
+	w.group("old", 1)
+	w.add("old", 1)
+	w.run()
+	w.wait(time.Second)
+	w.group("young", 1)
+	w.add("young", 1)
+	w.NextCycle()
+	w.slots = 1
+	w.roomChanged(room.NodeChanged)
+	if turn := w.Turn(Key{Name: "young"}, w.where("young", podstate.Waiting)[0]); turn.Action != Park {
+		t.Fatalf("the younger gang's turn is %+v", turn)
+	}
+}
+
+func TestAnotherMemberPlansWhenTheWokenOneIsDeleted(t *testing.T) {
+	w := newWorld(t.Fatalf, 0)
+	w.group("g", 1)
+	w.add("g", 1)
+	w.run()
+	w.add("g", 1)
+	w.run()
+	w.slots = 1
+	w.add("g", 1)
+	w.remove(w.gangs[Key{Name: "g"}].scout.pod.UID)
+	if w.run(); len(w.where("g", isAlive)) != 1 {
+		t.Fatal("the gang was not woken")
+	}
+}

@@ -1,0 +1,217 @@
+package podgroup
+
+import (
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+)
+
+// stage is where a member stands. The stages from idle to binding are the scheduler's steps with an unbound pod;
+// the rest are read from the pod.
+type stage int
+
+const (
+	// ignored is a terminating pod, or one that ran under an earlier PodGroup of this name and has ended.
+	ignored stage = iota
+	gated
+	idle
+	// deferred found no node in this attempt, and may once a sibling has one.
+	deferred
+	// skipped takes no further part in this attempt.
+	skipped
+	// reserved has a node and waits in Permit.
+	reserved
+	// rejected was turned away from Permit, and has not yet given up its node.
+	rejected
+	binding
+	bound
+	running
+	// leftover is alive, and was bound under an earlier PodGroup of this name.
+	leftover
+	succeeded
+	failed
+	stageCount
+)
+
+func (s stage) waits() bool { return s >= idle && s <= rejected }
+
+type member struct {
+	pod   *v1.Pod
+	gang  *queuedPodGroup
+	stage stage
+	// priority and owner are as entered in the gang's counts.
+	priority int32
+	owner    types.UID
+	// former is true for a pod that was bound under an earlier PodGroup of this name.
+	former bool
+	// node is where the member is reserved or binding.
+	node string
+}
+
+// SetPod adds or updates a member of the gang with the given key.
+func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
+	mem := m.members[pod.UID]
+	if mem != nil && mem.gang.key != key {
+		m.DeletePod(pod.UID, now)
+		mem = nil
+	}
+	g, isNew := m.gang(key), mem == nil
+	if isNew {
+		mem = &member{pod: pod, gang: g}
+		m.members[pod.UID], g.members[pod.UID] = mem, mem
+		g.counts[ignored]++
+	}
+	before, edited := mem.stage, placementChanged(mem.pod, pod)
+	m.observe(mem, pod, isNew)
+	switch {
+	case mem.stage == idle && (before != idle || edited):
+		m.arrive(mem, now)
+	case mem.stage != before:
+		m.depart(mem, before, now)
+	}
+}
+
+// SetPlainPod updates a pod that is in no gang, and may have been in one.
+func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
+	if m.members[pod.UID] != nil || !podstate.Waiting(pod) {
+		m.DeletePod(pod.UID, now)
+	}
+}
+
+// DeletePod removes a pod, be it a member or not.
+func (m *Manager) DeletePod(uid types.UID, now time.Time) {
+	for _, g := range m.holders {
+		delete(g.holds.heldBack, uid)
+	}
+	mem := m.members[uid]
+	if mem == nil {
+		return
+	}
+	before := mem.stage
+	m.setStage(mem, ignored)
+	mem.gang.counts[ignored]--
+	mem.gang.credit.counted.Forget(uid)
+	delete(m.members, uid)
+	delete(mem.gang.members, uid)
+	m.depart(mem, before, now)
+}
+
+// placementChanged reports whether an update can change where the pod fits.
+func placementChanged(old, pod *v1.Pod) bool {
+	return old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels) ||
+		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
+}
+
+// observe brings a member in line with its pod. firstSight is true when the pod is new to this PodGroup.
+func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) {
+	g := mem.gang
+	mem.pod = pod
+	if firstSight && g.spec != nil && pod.Spec.NodeName != "" && podstate.BoundAt(pod).Before(g.spec.Created) {
+		mem.former = true
+	}
+	m.setStage(mem, stageOf(mem))
+	if !mem.former && mem.stage != ignored {
+		g.followEarliest(pod)
+	}
+	if pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight) {
+		m.changed(g, true)
+	}
+	if mem.stage == bound || mem.stage == running {
+		g.noteBound(pod)
+	}
+}
+
+func stageOf(mem *member) stage {
+	pod := mem.pod
+	switch {
+	case podstate.Finished(pod) && mem.former:
+		return ignored
+	case pod.Status.Phase == v1.PodSucceeded:
+		return succeeded
+	case pod.Status.Phase == v1.PodFailed:
+		return failed
+	case pod.DeletionTimestamp != nil:
+		return ignored
+	case mem.former && (pod.Spec.NodeName != "" || mem.stage == binding):
+		return leftover
+	case pod.Status.Phase == v1.PodRunning:
+		return running
+	case pod.Spec.NodeName != "":
+		return bound
+	case len(pod.Spec.SchedulingGates) > 0:
+		return gated
+	case mem.stage >= idle && mem.stage <= binding:
+		return mem.stage
+	default:
+		return idle
+	}
+}
+
+// setStage is the one place that changes a member's stage, and so keeps every count right.
+func (m *Manager) setStage(mem *member, to stage) {
+	m.count(mem, -1)
+	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
+	m.count(mem, +1)
+}
+
+func (m *Manager) count(mem *member, delta int) {
+	g := mem.gang
+	g.counts[mem.stage] += delta
+	if mem.stage.waits() {
+		adjust(g.priorities, mem.priority, delta)
+		adjust(g.owners, mem.owner, delta)
+	}
+	if mem.stage >= reserved && mem.stage <= binding {
+		m.reserved += delta
+	}
+}
+
+func adjust[K comparable](counts map[K]int, key K, delta int) {
+	if counts[key] += delta; counts[key] == 0 {
+		delete(counts, key)
+	}
+}
+
+// arrive handles a member that has begun to wait, or was edited while it waits.
+func (m *Manager) arrive(mem *member, now time.Time) {
+	g := mem.gang
+	g.startOver(mem)
+	before := g.state
+	m.reconsider(g, now)
+	if g.state == before && m.MayRun(g.key, mem.pod.UID) {
+		m.wake(mem.pod)
+	}
+}
+
+// depart handles a member that left a stage other than by the scheduler's own steps.
+func (m *Manager) depart(mem *member, from stage, now time.Time) {
+	g := mem.gang
+	if g.scout == mem {
+		g.scout = nil
+		if g.state == Queued {
+			m.wakeScout(g)
+		}
+	}
+	if from == reserved {
+		m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
+	}
+	switch {
+	case from == binding && mem.stage == ignored:
+		m.holdFor(mem, mem.node, now)
+	case from.waits() && mem.pod.Spec.NodeName != "":
+		m.useHold(mem)
+	}
+	if from.waits() && g.attempt != nil {
+		m.review(g, memberLeft(mem), now)
+	}
+	if from.waits() || g.state == Short {
+		m.reconsider(g, now)
+	} else {
+		m.settle(g, now)
+	}
+}

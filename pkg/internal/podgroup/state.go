@@ -1,0 +1,134 @@
+package podgroup
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/alarm"
+)
+
+// State is where a gang stands. It is derived, by settle, after every event.
+type State int
+
+// The states of a gang. In the first five it is parked.
+const (
+	// Missing has pods and no PodGroup.
+	Missing State = iota
+	// Invalid has a PodGroup that cannot be used.
+	Invalid
+	// Incomplete has fewer waiting members than its quorum.
+	Incomplete
+	// BackingOff has failed as a unit, and waits out the backoff.
+	BackingOff
+	// Short is known not to fit.
+	Short
+	// Queued waits for its turn to be planned.
+	Queued
+	// Placing is in an attempt.
+	Placing
+	// Admitted has a member alive, so that further members need no quorum.
+	Admitted
+)
+
+func (g *queuedPodGroup) deriveState(now time.Time) State {
+	switch {
+	case g.spec == nil:
+		return Missing
+	case g.spec.Problem != "":
+		return Invalid
+	case g.attempt != nil:
+		return Placing
+	case g.alive()+g.counts[binding] > 0:
+		return Admitted
+	case g.waiting() < g.quorum():
+		return Incomplete
+	case now.Before(g.failure.retryAt):
+		return BackingOff
+	case g.line != nil:
+		return Short
+	default:
+		return Queued
+	}
+}
+
+// settle derives the gang's state and next alarm, and wakes whom a new state lets run.
+func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
+	before := g.state
+	if before == Admitted && g.alive()+g.counts[binding] == 0 {
+		m.endAdmission(g)
+	}
+	g.state = g.deriveState(now)
+	m.changed(g, false)
+	if g.state != before {
+		switch g.state {
+		case Queued:
+			m.wakeScout(g)
+		case Placing, Admitted:
+			m.wakeMembers(g)
+		case Short:
+			m.ensureScout(g.line)
+		default:
+			m.dropScout(g)
+		}
+	}
+	if g.spec == nil && len(g.members) == 0 {
+		m.gangAlarms.Set(g, time.Time{})
+		delete(m.gangs, g.key)
+		return
+	}
+	next := g.holds.until
+	if g.attempt != nil {
+		next = alarm.Earliest(next, g.attempt.deadline)
+	}
+	if now.Before(g.failure.retryAt) {
+		next = alarm.Earliest(next, g.failure.retryAt)
+	}
+	m.gangAlarms.Set(g, next)
+}
+
+// reconsider forgets that the gang did not fit, because the gang itself has changed.
+func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
+	m.leaveLine(g)
+	g.revision++
+	g.failure.inVain = 0
+	before := g.state
+	m.settle(g, now)
+	if before == Queued && g.state == Queued && g.scout != nil {
+		m.wakeScout(g)
+	}
+}
+
+// endAdmission runs when the last live member has gone: the next pods are a new attempt.
+func (m *Manager) endAdmission(g *queuedPodGroup) {
+	m.leaveLine(g)
+	m.endHolds(g)
+	g.whole, g.scout = false, nil
+}
+
+// wakeScout wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,
+// so the first time all are woken.
+func (m *Manager) wakeScout(g *queuedPodGroup) {
+	if g.scout != nil {
+		m.wake(g.scout.pod)
+	} else {
+		m.wakeMembers(g)
+	}
+}
+
+// MayRun reports whether a member may have a scheduling cycle now. A pod not yet seen may not; it is woken when it is.
+func (m *Manager) MayRun(key Key, uid types.UID) bool {
+	mem := m.member(key, uid)
+	if mem == nil || mem.stage != idle {
+		return false
+	}
+	g := mem.gang
+	return g.state >= Queued || g.state == Short && g.line.scout == g
+}
+
+func (m *Manager) member(key Key, uid types.UID) *member {
+	if mem := m.members[uid]; mem != nil && mem.gang.key == key {
+		return mem
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+// Package room is the vocabulary of capacity: amounts of resources, room that is held, and changes to it.
+package room
+
+import (
+	"math"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Resources are amounts in the scheduler's units: millicores for cpu, whole units for the rest.
+type Resources map[v1.ResourceName]int64
+
+// Requests is what a pod takes on its node, one of the node's pods included.
+func Requests(pod *v1.Pod) Resources {
+	requests := FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+	requests[v1.ResourcePods] = 1
+	return requests
+}
+
+// FromList converts quantities. It leaves out those that are not positive, and caps the huge.
+func FromList(list v1.ResourceList) Resources {
+	out := make(Resources, len(list)+1)
+	for name, quantity := range list {
+		scale, unit := resource.Scale(0), 1.0
+		if name == v1.ResourceCPU {
+			scale, unit = resource.Milli, 1000
+		}
+		switch {
+		case quantity.Sign() <= 0:
+		case quantity.AsApproximateFloat64()*unit >= math.MaxInt64/2:
+			out[name] = math.MaxInt64 / 2
+		default:
+			out[name] = quantity.ScaledValue(scale)
+		}
+	}
+	return out
+}
+
+// Format writes an amount of a resource as users write it.
+func Format(name v1.ResourceName, amount int64) string {
+	switch {
+	case name == v1.ResourceCPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI).String()
+	case amount%(1<<20) == 0:
+		return resource.NewQuantity(amount, resource.BinarySI).String()
+	default:
+		return resource.NewQuantity(amount, resource.DecimalSI).String()
+	}
+}
+
+// Add adds other to r. A sum too large for an int64 stays at the largest.
+func (r Resources) Add(other Resources) {
+	for name, amount := range other {
+		if r[name] > 0 && amount > math.MaxInt64-r[name] {
+			r[name] = math.MaxInt64
+		} else {
+			r[name] += amount
+		}
+	}
+}
+
+// Weight ranks pods by how hard they are to place: devices first, then cores, then memory.
+func (r Resources) Weight() float64 {
+	var weight float64
+	for name, amount := range r {
+		switch name {
+		case v1.ResourcePods:
+		case v1.ResourceCPU:
+			weight += float64(amount)
+		case v1.ResourceMemory, v1.ResourceEphemeralStorage:
+			weight += float64(amount) / (4 << 20)
+		default:
+			weight += float64(min(amount, 1024)) * 1e6
+		}
+	}
+	return weight
+}
+
+// Spot is a pod's room on a node.
+type Spot struct {
+	Node     string
+	Requests Resources
+}
+
+// Spots is room for pods, by UID.
+type Spots map[types.UID]Spot
+
+// Held is the room on one node that is kept from a pod, and for whom.
+type Held struct {
+	Resources Resources
+	For       string
+}
+
+// Holds is the room kept from a pod, by node.
+type Holds map[string]Held

@@ -1,0 +1,145 @@
+package placement
+
+import (
+	"cmp"
+	"container/heap"
+	"slices"
+
+	fwk "k8s.io/kube-scheduler/framework"
+)
+
+// candidate is a node that took a shape when it was last filtered, at the given revision.
+type candidate struct {
+	node, revision int
+	// rank is the order of discovery, which breaks ties.
+	rank  int
+	score int64
+	raw   []fwk.PluginScore
+}
+
+type candidates []*candidate
+
+func (c candidates) Len() int      { return len(c) }
+func (c candidates) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
+func (c candidates) Less(i, j int) bool {
+	return cmp.Or(cmp.Compare(c[j].score, c[i].score), cmp.Compare(c[i].rank, c[j].rank)) < 0
+}
+func (c *candidates) Push(x any) { *c = append(*c, x.(*candidate)) }
+func (c *candidates) Pop() any {
+	last := (*c)[len(*c)-1]
+	*c = (*c)[:len(*c)-1]
+	return last
+}
+
+// greedy places as many pods as it can, each on its best node, the hardest shapes first.
+func (t *trial) greedy() []step {
+	for _, p := range t.shapes {
+		t.scan(p)
+	}
+	slices.SortStableFunc(t.shapes, func(a, b *probe) int {
+		return cmp.Or(cmp.Compare(t.choices(a), t.choices(b)), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
+	})
+	var placed []step
+	for _, p := range t.shapes {
+		for range p.pods {
+			node, ok := t.best(p)
+			if !ok {
+				break
+			}
+			placed = append(placed, t.place(p, node))
+		}
+	}
+	return placed
+}
+
+// choices is how many nodes take the shape, as far as that is known.
+func (t *trial) choices(p *probe) int {
+	if p.scanned < len(t.nodes) {
+		return len(t.nodes)
+	}
+	return len(p.candidates)
+}
+
+// best finds the shape's best node. Only a node that a placement has changed is filtered and scored again.
+func (t *trial) best(p *probe) (int, bool) {
+	for t.err == nil {
+		if len(p.candidates) == 0 {
+			if p.scanned == len(t.nodes) {
+				break
+			}
+			t.scan(p)
+			continue
+		}
+		top := p.candidates[0]
+		changed := top.revision != t.revisions[top.node]
+		switch {
+		case (changed || p.tracksSiblings) && !t.fits(p, top.node):
+			heap.Pop(&p.candidates)
+		case changed:
+			t.rescore(p, top)
+			heap.Fix(&p.candidates, 0)
+		default:
+			return top.node, true
+		}
+	}
+	return 0, false
+}
+
+// scan filters further nodes until it has as many as kube-scheduler would score, and scores those.
+func (t *trial) scan(p *probe) {
+	want := max(t.nodesToScore(p), len(p.pods))
+	var infos []fwk.NodeInfo
+	for ; p.scanned < len(t.nodes) && len(infos) < want; p.scanned++ {
+		if node := (t.planner.offset + p.scanned) % len(t.nodes); t.fits(p, node) {
+			infos = append(infos, t.view(node))
+			p.candidates = append(p.candidates, &candidate{node: node, revision: t.revisions[node], rank: p.scanned})
+		}
+	}
+	if len(infos) == 0 || !t.scores(p) || !t.succeeded(p.framework.RunPreScorePlugins(t.ctx, p.state, p.pod, infos)) {
+		return
+	}
+	scores, status := p.framework.RunScorePlugins(t.ctx, p.state, p.pod, infos)
+	if !t.succeeded(status) {
+		return
+	}
+	for i, c := range p.candidates {
+		c.score, c.raw = scores[i].TotalScore, scores[i].RawScores
+	}
+	heap.Init(&p.candidates)
+}
+
+// scores reports whether it matters which of the feasible nodes a shape gets.
+func (t *trial) scores(p *probe) bool { return !p.dependent }
+
+// nodesToScore follows kube-scheduler's documented rule: a share that shrinks from 50% to 5% as the cluster
+// grows, unless one is configured, and at least 100.
+func (t *trial) nodesToScore(p *probe) int {
+	percentage := int(t.planner.percentage)
+	if own := p.framework.PercentageOfNodesToScore(); own != nil {
+		percentage = int(*own)
+	}
+	if percentage == 0 {
+		percentage = max(5, 50-len(t.nodes)/125)
+	}
+	return max(100, len(t.nodes)*percentage/100)
+}
+
+// rescore moves a node's score by what the placements on it changed. Scored alone, a node gets a constant from
+// each plugin that ranks nodes against one another, so only the others count in the difference.
+func (t *trial) rescore(p *probe, c *candidate) {
+	c.revision = t.revisions[c.node]
+	if !t.scores(p) {
+		return
+	}
+	raw, status := p.framework.RunRawScorePlugins(t.ctx, p.state, p.pod, t.view(c.node))
+	if t.succeeded(status) {
+		c.score += t.scoreAlone(p, c.node, raw) - t.scoreAlone(p, c.node, c.raw)
+		c.raw = raw
+	}
+}
+
+func (t *trial) scoreAlone(p *probe, node int, raw []fwk.PluginScore) int64 {
+	scores := []fwk.NodePluginScores{{Name: t.name(node), RawScores: raw}}
+	t.succeeded(p.framework.NormalizeScores(t.ctx, p.state, p.pod, scores))
+	return scores[0].TotalScore
+}

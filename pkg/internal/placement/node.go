@@ -1,0 +1,51 @@
+package placement
+
+import (
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+func amountOf(r fwk.Resource, name v1.ResourceName) int64 {
+	switch name {
+	case v1.ResourceCPU:
+		return r.GetMilliCPU()
+	case v1.ResourceMemory:
+		return r.GetMemory()
+	case v1.ResourceEphemeralStorage:
+		return r.GetEphemeralStorage()
+	default:
+		return r.GetScalarResources()[name]
+	}
+}
+
+func freeOf(node fwk.NodeInfo, name v1.ResourceName) int64 {
+	if name == v1.ResourcePods {
+		return int64(node.GetAllocatable().GetAllowedPodNumber() - len(node.GetPods()))
+	}
+	return amountOf(node.GetAllocatable(), name) - amountOf(node.GetRequested(), name)
+}
+
+// Free is what no pod on the node has requested.
+func Free(node fwk.NodeInfo) room.Resources {
+	free := room.Resources{}
+	for name := range node.Node().Status.Allocatable {
+		free[name] = freeOf(node, name)
+	}
+	return free
+}
+
+// holdsPlugin marks a refusal for the sake of held room among those of the real plugins.
+const holdsPlugin = "holds"
+
+// RespectHolds refuses a node on which the requests would cut into held room.
+func RespectHolds(holds room.Holds, requests room.Resources, node fwk.NodeInfo) *fwk.Status {
+	held := holds[node.Node().Name]
+	for name, amount := range held.Resources {
+		if requests[name] > 0 && requests[name] > freeOf(node, name)-amount {
+			return fwk.NewStatus(fwk.Unschedulable, "node(s) had room held for gang "+held.For).WithPlugin(holdsPlugin)
+		}
+	}
+	return nil
+}

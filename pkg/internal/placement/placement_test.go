@@ -1,0 +1,196 @@
+package placement
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
+	"pgregory.net/rapid"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+const gpu v1.ResourceName = "nvidia.com/gpu"
+
+// size is a number of GPUs and of cores.
+type size struct{ GPUs, Cores int64 }
+
+func (s size) list() v1.ResourceList {
+	return v1.ResourceList{gpu: *resource.NewQuantity(s.GPUs, resource.DecimalSI), v1.ResourceCPU: *resource.NewQuantity(s.Cores, resource.DecimalSI)}
+}
+
+func podsOf(prefix string, sizes ...size) []*v1.Pod {
+	var pods []*v1.Pod
+	for i, s := range sizes {
+		name := fmt.Sprint(prefix, i)
+		pods = append(pods, &v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Labels: map[string]string{"index": name}},
+			Spec:       v1.PodSpec{Containers: []v1.Container{{Resources: v1.ResourceRequirements{Requests: s.list()}}}},
+		})
+	}
+	return pods
+}
+
+// countingFramework counts the runs of the real plugins, and has no nominations.
+type countingFramework struct {
+	framework.Framework
+	filters, scores int
+}
+
+func (c *countingFramework) NominatedPodsForNode(string) []fwk.PodInfo { return nil }
+
+func (c *countingFramework) RunFilterPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) *fwk.Status {
+	c.filters++
+	return c.Framework.RunFilterPlugins(ctx, state, pod, node)
+}
+
+func (c *countingFramework) RunScorePlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, nodes []fwk.NodeInfo) ([]fwk.NodePluginScores, *fwk.Status) {
+	c.scores += len(nodes)
+	return c.Framework.RunScorePlugins(ctx, state, pod, nodes)
+}
+
+func must[T *Problem | Result](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// newCluster is a planner over nodes named n0 and so on, with the real NodeResourcesFit.
+func newCluster(ctx context.Context, strategy schedconfig.ScoringStrategyType, running []*v1.Pod, sizes ...size) (*Planner, *countingFramework) {
+	metrics.Register()
+	var nodes []*v1.Node
+	for i, s := range sizes {
+		node := &v1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("n", i)}, Status: v1.NodeStatus{Allocatable: s.list()}}
+		node.Status.Allocatable[v1.ResourcePods] = resource.MustParse("110")
+		nodes = append(nodes, node)
+	}
+	profile := &schedconfig.KubeSchedulerProfile{
+		Plugins: &schedconfig.Plugins{MultiPoint: schedconfig.PluginSet{Enabled: []schedconfig.Plugin{
+			{Name: names.PrioritySort}, {Name: names.TaintToleration, Weight: 3}, {Name: names.NodeResourcesFit, Weight: 1}, {Name: names.DefaultBinder},
+		}}},
+		PluginConfig: []schedconfig.PluginConfig{{Name: names.NodeResourcesFit, Args: &schedconfig.NodeResourcesFitArgs{
+			ScoringStrategy: &schedconfig.ScoringStrategy{Type: strategy, Resources: []schedconfig.ResourceSpec{{Name: "cpu", Weight: 1}}},
+		}}},
+	}
+	stock, err := frameworkruntime.NewFramework(ctx, plugins.NewInTreeRegistry(), profile,
+		frameworkruntime.WithSnapshotSharedLister(internalcache.NewSnapshot(running, nodes)))
+	if err != nil {
+		panic(err)
+	}
+	counting := &countingFramework{Framework: stock}
+	return NewPlanner(map[string]framework.Framework{"": counting}, 0), counting
+}
+
+func solve(ctx context.Context, planner *Planner, pods []*v1.Pod, need int) Result {
+	return must(must(planner.Prepare(Request{Pods: pods, Need: need})).Solve(ctx))
+}
+
+// mostThatFit tries every assignment.
+func mostThatFit(nodes, pods []size) int {
+	if len(pods) == 0 {
+		return 0
+	}
+	best := mostThatFit(nodes, pods[1:])
+	for i, node := range nodes {
+		if node.GPUs >= pods[0].GPUs && node.Cores >= pods[0].Cores {
+			nodes[i] = size{node.GPUs - pods[0].GPUs, node.Cores - pods[0].Cores}
+			best = max(best, 1+mostThatFit(nodes, pods[1:]))
+			nodes[i] = node
+		}
+	}
+	return best
+}
+
+func drawSizes(t *rapid.T, label string, largest int64, most int) []size {
+	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) size {
+		return size{rapid.Int64Range(0, largest).Draw(t, "gpus"), rapid.Int64Range(1, largest).Draw(t, "cores")}
+	}), 1, most).Draw(t, label)
+}
+
+func TestSmallGangIsPlacedExactlyWhenItFits(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, pods := drawSizes(t, "nodes", 8, 3), drawSizes(t, "pods", 4, 6)
+		need := rapid.IntRange(1, len(pods)).Draw(t, "need")
+		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, nodes...)
+		result := solve(t.Context(), planner, podsOf("p", pods...), need)
+		if fits := mostThatFit(nodes, pods) >= need; fits != (len(result.Places) >= need) || fits == (result.Shortfall != nil) {
+			t.Fatalf("fits is %t, and the result is %+v", fits, result)
+		}
+		for i, node := range nodes {
+			used := room.Resources{}
+			for _, spot := range result.Places {
+				if spot.Node == fmt.Sprint("n", i) {
+					used.Add(spot.Requests)
+				}
+			}
+			if used[gpu] > node.GPUs || used[v1.ResourceCPU] > 1000*node.Cores {
+				t.Fatalf("node %d is given %v", i, used)
+			}
+		}
+	})
+}
+
+func TestShortfallNeverSleepsThroughEnoughRoom(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, pods := drawSizes(t, "nodes", 4, 3), drawSizes(t, "pods", 4, 5)
+		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, nodes...)
+		shortfall := solve(t.Context(), planner, podsOf("p", pods...), len(pods)).Shortfall
+		for shortfall != nil {
+			i, more := rapid.IntRange(0, len(nodes)-1).Draw(t, "node"), drawSizes(t, "freed", 2, 1)[0]
+			nodes[i] = size{nodes[i].GPUs + max(1, more.GPUs), nodes[i].Cores + more.Cores}
+			free := room.FromList(nodes[i].list())
+			free[v1.ResourcePods] = 110
+			if shortfall.Observe(room.Change{Cause: room.PodLeft, Node: fmt.Sprint("n", i), Free: free}) >= room.Possible {
+				return
+			}
+			if mostThatFit(nodes, pods) == len(pods) {
+				t.Fatalf("the gang fits %v and was not woken", nodes)
+			}
+		}
+	})
+}
+
+func TestPluginsRunOncePerShapeAndThenOnlyOnChangedNodes(t *testing.T) {
+	const nodes, pods = 50, 200
+	planner, counts := newCluster(t.Context(), schedconfig.LeastAllocated, nil, slices.Repeat([]size{{8, 8}}, nodes)...)
+	result := solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, pods)...), pods)
+	if len(result.Places) != pods || counts.filters > nodes+pods || counts.scores != nodes {
+		t.Errorf("placed %d with %d filter runs and %d nodes scored", len(result.Places), counts.filters, counts.scores)
+	}
+}
+
+func TestPlanFollowsTheProfilesScoring(t *testing.T) {
+	for strategy, want := range map[schedconfig.ScoringStrategyType]int{schedconfig.LeastAllocated: 4, schedconfig.MostAllocated: 1} {
+		planner, _ := newCluster(t.Context(), strategy, nil, slices.Repeat([]size{{8, 8}}, 4)...)
+		used := sets.New[string]()
+		for _, spot := range solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, 4)...), 4).Places {
+			used.Insert(spot.Node)
+		}
+		if len(used) != want {
+			t.Errorf("%s used %d nodes, want %d", strategy, len(used), want)
+		}
+	}
+}
+
+func TestRefusalNamesTheNumbers(t *testing.T) {
+	planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, append(slices.Repeat([]size{{8, 64}}, 7), size{2, 64})...)
+	result := solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, 64)...), 64)
+	if got, want := result.Shortfall.Message(), "58 of 64 fit, short of nvidia.com/gpu"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

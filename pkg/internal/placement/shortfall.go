@@ -1,0 +1,166 @@
+package placement
+
+import (
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// Shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
+// cost of one node each, so that the gang is planned again only when that can succeed.
+type Shortfall struct {
+	message string
+	need    int
+	held    room.Holds
+	shapes  []*supply
+	// totals is set instead of shapes when minResources was lacking.
+	totals *totals
+	// causes are the changes of which arithmetic cannot tell the effect.
+	causes sets.Set[room.Cause]
+	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
+	rough bool
+}
+
+var _ room.Shortfall = (*Shortfall)(nil)
+
+// supply is an upper bound on how many pods of one shape fit.
+type supply struct {
+	count int
+	// requests holds only the resources that a Filter found lacking: any other may be one that it ignores.
+	requests room.Resources
+	byNode   map[string]int
+	total    int
+	// barred are the nodes that no departure opens, such as tainted ones.
+	barred sets.Set[string]
+}
+
+func (t *trial) shortfall(fit int) *Shortfall {
+	s := &Shortfall{message: t.explain(fit), need: t.Need, held: t.Held, causes: sets.New[room.Cause]()}
+	if t.sawNominated {
+		s.causes.Insert(room.NominationEnded)
+	}
+	scarce := t.scarce()
+	for _, p := range t.shapes {
+		sup := &supply{count: len(p.pods), requests: room.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
+		for _, name := range scarce {
+			sup.requests[name] = p.requests[name]
+		}
+		for node, n := range p.capacity {
+			sup.byNode[t.name(node)] = n
+			sup.total += n
+		}
+		for node, status := range p.rejections {
+			if barsNode(status) {
+				sup.barred.Insert(t.name(node))
+			}
+			s.causes.Insert(causesOf(status)...)
+			s.rough = s.rough || !barsNode(status) && status.Plugin() != names.NodeResourcesFit && status.Plugin() != holdsPlugin
+		}
+		s.shapes = append(s.shapes, sup)
+	}
+	return s
+}
+
+func barsNode(status *fwk.Status) bool {
+	switch status.Plugin() {
+	case names.NodeUnschedulable, names.NodeName, names.TaintToleration, names.NodeAffinity:
+		return true
+	default:
+		return false
+	}
+}
+
+// causesOf lists the changes that may undo a refusal in ways that arithmetic on one node does not show.
+func causesOf(status *fwk.Status) []room.Cause {
+	switch {
+	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == holdsPlugin:
+		return nil
+	case status.Plugin() == names.NodeResourcesFit:
+		// An extended resource can come to be served by a DeviceClass.
+		return []room.Cause{room.ClaimsChanged}
+	case status.Plugin() == names.InterPodAffinity:
+		return []room.Cause{room.PodLeft, room.RolledBack, room.NodeChanged, room.NeighboursChanged}
+	default:
+		return []room.Cause{room.PodLeft, room.RolledBack, room.NodeChanged, room.ClaimsChanged}
+	}
+}
+
+// Message implements room.Shortfall.
+func (s *Shortfall) Message() string { return s.message }
+
+// Observe implements room.Shortfall.
+func (s *Shortfall) Observe(change room.Change) room.Prospect {
+	prospect := room.Unchanged
+	if s.causes.Has(change.Cause) {
+		prospect = room.Possible
+	}
+	if change.Node == "" {
+		return prospect
+	}
+	if s.totals != nil {
+		return max(prospect, s.totals.observe(change, s.held))
+	}
+	before, opened := s.bound(), false
+	for _, sup := range s.shapes {
+		opened = sup.observe(change, s.held[change.Node].Resources) || opened
+	}
+	switch after := s.bound(); {
+	case before < s.need && after >= s.need && !s.rough:
+		return room.Likely
+	case opened && after >= s.need:
+		return room.Possible
+	case after > before:
+		return max(prospect, room.Closer)
+	default:
+		return prospect
+	}
+}
+
+func (s *Shortfall) bound() int {
+	total := 0
+	for _, sup := range s.shapes {
+		total += min(sup.count, sup.total)
+	}
+	return total
+}
+
+// observe recounts one node, and reports whether it takes a pod.
+func (s *supply) observe(change room.Change, held room.Resources) bool {
+	if change.Cause == room.NodeChanged {
+		s.barred.Delete(change.Node)
+	}
+	if s.barred.Has(change.Node) {
+		return false
+	}
+	copies := int64(s.count)
+	for name, amount := range s.requests {
+		if amount > 0 {
+			copies = min(copies, max(0, change.Free[name]-held[name])/amount)
+		}
+	}
+	s.total += int(copies) - s.byNode[change.Node]
+	if s.byNode[change.Node] = int(copies); copies == 0 {
+		delete(s.byNode, change.Node)
+	}
+	return copies > 0
+}
+
+// scarce lists the resources that a Filter found lacking, or that are held, in order of name.
+func (t *trial) scarce() []v1.ResourceName {
+	scarce := sets.New[v1.ResourceName]()
+	for _, p := range t.shapes {
+		for node, status := range p.rejections {
+			scarce.Insert(lacking(status)...)
+			if status.Plugin() == holdsPlugin {
+				scarce.Insert(slices.Collect(maps.Keys(t.Held[t.name(node)].Resources))...)
+			}
+		}
+	}
+	return sets.List(scarce)
+}

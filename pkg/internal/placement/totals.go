@@ -1,0 +1,65 @@
+package placement
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// totals follows how much of one resource is free in the whole cluster.
+type totals struct {
+	name   v1.ResourceName
+	want   int64
+	byNode map[string]int64
+	// free is a float because the sum over all nodes can exceed an int64.
+	free float64
+}
+
+// lackOfMinResources returns a shortfall if the nodes that take pods have less free than minResources, or nil.
+// Every such node counts, since members that do not exist yet may have other selectors and tolerations.
+func (t *trial) lackOfMinResources() *Shortfall {
+	want := room.FromList(t.MinResources)
+	for _, name := range slices.Sorted(maps.Keys(want)) {
+		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
+		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
+			if !t.nodes[node].Node().Spec.Unschedulable {
+				sum.set(t.name(node), freeOf(t.view(node), name), t.Held)
+			}
+		}
+		if !sum.enough() {
+			asked := t.MinResources[name]
+			return &Shortfall{
+				totals: sum, held: t.Held, causes: sets.New(room.NominationEnded),
+				message: fmt.Sprintf("short of %s: minResources asks for %s, and %s is free",
+					name, asked.String(), room.Format(name, int64(sum.free))),
+			}
+		}
+	}
+	return nil
+}
+
+func (t *totals) enough() bool { return t.free >= float64(t.want) }
+
+func (t *totals) set(node string, free int64, held room.Holds) {
+	free = max(0, free-held[node].Resources[t.name])
+	t.free += float64(free - t.byNode[node])
+	t.byNode[node] = free
+}
+
+func (t *totals) observe(change room.Change, held room.Holds) room.Prospect {
+	before := t.free
+	t.set(change.Node, change.Free[t.name], held)
+	switch {
+	case t.enough():
+		return room.Likely
+	case t.free > before:
+		return room.Closer
+	default:
+		return room.Unchanged
+	}
+}

@@ -1,0 +1,12 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources:
+  - crds/muster.dev_runrecords.yaml
+  - crds/scheduling.x-k8s.io_podgroups.yaml
+  - namespace.yaml
+  - install.yaml
+configMapGenerator:
+  - name: muster-config
+    namespace: muster-system
+    files:
+      - scheduler-config.yaml

@@ -1,0 +1,98 @@
+// Package client reaches the custom resources that Muster reads and writes.
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/gentype"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// The resources whose CRDs Muster cannot do without.
+var (
+	PodGroups  = pgv1alpha1.SchemeGroupVersion.WithResource("podgroups")
+	RunRecords = v1alpha1.GroupVersion.WithResource("runrecords")
+
+	Required = []schema.GroupVersionResource{PodGroups, RunRecords}
+)
+
+// Client has rate limits of its own, so that status never delays a binding.
+type Client struct {
+	Kube    kubernetes.Interface
+	Dynamic dynamic.Interface
+	muster  rest.Interface
+	params  runtime.ParameterCodec
+}
+
+// New returns a Client.
+func New(config *rest.Config) (*Client, error) {
+	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	dyn, err := dynamic.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	if err := v1alpha1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	custom := rest.CopyConfig(config)
+	custom.GroupVersion, custom.APIPath = &v1alpha1.GroupVersion, "/apis"
+	custom.ContentType, custom.AcceptContentTypes = runtime.ContentTypeJSON, runtime.ContentTypeJSON
+	custom.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	muster, err := rest.RESTClientFor(custom)
+	if err != nil {
+		return nil, err
+	}
+	return &Client{Kube: kube, Dynamic: dyn, muster: muster, params: runtime.NewParameterCodec(scheme)}, nil
+}
+
+// RunRecords reaches the records of a namespace, or of all if it is empty.
+func (c *Client) RunRecords(namespace string) *gentype.ClientWithList[*v1alpha1.RunRecord, *v1alpha1.RunRecordList] {
+	return gentype.NewClientWithList(RunRecords.Resource, c.muster, c.params, namespace,
+		func() *v1alpha1.RunRecord { return &v1alpha1.RunRecord{} },
+		func() *v1alpha1.RunRecordList { return &v1alpha1.RunRecordList{} })
+}
+
+// Serves reports whether the API server has a resource.
+func (c *Client) Serves(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	list, err := discovery.ToDiscoveryInterfaceWithContext(c.Kube.Discovery()).
+		ServerResourcesForGroupVersionWithContext(ctx, resource.GroupVersion().String())
+	if apierrors.IsNotFound(err) {
+		return false, nil
+	}
+	if err != nil {
+		return false, fmt.Errorf("asking the API server for %s: %w", resource.GroupResource(), err)
+	}
+	return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == resource.Resource }), nil
+}
+
+// MissingCRDs names the required CRDs that are not installed.
+func (c *Client) MissingCRDs(ctx context.Context) ([]string, error) {
+	var missing []string
+	for _, resource := range Required {
+		served, err := c.Serves(ctx, resource)
+		if err != nil {
+			return nil, err
+		}
+		if !served {
+			missing = append(missing, resource.GroupResource().String())
+		}
+	}
+	return missing, nil
+}

@@ -1,0 +1,143 @@
+// Package explain tells the pods that Muster holds why they wait, by condition and Event.
+package explain
+
+import (
+	"context"
+	"encoding/json"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/client-go/tools/events"
+
+	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/desk"
+	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+)
+
+// pausePerPod spaces out the rewrites of a gang's message, so that new numbers cost at most 10 pods a second.
+const pausePerPod = 100 * time.Millisecond
+
+// Writer writes only what differs from a pod's condition.
+type Writer struct {
+	kube     kubernetes.Interface
+	lister   corelisters.PodLister
+	recorder events.EventRecorder
+	desk     *desk.Desk
+	gangs    *loop.Loop[podgroup.Key]
+	pods     *loop.Loop[types.NamespacedName]
+
+	mu sync.Mutex
+	// quietUntil is when each parked gang's numbers may next be rewritten.
+	quietUntil map[podgroup.Key]time.Time
+}
+
+// NewWriter returns a Writer.
+func NewWriter(kube kubernetes.Interface, lister corelisters.PodLister, recorder events.EventRecorder, d *desk.Desk) *Writer {
+	w := &Writer{kube: kube, lister: lister, recorder: recorder, desk: d, quietUntil: map[podgroup.Key]time.Time{}}
+	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod)
+	return w
+}
+
+// Start begins to write.
+func (w *Writer) Start(ctx context.Context) {
+	w.gangs.Start(ctx, 1)
+	w.pods.Start(ctx, 4)
+}
+
+// GangChanged has a gang's waiting members told.
+func (w *Writer) GangChanged(key podgroup.Key) { w.gangs.AddAfter(key, loop.Coalesce/2) }
+
+func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
+	var pods []*v1.Pod
+	var wait why.Wait
+	var now time.Time
+	w.desk.Read(func(s *desk.State, at time.Time) {
+		pods, wait = s.Gangs.Parked(key)
+		now = at
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(pods) == 0 {
+		delete(w.quietUntil, key)
+		return nil
+	}
+	quiet := w.quietUntil[key].Sub(now)
+	for _, pod := range pods {
+		told := toldOf(pod)
+		switch {
+		case told == wait && pod.Status.NominatedNodeName == "":
+		case told.Reason == wait.Reason && quiet > 0:
+			w.gangs.AddAfter(key, quiet)
+		default:
+			w.pods.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+			if told.Reason == wait.Reason {
+				w.quietUntil[key] = now.Add(time.Duration(len(pods)) * pausePerPod)
+			}
+		}
+	}
+	return nil
+}
+
+func toldOf(pod *v1.Pod) why.Wait {
+	if c := podstate.Condition(pod, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse {
+		return why.Wait{Reason: c.Reason, Message: c.Message}
+	}
+	return why.Wait{}
+}
+
+func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
+	pod, err := w.lister.Pods(key.Namespace).Get(key.Name)
+	if err != nil || !podstate.Waiting(pod) {
+		return ignoreNotFound(err)
+	}
+	var wait why.Wait
+	w.desk.Read(func(s *desk.State, _ time.Time) { wait = s.Why(pod.UID) })
+	if wait.Reason == "" || toldOf(pod) == wait && pod.Status.NominatedNodeName == "" {
+		return nil
+	}
+	patch, err := conditionPatch(pod, wait)
+	if err != nil {
+		return err
+	}
+	written, err := w.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	if err != nil {
+		return ignoreNotFound(err)
+	}
+	w.recorder.Eventf(written, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wait.Message)
+	return nil
+}
+
+// conditionPatch also clears a nomination, which a parked pod must not hold. Its precondition keeps it from
+// marking a pod that was bound meanwhile as unscheduled.
+func conditionPatch(pod *v1.Pod, wait why.Wait) ([]byte, error) {
+	condition := v1.PodCondition{
+		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message,
+		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now(),
+	}
+	if old := podstate.Condition(pod, v1.PodScheduled); old != nil && old.Status == v1.ConditionFalse {
+		condition.LastTransitionTime = old.LastTransitionTime
+	}
+	type status struct {
+		Conditions        []v1.PodCondition `json:"conditions"`
+		NominatedNodeName *string           `json:"nominatedNodeName"`
+	}
+	return json.Marshal(struct {
+		Metadata metav1.Preconditions `json:"metadata"`
+		Status   status               `json:"status"`
+	}{metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}, status{Conditions: []v1.PodCondition{condition}}})
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}

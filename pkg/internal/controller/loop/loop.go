@@ -1,0 +1,56 @@
+// Package loop runs a writer's workers off the scheduling path.
+package loop
+
+import (
+	"context"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/util/workqueue"
+)
+
+// Coalesce is how long descriptive status waits for further changes. What is over by then is never written.
+const Coalesce = time.Second
+
+// Loop syncs each key that is added, never one key twice at once, until it succeeds.
+type Loop[K comparable] struct {
+	workqueue.TypedRateLimitingInterface[K]
+	name string
+	sync func(context.Context, K) error
+}
+
+// New returns a Loop that takes keys, and syncs them once it runs.
+func New[K comparable](name string, sync func(context.Context, K) error) *Loop[K] {
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[K](20*time.Millisecond, 5*time.Second)
+	return &Loop[K]{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(limiter), name: name, sync: sync}
+}
+
+// Start runs the workers until ctx ends.
+func (l *Loop[K]) Start(ctx context.Context, workers int) {
+	context.AfterFunc(ctx, l.ShutDown)
+	for range workers {
+		go func() {
+			for l.next(ctx) {
+			}
+		}()
+	}
+}
+
+func (l *Loop[K]) next(ctx context.Context) bool {
+	key, shutDown := l.Get()
+	if shutDown {
+		return false
+	}
+	defer l.Done(key)
+	err := l.sync(ctx, key)
+	if err == nil {
+		l.Forget(key)
+		return true
+	}
+	if !apierrors.IsConflict(err) && ctx.Err() == nil {
+		utilruntime.HandleErrorWithContext(ctx, err, "Writing failed, and will be tried again", "writer", l.name, "key", key)
+	}
+	l.AddRateLimited(key)
+	return true
+}

@@ -1,0 +1,94 @@
+package coscheduling
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"github.com/muster-scheduler/muster/pkg/internal/desk"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// PostFilter handles a member that found no node, which may roll the attempt back. It ends the chain for a gang
+// that has not started, so that nobody is evicted for one member.
+func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	key, member := podgroup.KeyOf(pod)
+	if !member {
+		return nil, fwk.NewStatus(fwk.Unschedulable)
+	}
+	c := cycleOf(state)
+	var cause podgroup.Failure
+	if !c.parked && c.node == "" {
+		nodes, err := p.handle.SnapshotSharedLister().NodeInfos().List()
+		if err != nil {
+			return nil, fwk.AsStatus(err)
+		}
+		cause = podgroup.Failure{NoRoom: true, Message: fmt.Sprintf("%s found no node, %s", pod.Name, placement.Explain(nodes, statuses))}
+	}
+	var alone, lacks bool
+	p.desk.Do(func(s *desk.State, now time.Time) {
+		switch {
+		case c.parked:
+		case c.node != "":
+			s.Gangs.DropPlan(pod.UID)
+		case s.Gangs.StateOf(key) == podgroup.Admitted:
+			alone, lacks = true, s.Gangs.Lacks(key)
+			return
+		default:
+			s.Gangs.MemberFailed(key, pod.UID, cause, placement.MayFollow(pod), now)
+		}
+		s.Park(pod.UID)
+	})
+	if !alone {
+		return framework.NewPostFilterResultWithNominatedNode(""), fwk.NewStatus(fwk.UnschedulableAndUnresolvable, parked)
+	}
+	if lacks {
+		p.awaitRoom(ctx, key, pod)
+	}
+	return nil, fwk.NewStatus(fwk.Unschedulable)
+}
+
+// CycleFailed handles the failures that PostFilter does not see: errors, and refusals by Reserve or Permit plugins.
+func (p *Plugin) CycleFailed(pod *v1.Pod, status *fwk.Status) {
+	key, member := podgroup.KeyOf(pod)
+	var fitError *framework.FitError
+	heldBack := errors.As(status.AsError(), &fitError) && fitError.Diagnosis.UnschedulablePlugins.Has(Name)
+	if !member && !heldBack {
+		return
+	}
+	p.desk.Do(func(s *desk.State, now time.Time) {
+		switch {
+		case s.IsParked(pod.UID):
+		case member && s.Gangs.StateOf(key) != podgroup.Admitted:
+			memberStumbled(s, key, pod, status, now)
+		case heldBack:
+			// Room beside the hold comes with the events that this plugin asks for.
+			fitError.Diagnosis.UnschedulablePlugins.Insert(names.NodeResourcesFit)
+			s.Gangs.HeldBack(pod, s.CycleHolds)
+		}
+	})
+}
+
+func memberStumbled(s *desk.State, key podgroup.Key, pod *v1.Pod, status *fwk.Status, now time.Time) {
+	cause := podgroup.Failure{Message: fmt.Sprintf("member %s: %s", pod.Name, status.Message())}
+	switch {
+	case s.Gangs.MemberFailed(key, pod.UID, cause, false, now):
+	case errors.Is(status.AsError(), scheduler.ErrNoNodesAvailable):
+		if s.Gangs.Turn(key, pod.UID).Action == podgroup.MakePlan {
+			s.Gangs.Refuse(key, "no nodes", podgroup.Refusal{Shortfall: room.Unproven("the cluster has no nodes")}, s.Missed(), now)
+		}
+		s.Park(pod.UID)
+	default:
+		s.Gangs.ExplainFailure(pod.UID, status.Message())
+		s.Gangs.PassTurn(key, now)
+	}
+}

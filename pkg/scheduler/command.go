@@ -1,0 +1,66 @@
+// Package scheduler assembles muster-scheduler: kube-scheduler with Muster's plugins, hooks and writers.
+package scheduler
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apiserver/pkg/server"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	cliflag "k8s.io/component-base/cli/flag"
+	"k8s.io/component-base/cli/globalflag"
+	"k8s.io/component-base/logs"
+	logsapi "k8s.io/component-base/logs/api/v1"
+	"k8s.io/component-base/term"
+	"k8s.io/component-base/version/verflag"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	"k8s.io/kubernetes/pkg/features"
+)
+
+// NewCommand returns the muster-scheduler command. It takes every kube-scheduler flag.
+func NewCommand() *cobra.Command {
+	// Nominating each member that waits in Permit costs a write, and leaves stale nominations.
+	utilruntime.Must(utilfeature.DefaultMutableFeatureGate.OverrideDefault(features.NominatedNodeNameForExpectation, false))
+	opts := options.NewOptions()
+	cmd := &cobra.Command{
+		Use: "muster-scheduler",
+		Long: `Muster is a second Kubernetes scheduler for clusters that run training jobs and CI pipelines side by side.
+It serves the pods whose schedulerName is one of its profiles. Without --config, it uses the shipped configuration.`,
+		Args: cobra.NoArgs,
+		PersistentPreRunE: func(*cobra.Command, []string) error {
+			return opts.ComponentGlobalsRegistry.Set()
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			verflag.PrintAndExitIfRequested()
+			if err := logsapi.ValidateAndApply(opts.Logs, utilfeature.DefaultFeatureGate); err != nil {
+				return err
+			}
+			cliflag.PrintFlags(cmd.Flags())
+			return run(server.SetupSignalContext(), opts)
+		},
+	}
+	global := opts.Flags.FlagSet("global")
+	verflag.AddFlags(global)
+	globalflag.AddGlobalFlags(global, cmd.Name(), logs.SkipLoggingConfigurationFlags())
+	for _, set := range opts.Flags.FlagSets {
+		cmd.Flags().AddFlagSet(set)
+	}
+	columns, _, _ := term.TerminalSize(cmd.OutOrStdout())
+	cliflag.SetUsageAndHelpFunc(cmd, *opts.Flags, columns)
+	return cmd
+}
+
+func run(ctx context.Context, opts *options.Options) error {
+	config, sched, err := setup(ctx, opts)
+	if err != nil {
+		return err
+	}
+	utilfeature.DefaultMutableFeatureGate.AddMetrics()
+	opts.ComponentGlobalsRegistry.AddMetrics()
+	if err := app.Run(ctx, config, sched); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}

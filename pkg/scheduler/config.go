@@ -1,0 +1,100 @@
+package scheduler
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+	configv1 "k8s.io/kube-scheduler/config/v1"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/scheme"
+
+	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/manifests"
+)
+
+// settings is a scheduler configuration, completed for Muster.
+type settings struct {
+	*schedconfig.KubeSchedulerConfiguration
+	coscheduling config.CoschedulingArgs
+	// profiles names all profiles, and gangProfiles those that schedule gangs.
+	profiles, gangProfiles sets.Set[string]
+}
+
+// loadSettings reads a configuration file, or the shipped configuration if path is empty.
+func loadSettings(logger klog.Logger, path string) (*settings, error) {
+	if path == "" {
+		return parseSettings(logger, manifests.SchedulerConfig())
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	s, err := parseSettings(logger, data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return s, nil
+}
+
+func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, err
+	}
+	obj, kind, err := scheme.Codecs.UniversalDecoder().Decode(data, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	cfg, ok := obj.(*schedconfig.KubeSchedulerConfiguration)
+	if !ok {
+		return nil, fmt.Errorf("want a KubeSchedulerConfiguration, got a %s", kind.Kind)
+	}
+	cfg.APIVersion = kind.GroupVersion().String()
+
+	s := &settings{KubeSchedulerConfiguration: cfg, profiles: sets.New[string](), gangProfiles: sets.New[string]()}
+	if s.coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {
+		return nil, err
+	}
+	s.arrangeProfiles(logger)
+	if lease := &cfg.LeaderElection; lease.ResourceName == configv1.SchedulerDefaultLockObjectName && !s.profiles.Has(v1.DefaultSchedulerName) {
+		lease.ResourceName = "muster"
+		logger.Info("Leaving the default scheduler's lease alone", "lease", klog.KRef(lease.ResourceNamespace, lease.ResourceName))
+	}
+	return s, nil
+}
+
+// sharedArgs decodes a plugin's arguments. One instance serves all profiles, so those that give arguments must
+// agree, and the others are given the same.
+func sharedArgs[T config.CoschedulingArgs](profiles []schedconfig.KubeSchedulerProfile, plugin string, decode func(runtime.Object) (T, error)) (T, error) {
+	args, err := decode(nil)
+	var shared *schedconfig.PluginConfig
+	var from string
+	for _, profile := range profiles {
+		for _, entry := range profile.PluginConfig {
+			if entry.Name != plugin {
+				continue
+			}
+			own, err := decode(entry.Args)
+			if err != nil {
+				return args, fmt.Errorf("profile %s: %w", profile.SchedulerName, err)
+			}
+			if shared != nil && !equality.Semantic.DeepEqual(args, own) {
+				return args, fmt.Errorf("profiles %s and %s give %s different arguments; give them in one profile, and all use them", from, profile.SchedulerName, plugin)
+			}
+			args, shared, from = own, &entry, profile.SchedulerName
+		}
+	}
+	for i := 0; shared != nil && i < len(profiles); i++ {
+		profiles[i].PluginConfig = slices.DeleteFunc(profiles[i].PluginConfig, func(entry schedconfig.PluginConfig) bool { return entry.Name == plugin })
+		profiles[i].PluginConfig = append(profiles[i].PluginConfig, *shared)
+	}
+	return args, err
+}

@@ -1,0 +1,87 @@
+package scheduler
+
+import (
+	"bytes"
+	"slices"
+	"strings"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes/fake"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/klog/v2"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/manifests"
+	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
+)
+
+const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
+
+// pluginOrder builds the real framework, and lists the plugins of its first profile.
+func pluginOrder(t *testing.T, s *settings) *schedconfig.Plugins {
+	t.Helper()
+	kube := fake.NewClientset()
+	cc := (&appconfig.Config{
+		ComponentConfig: *s.KubeSchedulerConfiguration, Client: kube, InformerFactory: informers.NewSharedInformerFactory(kube, 0),
+		EventBroadcaster: events.NewEventBroadcasterAdapterWithContext(t.Context(), kube),
+	}).Complete()
+	_, profiles, err := newScheduler(t.Context(), &cc, coscheduling.New(nil))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return profiles[0].Plugins
+}
+
+func TestEveryWayToEnableCoschedulingGetsTheSafeOrder(t *testing.T) {
+	for name, plugins := range map[string]string{
+		"multiPoint": `{multiPoint: {enabled: [{name: Coscheduling}]}}`,
+		"upstream":   `{multiPoint: {enabled: [{name: Coscheduling}]}, queueSort: {enabled: [{name: Coscheduling}], disabled: [{name: "*"}]}}`,
+		"by point": `{queueSort: {enabled: [{name: Coscheduling}], disabled: [{name: "*"}]}, preFilter: {enabled: [{name: Coscheduling}]},
+      postFilter: {enabled: [{name: Coscheduling}]}, permit: {enabled: [{name: Coscheduling}]}, postBind: {enabled: [{name: Coscheduling}]}}`,
+	} {
+		s, err := parseSettings(klog.Logger{}, []byte(header+"profiles:\n  - schedulerName: x\n    plugins: "+plugins))
+		if err != nil {
+			t.Fatal(err)
+		}
+		p := pluginOrder(t, s)
+		for _, got := range []schedconfig.Plugin{p.QueueSort.Enabled[0], p.PreFilter.Enabled[0], p.PostFilter.Enabled[0], p.Permit.Enabled[len(p.Permit.Enabled)-1]} {
+			if got.Name != config.CoschedulingName {
+				t.Errorf("%s: %s is where Coscheduling must be, in %+v", name, got.Name, p)
+			}
+		}
+		if !slices.ContainsFunc(p.PreEnqueue.Enabled, named(config.CoschedulingName)) || s.LeaderElection.ResourceName != "muster" {
+			t.Errorf("%s: PreEnqueue is %v and the lease %s", name, p.PreEnqueue, s.LeaderElection.ResourceName)
+		}
+	}
+}
+
+func TestProfilesThatDisagreeAreNamed(t *testing.T) {
+	_, err := parseSettings(klog.Logger{}, []byte(header+`profiles:
+  - {schedulerName: a, pluginConfig: [{name: Coscheduling, args: {podGroupBackoffSeconds: 1}}]}
+  - {schedulerName: b, pluginConfig: [{name: Coscheduling, args: {podGroupBackoffSeconds: 2}}]}`))
+	if err == nil || !strings.Contains(err.Error(), "profiles a and b") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
+	clean := manifests.SchedulerConfig()
+	want, err := parseSettings(klog.Logger{}, clean)
+	if err != nil {
+		t.Fatal(err)
+	}
+	crlf := bytes.ReplaceAll(clean, []byte("\n"), []byte("\r\n"))
+	utf16 := []byte{0xff, 0xfe}
+	for _, b := range crlf {
+		utf16 = append(utf16, b, 0)
+	}
+	for name, data := range map[string][]byte{"CRLF": crlf, "BOM": append([]byte("\ufeff"), crlf...), "UTF-16": utf16} {
+		if got, err := parseSettings(klog.Logger{}, data); err != nil || !equality.Semantic.DeepEqual(got.KubeSchedulerConfiguration, want.KubeSchedulerConfiguration) {
+			t.Errorf("%s: got %+v, %v", name, got, err)
+		}
+	}
+}

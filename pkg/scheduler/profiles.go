@@ -1,0 +1,78 @@
+package scheduler
+
+import (
+	"slices"
+
+	"k8s.io/klog/v2"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+
+	"github.com/muster-scheduler/muster/apis/config"
+)
+
+// arrangeProfiles completes each profile that enables Coscheduling at any point, so that a configuration written
+// for upstream's plugin keeps every promise.
+func (s *settings) arrangeProfiles(logger klog.Logger) {
+	for _, profile := range s.Profiles {
+		s.profiles.Insert(profile.SchedulerName)
+		if enables(profile.Plugins, config.CoschedulingName) {
+			s.gangProfiles.Insert(profile.SchedulerName)
+			arrangeCoscheduling(profile.Plugins)
+			logger.Info("Enabled Coscheduling at all its extension points: first in PreFilter and PostFilter, last in Permit", "profile", profile.SchedulerName)
+		}
+	}
+	if len(s.gangProfiles) == 0 {
+		return
+	}
+	// All profiles share one queue.
+	for _, profile := range s.Profiles {
+		profile.Plugins.QueueSort = schedconfig.PluginSet{
+			Enabled:  []schedconfig.Plugin{{Name: config.CoschedulingName}},
+			Disabled: []schedconfig.Plugin{{Name: "*"}},
+		}
+	}
+}
+
+func arrangeCoscheduling(p *schedconfig.Plugins) {
+	const name = config.CoschedulingName
+	clearPlugin(p, name)
+	// PostFilter must precede DefaultPreemption to stop it. No Permit plugin may refuse the last member after
+	// its siblings were released.
+	putFirst(name, &p.PreFilter, &p.PostFilter)
+	putLast(name, &p.PreEnqueue, &p.Filter, &p.Reserve, &p.Permit)
+}
+
+// points are the extension points at which Muster's plugins do more than sort.
+func points(p *schedconfig.Plugins) []*schedconfig.PluginSet {
+	return []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.Reserve, &p.Permit, &p.PostBind}
+}
+
+func named(name string) func(schedconfig.Plugin) bool {
+	return func(plugin schedconfig.Plugin) bool { return plugin.Name == name }
+}
+
+func enables(p *schedconfig.Plugins, name string) bool {
+	return slices.ContainsFunc(points(p), func(set *schedconfig.PluginSet) bool { return slices.ContainsFunc(set.Enabled, named(name)) })
+}
+
+// clearPlugin leaves a plugin under multiPoint only.
+func clearPlugin(p *schedconfig.Plugins, name string) {
+	for _, set := range points(p) {
+		set.Enabled, set.Disabled = slices.DeleteFunc(set.Enabled, named(name)), slices.DeleteFunc(set.Disabled, named(name))
+	}
+	p.MultiPoint.Enabled = append(p.MultiPoint.Enabled, schedconfig.Plugin{Name: name})
+}
+
+// putFirst relies on the framework's rule that a multiPoint plugin which a point also lists runs before the rest.
+func putFirst(name string, sets ...*schedconfig.PluginSet) {
+	for _, set := range sets {
+		set.Enabled = slices.Insert(set.Enabled, 0, schedconfig.Plugin{Name: name})
+	}
+}
+
+// putLast relies on the rule that a plugin which only the point enables runs after the rest.
+func putLast(name string, sets ...*schedconfig.PluginSet) {
+	for _, set := range sets {
+		set.Enabled = append(set.Enabled, schedconfig.Plugin{Name: name})
+		set.Disabled = append(set.Disabled, schedconfig.Plugin{Name: name})
+	}
+}

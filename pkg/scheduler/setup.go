@@ -1,0 +1,122 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
+	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
+	"k8s.io/kubernetes/pkg/scheduler"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/utils/clock"
+
+	"github.com/muster-scheduler/muster/pkg/internal/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/desk"
+	"github.com/muster-scheduler/muster/pkg/internal/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
+	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+)
+
+// setup builds the scheduler. It does the work of kube-scheduler's own Setup, which leaves no room to complete the
+// profiles or to choose the pod informer.
+func setup(ctx context.Context, opts *options.Options) (*appconfig.CompletedConfig, *scheduler.Scheduler, error) {
+	logger := klog.FromContext(ctx)
+	s, err := loadSettings(logger, opts.ConfigFile)
+	if err != nil {
+		return nil, nil, err
+	}
+	opts.ComponentConfig, opts.ConfigFile = s.KubeSchedulerConfiguration, ""
+	if err := utilerrors.NewAggregate(opts.Validate()); err != nil {
+		return nil, nil, err
+	}
+	incomplete, err := opts.Config(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	cc := incomplete.Complete()
+	pace, paced := hooks.NewPace(), rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "scheduler")
+	paced.Wrap(pace.Transport)
+	if cc.Client, err = kubernetes.NewForConfig(paced); err != nil {
+		return nil, nil, err
+	}
+
+	l := &leader{settings: s, desk: newDesk(s), recorder: cc.EventBroadcaster.NewRecorder(s.Profiles[0].SchedulerName)}
+	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
+	gangs := coscheduling.New(l.desk)
+	sched, profiles, err := newScheduler(ctx, &cc, gangs)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &cc.ComponentConfig, profiles); err != nil {
+		return nil, nil, err
+	}
+	if l.client, err = connect(ctx, cc.KubeConfig); err != nil {
+		return nil, nil, err
+	}
+	var percentage int32
+	if s.PercentageOfNodesToScore != nil {
+		percentage = *s.PercentageOfNodesToScore
+	}
+	gangs.Connect(sched.Profiles, percentage)
+	l.hooks = hooks.Attach(ctx, sched, l.desk, pace, []hooks.Plugin{gangs}, func() { l.mustStart(ctx) })
+	return &cc, sched, nil
+}
+
+func newDesk(s *settings) *desk.Desk {
+	args := s.coscheduling
+	return desk.New(clock.RealClock{}, desk.State{
+		Gangs: podgroup.NewManager(podgroup.Config{
+			AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
+			Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},
+		}),
+	})
+}
+
+// newScheduler also returns the profiles as the framework completed them.
+func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, plugins ...fwk.Plugin) (*scheduler.Scheduler, []schedconfig.KubeSchedulerProfile, error) {
+	registry := frameworkruntime.Registry{}
+	for _, plugin := range plugins {
+		registry[plugin.Name()] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
+	}
+	var profiles []schedconfig.KubeSchedulerProfile
+	cfg := &cc.ComponentConfig
+	sched, err := scheduler.New(ctx, cc.Client, cc.InformerFactory, cc.DynInformerFactory, cc.EventBroadcaster.NewRecorder,
+		scheduler.WithFrameworkOutOfTreeRegistry(registry),
+		scheduler.WithBuildFrameworkCapturer(func(profile schedconfig.KubeSchedulerProfile) { profiles = append(profiles, profile) }),
+		scheduler.WithKubeConfig(cc.KubeConfig),
+		scheduler.WithComponentConfigVersion(cfg.APIVersion),
+		scheduler.WithProfiles(cfg.Profiles...),
+		scheduler.WithExtenders(cfg.Extenders...),
+		scheduler.WithParallelism(cfg.Parallelism),
+		scheduler.WithPercentageOfNodesToScore(cfg.PercentageOfNodesToScore),
+		scheduler.WithPodInitialBackoffSeconds(cfg.PodInitialBackoffSeconds),
+		scheduler.WithPodMaxBackoffSeconds(cfg.PodMaxBackoffSeconds),
+		scheduler.WithPodMaxInUnschedulablePodsDuration(cc.PodMaxInUnschedulablePodsDuration),
+	)
+	return sched, profiles, err
+}
+
+// connect makes the writers' client, and checks for the CRDs: without one, a cache would wait for ever.
+func connect(ctx context.Context, config *rest.Config) (*client.Client, error) {
+	c, err := client.New(rest.AddUserAgent(rest.CopyConfig(config), "writer"))
+	if err != nil {
+		return nil, err
+	}
+	missing, err := c.MissingCRDs(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if len(missing) > 0 {
+		return nil, fmt.Errorf("the cluster lacks the CRD %s; install it with: kubectl apply -f manifests/crds", strings.Join(missing, " and "))
+	}
+	return c, nil
+}

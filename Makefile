@@ -1,0 +1,60 @@
+# One set of build flags, so that everything shares one build cache.
+export CGO_ENABLED := 0
+export GOFLAGS += -trimpath
+
+KUBERNETES := v1.37.2
+GOLANGCI_LINT := v2.12.2
+CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
+# Binaries in KUBEBUILDER_ASSETS are used as they are; the rest are built.
+ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
+BUILD := test/progress.sh
+
+.PHONY: build demo cluster test test-unit test-integration bench lint generate verify presubmit clean
+
+build: ## Build the scheduler and the kubectl plugin into bin/
+	@$(BUILD) muster -ldflags '-s -w' -o bin/ ./cmd/...
+
+demo: build $(ASSETS) ## Show Muster at work on a real control plane
+	@go run ./test/demo
+
+cluster: build $(ASSETS) ## Keep that control plane up until Ctrl-C
+	@go build -o bin/demo ./test/demo && exec bin/demo -keep
+
+test: test-unit test-integration ## Run the unit, property and integration tests
+
+test-unit:
+	CGO_ENABLED=1 go test -race ./apis/... ./pkg/...
+
+test-integration: build $(ASSETS)
+	go test -count=1 -timeout 30m -parallel 5 ./test/harness/... ./test/integration/...
+
+bench: build $(ASSETS) bin/kube-scheduler ## Measure Muster beside other schedulers
+	go build -o bin/bench ./test/bench && bin/bench $(BENCH)
+
+lint: bin/golangci-lint ## Type-check and lint
+	go build ./...
+	go vet ./...
+	bin/golangci-lint run
+
+generate: ## Write the generated code and CRDs
+	go tool controller-gen object crd paths=./apis/v1alpha1 output:crd:dir=manifests/crds
+	go tool controller-gen crd paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=bin/crds
+	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml manifests/crds/
+
+verify: ## Fail if go.mod or a generated file is out of date
+	go mod tidy -diff
+	test/unchanged.sh $(MAKE) generate
+
+presubmit: verify lint test ## Run what CI runs
+
+clean:
+	rm -rf bin dist
+
+bin/etcd: go.mod
+	@$(BUILD) etcd -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3 && touch $@
+
+bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl: go.mod
+	@$(BUILD) $(@F) -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)' -o $@ k8s.io/kubernetes/cmd/$(@F) && touch $@
+
+bin/golangci-lint:
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -1,0 +1,155 @@
+// Package harness runs a real control plane on loopback, with Muster installed from its manifests, for the tests,
+// the demo and the benchmarks. Only the nodes are simulated.
+package harness
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+func init() { log.SetLogger(logr.Discard()) }
+
+// Options vary a cluster.
+type Options struct {
+	// NativeGangs turns on Kubernetes' own gang API.
+	NativeGangs bool
+	// Bare leaves Muster's manifests out.
+	Bare bool
+	// APIServer is a kube-apiserver binary to use instead of the usual one.
+	APIServer string
+}
+
+// Cluster is a running control plane. Its clients are an administrator's.
+type Cluster struct {
+	Config *rest.Config
+	Kube   kubernetes.Interface
+	Client client.WithWatch
+	// Dir holds the cluster's files and logs until it stops. Kubeconfig is one of them.
+	Dir, Kubeconfig string
+
+	env *envtest.Environment
+}
+
+// Root is the top of the repository that the process runs in.
+func Root() string {
+	start, _ := os.Getwd()
+	for dir := start; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "manifests", "scheduler-config.yaml")); err == nil {
+			return dir
+		}
+	}
+	return start
+}
+
+// Binary is the path of a program: in KUBEBUILDER_ASSETS if it is there, else in bin/.
+func Binary(name string) string {
+	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path
+		}
+	}
+	return filepath.Join(Root(), "bin", name)
+}
+
+// Start runs etcd and kube-apiserver, and installs Muster's manifests.
+func Start(ctx context.Context, options Options) (*Cluster, error) {
+	server := &envtest.APIServer{Path: options.APIServer}
+	if server.Path == "" {
+		server.Path = Binary("kube-apiserver")
+	}
+	for _, path := range []string{server.Path, Binary("etcd"), Binary("kubectl")} {
+		if _, err := os.Stat(path); err != nil {
+			return nil, fmt.Errorf("%w; make builds it, so use make test, make demo or make bench", err)
+		}
+	}
+	// No node controller runs to take the not-ready taint off again.
+	server.Configure().Append("disable-admission-plugins", "TaintNodesByCondition").
+		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s")
+	if options.NativeGangs {
+		server.Configure().Set("feature-gates", "GenericWorkload=true").Set("runtime-config", "scheduling.k8s.io/v1beta1=true")
+	}
+	c := &Cluster{env: &envtest.Environment{
+		UseExistingCluster:       new(false),
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: &envtest.Etcd{Path: Binary("etcd")}, KubectlPath: Binary("kubectl")},
+		ControlPlaneStartTimeout: startTimeout, ControlPlaneStopTimeout: startTimeout,
+	}}
+	var err error
+	if c.Dir, err = os.MkdirTemp("", "muster-"); err != nil {
+		return nil, err
+	}
+	if c.Config, err = c.env.Start(); err == nil {
+		err = c.connect()
+	}
+	if err == nil && !options.Bare {
+		err = c.install(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) connect() error {
+	c.Config.QPS = -1
+	c.Config.WarningHandler = rest.NoWarnings{}
+	c.Kubeconfig = filepath.Join(c.Dir, "kubeconfig")
+	types := runtime.NewScheme()
+	err := errors.Join(os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600),
+		scheme.AddToScheme(types), pgv1alpha1.AddToScheme(types), v1alpha1.AddToScheme(types))
+	if err != nil {
+		return err
+	}
+	if c.Kube, err = kubernetes.NewForConfig(c.Config); err != nil {
+		return err
+	}
+	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: types})
+	return err
+}
+
+func (c *Cluster) install(ctx context.Context) error {
+	if _, err := c.Kubectl(ctx, "apply", "--validate=false", "-k", filepath.Join(Root(), "manifests")); err != nil {
+		return err
+	}
+	return c.AwaitCRDs(ctx)
+}
+
+// AwaitCRDs returns when every installed CRD is served.
+func (c *Cluster) AwaitCRDs(ctx context.Context) error {
+	_, err := c.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all")
+	return err
+}
+
+// Kubectl runs kubectl as the administrator, and returns what it printed.
+func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, Binary("kubectl"), args...)
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"))
+	var stderr bytes.Buffer
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	if err != nil {
+		err = fmt.Errorf("kubectl %v: %w: %s", args, err, stderr.String())
+	}
+	return string(out), err
+}
+
+// Stop ends the control plane and removes its files.
+func (c *Cluster) Stop() error {
+	return errors.Join(c.env.Stop(), os.RemoveAll(c.Dir))
+}

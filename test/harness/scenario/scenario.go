@@ -1,0 +1,184 @@
+// Package scenario lets a test tell a story on a real control plane: given these nodes and pods, when this happens,
+// then that. The promise checker runs throughout, and any request that RBAC refuses fails the test.
+package scenario
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// Scenario is one test's cluster.
+type Scenario struct {
+	*harness.Cluster
+	T         *testing.T
+	Ctx       context.Context
+	Namespace string
+	History   *harness.History
+	Checker   *harness.Checker
+	Kubelet   *harness.Kubelet
+	Proxy     *harness.Proxy
+	// Scheduler is the latest one started.
+	Scheduler *harness.Process
+
+	options    harness.SchedulerOptions
+	processes  []*harness.Process
+	namespaces []string
+	nodes      int
+}
+
+var namespaces atomic.Int32
+
+// New gives a parallel test an empty cluster. No scheduler runs until Start.
+func New(t *testing.T) *Scenario {
+	t.Parallel()
+	cluster, err := borrow(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Scenario{Cluster: cluster, T: t}
+	t.Cleanup(func() {
+		if err := giveBack(cluster, s.namespaces); err != nil {
+			t.Error(err)
+		}
+	})
+	s.begin()
+	return s
+}
+
+// NewOwn is New with a control plane that no other test will use.
+func NewOwn(t *testing.T, options harness.Options) *Scenario {
+	t.Parallel()
+	cluster, err := harness.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &Scenario{Cluster: cluster, T: t}
+	t.Cleanup(func() { s.Must(cluster.Stop()) })
+	s.begin()
+	return s
+}
+
+func (s *Scenario) begin() {
+	ctx, cancel := context.WithCancel(context.Background())
+	s.T.Cleanup(cancel)
+	s.Ctx, s.Kubelet = ctx, &harness.Kubelet{}
+	s.Namespace = s.NewNamespace()
+	var err error
+	s.History, err = s.Watch(ctx)
+	s.Must(err)
+	s.Checker, err = s.Check(ctx, s.History)
+	s.Must(err)
+	s.Kubelet.Start(ctx, s.Kube, s.History)
+	s.Proxy, err = s.StartProxy()
+	s.Must(err)
+	s.T.Cleanup(s.end)
+}
+
+func (s *Scenario) end() {
+	if !s.T.Failed() {
+		_ = s.poll(Promptly, func() bool { return len(s.Checker.Violations()) == 0 })
+		for _, violation := range s.Checker.Violations() {
+			s.T.Error(violation)
+		}
+	}
+	if forbidden := s.Proxy.Forbidden(); len(forbidden) > 0 {
+		s.T.Errorf("the shipped RBAC refused %v", forbidden)
+	}
+	for _, process := range s.processes {
+		if process.Kill(); strings.Contains(process.Log(), "panic") {
+			s.T.Error("a process panicked")
+		}
+		if log := process.Log(); s.T.Failed() {
+			s.T.Log(log[max(0, len(log)-1500):])
+		}
+	}
+	if s.T.Failed() {
+		s.T.Log(s.describePods())
+	}
+	s.Proxy.Stop()
+}
+
+// Must ends the test on an error.
+func (s *Scenario) Must(err error) {
+	s.T.Helper()
+	if err != nil {
+		s.T.Fatal(err)
+	}
+}
+
+// NewNamespace creates a further namespace.
+func (s *Scenario) NewNamespace() string {
+	name := fmt.Sprint("test-", namespaces.Add(1))
+	s.Create(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}})
+	s.namespaces = append(s.namespaces, name)
+	return name
+}
+
+// Create creates an object.
+func (s *Scenario) Create(object client.Object) {
+	s.T.Helper()
+	s.Must(s.Client.Create(s.Ctx, object))
+}
+
+// Configure gives later schedulers the shipped configuration with these Coscheduling arguments, in flow style.
+func (s *Scenario) Configure(args string) {
+	s.T.Helper()
+	config, err := harness.ShippedConfig()
+	s.Must(err)
+	const shipped = "args:\n          permitWaitingTimeSeconds: 60"
+	if !strings.Contains(config, shipped) {
+		s.T.Fatal("the shipped configuration has no arguments to replace")
+	}
+	s.UseConfig(strings.Replace(config, shipped, "args: "+args, 1))
+}
+
+// UseConfig gives later schedulers a whole configuration.
+func (s *Scenario) UseConfig(config string) { s.options.Config = config }
+
+// Launch starts a scheduler, and does not wait for it. Later ones get the same flags.
+func (s *Scenario) Launch(flags ...string) *harness.Process {
+	s.T.Helper()
+	if s.options.Proxy = s.Proxy; len(flags) > 0 {
+		s.options.Flags = flags
+	}
+	s.Scheduler = s.Adopt(s.StartScheduler(s.Ctx, s.options))
+	return s.Scheduler
+}
+
+// Adopt has a process ended with the test.
+func (s *Scenario) Adopt(process *harness.Process, err error) *harness.Process {
+	s.T.Helper()
+	s.Must(err)
+	s.processes = append(s.processes, process)
+	return process
+}
+
+// Start starts a scheduler, and waits until it schedules.
+func (s *Scenario) Start(flags ...string) {
+	s.T.Helper()
+	s.Must(s.Launch(flags...).AwaitLog(s.Ctx, harness.Scheduling))
+}
+
+// Restart kills the scheduler and starts another.
+func (s *Scenario) Restart() {
+	s.T.Helper()
+	s.Scheduler.Kill()
+	s.Start()
+}
+
+// Run runs kubectl in the test's namespace, and returns what it printed.
+func (s *Scenario) Run(args ...string) string {
+	s.T.Helper()
+	out, err := s.Kubectl(s.Ctx, append([]string{"-n", s.Namespace}, args...)...)
+	s.Must(err)
+	return out
+}

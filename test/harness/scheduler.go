@@ -1,0 +1,83 @@
+package harness
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+)
+
+// Scheduling is what Muster logs when it has taken over.
+const Scheduling = "Muster is scheduling"
+
+// SchedulerOptions vary a scheduler.
+type SchedulerOptions struct {
+	// Config is the text of its configuration; empty means the shipped one.
+	Config string
+	// Flags come after the harness's own, and so override them.
+	Flags []string
+	// Proxy, if set, carries all its requests.
+	Proxy *Proxy
+}
+
+// ShippedConfig is the text of manifests/scheduler-config.yaml.
+func ShippedConfig() (string, error) {
+	data, err := os.ReadFile(filepath.Join(Root(), "manifests", "scheduler-config.yaml"))
+	return string(data), err
+}
+
+// StartScheduler runs bin/muster-scheduler with the rights that the manifests give it. It does not wait for it.
+func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) (*Process, error) {
+	kubeconfig, err := c.KubeconfigOf(ctx, "muster-system", "muster", options.Proxy)
+	if err != nil {
+		return nil, err
+	}
+	config := filepath.Join(Root(), "manifests", "scheduler-config.yaml")
+	if options.Config != "" {
+		if config, err = c.WriteFile("config-*.yaml", []byte(options.Config)); err != nil {
+			return nil, err
+		}
+	}
+	flags := []string{"--config", config, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0", "--bind-address=127.0.0.1"}
+	return c.Run(filepath.Join(Root(), "bin", "muster-scheduler"), nil, append(flags, options.Flags...)...)
+}
+
+// KubeconfigOf writes a kubeconfig for a service account, and returns its path. proxy may be nil.
+func (c *Cluster) KubeconfigOf(ctx context.Context, namespace, account string, proxy *Proxy) (string, error) {
+	const day = 24 * 3600
+	token, err := c.Kube.CoreV1().ServiceAccounts(namespace).CreateToken(ctx, account, &authenticationv1.TokenRequest{
+		Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * day))},
+	}, metav1.CreateOptions{})
+	if err != nil {
+		return "", err
+	}
+	server := &clientcmdapi.Cluster{Server: c.Config.Host, CertificateAuthorityData: c.Config.CAData}
+	if proxy != nil {
+		server = proxy.endpoint()
+	}
+	data, err := clientcmd.Write(clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{account: server},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{account: {Token: token.Status.Token}},
+		Contexts:       map[string]*clientcmdapi.Context{account: {Cluster: account, AuthInfo: account}},
+		CurrentContext: account,
+	})
+	if err != nil {
+		return "", err
+	}
+	return c.WriteFile("kubeconfig-*", data)
+}
+
+// WriteFile writes a file that goes when the cluster does, and returns its path.
+func (c *Cluster) WriteFile(pattern string, data []byte) (string, error) {
+	file, err := os.CreateTemp(c.Dir, pattern)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	_, err = file.Write(data)
+	return file.Name(), err
+}

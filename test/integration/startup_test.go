@@ -1,0 +1,72 @@
+package integration
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	v1 "k8s.io/api/core/v1"
+
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+func refusesToStart(s *scenario.Scenario, text string) {
+	s.T.Helper()
+	process := s.Launch()
+	s.Must(process.AwaitLog(s.Ctx, text))
+	if process.State().Success() {
+		s.T.Error("the scheduler exited with status 0")
+	}
+}
+
+func TestBadArgumentStopsStartUp(t *testing.T) {
+	s := scenario.New(t)
+	s.Configure("{permitWaitingTimeSecond: 5}")
+	refusesToStart(s, "permitWaitingTimeSecond")
+	s.Configure("{podGroupBackoffSeconds: -1}")
+	refusesToStart(s, "podGroupBackoffSeconds")
+}
+
+func TestMissingCRDStopsStartUp(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{})
+	s.Run("delete", "crd", "runrecords.muster.dev")
+	refusesToStart(s, "lacks the CRD runrecords.muster.dev")
+}
+
+func TestPlainPodsPreemptAsInKubeScheduler(t *testing.T) {
+	s := scenario.New(t)
+	s.Slots(1)
+	s.Start()
+	low := s.Pod("low")
+	s.Bind(low)
+	peer := s.Pod("peer")
+	s.Say("Unschedulable", "0/1 nodes are available: 1 Insufficient nvidia.com/gpu.", peer)
+	s.Bind(s.Pod("high", s.Priority(10)))
+	s.Wait(peer)
+	if state := s.Scheduler.Stop(); !state.Success() {
+		t.Errorf("on SIGTERM the scheduler ended with %v", state)
+	}
+}
+
+func TestNativeGangsAreLeftToKubeScheduler(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{NativeGangs: true})
+	s.Slots(2)
+	s.Start("--feature-gates=GenericWorkload=true")
+	s.Create(s.Parse(`{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {name: native}, spec: {schedulingPolicy: {gang: {minCount: 3}}}}`))
+	native := s.Pods("native", 3, func(pod *v1.Pod) { pod.Spec.SchedulingGroup = &v1.PodSchedulingGroup{PodGroupName: new("native")} })
+	s.Wait(native...)
+	ours := s.Gang("ours", 2)
+	s.Bind(ours...)
+	s.Delete(ours...)
+	s.Slots(1)
+	s.Bind(native...)
+}
+
+func TestShippedRightsExcludeSecrets(t *testing.T) {
+	s := scenario.New(t)
+	rights := s.Run("auth", "can-i", "--list", "--as=system:serviceaccount:muster-system:muster")
+	if !strings.Contains(rights, "pods/binding") || regexp.MustCompile(`(?m)^(secrets|configmaps|\*)`).MatchString(rights) {
+		t.Errorf("the scheduler's rights are:\n%s", rights)
+	}
+}

@@ -1,0 +1,62 @@
+// Command bench measures Muster beside other schedulers: each as its own process, on the same kind of control
+// plane, judged from the watch stream.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+)
+
+var (
+	runs      = flag.Int("runs", 3, "runs of each workload and scheduler; the median is reported")
+	only      = flag.String("workloads", "", "workloads to run, separated by commas; all if empty")
+	onlyWho   = flag.String("schedulers", "", "schedulers to run, separated by commas; all if empty")
+	timeLimit = flag.Duration("limit", 150*time.Second, "a scheduler that takes longer gets this as its figure")
+)
+
+func chosen(list, name string) bool {
+	return list == "" || slices.Contains(strings.Split(list, ","), name)
+}
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) error {
+	for _, w := range workloads {
+		if !chosen(*only, w.name) {
+			continue
+		}
+		results := table{}
+		// Taking turns spreads any drift of the machine over all.
+		for n := range *runs {
+			for _, c := range w.contenders {
+				if !chosen(*onlyWho, c.name) {
+					continue
+				}
+				figures, err := measure(ctx, w, c)
+				if err != nil {
+					return fmt.Errorf("%s on %s: %w", c.name, w.name, err)
+				}
+				fmt.Fprintf(os.Stderr, "%s, %s, run %d: %v\n", w.name, c.name, n+1, figures)
+				results[c.name] = append(results[c.name], figures)
+			}
+		}
+		results.print(os.Stdout, w)
+	}
+	return nil
+}

@@ -20,8 +20,13 @@ type Seconds int64
 // Duration converts the span.
 func (s Seconds) Duration() time.Duration { return time.Duration(s) * time.Second }
 
+// Args is the arguments of any of Muster's plugins.
+type Args interface {
+	CoschedulingArgs | ConcurrencyLimitArgs
+}
+
 // decode fills args, which holds the defaults, and names every field that it does not know.
-func decode[T CoschedulingArgs](raw runtime.Object, args *T) error {
+func decode[T Args](raw runtime.Object, args *T) error {
 	if raw == nil {
 		return nil
 	}

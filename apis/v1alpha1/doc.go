@@ -17,6 +17,8 @@ var GroupVersion = schema.GroupVersion{Group: "muster.dev", Version: "v1alpha1"}
 func AddToScheme(scheme *runtime.Scheme) error {
 	scheme.AddKnownTypes(GroupVersion,
 		&RunRecord{}, &RunRecordList{},
+		&ConcurrencyLimit{}, &ConcurrencyLimitList{},
+		&ClusterConcurrencyLimit{}, &ClusterConcurrencyLimitList{},
 	)
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil

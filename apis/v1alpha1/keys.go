@@ -5,3 +5,25 @@ const Prefix = "muster.dev/"
 
 // LabelName is on every RunRecord: the name of its PodGroup or run, hashed only when too long for a label.
 const LabelName = Prefix + "name"
+
+// Annotations that limit a run. They go on its pods, or on their PipelineRun, Pipeline or Workflow.
+const (
+	// AnnotationMaxParallelTasks is the most pods of the run that go at once. "0" pauses it.
+	AnnotationMaxParallelTasks = Prefix + "max-parallel-tasks"
+	// AnnotationMaxConcurrentRuns is the most runs of the pipeline that go at once.
+	AnnotationMaxConcurrentRuns = Prefix + "max-concurrent-runs"
+	// AnnotationConcurrencyKey counts runs by this key, in their namespace, instead of by pipeline.
+	AnnotationConcurrencyKey = Prefix + "concurrency-key"
+	// AnnotationExempt, on a pod, makes it a helper that the annotations above do not count.
+	AnnotationExempt = Prefix + "exempt"
+)
+
+// Labels for the pods of an engine that Muster has no adapter for.
+const (
+	// LabelRun names the pod's run.
+	LabelRun = Prefix + "run"
+	// LabelPipeline names the pipeline of that run.
+	LabelPipeline = Prefix + "pipeline"
+	// LabelTask names the pod's task in that pipeline.
+	LabelTask = Prefix + "task"
+)

@@ -13,6 +13,8 @@ const (
 	ReasonInvalidPodGroup = "InvalidPodGroup"
 	// ReasonAttemptFailed means that an attempt was rolled back for a cause other than room.
 	ReasonAttemptFailed = "AttemptFailed"
+	// ReasonConcurrencyLimited means that a limit holds the pod, or an annotation that cannot be read.
+	ReasonConcurrencyLimited = "ConcurrencyLimited"
 	// ReasonQueued means that nothing holds the gang but its turn.
 	ReasonQueued = "Queued"
 )
@@ -21,6 +23,8 @@ const (
 const (
 	// ConditionFinished is true once the gang or run has ended.
 	ConditionFinished = "Finished"
+	// ConditionCriticalPath is true while a run's tasks go by longest remaining path.
+	ConditionCriticalPath = "CriticalPath"
 )
 
 // Reasons of the Finished condition.
@@ -28,4 +32,19 @@ const (
 	ReasonSucceeded = "Succeeded"
 	ReasonFailed    = "Failed"
 	ReasonDeleted   = "Deleted"
+	ReasonIdle      = "Idle"
+)
+
+// Reasons of the CriticalPath condition.
+const (
+	ReasonLongestPath  = "LongestPath"
+	ReasonArrivalOrder = "ArrivalOrder"
+)
+
+// Reasons of warning Events.
+const (
+	// ReasonTimeoutNear is for a task that has spent most of its timeout waiting for a slot.
+	ReasonTimeoutNear = "TimeoutNear"
+	// ReasonUnknownKey is for a muster.dev/ label or annotation that has no effect.
+	ReasonUnknownKey = "UnknownKey"
 )

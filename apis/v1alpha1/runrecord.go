@@ -98,6 +98,44 @@ type RunRecordStatus struct {
 	// gang is set when the subject is a gang.
 	// +optional
 	Gang *GangStatus `json:"gang,omitempty"`
+	// run is set when the subject is a pipeline run.
+	// +optional
+	Run *RunStatus `json:"run,omitempty"`
+}
+
+// RunStatus is the state of a pipeline run that must survive a restart.
+type RunStatus struct {
+	// pipeline names what the run is an instance of.
+	// +optional
+	Pipeline string `json:"pipeline,omitempty"`
+	// hasObject is true if the run has had a PipelineRun, Workflow or the like, and so ends with it.
+	// +optional
+	HasObject bool `json:"hasObject,omitempty"`
+	// arrival orders the runs of one queueTimestamp.
+	// +optional
+	Arrival int64 `json:"arrival,omitempty"`
+	// maxParallelTasks is the value of the annotation that is in force.
+	// +optional
+	MaxParallelTasks *int32 `json:"maxParallelTasks,omitempty"`
+	// maxConcurrentRuns is the value of the annotation that is in force.
+	// +optional
+	MaxConcurrentRuns *int32 `json:"maxConcurrentRuns,omitempty"`
+	// concurrencyKey is the value of the annotation that is in force.
+	// +optional
+	ConcurrencyKey string `json:"concurrencyKey,omitempty"`
+	// slots are the run slots that the run holds. They are stored before its first pod is bound.
+	// +optional
+	// +listType=atomic
+	Slots []Slot `json:"slots,omitempty"`
+}
+
+// Slot is a run's slot in a limit.
+type Slot struct {
+	// limit identifies the limit.
+	Limit string `json:"limit"`
+	// key is the group within the limit.
+	// +optional
+	Key string `json:"key,omitempty"`
 }
 
 // GangStatus is the state of a gang that must survive a restart.

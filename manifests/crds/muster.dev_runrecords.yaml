@@ -248,6 +248,52 @@ spec:
               reason:
                 description: reason is the cause of waiting, in one word.
                 type: string
+              run:
+                description: run is set when the subject is a pipeline run.
+                properties:
+                  arrival:
+                    description: arrival orders the runs of one queueTimestamp.
+                    format: int64
+                    type: integer
+                  concurrencyKey:
+                    description: concurrencyKey is the value of the annotation that
+                      is in force.
+                    type: string
+                  hasObject:
+                    description: hasObject is true if the run has had a PipelineRun,
+                      Workflow or the like, and so ends with it.
+                    type: boolean
+                  maxConcurrentRuns:
+                    description: maxConcurrentRuns is the value of the annotation
+                      that is in force.
+                    format: int32
+                    type: integer
+                  maxParallelTasks:
+                    description: maxParallelTasks is the value of the annotation that
+                      is in force.
+                    format: int32
+                    type: integer
+                  pipeline:
+                    description: pipeline names what the run is an instance of.
+                    type: string
+                  slots:
+                    description: slots are the run slots that the run holds. They
+                      are stored before its first pod is bound.
+                    items:
+                      description: Slot is a run's slot in a limit.
+                      properties:
+                        key:
+                          description: key is the group within the limit.
+                          type: string
+                        limit:
+                          description: limit identifies the limit.
+                          type: string
+                      required:
+                      - limit
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
             type: object
         required:
         - spec

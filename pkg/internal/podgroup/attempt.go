@@ -52,14 +52,12 @@ func (m *Manager) Begin(key Key, plan room.Spots, now time.Time) {
 	m.leaveLine(g)
 	m.endHolds(g)
 	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
-	if plan != nil {
-		for uid, mem := range g.members {
-			if _, planned := plan[uid]; !planned && mem.stage == idle {
-				m.setStage(mem, skipped)
-			}
+	for uid, mem := range g.members {
+		if _, planned := plan[uid]; mem.stage == idle && (plan != nil && !planned || !m.hasSlots(uid)) {
+			m.setStage(mem, skipped)
 		}
-		m.setHolds(g, holds{spots: plan, until: g.attempt.deadline, priority: g.priority(), steer: true})
 	}
+	m.setHolds(g, holds{spots: plan, until: g.attempt.deadline, priority: g.priority(), steer: true})
 	m.settle(g, now)
 }
 

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // MaxAttemptTimeout leaves a minute below the framework's own limit on Permit, so that the gang's deadline always
@@ -48,6 +49,8 @@ type queuedPodGroup struct {
 	history
 
 	attempt *attempt
+	// limited is set while the gang waits for slots.
+	limited why.Wait
 	// line is set while the gang is known not to fit.
 	line *line
 	// scout is the member that ran the last plan, and is woken to run the next.

@@ -184,6 +184,7 @@ func (m *Manager) ensureScout(l *line) {
 	if m.firstWoken == nil || order.Compare(*m.firstWoken) < 0 {
 		m.firstWoken = &order
 	}
+	m.changed(l.scout, false)
 	if l.scout.state == Admitted {
 		m.wakeMembers(l.scout)
 	} else {

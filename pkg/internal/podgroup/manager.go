@@ -22,6 +22,8 @@ type Config struct {
 	AttemptTimeout time.Duration
 	// Backoff is the wait after a failed attempt.
 	Backoff backoff.Exponential
+	// HasSlots, if set, says which members their limits let take part in an attempt.
+	HasSlots func(types.UID) bool
 }
 
 // Effects is what the caller must do after an event.

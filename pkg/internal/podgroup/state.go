@@ -11,7 +11,7 @@ import (
 // State is where a gang stands. It is derived, by settle, after every event.
 type State int
 
-// The states of a gang. In the first five it is parked.
+// The states of a gang. Before Queued it is parked.
 const (
 	// Missing has pods and no PodGroup.
 	Missing State = iota
@@ -21,6 +21,8 @@ const (
 	Incomplete
 	// BackingOff has failed as a unit, and waits out the backoff.
 	BackingOff
+	// Limited waits for slots.
+	Limited
 	// Short is known not to fit.
 	Short
 	// Queued waits for its turn to be planned.
@@ -45,6 +47,8 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 		return Incomplete
 	case now.Before(g.failure.retryAt):
 		return BackingOff
+	case g.limited.Reason != "":
+		return Limited
 	case g.line != nil:
 		return Short
 	default:

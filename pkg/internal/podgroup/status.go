@@ -44,6 +44,8 @@ func (g *queuedPodGroup) why() why.Wait {
 		}
 		return why.Waitf(reason, "gang %s failed attempt %d and tries again at %s: %s",
 			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
+	case Limited:
+		return g.limited
 	case Short:
 		return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s", name, g.line.refusal.Shortfall.Message())
 	case Admitted:

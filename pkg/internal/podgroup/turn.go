@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -59,7 +60,12 @@ func (m *Manager) Turn(key Key, uid types.UID) Turn {
 	}
 	g.scout = mem
 	g.planned = g.revision
-	return Turn{Action: MakePlan, Demand: g.demand()}
+	demand := g.demand()
+	demand.Pods = slices.DeleteFunc(demand.Pods, func(pod *v1.Pod) bool { return !m.hasSlots(pod.UID) })
+	if len(demand.Pods) < demand.Need {
+		return Turn{Action: Park}
+	}
+	return Turn{Action: MakePlan, Demand: demand}
 }
 
 func (g *queuedPodGroup) demand() Demand {

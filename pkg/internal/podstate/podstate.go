@@ -8,6 +8,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // Finished reports whether the pod has succeeded or failed.
@@ -68,4 +70,12 @@ func later(a, b time.Time) time.Time {
 		return b
 	}
 	return a
+}
+
+// Told is what the pod's condition says it waits for.
+func Told(pod *v1.Pod) why.Wait {
+	if c := Condition(pod, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse {
+		return why.Wait{Reason: c.Reason, Message: why.Clip(c.Message)}
+	}
+	return why.Wait{}
 }

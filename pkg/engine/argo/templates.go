@@ -1,0 +1,115 @@
+package argo
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/muster-scheduler/muster/pkg/engine/internal/tree"
+)
+
+// template is what matters of an Argo template. One with no calls is a pod, or nothing that Muster sees.
+type template struct {
+	daemon bool
+	// podless is true for the templates that the controller or the agent runs.
+	podless bool
+	calls   []call
+}
+
+// call is a task of a DAG, or a step.
+type call struct {
+	name string
+	// target is nil when Argo has not stored the template yet, and for the barrier between two groups of steps.
+	target  *template
+	barrier bool
+	after   []string
+}
+
+// library reads a Workflow's templates, each once.
+type library struct {
+	// sources are by scope and name; the Workflow's own scope is empty.
+	sources map[string]tree.Node
+	read    map[string]*template
+}
+
+func newLibrary(spec, stored tree.Node) *library {
+	l := &library{sources: map[string]tree.Node{}, read: map[string]*template{}}
+	for source := range spec.Get("templates").Items {
+		l.sources[source.Get("name").Text()] = source
+	}
+	maps.Insert(l.sources, stored.Fields)
+	return l
+}
+
+func (l *library) find(scope, name string) *template {
+	key := scope + name
+	if source, exists := l.sources[key]; exists && l.read[key] == nil {
+		l.read[key] = &template{}
+		l.fill(l.read[key], scope, source)
+	}
+	return l.read[key]
+}
+
+func (l *library) fill(t *template, scope string, source tree.Node) {
+	t.daemon = source.Get("daemon").True()
+	t.podless = source.Get("suspend").Or(source.Get("http")).Or(source.Get("plugin")).Exists()
+	for task := range source.Get("dag", "tasks").Items {
+		c := l.call(scope, task)
+		if c.after = dependsOn(task.Get("depends").Text()); len(c.after) == 0 {
+			task.EachText(func(name string) { c.after = append(c.after, name) }, "dependencies")
+		}
+		t.calls = append(t.calls, c)
+	}
+	var previous []string
+	for group := range source.Get("steps").Items {
+		barrier := call{name: fmt.Sprintf("(%d)", len(t.calls)), barrier: true, after: previous}
+		for step := range group.Items {
+			c := l.call(scope, step)
+			c.after, barrier.after = previous, append(slices.Clip(barrier.after), c.name)
+			t.calls = append(t.calls, c)
+		}
+		t.calls, previous = append(t.calls, barrier), []string{barrier.name}
+	}
+}
+
+func (l *library) call(scope string, source tree.Node) call {
+	c := call{name: source.Get("name").Text()}
+	switch ref, inline := source.Get("templateRef"), source.Get("inline"); {
+	case inline.Exists():
+		c.target = &template{}
+		l.fill(c.target, scope, inline)
+	case ref.Get("clusterScope").True():
+		c.target = l.find("cluster/"+ref.Get("name").Text()+"/", ref.Get("template").Text())
+	case ref.Exists():
+		c.target = l.find("namespaced/"+ref.Get("name").Text()+"/", ref.Get("template").Text())
+	default:
+		c.target = l.find(scope, source.Get("template").Text())
+	}
+	return c
+}
+
+// dependsOn lists the tasks that an expression such as "(a.Failed || b) && !c" names. Argo waits for all of them.
+func dependsOn(expression string) []string {
+	operands := strings.FieldsFunc(expression, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune("&|!()", r) })
+	for i, operand := range operands {
+		operands[i], _, _ = strings.Cut(operand, ".")
+	}
+	return operands
+}
+
+// lookup follows a path of calls.
+func (t *template) lookup(path string) *template {
+	for name := range strings.SplitSeq(path, ".") {
+		if t == nil {
+			break
+		}
+		i := slices.IndexFunc(t.calls, func(c call) bool { return c.name == name })
+		if i < 0 {
+			return nil
+		}
+		t = t.calls[i].target
+	}
+	return t
+}

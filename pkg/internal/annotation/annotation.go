@@ -1,0 +1,52 @@
+// Package annotation reads the values under muster.dev/. Stray spaces are ignored; a value that cannot be read is an
+// error that names the key and the value.
+package annotation
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Value is an annotation's value. Set is false when it is absent or unreadable.
+type Value[T comparable] struct {
+	V   T
+	Set bool
+}
+
+func read[T comparable](annotations map[string]string, key, want string, parse func(string) (T, bool)) (Value[T], error) {
+	text, present := annotations[key]
+	if !present {
+		return Value[T]{}, nil
+	}
+	value, ok := parse(strings.TrimSpace(text))
+	if !ok {
+		return Value[T]{}, fmt.Errorf("annotation %s is %.100q, and must be %s", key, text, want)
+	}
+	return Value[T]{V: value, Set: true}, nil
+}
+
+// Count reads a whole number that is not negative.
+func Count(annotations map[string]string, key string) (Value[int32], error) {
+	return read(annotations, key, "a whole number from 0 to 2147483647", func(text string) (int32, bool) {
+		n, err := strconv.ParseInt(text, 10, 32)
+		return int32(n), err == nil && n >= 0
+	})
+}
+
+// Flag reads true or false, in any case.
+func Flag(annotations map[string]string, key string) (Value[bool], error) {
+	return read(annotations, key, `"true" or "false"`, func(text string) (bool, bool) {
+		on := strings.EqualFold(text, "true")
+		return on, on || strings.EqualFold(text, "false")
+	})
+}
+
+// Name reads one line of text.
+func Name(annotations map[string]string, key string) (Value[string], error) {
+	const longest = 253
+	return read(annotations, key, "1 to 253 bytes of printable text", func(text string) (string, bool) {
+		return text, text != "" && len(text) <= longest && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+	})
+}

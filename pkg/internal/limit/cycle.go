@@ -1,0 +1,110 @@
+package limit
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// HasSlots reports whether a pod holds its slots, or needs none.
+func (l *Ledger) HasSlots(uid types.UID) bool {
+	e := l.entries[uid]
+	return e == nil || e.stage >= granted && !e.refused
+}
+
+// Ask is called when a pod is up for a cycle. One that had passed its turn on takes its old place in line again.
+func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
+	if e := l.entries[uid]; e != nil {
+		l.enqueue(e)
+		l.dispatch(now)
+	}
+	return l.HasSlots(uid)
+}
+
+// Take is called in Permit, and is the last word: it refuses a turn that a lowered limit has overtaken.
+func (l *Ledger) Take(uid types.UID, now time.Time) bool {
+	e := l.entries[uid]
+	if e == nil {
+		return true
+	}
+	if (e.stage == granted || e.stage == doubtful) && l.overtaken(e) {
+		l.withdrawTurns(e)
+		if e.stage == doubtful {
+			e.refused = true
+			return false
+		}
+	}
+	if !l.Ask(uid, now) {
+		return false
+	}
+	if e.stage != bound {
+		l.setStage(e, reserved)
+	}
+	return true
+}
+
+func (l *Ledger) overtaken(e *entry) bool {
+	return slices.ContainsFunc(e.Claims, func(claim Claim) bool {
+		return l.bucket(claim).free() < 0 && !(claim.Limit.PerRun && e.Run.started)
+	})
+}
+
+// withdrawTurns sends the pod back to its line, and with it those that share its run's or its gang's turn.
+func (l *Ledger) withdrawTurns(e *entry) {
+	var withdrawn []*entry
+	for _, other := range l.entries {
+		if other.stage == granted && (other == e || e.Run != nil && other.Run == e.Run || e.gang != nil && other.gang == e.gang) {
+			l.giveUp(other)
+			withdrawn = append(withdrawn, other)
+		}
+	}
+	for _, other := range withdrawn {
+		l.enqueue(other)
+	}
+}
+
+// Sending is called just before a pod's binding is sent.
+func (l *Ledger) Sending(uid types.UID) {
+	if e := l.entries[uid]; e != nil {
+		e.sent = true
+		e.bindings++
+		e.Run.start()
+	}
+}
+
+// Unreserve is called when a pod that passed Permit gives up its node.
+func (l *Ledger) Unreserve(uid types.UID) {
+	if e := l.entries[uid]; e != nil && e.stage == reserved {
+		l.giveUp(e)
+	}
+}
+
+// NoNode is called when a cycle ends without a node. The pod passes its turn on, unless it is preempting, or its
+// gang's attempt goes on.
+func (l *Ledger) NoNode(uid types.UID, preempting bool, now time.Time) {
+	switch e := l.entries[uid]; {
+	case e == nil || e.stage != granted || e.gang != nil && e.gang.need.Phase == Asking:
+	case preempting:
+		l.turns.Set(e, now.Add(preemptionTimeout))
+	default:
+		l.giveUp(e)
+	}
+}
+
+// Doubt identifies the failed binding that a live read is about to settle. It is 0 if there is none.
+func (l *Ledger) Doubt(uid types.UID) int {
+	if e := l.entries[uid]; e != nil && e.stage == doubtful {
+		return e.bindings
+	}
+	return 0
+}
+
+// Unbound is the answer to Verify when a live read, begun after Doubt, found the pod without a node.
+func (l *Ledger) Unbound(uid types.UID, doubt int) {
+	if e := l.entries[uid]; doubt != 0 && l.Doubt(uid) == doubt {
+		e.sent, e.refused = false, false
+		l.giveUp(e)
+		l.enqueue(e)
+	}
+}

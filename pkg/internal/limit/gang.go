@@ -1,0 +1,156 @@
+package limit
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+)
+
+// Phase is what a gang wants of the ledger.
+type Phase int
+
+// The phases.
+const (
+	// Resting cannot start for another reason, and holds no slot.
+	Resting Phase = iota
+	// Asking wants its quorum's slots, at once.
+	Asking
+	// Admitted has started, and its members wait one by one.
+	Admitted
+)
+
+// GangNeed is where a gang stands.
+type GangNeed struct {
+	Phase Phase
+	// Quorum of the Waiting members must start together.
+	Quorum, Waiting int
+}
+
+type gang struct {
+	key     types.NamespacedName
+	members sets.Set[*entry]
+	need    GangNeed
+	waiter  *waiter
+	told    why.Wait
+}
+
+// GangChanged is called when askGang may give another answer.
+func (l *Ledger) GangChanged(key types.NamespacedName) {
+	if g := l.gangs[key]; g != nil {
+		if need := l.askGang(key); need.Phase != g.need.Phase || need.Phase == Asking && need != g.need {
+			l.dirtyGangs.Insert(g)
+		}
+	}
+}
+
+func (l *Ledger) joinGang(e *entry) {
+	if e.Gang.Name == "" {
+		return
+	}
+	if e.gang = l.gangs[e.Gang]; e.gang == nil {
+		e.gang = &gang{key: e.Gang, members: sets.New[*entry]()}
+		l.gangs[e.Gang] = e.gang
+	}
+	e.gang.members.Insert(e)
+	l.withdrawQuorum(e.gang)
+}
+
+func (l *Ledger) leaveGang(e *entry) {
+	if e.gang != nil {
+		e.gang.members.Delete(e)
+		l.withdrawQuorum(e.gang)
+		e.gang = nil
+	}
+}
+
+// withdrawQuorum takes the gang out of line until syncGang has chosen its quorum again.
+func (l *Ledger) withdrawQuorum(g *gang) {
+	if g.waiter != nil {
+		l.dropWaiter(g.waiter)
+		g.waiter = nil
+	}
+	if g.need.Phase != Admitted || len(g.members) == 0 {
+		l.dirtyGangs.Insert(g)
+	}
+}
+
+func (l *Ledger) tellGang(g *gang, wait why.Wait) {
+	if g.told != wait {
+		g.told, l.effects.Gangs[g.key] = wait, wait
+	}
+}
+
+func (l *Ledger) syncGang(g *gang) {
+	l.withdrawQuorum(g)
+	before := g.need.Phase
+	if g.need = l.askGang(g.key); g.need.Phase == Asking {
+		l.askForQuorum(g)
+	} else {
+		l.tellGang(g, why.Wait{})
+		for e := range g.members {
+			switch {
+			case g.need.Phase == Resting && (e.stage == waiting || e.stage == granted):
+				l.giveUp(e)
+			case g.need.Phase == Admitted && before != Admitted:
+				l.enqueue(e)
+			}
+		}
+	}
+	if len(g.members) == 0 {
+		delete(l.gangs, g.key)
+	}
+}
+
+// askForQuorum puts as many members in line as the quorum needs beside those that need no slot. It picks the
+// smallest, which are the likeliest to fit.
+func (l *Ledger) askForQuorum(g *gang) {
+	var candidates []*entry
+	var held why.Wait
+	lacking, turns := g.need.Quorum-g.need.Waiting, 0
+	for e := range g.members {
+		switch {
+		case e.stage > granted:
+			continue
+		case e.Held.Reason != "":
+			if held.Reason == "" || e.Held.Message < held.Message {
+				held = e.Held
+			}
+		default:
+			candidates = append(candidates, e)
+		}
+		if lacking++; e.stage == granted {
+			turns++
+		}
+	}
+	for _, e := range candidates {
+		if e.stage == waiting || turns < lacking {
+			l.giveUp(e)
+		}
+	}
+	switch {
+	case turns >= lacking:
+		l.tellGang(g, why.Wait{})
+	case len(candidates) < lacking:
+		l.tellGang(g, held)
+	default:
+		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}
+		g.waiter.order = slices.MinFunc(g.waiter.pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
+		l.addWaiter(g.waiter)
+	}
+}
+
+func lightest(entries []*entry) []*entry {
+	weights := make(map[*entry]float64, len(entries))
+	for _, e := range entries {
+		weights[e] = room.Requests(e.pod).Weight()
+	}
+	slices.SortFunc(entries, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), cmp.Compare(a.pod.Name, b.pod.Name))
+	})
+	return entries
+}

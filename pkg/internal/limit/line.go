@@ -1,0 +1,90 @@
+package limit
+
+import (
+	"cmp"
+	"container/heap"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// waiter is a pod, or a gang's quorum, that waits for all its slots at once.
+type waiter struct {
+	pods  []*entry
+	gang  *gang
+	order Order
+	// stoppedBy is the bucket that last stopped it.
+	stoppedBy *bucket
+	// in is the line that it is in, and index its place there.
+	in    *line
+	index int
+}
+
+func (w *waiter) before(other *waiter) bool {
+	return cmp.Or(w.order.compare(other.order), cmp.Compare(w.pods[0].pod.Name, other.pods[0].pod.Name)) < 0
+}
+
+// line is a heap of waiters.
+type line []*waiter
+
+func (q line) Len() int           { return len(q) }
+func (q line) Less(i, j int) bool { return q[i].before(q[j]) }
+func (q line) Swap(i, j int) {
+	q[i], q[j] = q[j], q[i]
+	q[i].index, q[j].index = i, j
+}
+
+func (q *line) Push(x any) {
+	w := x.(*waiter)
+	w.in, w.index = q, len(*q)
+	*q = append(*q, w)
+}
+
+func (q *line) Pop() any {
+	last := len(*q) - 1
+	w := (*q)[last]
+	(*q)[last], w.in = nil, nil
+	*q = (*q)[:last]
+	return w
+}
+
+func (l *Ledger) addWaiter(w *waiter) {
+	for _, e := range w.pods {
+		if e.Run != nil {
+			if e.Run.waiters == nil {
+				e.Run.waiters = sets.New[*waiter]()
+			}
+			e.Run.waiters.Insert(w)
+		}
+	}
+	l.refresh(w)
+}
+
+func (l *Ledger) dropWaiter(w *waiter) {
+	l.unline(w)
+	for _, e := range w.pods {
+		if e.Run != nil {
+			e.Run.waiters.Delete(w)
+		}
+	}
+}
+
+func (l *Ledger) unline(w *waiter) {
+	if w.in == nil {
+		return
+	}
+	if b := w.stoppedBy; b != nil && w.in == &b.line {
+		l.dirty.Insert(b)
+	}
+	heap.Remove(w.in, w.index)
+}
+
+// refresh has a waiter looked at in the next dispatch, after any that are ahead of it in its buckets.
+func (l *Ledger) refresh(w *waiter) {
+	l.unline(w)
+	heap.Push(&l.fresh, w)
+	for _, e := range w.pods {
+		for _, claim := range e.Claims {
+			l.dirty.Insert(l.bucket(claim))
+		}
+	}
+}

@@ -1,0 +1,86 @@
+package limit
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// Run is a run's part in the ledger. It takes its slots with its first pod. If that pod gets no node it gives them
+// back; once a binding is sent it keeps them until Release.
+type Run struct {
+	Namespace string
+	Subject   v1alpha1.Subject
+	// Transient is true for a run that is no more than its pods, and so keeps nothing between them.
+	Transient bool
+	// Ahead, if set, counts the tasks about to appear that outrank one with the given remaining path.
+	Ahead func(remaining int) int
+	// Note is added to the messages of the tasks that wait.
+	Note string
+
+	slots   []Claim
+	started bool
+	// users counts the claims on slots by pods that hold theirs.
+	users   int
+	waiters sets.Set[*waiter]
+	// keeping holds the buckets in which slots are kept for the run's critical tasks.
+	keeping sets.Set[*bucket]
+}
+
+// Slots lists the run slots that the run holds. The caller must not change it.
+func (r *Run) Slots() []Claim { return r.slots }
+
+func (r *Run) start() {
+	if r != nil && len(r.slots) > 0 && !r.Transient {
+		r.started = true
+	}
+}
+
+func (l *Ledger) acquire(r *Run, claim Claim) {
+	if slices.Contains(r.slots, claim) {
+		return
+	}
+	r.slots = append(r.slots, claim)
+	l.use(claim, +1)
+	l.effects.Runs.Insert(r)
+	for w := range r.waiters {
+		l.refresh(w)
+	}
+}
+
+// Restore gives a run a slot that an earlier process stored.
+func (l *Ledger) Restore(r *Run, claim Claim) {
+	l.acquire(r, claim)
+	r.started = true
+}
+
+// Release frees those of a run's slots that pass the test.
+func (l *Ledger) Release(r *Run, test func(Claim) bool) {
+	r.slots = slices.DeleteFunc(r.slots, func(claim Claim) bool {
+		if !test(claim) {
+			return false
+		}
+		l.use(claim, -1)
+		l.effects.Runs.Insert(r)
+		return true
+	})
+	r.started = r.started && len(r.slots) > 0
+}
+
+func (l *Ledger) releaseIfUnused(r *Run) {
+	if r != nil && r.users == 0 && !r.started {
+		l.Release(r, func(Claim) bool { return true })
+	}
+}
+
+// Reconsider is called when the run's Ahead may have fallen.
+func (l *Ledger) Reconsider(r *Run) {
+	for b := range r.keeping {
+		if b.Limit.buckets[b.Group] == b {
+			l.dirty.Insert(b)
+		}
+	}
+	r.keeping = nil
+}

@@ -1,0 +1,193 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/dag"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+)
+
+// maxNesting bounds the walk up a chain of nested runs, which bad data can make a loop.
+const maxNesting = 16
+
+// ObjectKey names a run's API object.
+type ObjectKey struct {
+	Kind, Namespace, Name string
+}
+
+// Object is what a run's API object says.
+type Object struct {
+	engine.Run
+	UID         types.UID
+	Annotations map[string]string
+	Plan        *Plan
+}
+
+// Plan is a run's graph, ready for use.
+type Plan struct {
+	// Graph is nil if there is none to use, and Problem then says why.
+	Graph    *dag.Graph
+	Problem  string
+	Pending  bool
+	IsHelper func(task string) bool
+}
+
+// NewPlan ranks an engine's graph.
+func NewPlan(plan engine.Plan) *Plan {
+	out := &Plan{Problem: plan.Problem, Pending: plan.Pending, IsHelper: plan.IsHelper}
+	if out.Problem == "" {
+		var err error
+		if out.Graph, err = dag.New(plan.Nodes); err != nil {
+			out.Problem = err.Error()
+		}
+	}
+	return out
+}
+
+var noPlan = NewPlan(engine.Plan{})
+
+// object is a name that a run's object has, or that something looks for.
+type object struct {
+	// live is nil while the object is not known to exist.
+	live *Object
+	// absent holds the UIDs that are known not to exist under this name, and asked those being looked up.
+	absent, asked sets.Set[types.UID]
+	// tasks and runs are what must hear of a change.
+	tasks sets.Set[*task]
+	runs  sets.Set[*run]
+}
+
+func (r *Registry) object(key ObjectKey) *object {
+	if r.objects[key] == nil {
+		r.objects[key] = &object{absent: sets.New[types.UID](), asked: sets.New[types.UID](), tasks: sets.New[*task](), runs: sets.New[*run]()}
+	}
+	return r.objects[key]
+}
+
+func (r *Registry) dropIfUnused(key ObjectKey) {
+	if o := r.objects[key]; o != nil && o.live == nil && len(o.tasks)+len(o.runs) == 0 {
+		delete(r.objects, key)
+	}
+}
+
+// find returns a run's object, or nil. settled is false while it may exist and not have been seen; if ask is true,
+// a lookup is then started.
+func (r *Registry) find(key ObjectKey, uid types.UID, ask bool) (live *Object, settled bool) {
+	o := r.object(key)
+	if o.live != nil && (uid == "" || uid == o.live.UID) {
+		return o.live, true
+	}
+	if ask && !o.absent.Has(uid) && !o.asked.Has(uid) {
+		o.asked.Insert(uid)
+		r.effects.Lookup = append(r.effects.Lookup, key)
+	}
+	return nil, o.absent.Has(uid)
+}
+
+// SetObject adds or updates a run's object.
+func (r *Registry) SetObject(key ObjectKey, live *Object, now time.Time) {
+	o := r.object(key)
+	if old := o.live; old != nil && old.Run == live.Run && old.UID == live.UID && old.Plan == live.Plan && maps.Equal(old.Annotations, live.Annotations) {
+		return
+	}
+	o.live = live
+	o.absent.Delete("", live.UID)
+	o.asked.Delete("", live.UID)
+	r.objectChanged(key, now)
+}
+
+// KnownPlan is the plan of the object's last version, if that is still right.
+func (r *Registry) KnownPlan(key ObjectKey, next *Object) *Plan {
+	if o := r.objects[key]; o != nil && o.live != nil && o.live.UID == next.UID && o.live.PlanVersion == next.PlanVersion {
+		return o.live.Plan
+	}
+	return nil
+}
+
+// DeleteObject removes a run's object.
+func (r *Registry) DeleteObject(key ObjectKey, now time.Time) {
+	if o := r.objects[key]; o != nil && o.live != nil {
+		o.absent.Insert("", o.live.UID)
+		o.live = nil
+		r.objectChanged(key, now)
+	}
+}
+
+// Asked lists the UIDs that are being looked up under a name. An empty one stands for any.
+func (r *Registry) Asked(key ObjectKey) []types.UID {
+	if o := r.objects[key]; o != nil {
+		return o.asked.UnsortedList()
+	}
+	return nil
+}
+
+// ObjectAbsent says that a live read, begun after Asked, did not find a UID.
+func (r *Registry) ObjectAbsent(key ObjectKey, uid types.UID, now time.Time) {
+	if o := r.objects[key]; o != nil && o.asked.Has(uid) {
+		o.asked.Delete(uid)
+		o.absent.Insert(uid)
+		r.objectChanged(key, now)
+	}
+}
+
+func (r *Registry) objectChanged(key ObjectKey, now time.Time) {
+	o := r.objects[key]
+	tasks := o.tasks.UnsortedList()
+	for _, run := range o.runs.UnsortedList() {
+		r.settle(run, now)
+	}
+	for _, t := range tasks {
+		r.sync(t, now)
+	}
+	r.dropIfUnused(key)
+}
+
+// place is where a pod stands in its outermost run.
+type place struct {
+	id   ID
+	task string
+	// nested is true for a pod of an inner run, and settled when every object on the way is known or known absent.
+	nested, settled bool
+	// via lists the objects that the answer depends on.
+	via []ObjectKey
+}
+
+// locate follows a pod's run up to its root.
+func (r *Registry) locate(t *task) place {
+	p := place{task: t.Name, settled: true}
+	ref := t.Run
+	for range maxNesting {
+		p.id = ID{t.pod.Namespace, v1alpha1.Subject{Kind: t.kind, Name: ref.Name, UID: ref.UID}}
+		if !r.hasObjects(t.kind) {
+			break
+		}
+		p.via = append(p.via, p.id.objectKey())
+		var live *Object
+		if live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod)); live == nil {
+			break
+		}
+		if p.id.Subject.UID = live.UID; live.Parent.Name == "" {
+			return p
+		}
+		ref, p.task, p.nested = live.Parent, live.ParentTask, true
+	}
+	// A pod stays with the run that it was found in, when the objects that led there are gone.
+	if t.run != nil && t.place.settled && t.run.tracked && len(t.place.via) > 0 && len(p.via) > 0 && t.place.via[0] == p.via[0] {
+		p.id, p.task, p.nested = t.place.id, t.place.task, t.place.nested
+	}
+	return p
+}
+
+func (r *Registry) hasObjects(kind string) bool {
+	return slices.ContainsFunc(r.config.Engines, func(adapter engine.Adapter) bool {
+		_, reads := adapter.(engine.RunReader)
+		return reads && adapter.Kind() == kind
+	})
+}

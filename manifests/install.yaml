@@ -70,8 +70,18 @@ rules:
     resources: [runrecords]
     verbs: [create, list, watch]
   - apiGroups: [muster.dev]
-    resources: [runrecords/status]
+    resources: [runrecords/status, concurrencylimits/status, clusterconcurrencylimits/status]
     verbs: [update]
+  # Limits, and the runs that they apply to.
+  - apiGroups: [muster.dev]
+    resources: [concurrencylimits, clusterconcurrencylimits]
+    verbs: [list, watch]
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [get, list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -1,6 +1,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
+  - crds/muster.dev_clusterconcurrencylimits.yaml
+  - crds/muster.dev_concurrencylimits.yaml
   - crds/muster.dev_runrecords.yaml
   - crds/scheduling.x-k8s.io_podgroups.yaml
   - namespace.yaml

@@ -12,6 +12,7 @@ profiles:
     plugins:
       multiPoint:
         enabled:
+          - name: ConcurrencyLimit
           - name: Coscheduling
     # Arguments given in one profile hold for all.
     pluginConfig:
@@ -23,4 +24,5 @@ profiles:
     plugins:
       multiPoint:
         enabled:
+          - name: ConcurrencyLimit
           - name: Coscheduling

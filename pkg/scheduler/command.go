@@ -3,6 +3,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 
 	"github.com/spf13/cobra"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -17,10 +18,17 @@ import (
 	"k8s.io/kubernetes/cmd/kube-scheduler/app"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"k8s.io/kubernetes/pkg/features"
+
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/engine/argo"
+	"github.com/muster-scheduler/muster/pkg/engine/labelled"
+	"github.com/muster-scheduler/muster/pkg/engine/tekton"
 )
 
-// NewCommand returns the muster-scheduler command. It takes every kube-scheduler flag.
-func NewCommand() *cobra.Command {
+// NewCommand returns the muster-scheduler command. It takes every kube-scheduler flag. Adapters for further
+// pipeline engines are asked before the built-in ones.
+func NewCommand(engines ...engine.Adapter) *cobra.Command {
+	engines = append(slices.Clone(engines), tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{})
 	// Nominating each member that waits in Permit costs a write, and leaves stale nominations.
 	utilruntime.Must(utilfeature.DefaultMutableFeatureGate.OverrideDefault(features.NominatedNodeNameForExpectation, false))
 	opts := options.NewOptions()
@@ -38,7 +46,7 @@ It serves the pods whose schedulerName is one of its profiles. Without --config,
 				return err
 			}
 			cliflag.PrintFlags(cmd.Flags())
-			return run(server.SetupSignalContext(), opts)
+			return run(server.SetupSignalContext(), opts, engines)
 		},
 	}
 	global := opts.Flags.FlagSet("global")
@@ -52,8 +60,8 @@ It serves the pods whose schedulerName is one of its profiles. Without --config,
 	return cmd
 }
 
-func run(ctx context.Context, opts *options.Options) error {
-	config, sched, err := setup(ctx, opts)
+func run(ctx context.Context, opts *options.Options, engines []engine.Adapter) error {
+	config, sched, err := setup(ctx, opts, engines)
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,9 @@ import (
 type settings struct {
 	*schedconfig.KubeSchedulerConfiguration
 	coscheduling config.CoschedulingArgs
-	// profiles names all profiles, and gangProfiles those that schedule gangs.
-	profiles, gangProfiles sets.Set[string]
+	limits       config.ConcurrencyLimitArgs
+	// profiles names all profiles, and the others those that enable each plugin.
+	profiles, gangProfiles, limitProfiles sets.Set[string]
 }
 
 // loadSettings reads a configuration file, or the shipped configuration if path is empty.
@@ -59,8 +60,11 @@ func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
 	}
 	cfg.APIVersion = kind.GroupVersion().String()
 
-	s := &settings{KubeSchedulerConfiguration: cfg, profiles: sets.New[string](), gangProfiles: sets.New[string]()}
+	s := &settings{KubeSchedulerConfiguration: cfg, profiles: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string]()}
 	if s.coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {
+		return nil, err
+	}
+	if s.limits, err = sharedArgs(cfg.Profiles, config.ConcurrencyLimitName, config.DecodeConcurrencyLimitArgs); err != nil {
 		return nil, err
 	}
 	s.arrangeProfiles(logger)
@@ -73,7 +77,7 @@ func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
 
 // sharedArgs decodes a plugin's arguments. One instance serves all profiles, so those that give arguments must
 // agree, and the others are given the same.
-func sharedArgs[T config.CoschedulingArgs](profiles []schedconfig.KubeSchedulerProfile, plugin string, decode func(runtime.Object) (T, error)) (T, error) {
+func sharedArgs[T config.Args](profiles []schedconfig.KubeSchedulerProfile, plugin string, decode func(runtime.Object) (T, error)) (T, error) {
 	args, err := decode(nil)
 	var shared *schedconfig.PluginConfig
 	var from string

@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/manifests"
+	"github.com/muster-scheduler/muster/pkg/internal/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
 )
 
@@ -29,7 +30,7 @@ func pluginOrder(t *testing.T, s *settings) *schedconfig.Plugins {
 		ComponentConfig: *s.KubeSchedulerConfiguration, Client: kube, InformerFactory: informers.NewSharedInformerFactory(kube, 0),
 		EventBroadcaster: events.NewEventBroadcasterAdapterWithContext(t.Context(), kube),
 	}).Complete()
-	_, profiles, err := newScheduler(t.Context(), &cc, coscheduling.New(nil))
+	_, profiles, err := newScheduler(t.Context(), &cc, coscheduling.New(nil), concurrencylimit.New(nil))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,6 +53,9 @@ func TestEveryWayToEnableCoschedulingGetsTheSafeOrder(t *testing.T) {
 			if got.Name != config.CoschedulingName {
 				t.Errorf("%s: %s is where Coscheduling must be, in %+v", name, got.Name, p)
 			}
+		}
+		if got := p.Permit.Enabled[len(p.Permit.Enabled)-2].Name; got != config.ConcurrencyLimitName {
+			t.Errorf("%s: %s comes before Coscheduling in Permit", name, got)
 		}
 		if !slices.ContainsFunc(p.PreEnqueue.Enabled, named(config.CoschedulingName)) || s.LeaderElection.ResourceName != "muster" {
 			t.Errorf("%s: PreEnqueue is %v and the lease %s", name, p.PreEnqueue, s.LeaderElection.ResourceName)

@@ -4,14 +4,18 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/groupstatus"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/limitstatus"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/feed"
@@ -22,16 +26,19 @@ import (
 // leader is what runs only in the process that holds the lease. A standby has no state to go stale: it builds it
 // from the stored records when it takes over.
 type leader struct {
-	settings *settings
-	desk     *desk.Desk
-	client   *client.Client
-	hooks    *hooks.Hooks
-	pods     cache.SharedIndexInformer
-	recorder events.EventRecorder
+	settings         *settings
+	desk             *desk.Desk
+	client           *client.Client
+	hooks            *hooks.Hooks
+	engines          []engine.Adapter
+	pods, namespaces cache.SharedIndexInformer
+	recorder         events.EventRecorder
 
 	records *records.Writer
 	groups  *groupstatus.Writer
 	explain *explain.Writer
+	limits  *limitstatus.Writer
+	feed    *feed.Feed
 }
 
 func (l *leader) mustStart(ctx context.Context) {
@@ -46,15 +53,19 @@ func (l *leader) start(ctx context.Context) error {
 	l.records = records.NewWriter(l.client, l.desk)
 	l.groups = groupstatus.NewWriter(l.client, l.desk, podGroups)
 	l.explain = explain.NewWriter(l.client.Kube, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.desk)
+	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
+	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
+	l.limits = limitstatus.NewWriter(l.client, l.desk, limits.GetStore(), clusterLimits.GetStore())
+	l.feed = feed.New(l.desk, feed.Sources{
+		Client: l.client, Records: l.records, Engines: l.engines,
+		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
+		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
+	}, l.recorder)
 
 	if err := l.records.Load(ctx); err != nil {
 		return err
 	}
-	f := &feed.Feed{
-		Desk: l.desk, Client: l.client, Records: l.records, Pods: l.pods, PodGroups: podGroups,
-		GangProfiles: l.settings.gangProfiles,
-	}
-	if err := f.Start(ctx); err != nil {
+	if err := l.feed.Start(ctx); err != nil {
 		return err
 	}
 	l.desk.Open(ctx, desk.Outlet{Wake: l.hooks.Wake, Reject: l.hooks.Reject, Changed: l.changed})
@@ -62,6 +73,7 @@ func (l *leader) start(ctx context.Context) error {
 
 	l.records.Start(ctx)
 	l.explain.Start(ctx)
+	l.limits.Start(ctx)
 	klog.FromContext(ctx).Info("Muster is scheduling")
 	return l.groups.Start(ctx)
 }
@@ -83,5 +95,23 @@ func (l *leader) changed(changes desk.Changes) {
 			l.records.Changed(records.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
 			l.groups.Changed(gang.Key)
 		}
+	}
+	for _, runs := range changes.Runs {
+		for _, run := range runs.Records {
+			l.records.Changed(records.Ref(run.ID), run.Durable)
+		}
+		for _, warning := range runs.Warnings {
+			l.recorder.Eventf(warning.Pod, nil, v1.EventTypeWarning, warning.Reason, "Scheduling", "%s", warning.Message)
+		}
+		each(runs.Explain, l.explain.PodChanged)
+		each(runs.Verify, l.feed.Verify)
+		each(runs.Lookup, l.feed.Lookup)
+		each(runs.Limits, l.limits.Changed)
+	}
+}
+
+func each[T comparable](items []T, do func(T)) {
+	for _, item := range items {
+		do(item)
 	}
 }

@@ -14,10 +14,17 @@ import (
 func (s *settings) arrangeProfiles(logger klog.Logger) {
 	for _, profile := range s.Profiles {
 		s.profiles.Insert(profile.SchedulerName)
-		if enables(profile.Plugins, config.CoschedulingName) {
-			s.gangProfiles.Insert(profile.SchedulerName)
-			arrangeCoscheduling(profile.Plugins)
-			logger.Info("Enabled Coscheduling at all its extension points: first in PreFilter and PostFilter, last in Permit", "profile", profile.SchedulerName)
+		p, name := profile.Plugins, profile.SchedulerName
+		gangs := enables(p, config.CoschedulingName)
+		if enables(p, config.ConcurrencyLimitName) || gangs && !disables(p, config.ConcurrencyLimitName) {
+			s.limitProfiles.Insert(name)
+			arrangeConcurrencyLimit(p)
+		}
+		if gangs {
+			s.gangProfiles.Insert(name)
+			arrangeCoscheduling(p)
+			logger.Info("Enabled Coscheduling at all its extension points: first in PreFilter and PostFilter, last in Permit",
+				"profile", name, "withConcurrencyLimit", s.limitProfiles.Has(name))
 		}
 	}
 	if len(s.gangProfiles) == 0 {
@@ -41,9 +48,21 @@ func arrangeCoscheduling(p *schedconfig.Plugins) {
 	putLast(name, &p.PreEnqueue, &p.Filter, &p.Reserve, &p.Permit)
 }
 
+// arrangeConcurrencyLimit must be called first, so that its Permit comes just before Coscheduling's.
+func arrangeConcurrencyLimit(p *schedconfig.Plugins) {
+	const name = config.ConcurrencyLimitName
+	clearPlugin(p, name)
+	putFirst(name, &p.PreFilter)
+	putLast(name, &p.PreEnqueue, &p.Reserve, &p.Permit, &p.PreBind)
+}
+
+func disables(p *schedconfig.Plugins, name string) bool {
+	return slices.ContainsFunc(points(p), func(set *schedconfig.PluginSet) bool { return slices.ContainsFunc(set.Disabled, named(name)) })
+}
+
 // points are the extension points at which Muster's plugins do more than sort.
 func points(p *schedconfig.Plugins) []*schedconfig.PluginSet {
-	return []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.Reserve, &p.Permit, &p.PostBind}
+	return []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.Reserve, &p.Permit, &p.PreBind, &p.PostBind}
 }
 
 func named(name string) func(schedconfig.Plugin) bool {

@@ -23,10 +23,12 @@ import (
 
 // The resources whose CRDs Muster cannot do without.
 var (
-	PodGroups  = pgv1alpha1.SchemeGroupVersion.WithResource("podgroups")
-	RunRecords = v1alpha1.GroupVersion.WithResource("runrecords")
+	PodGroups     = pgv1alpha1.SchemeGroupVersion.WithResource("podgroups")
+	RunRecords    = v1alpha1.GroupVersion.WithResource("runrecords")
+	Limits        = v1alpha1.GroupVersion.WithResource("concurrencylimits")
+	ClusterLimits = v1alpha1.GroupVersion.WithResource("clusterconcurrencylimits")
 
-	Required = []schema.GroupVersionResource{PodGroups, RunRecords}
+	Required = []schema.GroupVersionResource{PodGroups, RunRecords, Limits, ClusterLimits}
 )
 
 // Client has rate limits of its own, so that status never delays a binding.
@@ -67,6 +69,28 @@ func (c *Client) RunRecords(namespace string) *gentype.ClientWithList[*v1alpha1.
 	return gentype.NewClientWithList(RunRecords.Resource, c.muster, c.params, namespace,
 		func() *v1alpha1.RunRecord { return &v1alpha1.RunRecord{} },
 		func() *v1alpha1.RunRecordList { return &v1alpha1.RunRecordList{} })
+}
+
+// Limits reaches the ConcurrencyLimits of a namespace, or of all if it is empty.
+func (c *Client) Limits(namespace string) *gentype.ClientWithList[*v1alpha1.ConcurrencyLimit, *v1alpha1.ConcurrencyLimitList] {
+	return gentype.NewClientWithList(Limits.Resource, c.muster, c.params, namespace,
+		func() *v1alpha1.ConcurrencyLimit { return &v1alpha1.ConcurrencyLimit{} },
+		func() *v1alpha1.ConcurrencyLimitList { return &v1alpha1.ConcurrencyLimitList{} })
+}
+
+// ClusterLimits reaches the ClusterConcurrencyLimits.
+func (c *Client) ClusterLimits() *gentype.ClientWithList[*v1alpha1.ClusterConcurrencyLimit, *v1alpha1.ClusterConcurrencyLimitList] {
+	return gentype.NewClientWithList(ClusterLimits.Resource, c.muster, c.params, "",
+		func() *v1alpha1.ClusterConcurrencyLimit { return &v1alpha1.ClusterConcurrencyLimit{} },
+		func() *v1alpha1.ClusterConcurrencyLimitList { return &v1alpha1.ClusterConcurrencyLimitList{} })
+}
+
+// IgnoreNotFound is for a write to an object that may be gone.
+func IgnoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 // Serves reports whether the API server has a resource.

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 )
 
@@ -30,6 +31,7 @@ type Outlet struct {
 // Changes lists what may need writing to the API server.
 type Changes struct {
 	Gangs []podgroup.Change
+	Runs  []pipeline.Effects
 }
 
 // Desk guards a State.

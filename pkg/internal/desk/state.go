@@ -1,6 +1,8 @@
 package desk
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -8,6 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
@@ -18,6 +23,7 @@ type State struct {
 	// Open is false until this process leads and has rebuilt the state.
 	Open  bool
 	Gangs *podgroup.Manager
+	Runs  *pipeline.Registry
 	// CycleHolds are the holds that the current scheduling cycle respects.
 	CycleHolds []podgroup.HoldID
 
@@ -28,20 +34,47 @@ type State struct {
 	inCycle bool
 }
 
+// NewState joins the two state machines, each of which asks the other about gangs.
+func NewState(gangs podgroup.Config, runs pipeline.Config) State {
+	var s State
+	s.Runs = pipeline.NewRegistry(runs, func(key podgroup.Key) limit.GangNeed { return s.Gangs.SlotNeed(key) })
+	gangs.HasSlots = s.Runs.Slots.HasSlots
+	s.Gangs = podgroup.NewManager(gangs)
+	return s
+}
+
 type effects struct {
 	wake    []*v1.Pod
 	reject  []types.UID
 	changes Changes
 }
 
-func (s *State) drain(time.Time) effects {
-	gangs := s.Gangs.Drain()
-	return effects{wake: gangs.Wake, reject: gangs.Reject, changes: Changes{Gangs: gangs.Changed}}
+// drain passes each machine's decisions about gangs to the other, until neither has more.
+func (s *State) drain(now time.Time) effects {
+	var out effects
+	for {
+		gangs := s.Gangs.Drain()
+		for _, change := range gangs.Changed {
+			s.Runs.Slots.GangChanged(change.Key)
+		}
+		runs := s.Runs.Drain(now)
+		out.wake, out.reject = slices.Concat(out.wake, gangs.Wake, runs.Wake), append(out.reject, gangs.Reject...)
+		out.changes.Gangs = append(out.changes.Gangs, gangs.Changed...)
+		if out.changes.Runs = append(out.changes.Runs, runs); len(runs.Gangs) == 0 {
+			return out
+		}
+		for key, wait := range runs.Gangs {
+			s.Gangs.SetLimited(key, wait, now)
+		}
+	}
 }
 
-func (s *State) nextAlarm() time.Time { return s.Gangs.NextAlarm() }
+func (s *State) nextAlarm() time.Time { return alarm.Earliest(s.Gangs.NextAlarm(), s.Runs.NextAlarm()) }
 
-func (s *State) tick(now time.Time) { s.Gangs.Tick(now) }
+func (s *State) tick(now time.Time) {
+	s.Gangs.Tick(now)
+	s.Runs.Tick(now)
+}
 
 // Park marks a pod's cycle as ended by Muster, which will explain the wait and wake the pod.
 func (s *State) Park(uid types.UID) { s.parking.Insert(uid) }
@@ -80,10 +113,18 @@ func (s *State) RoomChanged(change room.Change, now time.Time) {
 }
 
 // Why says what a pod that Muster holds waits for. It is empty for any other pod.
-func (s *State) Why(uid types.UID) why.Wait { return s.Gangs.Why(uid) }
+func (s *State) Why(uid types.UID) why.Wait { return cmp.Or(s.Gangs.Why(uid), s.Runs.Slots.Why(uid)) }
 
 // Describe fills in a record's status, and reports whether its subject should have a record.
 func (s *State) Describe(namespace string, subject v1alpha1.Subject, status *v1alpha1.RunRecordStatus, now time.Time) bool {
+	if subject.Kind != v1alpha1.KindPodGroup {
+		return s.Runs.Describe(pipeline.ID{Namespace: namespace, Subject: subject}, status, now)
+	}
 	key := podgroup.Key{Namespace: namespace, Name: subject.Name}
 	return s.Gangs.Describe(podgroup.Identity{Key: key, Subject: subject}, status, now)
+}
+
+// Stored says that a status from Describe is what the record holds now.
+func (s *State) Stored(namespace string, subject v1alpha1.Subject, status *v1alpha1.RunRecordStatus, now time.Time) {
+	s.Runs.Stored(pipeline.ID{Namespace: namespace, Subject: subject}, status, now)
 }

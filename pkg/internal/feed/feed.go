@@ -3,40 +3,96 @@ package feed
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/lru"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 )
+
+// Sources are what a Feed reads.
+type Sources struct {
+	Client  *client.Client
+	Records *records.Writer
+	Engines []engine.Adapter
+	// Pods, which sees finished pods too, and Namespaces are running. The Feed runs the others.
+	Pods, Namespaces                 cache.SharedIndexInformer
+	PodGroups, Limits, ClusterLimits cache.SharedIndexInformer
+	// GangProfiles are the scheduler names whose pods Muster follows, and LimitProfiles those that limits apply to.
+	GangProfiles, LimitProfiles sets.Set[string]
+}
 
 // Feed keeps the desk in step with the cluster.
 type Feed struct {
-	Desk    *desk.Desk
-	Client  *client.Client
-	Records *records.Writer
-	// Pods is running, and sees finished pods too. PodGroups is not yet running.
-	Pods, PodGroups cache.SharedIndexInformer
-	// GangProfiles are the scheduler names whose pods can be members.
-	GangProfiles sets.Set[string]
+	Sources
+	Desk *desk.Desk
+
+	recorder   events.EventRecorder
+	runWatches map[string]*runWatch
+	lookups    *loop.Loop[pipeline.ObjectKey]
+	doubts     *loop.Loop[podRef]
+	// warned holds the latest warnings, so that a typo in a template is reported once and not for each pod.
+	warned *lru.Cache
 }
 
-// Start rebuilds the state, PodGroups before their pods, and keeps it current until ctx ends.
+// New returns a Feed that has read nothing yet.
+func New(d *desk.Desk, sources Sources, recorder events.EventRecorder) *Feed {
+	f := &Feed{Sources: sources, Desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096)}
+	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
+	for _, adapter := range sources.Engines {
+		if reader, ok := adapter.(engine.RunReader); ok {
+			f.runWatches[reader.Kind()] = &runWatch{RunReader: reader}
+		}
+	}
+	return f
+}
+
+// Start rebuilds the state, each kind before those that refer to it, and keeps it current until ctx ends.
 func (f *Feed) Start(ctx context.Context) error {
-	if err := client.Run(ctx, f.PodGroups, f.setPodGroup, f.deletePodGroup); err != nil {
+	if err := errors.Join(client.Run(ctx, f.PodGroups, f.setPodGroup, f.deletePodGroup), f.followLimits(ctx)); err != nil {
 		return err
 	}
+	for _, w := range f.runWatches {
+		if _, err := f.watchRuns(ctx, w); err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Watching runs failed; it is tried again when a pod needs one", "kind", w.Kind())
+		}
+	}
+	for _, record := range f.Records.All() {
+		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
+	}
+	f.lookups.Start(ctx, 4)
+	f.doubts.Start(ctx, 2)
 	return client.Follow(ctx, f.Pods, f.setPod, f.deletePod)
 }
 
+func (f *Feed) follows(pod *v1.Pod) bool {
+	return f.GangProfiles.Has(pod.Spec.SchedulerName) || f.LimitProfiles.Has(pod.Spec.SchedulerName)
+}
+
 func (f *Feed) setPod(pod *v1.Pod) {
-	if !f.GangProfiles.Has(pod.Spec.SchedulerName) {
+	if !f.follows(pod) {
 		return
+	}
+	if podstate.Waiting(pod) {
+		f.warnOfUnknownKeys(pod, pod)
 	}
 	f.Desk.Do(func(s *desk.State, now time.Time) {
 		if key, member := podgroup.KeyOf(pod); member {
@@ -44,11 +100,27 @@ func (f *Feed) setPod(pod *v1.Pod) {
 		} else {
 			s.Gangs.SetPlainPod(pod, now)
 		}
+		s.Runs.SetPod(pod, f.LimitProfiles.Has(pod.Spec.SchedulerName), now)
 	})
 }
 
 func (f *Feed) deletePod(pod *v1.Pod) {
-	if f.GangProfiles.Has(pod.Spec.SchedulerName) {
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeletePod(pod.UID, now) })
+	f.Desk.Do(func(s *desk.State, now time.Time) {
+		s.Gangs.DeletePod(pod.UID, now)
+		s.Runs.DeletePod(pod, now)
+	})
+}
+
+func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {
+	for i, message := range annotation.Unknown(object) {
+		source := object.GetUID()
+		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
+			source = owner.UID
+		}
+		key := string(source) + message
+		if _, done := f.warned.Get(key); !done {
+			f.warned.Add(key, nil)
+			f.recorder.Eventf(regarding, nil, v1.EventTypeWarning, v1alpha1.ReasonUnknownKey, fmt.Sprint("Check", i), "%s", message)
+		}
 	}
 }

@@ -23,6 +23,7 @@ func keyOf(obj *unstructured.Unstructured) podgroup.Key {
 }
 
 func (f *Feed) setPodGroup(obj *unstructured.Unstructured) {
+	f.warnOfUnknownKeys(obj, obj)
 	spec := specOf(obj)
 	stored := f.Records.Get(obj.GetNamespace(), spec.Subject)
 	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(keyOf(obj), spec, stored, now) })

@@ -20,8 +20,12 @@ import (
 // would write an Event and a condition for each, on the scheduling path and always as Unschedulable.
 func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.FailureHandlerFn {
 	return func(ctx context.Context, f framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nominating *fwk.NominatingInfo, start time.Time) {
+		nominee := info.Pod.Status.NominatedNodeName
+		if nominating.Mode() == fwk.ModeOverride {
+			nominee = nominating.NominatedNodeName
+		}
 		for _, plugin := range h.plugins {
-			plugin.CycleFailed(info.Pod, status)
+			plugin.CycleFailed(info.Pod, status, nominee != "")
 		}
 		var parked bool
 		h.desk.Read(func(s *desk.State, _ time.Time) { parked = s.TakeParked(info.Pod.UID) })

@@ -21,8 +21,9 @@ import (
 type Plugin interface {
 	// Dequeued is called when a pod has left the scheduling queue.
 	Dequeued(types.UID)
-	// CycleFailed is called for every failed cycle, before the pod is queued again.
-	CycleFailed(*v1.Pod, *fwk.Status)
+	// CycleFailed is called for every failed cycle, before the pod is queued again. nominated is true if it
+	// waits for victims to exit.
+	CycleFailed(pod *v1.Pod, status *fwk.Status, nominated bool)
 }
 
 // Hooks are the attached hooks.

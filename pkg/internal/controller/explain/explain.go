@@ -8,13 +8,13 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/events"
 
+	"github.com/muster-scheduler/muster/pkg/internal/client"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
@@ -55,6 +55,11 @@ func (w *Writer) Start(ctx context.Context) {
 // GangChanged has a gang's waiting members told.
 func (w *Writer) GangChanged(key podgroup.Key) { w.gangs.AddAfter(key, loop.Coalesce/2) }
 
+// PodChanged has a pod told that waits on its own.
+func (w *Writer) PodChanged(pod *v1.Pod) {
+	w.pods.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, loop.Coalesce/2)
+}
+
 func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	var pods []*v1.Pod
 	var wait why.Wait
@@ -71,7 +76,7 @@ func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	}
 	quiet := w.quietUntil[key].Sub(now)
 	for _, pod := range pods {
-		told := toldOf(pod)
+		told := podstate.Told(pod)
 		switch {
 		case told == wait && pod.Status.NominatedNodeName == "":
 		case told.Reason == wait.Reason && quiet > 0:
@@ -86,21 +91,14 @@ func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	return nil
 }
 
-func toldOf(pod *v1.Pod) why.Wait {
-	if c := podstate.Condition(pod, v1.PodScheduled); c != nil && c.Status == v1.ConditionFalse {
-		return why.Wait{Reason: c.Reason, Message: c.Message}
-	}
-	return why.Wait{}
-}
-
 func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	pod, err := w.lister.Pods(key.Namespace).Get(key.Name)
 	if err != nil || !podstate.Waiting(pod) {
-		return ignoreNotFound(err)
+		return client.IgnoreNotFound(err)
 	}
 	var wait why.Wait
 	w.desk.Read(func(s *desk.State, _ time.Time) { wait = s.Why(pod.UID) })
-	if wait.Reason == "" || toldOf(pod) == wait && pod.Status.NominatedNodeName == "" {
+	if wait.Reason == "" || podstate.Told(pod) == wait && pod.Status.NominatedNodeName == "" {
 		return nil
 	}
 	patch, err := conditionPatch(pod, wait)
@@ -109,7 +107,7 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	}
 	written, err := w.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
 	if err != nil {
-		return ignoreNotFound(err)
+		return client.IgnoreNotFound(err)
 	}
 	w.recorder.Eventf(written, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wait.Message)
 	return nil
@@ -133,11 +131,4 @@ func conditionPatch(pod *v1.Pod, wait why.Wait) ([]byte, error) {
 		Metadata metav1.Preconditions `json:"metadata"`
 		Status   status               `json:"status"`
 	}{metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}, status{Conditions: []v1.PodCondition{condition}}})
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -3,6 +3,7 @@ package loop
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,9 @@ import (
 
 // Coalesce is how long descriptive status waits for further changes. What is over by then is never written.
 const Coalesce = time.Second
+
+// ErrBusy has a key tried again shortly, without a word in the log.
+var ErrBusy = errors.New("busy")
 
 // Loop syncs each key that is added, never one key twice at once, until it succeeds.
 type Loop[K comparable] struct {
@@ -48,7 +52,7 @@ func (l *Loop[K]) next(ctx context.Context) bool {
 		l.Forget(key)
 		return true
 	}
-	if !apierrors.IsConflict(err) && ctx.Err() == nil {
+	if !apierrors.IsConflict(err) && !errors.Is(err, ErrBusy) && ctx.Err() == nil {
 		utilruntime.HandleErrorWithContext(ctx, err, "Writing failed, and will be tried again", "writer", l.name, "key", key)
 	}
 	l.AddRateLimited(key)

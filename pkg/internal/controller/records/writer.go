@@ -3,6 +3,8 @@ package records
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,6 +36,8 @@ type Writer struct {
 	desk   *desk.Desk
 	// What must last has a queue of its own, so that it never waits behind descriptions.
 	durable, descriptive *loop.Loop[Ref]
+	// busy holds the records that are being written.
+	busy sync.Map
 
 	mu sync.Mutex
 	// latest is the newest version of each record, from the watch or from a write.
@@ -82,6 +86,13 @@ func (w *Writer) Get(namespace string, subject v1alpha1.Subject) *v1alpha1.RunRe
 	return w.latest[Ref{Namespace: namespace, Subject: subject}]
 }
 
+// All lists the records. The caller must not change them.
+func (w *Writer) All() []*v1alpha1.RunRecord {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return slices.Collect(maps.Values(w.latest))
+}
+
 // remember reports whether the record is news. A copy that a user made under another name is not ours.
 func (w *Writer) remember(record *v1alpha1.RunRecord) bool {
 	if record.Name != Name(record.Spec.Subject) {
@@ -106,8 +117,12 @@ func (w *Writer) forget(record *v1alpha1.RunRecord) {
 	}
 }
 
-// sync writes over the version that it read before it asked the desk, so an older view never replaces a newer.
+// sync handles one record at a time across both queues, so an older view never replaces a newer.
 func (w *Writer) sync(ctx context.Context, ref Ref) error {
+	if !w.claim(ref) {
+		return loop.ErrBusy
+	}
+	defer w.unclaim(ref)
 	record := w.Get(ref.Namespace, ref.Subject)
 	var status v1alpha1.RunRecordStatus
 	if record != nil {
@@ -116,20 +131,29 @@ func (w *Writer) sync(ctx context.Context, ref Ref) error {
 	var wanted bool
 	w.desk.Read(func(s *desk.State, now time.Time) { wanted = s.Describe(ref.Namespace, ref.Subject, &status, now) })
 
-	if record == nil {
-		if !wanted {
-			return nil
-		}
-		var err error
-		if record, err = w.create(ctx, ref); record == nil {
-			return err
-		}
+	if err := w.write(ctx, ref, record, wanted, &status); err != nil {
+		return err
 	}
-	if equality.Semantic.DeepEqual(record.Status, status) {
-		return nil
+	w.desk.Do(func(s *desk.State, now time.Time) { s.Stored(ref.Namespace, ref.Subject, &status, now) })
+	return nil
+}
+
+func (w *Writer) claim(ref Ref) bool {
+	_, busy := w.busy.LoadOrStore(ref, nil)
+	return !busy
+}
+
+func (w *Writer) unclaim(ref Ref) { w.busy.Delete(ref) }
+
+func (w *Writer) write(ctx context.Context, ref Ref, record *v1alpha1.RunRecord, wanted bool, status *v1alpha1.RunRecordStatus) (err error) {
+	if record == nil && wanted {
+		record, err = w.create(ctx, ref)
+	}
+	if record == nil || equality.Semantic.DeepEqual(&record.Status, status) {
+		return err
 	}
 	update := *record
-	update.Status = status
+	update.Status = *status
 	written, err := w.client.RunRecords(ref.Namespace).UpdateStatus(ctx, &update, metav1.UpdateOptions{})
 	if err == nil {
 		w.remember(written)

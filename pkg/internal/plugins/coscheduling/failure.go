@@ -37,7 +37,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	var alone, lacks bool
 	p.desk.Do(func(s *desk.State, now time.Time) {
 		switch {
-		case c.parked:
+		case s.IsParked(pod.UID):
 		case c.node != "":
 			s.Gangs.DropPlan(pod.UID)
 		case s.Gangs.StateOf(key) == podgroup.Admitted:
@@ -58,7 +58,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 }
 
 // CycleFailed handles the failures that PostFilter does not see: errors, and refusals by Reserve or Permit plugins.
-func (p *Plugin) CycleFailed(pod *v1.Pod, status *fwk.Status) {
+func (p *Plugin) CycleFailed(pod *v1.Pod, status *fwk.Status, _ bool) {
 	key, member := podgroup.KeyOf(pod)
 	var fitError *framework.FitError
 	heldBack := errors.As(status.AsError(), &fitError) && fitError.Diagnosis.UnschedulablePlugins.Has(Name)

@@ -11,7 +11,7 @@ linters:
       rules:
         core:
           files:
-            - "**/pkg/internal/{alarm,backoff,dag,limit,podgroup,podstate,room,tally,usage,why}/*.go"
+            - "**/pkg/internal/{alarm,backoff,dag,limit,pipeline,podgroup,podstate,room,tally,usage,why}/*.go"
           deny:
             - pkg: k8s.io/client-go
               desc: the core holds no client or informer
@@ -23,7 +23,7 @@ linters:
               desc: the core has no goroutines; the desk holds the lock
         direction:
           files:
-            - "**/pkg/internal/{alarm,backoff,dag,limit,placement,podgroup,podstate,room,tally,usage,why}/*.go"
+            - "**/pkg/internal/{alarm,backoff,dag,limit,pipeline,placement,podgroup,podstate,room,tally,usage,why}/*.go"
           deny:
             - pkg: github.com/muster-scheduler/muster/pkg/internal/client
               desc: imports point from the adapters to the core

@@ -9,7 +9,7 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build demo cluster test test-unit test-integration bench lint generate verify presubmit clean
+.PHONY: build demo cluster test test-unit test-integration test-e2e bench lint generate verify presubmit clean
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '-s -w' -o bin/ ./cmd/...
@@ -28,6 +28,9 @@ test-unit:
 test-integration: build $(ASSETS)
 	go test -count=1 -timeout 30m -parallel 5 ./test/harness/... ./test/integration/...
 
+test-e2e: build $(ASSETS) bin/tekton-controller ## Drive the real Tekton controller
+	go test -count=1 -timeout 30m ./test/e2e/...
+
 bench: build $(ASSETS) bin/kube-scheduler ## Measure Muster beside other schedulers
 	go build -o bin/bench ./test/bench && bin/bench $(BENCH)
 
@@ -45,7 +48,7 @@ verify: ## Fail if go.mod or a generated file is out of date
 	go mod tidy -diff
 	test/unchanged.sh $(MAKE) generate
 
-presubmit: verify lint test ## Run what CI runs
+presubmit: verify lint test test-e2e ## Run what CI runs
 
 clean:
 	rm -rf bin dist
@@ -55,6 +58,9 @@ bin/etcd: go.mod
 
 bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl: go.mod
 	@$(BUILD) $(@F) -ldflags '-s -w -X k8s.io/component-base/version.gitVersion=$(KUBERNETES)' -o $@ k8s.io/kubernetes/cmd/$(@F) && touch $@
+
+bin/tekton-controller: test/e2e/tekton/go.mod
+	@cd $(<D) && $(CURDIR)/$(BUILD) tekton-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/tektoncd/pipeline/cmd/controller && touch $(CURDIR)/$@
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

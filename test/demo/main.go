@@ -63,7 +63,7 @@ func run(ctx context.Context, keep bool) (err error) {
 		return err
 	}
 	fmt.Printf("Starting Muster, with %d simulated nodes of %d GPUs\n", nodes, gpusPerNode)
-	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{})
+	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith("{}", "{runIdleSeconds: 1}")})
 	if err != nil {
 		return err
 	}
@@ -104,7 +104,7 @@ The cluster is up until you press Ctrl-C. In another terminal:
 }
 
 func (s *stage) play() error {
-	for _, act := range []func() error{s.competingGangs} {
+	for _, act := range []func() error{s.competingGangs, s.limitedPipeline} {
 		if err := act(); err != nil {
 			return err
 		}

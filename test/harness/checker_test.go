@@ -7,6 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // replay plays steps such as "create a" and "bind a", a minute apart, and passes each event on.
@@ -47,6 +49,21 @@ func TestCheckerFindsPartialGangs(t *testing.T) {
 		replay(script, w.pod, In("g"))
 		if got := strings.Join(w.violations(), "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: got %q, want %q", script, got, want)
+		}
+	}
+}
+
+func TestCheckerFindsExceededLimits(t *testing.T) {
+	for script, want := range map[string]int{
+		"create a, create b, bind a, succeed a, bind b": 0,
+		"create a, create b, bind a, delete a, bind b":  0,
+		"create a, create b, bind a, bind b":            2,
+	} {
+		limit := &v1alpha1.ClusterConcurrencyLimit{Spec: v1alpha1.ClusterLimitSpec{LimitSpec: v1alpha1.LimitSpec{Max: 1}}}
+		n := &neverOver{limits: map[types.UID][]limitVersion{"": {{ClusterConcurrencyLimit: limit}}}}
+		replay(script, n.pod, InRun("p", "r"), MaxTasks(1))
+		if got := n.violations(); len(got) != want {
+			t.Errorf("%s: got %q, want %d violations", script, got, want)
 		}
 	}
 }

@@ -1,12 +1,15 @@
 package harness
 
 import (
+	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // GPU is the resource that test pods compete for.
@@ -95,3 +98,21 @@ func RunFor(d time.Duration) PodOption { return Annotation(AnnotationRunFor, d.S
 
 // Scheduler names the pod's scheduler.
 func Scheduler(name string) PodOption { return func(pod *v1.Pod) { pod.Spec.SchedulerName = name } }
+
+// InRun puts the pod in a run that is known only by labels.
+func InRun(pipeline, run string) PodOption {
+	return func(pod *v1.Pod) {
+		Label(v1alpha1.LabelPipeline, pipeline)(pod)
+		Label(v1alpha1.LabelRun, run)(pod)
+	}
+}
+
+// MaxTasks sets max-parallel-tasks.
+func MaxTasks(n int) PodOption {
+	return Annotation(v1alpha1.AnnotationMaxParallelTasks, strconv.Itoa(n))
+}
+
+// MaxRuns sets max-concurrent-runs.
+func MaxRuns(n int) PodOption {
+	return Annotation(v1alpha1.AnnotationMaxConcurrentRuns, strconv.Itoa(n))
+}

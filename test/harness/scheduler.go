@@ -4,11 +4,14 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/muster-scheduler/muster/manifests"
 )
 
 // Scheduling is what Muster logs when it has taken over.
@@ -24,10 +27,14 @@ type SchedulerOptions struct {
 	Proxy *Proxy
 }
 
-// ShippedConfig is the text of manifests/scheduler-config.yaml.
-func ShippedConfig() (string, error) {
-	data, err := os.ReadFile(filepath.Join(Root(), "manifests", "scheduler-config.yaml"))
-	return string(data), err
+// ConfigWith is the shipped configuration with other arguments for the two plugins, each in YAML's flow style.
+func ConfigWith(coscheduling, concurrencyLimit string) string {
+	const shipped = "args:\n          permitWaitingTimeSeconds: 60"
+	before, after, found := strings.Cut(string(manifests.SchedulerConfig()), shipped)
+	if !found {
+		panic("the shipped configuration has no arguments to replace")
+	}
+	return before + "args: " + coscheduling + "\n      - name: ConcurrencyLimit\n        args: " + concurrencyLimit + after
 }
 
 // StartScheduler runs bin/muster-scheduler with the rights that the manifests give it. It does not wait for it.

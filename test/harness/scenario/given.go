@@ -3,6 +3,7 @@ package scenario
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,6 +16,7 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -161,4 +163,33 @@ func (s *Scenario) Parse(text string) *unstructured.Unstructured {
 		object.SetNamespace(s.Namespace)
 	}
 	return object
+}
+
+// Limit creates a ConcurrencyLimit on the pods that have the label name=true, and returns it with that label.
+func (s *Scenario) Limit(name string, maximum int32, edits ...func(*v1alpha1.LimitSpec)) (*v1alpha1.ConcurrencyLimit, harness.PodOption) {
+	s.T.Helper()
+	limit := &v1alpha1.ConcurrencyLimit{
+		ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: name},
+		Spec:       v1alpha1.LimitSpec{Max: maximum, Selector: &v1alpha1.Selector{MatchLabels: map[string]v1alpha1.LabelValue{name: "true"}}},
+	}
+	for _, edit := range edits {
+		edit(&limit.Spec)
+	}
+	s.Create(limit)
+	// Limits and pods reach the scheduler by different watches.
+	s.Eventually("the limit is in force", func() bool {
+		s.Must(s.Client.Get(s.Ctx, client.ObjectKeyFromObject(limit), limit))
+		return s.Scheduler == nil || s.Scheduler.Exited() || limit.Status.ObservedGeneration > 0
+	})
+	return limit, harness.Label(name, "true")
+}
+
+// InstallCRD installs an engine's kind, with no schema and no status subresource.
+func (s *Scenario) InstallCRD(group, version, kind string) {
+	s.T.Helper()
+	plural := strings.ToLower(kind) + "s"
+	s.Create(s.Parse(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s},
+  spec: {group: %[2]s, scope: Namespaced, names: {plural: %[1]s, kind: %[3]s}, versions: [{name: %[4]s, served: true, storage: true,
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, group, kind, version)))
+	s.Must(s.AwaitCRDs(s.Ctx))
 }

@@ -52,11 +52,11 @@ func borrow(ctx context.Context) (*harness.Cluster, error) {
 func giveBack(cluster *harness.Cluster, namespaces []string) error {
 	ctx := context.Background()
 	var errs []error
-	for _, kind := range []client.Object{&v1.Node{}} {
+	for _, kind := range []client.Object{&v1.Node{}, &v1alpha1.ClusterConcurrencyLimit{}} {
 		errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind))
 	}
 	for _, namespace := range namespaces {
-		for _, kind := range []client.Object{&batchv1.Job{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}} {
+		for _, kind := range []client.Object{&batchv1.Job{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{}} {
 			errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0),
 				client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		}

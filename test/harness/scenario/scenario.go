@@ -85,7 +85,7 @@ func (s *Scenario) begin() {
 
 func (s *Scenario) end() {
 	if !s.T.Failed() {
-		_ = s.poll(Promptly, func() bool { return len(s.Checker.Violations()) == 0 })
+		_ = s.Poll(Promptly, func() bool { return len(s.Checker.Violations()) == 0 })
 		for _, violation := range s.Checker.Violations() {
 			s.T.Error(violation)
 		}
@@ -130,16 +130,10 @@ func (s *Scenario) Create(object client.Object) {
 }
 
 // Configure gives later schedulers the shipped configuration with these Coscheduling arguments, in flow style.
-func (s *Scenario) Configure(args string) {
-	s.T.Helper()
-	config, err := harness.ShippedConfig()
-	s.Must(err)
-	const shipped = "args:\n          permitWaitingTimeSeconds: 60"
-	if !strings.Contains(config, shipped) {
-		s.T.Fatal("the shipped configuration has no arguments to replace")
-	}
-	s.UseConfig(strings.Replace(config, shipped, "args: "+args, 1))
-}
+func (s *Scenario) Configure(args string) { s.UseConfig(harness.ConfigWith(args, "{}")) }
+
+// ConfigureLimits is Configure for the arguments of ConcurrencyLimit.
+func (s *Scenario) ConfigureLimits(args string) { s.UseConfig(harness.ConfigWith("{}", args)) }
 
 // UseConfig gives later schedulers a whole configuration.
 func (s *Scenario) UseConfig(config string) { s.options.Config = config }
@@ -181,4 +175,13 @@ func (s *Scenario) Run(args ...string) string {
 	out, err := s.Kubectl(s.Ctx, append([]string{"-n", s.Namespace}, args...)...)
 	s.Must(err)
 	return out
+}
+
+// Chapter tells a subtest's story on the same cluster and scheduler, in a namespace of its own.
+func (s *Scenario) Chapter(t *testing.T, story func(*Scenario)) {
+	outer, namespace := s.T, s.Namespace
+	defer func() { s.T, s.Namespace = outer, namespace }()
+	s.T = t
+	s.Namespace = s.NewNamespace()
+	story(s)
 }

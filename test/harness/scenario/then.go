@@ -22,7 +22,8 @@ const (
 	AWhile = 1500 * time.Millisecond
 )
 
-func (s *Scenario) poll(timeout time.Duration, done func() bool) error {
+// Poll waits for a condition. Unlike the rest, it may be called from any goroutine.
+func (s *Scenario) Poll(timeout time.Duration, done func() bool) error {
 	return wait.PollUntilContextTimeout(s.Ctx, 50*time.Millisecond, timeout, true, func(context.Context) (bool, error) { return done(), nil })
 }
 
@@ -35,7 +36,7 @@ func (s *Scenario) Eventually(what string, done func() bool) {
 // Within waits for a condition that takes its time.
 func (s *Scenario) Within(timeout time.Duration, what string, done func() bool) {
 	s.T.Helper()
-	if s.poll(timeout, done) != nil {
+	if s.Poll(timeout, done) != nil {
 		s.T.Fatalf("not within %v: %s", timeout, what)
 	}
 }
@@ -43,7 +44,7 @@ func (s *Scenario) Within(timeout time.Duration, what string, done func() bool) 
 // Stays checks that a condition holds for a time.
 func (s *Scenario) Stays(d time.Duration, what string, holds func() bool) {
 	s.T.Helper()
-	if s.poll(d, func() bool { return !holds() }) == nil {
+	if s.Poll(d, func() bool { return !holds() }) == nil {
 		s.T.Fatalf("did not stay true: %s", what)
 	}
 }
@@ -114,7 +115,7 @@ func (s *Scenario) Record(name string, test func(v1alpha1.RunRecordStatus) bool)
 	s.T.Helper()
 	var records []v1alpha1.RunRecord
 	found := -1
-	if s.poll(Promptly, func() bool {
+	if s.Poll(Promptly, func() bool {
 		records = s.Records(name)
 		found = slices.IndexFunc(records, func(r v1alpha1.RunRecord) bool { return r.Status.Phase != "" && test(r.Status) })
 		return found >= 0

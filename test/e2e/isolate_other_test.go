@@ -1,0 +1,11 @@
+//go:build !linux
+
+package e2e
+
+import "errors"
+
+var errNeedsLinux = errors.New("these tests need a Linux network namespace")
+
+func isolate(string) (int, error) { return 1, errNeedsLinux }
+
+func raiseLoopback() error { return errNeedsLinux }

@@ -40,7 +40,7 @@ lint: bin/golangci-lint ## Type-check and lint
 	bin/golangci-lint run
 
 generate: ## Write the generated code and CRDs
-	go tool controller-gen object crd paths=./apis/v1alpha1 output:crd:dir=manifests/crds
+	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds
 	go tool controller-gen crd paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=bin/crds
 	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml manifests/crds/
 

@@ -68,7 +68,7 @@ rules:
     verbs: [patch]
   - apiGroups: [muster.dev]
     resources: [runrecords]
-    verbs: [create, list, watch]
+    verbs: [create, delete, list, update, watch]
   - apiGroups: [muster.dev]
     resources: [runrecords/status, concurrencylimits/status, clusterconcurrencylimits/status]
     verbs: [update]

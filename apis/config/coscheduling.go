@@ -2,10 +2,14 @@ package config
 
 import (
 	"fmt"
+	"math"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 )
 
 // CoschedulingName is the name of the plugin that schedules gangs.
@@ -26,12 +30,54 @@ type CoschedulingArgs struct {
 	// podGroupRejectPercentage (0 to 100) is accepted so that upstream's configs load, and has no effect: an
 	// attempt is rolled back exactly when it can no longer reach its quorum.
 	PodGroupRejectPercentage int32 `json:"podGroupRejectPercentage"`
+	// recordRetentionSeconds is how long a finished RunRecord stays. Default 2592000, which is 30 days.
+	RecordRetentionSeconds Seconds `json:"recordRetentionSeconds"`
+	// podsReady evicts and requeues a gang that is placed and does not get ready.
+	PodsReady PodsReady `json:"podsReady"`
+	// usage accounts for what each gang and run requested.
+	Usage Usage `json:"usage"`
+}
+
+// The values of PodsReady.Timestamp.
+const (
+	TimestampEviction = "Eviction"
+	TimestampCreation = "Creation"
+)
+
+// PodsReady configures the readiness timeout. It touches only gangs whose pods a controller will recreate, and
+// never the pods of Tekton or Argo.
+type PodsReady struct {
+	// timeout is the time from admission until minMember members must be ready or have succeeded, such as 10m.
+	// Default off.
+	Timeout Duration `json:"timeout"`
+	// recoveryTimeout is the same for a gang that has lost its readiness. Default off.
+	RecoveryTimeout Duration `json:"recoveryTimeout"`
+	// backoffBaseSeconds is the wait of the first requeue. The nth waits min(base x 2^(n-1), max), plus under 1% of
+	// jitter. Default 60.
+	BackoffBaseSeconds Seconds `json:"backoffBaseSeconds"`
+	// backoffMaxSeconds is the longest wait. Default 3600.
+	BackoffMaxSeconds Seconds `json:"backoffMaxSeconds"`
+	// backoffLimitCount is how many requeues are allowed before the gang is parked. Default any number.
+	BackoffLimitCount *int32 `json:"backoffLimitCount"`
+	// timestamp is Eviction, which sends a requeued gang behind those that came before its backoff ended, or
+	// Creation, which keeps its place. Default Eviction.
+	Timestamp string `json:"timestamp"`
+}
+
+// Usage configures the accounts. What they show is requested, not measured.
+type Usage struct {
+	// enabled fills in resourcesDuration and usage in RunRecords, and the usage counters. Default false.
+	Enabled bool `json:"enabled"`
+	// prices gives a resource's price per core-hour, GiB-hour or unit-hour, such as {cpu: 0.04}. Default none.
+	Prices map[v1.ResourceName]Price `json:"prices"`
 }
 
 // DecodeCoschedulingArgs reads, defaults and checks the arguments. raw is nil when none are given.
 func DecodeCoschedulingArgs(raw runtime.Object) (CoschedulingArgs, error) {
 	args := CoschedulingArgs{
 		PodGroupBackoffSeconds: 1,
+		RecordRetentionSeconds: 30 * 24 * 3600,
+		PodsReady:              PodsReady{BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600, Timestamp: TimestampEviction},
 	}
 	err := decode(raw, &args)
 	if err == nil {
@@ -59,5 +105,32 @@ func (a *CoschedulingArgs) validate() error {
 		within("podGroupBackoffSeconds", a.PodGroupBackoffSeconds, 0, maxSeconds),
 		within("podGroupMaxBackoffSeconds", a.PodGroupMaxBackoffSeconds, max(0, a.PodGroupBackoffSeconds), maxSeconds),
 		within("podGroupRejectPercentage", a.PodGroupRejectPercentage, 0, 100),
+		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, maxSeconds),
+		a.PodsReady.validate(),
+		a.Usage.validate(),
 	).ToAggregate()
+}
+
+func (p *PodsReady) validate() field.ErrorList {
+	errs := slices.Concat(
+		p.Timeout.validate("podsReady.timeout"),
+		p.RecoveryTimeout.validate("podsReady.recoveryTimeout"),
+		within("podsReady.backoffBaseSeconds", p.BackoffBaseSeconds, 0, maxSeconds),
+		within("podsReady.backoffMaxSeconds", p.BackoffMaxSeconds, 0, maxSeconds),
+		within("podsReady.backoffLimitCount", ptr.Deref(p.BackoffLimitCount, 0), 0, math.MaxInt32),
+	)
+	if allowed := []string{TimestampEviction, TimestampCreation}; !slices.Contains(allowed, p.Timestamp) {
+		errs = append(errs, field.NotSupported(field.NewPath("podsReady.timestamp"), p.Timestamp, allowed))
+	}
+	return errs
+}
+
+func (u *Usage) validate() (errs field.ErrorList) {
+	const highest = 1e12
+	for name, price := range u.Prices {
+		if amount := price.Amount(); !(amount >= 0 && amount <= highest) {
+			errs = append(errs, field.Invalid(field.NewPath("usage.prices").Key(string(name)), string(price), "must be a number from 0 to 1e12"))
+		}
+	}
+	return errs
 }

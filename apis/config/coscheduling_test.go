@@ -24,6 +24,10 @@ func TestBadArgumentIsNamed(t *testing.T) {
 		`{"permitWaitingTimeSeconds": "soon"}`:                          "permitWaitingTimeSeconds",
 		`{"permitWaitingTimeSeconds": 9223372036854775807}`:             "permitWaitingTimeSeconds",
 		`{"podGroupBackoffSeconds": 9, "podGroupMaxBackoffSeconds": 3}`: "podGroupMaxBackoffSeconds",
+		`{"podsReady": {"timeout": "soon"}}`:                            "podsReady.timeout",
+		`{"podsReady": {"timeout": 30}}`:                                "podsReady.timeout",
+		`{"podsReady": {"timestamp": "Never"}}`:                         "podsReady.timestamp",
+		`{"usage": {"prices": {"cpu": "NaN"}}}`:                         "usage.prices[cpu]",
 		`{"podGroupRejectPercentage": 101}`:                             "podGroupRejectPercentage",
 	} {
 		if _, err := DecodeCoschedulingArgs(raw(text)); err == nil || !strings.Contains(err.Error(), want) {

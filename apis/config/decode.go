@@ -4,21 +4,11 @@ package config
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/json"
 )
-
-// maxSeconds is 100 years. It keeps every sum of times far from overflow.
-const maxSeconds = 100 * 365 * 24 * 3600
-
-// Seconds is a time span in whole seconds.
-type Seconds int64
-
-// Duration converts the span.
-func (s Seconds) Duration() time.Duration { return time.Duration(s) * time.Second }
 
 // Args is the arguments of any of Muster's plugins.
 type Args interface {

@@ -27,3 +27,15 @@ const (
 	// LabelTask names the pod's task in that pipeline.
 	LabelTask = Prefix + "task"
 )
+
+// Annotations on a PodGroup that override the podsReady arguments for its gang.
+const (
+	// AnnotationPodsReadyTimeout is a Go duration. It applies to any pods, and "0" turns the gang's timeouts off.
+	AnnotationPodsReadyTimeout = Prefix + "pods-ready-timeout"
+	// AnnotationBackoffBase is the wait after the first eviction, as a Go duration.
+	AnnotationBackoffBase = Prefix + "backoff-base"
+	// AnnotationBackoffMax is the longest wait, as a Go duration.
+	AnnotationBackoffMax = Prefix + "backoff-max"
+	// AnnotationBackoffLimit is how many requeues are allowed.
+	AnnotationBackoffLimit = Prefix + "backoff-limit"
+)

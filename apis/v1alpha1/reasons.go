@@ -15,16 +15,39 @@ const (
 	ReasonAttemptFailed = "AttemptFailed"
 	// ReasonConcurrencyLimited means that a limit holds the pod, or an annotation that cannot be read.
 	ReasonConcurrencyLimited = "ConcurrencyLimited"
+	// ReasonPodsReadyTimeout means that the gang was evicted for not getting ready, and waits out its backoff.
+	ReasonPodsReadyTimeout = "PodsReadyTimeout"
+	// ReasonRequeuingLimitExceeded means that the gang was parked for having used up its requeues.
+	ReasonRequeuingLimitExceeded = "RequeuingLimitExceeded"
+	// ReasonDeactivated means that a user has parked the gang or run.
+	ReasonDeactivated = "Deactivated"
 	// ReasonQueued means that nothing holds the gang but its turn.
 	ReasonQueued = "Queued"
 )
 
 // Types of a RunRecord's conditions.
 const (
+	// ConditionPodsReady is true while minMember members are ready or have succeeded.
+	ConditionPodsReady = "PodsReady"
+	// ConditionEvicted is true from a gang's eviction until it is admitted again.
+	ConditionEvicted = "Evicted"
+	// ConditionRequeued is true once an evicted gang may try again.
+	ConditionRequeued = "Requeued"
 	// ConditionFinished is true once the gang or run has ended.
 	ConditionFinished = "Finished"
 	// ConditionCriticalPath is true while a run's tasks go by longest remaining path.
 	ConditionCriticalPath = "CriticalPath"
+)
+
+// Reasons of the PodsReady, Evicted and Requeued conditions.
+const (
+	ReasonWaitForStart    = "WaitForStart"
+	ReasonStarted         = "Started"
+	ReasonWaitForRecovery = "WaitForRecovery"
+	ReasonRecovered       = "Recovered"
+	ReasonAdmitted        = "Admitted"
+	ReasonBackoffFinished = "BackoffFinished"
+	ReasonReactivated     = "Reactivated"
 )
 
 // Reasons of the Finished condition.

@@ -14,6 +14,8 @@ import (
 // +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.subject.name`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`,priority=1
+// +kubebuilder:printcolumn:name="Requeues",type=integer,JSONPath=`.status.requeueState.count`
+// +kubebuilder:printcolumn:name="Requeue at",type=string,JSONPath=`.status.requeueState.requeueAt`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.message`
 type RunRecord struct {
@@ -32,7 +34,15 @@ type RunRecordSpec struct {
 	// subject is the gang or run. It cannot change.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="subject cannot change"
 	Subject Subject `json:"subject"`
+	// active false parks the gang or run: no further pod of it starts, and none is evicted. Setting it true again
+	// resumes it, and resets requeueState. Muster sets it false when a gang has used up its requeues. Default true.
+	// +optional
+	// +kubebuilder:default=true
+	Active *bool `json:"active,omitempty"`
 }
+
+// IsActive reads spec.active.
+func (r *RunRecord) IsActive() bool { return r.Spec.Active == nil || *r.Spec.Active }
 
 // Subject identifies a gang or run in the record's namespace. The UID keeps a reused name from inheriting anything.
 type Subject struct {
@@ -63,13 +73,18 @@ const (
 	PhaseScheduled Phase = "Scheduled"
 	// PhaseRunning means that the gang or run is under way.
 	PhaseRunning Phase = "Running"
+	// PhaseParked means that spec.active is false.
+	PhaseParked Phase = "Parked"
 	// PhaseFinished means that it has ended.
 	PhaseFinished Phase = "Finished"
 )
 
 // RunRecordStatus is what Muster knows of a gang or run.
 type RunRecordStatus struct {
-	// phase is Waiting, Scheduled, Running or Finished.
+	// observedGeneration is the generation of the spec that is in force.
+	// +optional
+	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// phase is Waiting, Scheduled, Running, Parked or Finished.
 	// +optional
 	Phase Phase `json:"phase,omitempty"`
 	// reason is the cause of waiting, in one word.
@@ -95,12 +110,35 @@ type RunRecordStatus struct {
 	// admittedAt is when the latest attempt was given its nodes.
 	// +optional
 	AdmittedAt *metav1.MicroTime `json:"admittedAt,omitempty"`
+	// requeueState is set once a gang has been evicted for not getting ready.
+	// +optional
+	RequeueState *RequeueState `json:"requeueState,omitempty"`
 	// gang is set when the subject is a gang.
 	// +optional
 	Gang *GangStatus `json:"gang,omitempty"`
 	// run is set when the subject is a pipeline run.
 	// +optional
 	Run *RunStatus `json:"run,omitempty"`
+
+	Accounts `json:",inline"`
+
+	// tasks has the figures of each of a run's first 100 tasks, and of the rest together as "(other)".
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=101
+	Tasks []TaskAccounts `json:"tasks,omitempty"`
+	// counted says which of the existing pods are in the figures.
+	// +optional
+	Counted CountedPods `json:"counted,omitzero"`
+}
+
+// RequeueState is a gang's backoff after evictions.
+type RequeueState struct {
+	// count is the number of requeues. The nth waits min(base x 2^(n-1), max), plus under 1% of jitter.
+	Count int32 `json:"count"`
+	// requeueAt is when the gang may try again. It is cleared when that time has come.
+	// +optional
+	RequeueAt *metav1.MicroTime `json:"requeueAt,omitempty"`
 }
 
 // RunStatus is the state of a pipeline run that must survive a restart.
@@ -111,6 +149,9 @@ type RunStatus struct {
 	// hasObject is true if the run has had a PipelineRun, Workflow or the like, and so ends with it.
 	// +optional
 	HasObject bool `json:"hasObject,omitempty"`
+	// began is true once a pod of the run was bound.
+	// +optional
+	Began bool `json:"began,omitempty"`
 	// arrival orders the runs of one queueTimestamp.
 	// +optional
 	Arrival int64 `json:"arrival,omitempty"`
@@ -157,6 +198,23 @@ type GangStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	LastFailure string `json:"lastFailure,omitempty"`
+	// started is true once minMember members of the latest attempt were ready or had succeeded.
+	// +optional
+	Started bool `json:"started,omitempty"`
+	// unreadySince is when a started gang lost its readiness.
+	// +optional
+	UnreadySince *metav1.MicroTime `json:"unreadySince,omitempty"`
+	// victims holds an 8-character digest for each evicted pod that still exists. It is stored before any is deleted.
+	// +optional
+	Victims string `json:"victims,omitempty"`
+	// badNodes are the nodes on which members did not get ready. A retry avoids them if it fits without.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=256
+	BadNodes []string `json:"badNodes,omitempty"`
+	// requeuesExhausted is true from when the gang passes its limit of requeues until it is resumed.
+	// +optional
+	RequeuesExhausted bool `json:"requeuesExhausted,omitempty"`
 	// succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
 	// owner's next pods.
 	// +optional

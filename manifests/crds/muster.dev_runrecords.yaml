@@ -32,6 +32,13 @@ spec:
       name: Reason
       priority: 1
       type: string
+    - jsonPath: .status.requeueState.count
+      name: Requeues
+      type: integer
+    - jsonPath: .status.requeueState.requeueAt
+      name: Requeue at
+      priority: 1
+      type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
@@ -64,6 +71,12 @@ spec:
           spec:
             description: spec says what the record is about.
             properties:
+              active:
+                default: true
+                description: |-
+                  active false parks the gang or run: no further pod of it starts, and none is evicted. Setting it true again
+                  resumes it, and resets requeueState. Muster sets it false when a gang has used up its requeues. Default true.
+                type: boolean
               subject:
                 description: subject is the gang or run. It cannot change.
                 properties:
@@ -159,9 +172,37 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              counted:
+                description: counted says which of the existing pods are in the figures.
+                properties:
+                  recent:
+                    description: recent holds an 8-character digest for each of the
+                      up to 512 counted pods that ended last.
+                    maxLength: 4096
+                    type: string
+                  through:
+                    description: |-
+                      through is the end time, in Unix seconds, of the latest counted pod that recent has no room for. Every
+                      pod that ended earlier is counted.
+                    format: int64
+                    type: integer
+                  throughDigest:
+                    description: throughDigest is the digest of that pod; it breaks
+                      ties within the second.
+                    maxLength: 8
+                    type: string
+                type: object
               gang:
                 description: gang is set when the subject is a gang.
                 properties:
+                  badNodes:
+                    description: badNodes are the nodes on which members did not get
+                      ready. A retry avoids them if it fits without.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
                   counted:
                     description: counted says which of the existing pods are in succeeded.
                     properties:
@@ -196,11 +237,19 @@ spec:
                     description: minMember is the size of the gang.
                     format: int32
                     type: integer
+                  requeuesExhausted:
+                    description: requeuesExhausted is true from when the gang passes
+                      its limit of requeues until it is resumed.
+                    type: boolean
                   retryAt:
                     description: retryAt is when the backoff after the last failed
                       attempt ends.
                     format: date-time
                     type: string
+                  started:
+                    description: started is true once minMember members of the latest
+                      attempt were ready or had succeeded.
+                    type: boolean
                   succeeded:
                     description: |-
                       succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
@@ -223,6 +272,14 @@ spec:
                     maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
+                  unreadySince:
+                    description: unreadySince is when a started gang lost its readiness.
+                    format: date-time
+                    type: string
+                  victims:
+                    description: victims holds an 8-character digest for each evicted
+                      pod that still exists. It is stored before any is deleted.
+                    type: string
                   whole:
                     description: whole is true once minMember members of the latest
                       attempt were bound.
@@ -232,8 +289,13 @@ spec:
                 description: message is the cause of waiting, with its numbers.
                 maxLength: 1024
                 type: string
+              observedGeneration:
+                description: observedGeneration is the generation of the spec that
+                  is in force.
+                format: int64
+                type: integer
               phase:
-                description: phase is Waiting, Scheduled, Running or Finished.
+                description: phase is Waiting, Scheduled, Running, Parked or Finished.
                 type: string
               priority:
                 description: priority is the highest priority among the pods.
@@ -248,6 +310,31 @@ spec:
               reason:
                 description: reason is the cause of waiting, in one word.
                 type: string
+              requeueState:
+                description: requeueState is set once a gang has been evicted for
+                  not getting ready.
+                properties:
+                  count:
+                    description: count is the number of requeues. The nth waits min(base
+                      x 2^(n-1), max), plus under 1% of jitter.
+                    format: int32
+                    type: integer
+                  requeueAt:
+                    description: requeueAt is when the gang may try again. It is cleared
+                      when that time has come.
+                    format: date-time
+                    type: string
+                required:
+                - count
+                type: object
+              resourcesDuration:
+                additionalProperties:
+                  format: int64
+                  type: integer
+                description: |-
+                  resourcesDuration is Argo Workflows' figure: for each resource, the sum over containers of seconds run x
+                  request / base. The base is 100Mi for memory, 10Gi for storage and 1 for the rest.
+                type: object
               run:
                 description: run is set when the subject is a pipeline run.
                 properties:
@@ -255,6 +342,9 @@ spec:
                     description: arrival orders the runs of one queueTimestamp.
                     format: int64
                     type: integer
+                  began:
+                    description: began is true once a pod of the run was bound.
+                    type: boolean
                   concurrencyKey:
                     description: concurrencyKey is the value of the annotation that
                       is in force.
@@ -293,6 +383,112 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                type: object
+              tasks:
+                description: tasks has the figures of each of a run's first 100 tasks,
+                  and of the rest together as "(other)".
+                items:
+                  description: TaskAccounts are the figures of one pipeline task,
+                    over all its pods.
+                  properties:
+                    name:
+                      description: name is the task's name in its pipeline.
+                      type: string
+                    resourcesDuration:
+                      additionalProperties:
+                        format: int64
+                        type: integer
+                      description: |-
+                        resourcesDuration is Argo Workflows' figure: for each resource, the sum over containers of seconds run x
+                        request / base. The base is 100Mi for memory, 10Gi for storage and 1 for the rest.
+                      type: object
+                    usage:
+                      description: |-
+                        usage is what the pods kept from others: each one's effective request x the time from its binding to its end.
+                        It is requested, not measured.
+                      properties:
+                        basis:
+                          description: basis is always "requested, not measured".
+                          type: string
+                        cost:
+                          description: cost is the sum of the resources' costs.
+                          type: number
+                        pods:
+                          description: pods is the number of pods counted.
+                          format: int64
+                          type: integer
+                        resources:
+                          additionalProperties:
+                            description: ResourceUsage is one resource over time.
+                            properties:
+                              amount:
+                                description: amount is in the unit.
+                                type: number
+                              cost:
+                                description: cost is the amount x the price that was
+                                  set when each pod ended.
+                                type: number
+                              unit:
+                                description: unit is core-hours, GiB-hours, GPU-hours
+                                  or unit-hours.
+                                type: string
+                            required:
+                            - amount
+                            - unit
+                            type: object
+                          description: resources has an entry for each resource that
+                            a pod requested.
+                          type: object
+                      required:
+                      - basis
+                      - pods
+                      type: object
+                  required:
+                  - name
+                  type: object
+                maxItems: 101
+                type: array
+                x-kubernetes-list-type: atomic
+              usage:
+                description: |-
+                  usage is what the pods kept from others: each one's effective request x the time from its binding to its end.
+                  It is requested, not measured.
+                properties:
+                  basis:
+                    description: basis is always "requested, not measured".
+                    type: string
+                  cost:
+                    description: cost is the sum of the resources' costs.
+                    type: number
+                  pods:
+                    description: pods is the number of pods counted.
+                    format: int64
+                    type: integer
+                  resources:
+                    additionalProperties:
+                      description: ResourceUsage is one resource over time.
+                      properties:
+                        amount:
+                          description: amount is in the unit.
+                          type: number
+                        cost:
+                          description: cost is the amount x the price that was set
+                            when each pod ended.
+                          type: number
+                        unit:
+                          description: unit is core-hours, GiB-hours, GPU-hours or
+                            unit-hours.
+                          type: string
+                      required:
+                      - amount
+                      - unit
+                      type: object
+                    description: resources has an entry for each resource that a pod
+                      requested.
+                    type: object
+                required:
+                - basis
+                - pods
                 type: object
             type: object
         required:

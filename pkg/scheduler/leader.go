@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/events"
@@ -13,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/evict"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/groupstatus"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/limitstatus"
@@ -20,7 +22,10 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/feed"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // leader is what runs only in the process that holds the lease. A standby has no state to go stale: it builds it
@@ -34,7 +39,9 @@ type leader struct {
 	pods, namespaces cache.SharedIndexInformer
 	recorder         events.EventRecorder
 
+	stored  records.Store
 	records *records.Writer
+	evictor *evict.Evictor
 	groups  *groupstatus.Writer
 	explain *explain.Writer
 	limits  *limitstatus.Writer
@@ -50,14 +57,15 @@ func (l *leader) mustStart(ctx context.Context) {
 
 func (l *leader) start(ctx context.Context) error {
 	podGroups := l.client.NewDynamicInformer(client.PodGroups)
-	l.records = records.NewWriter(l.client, l.desk)
+	l.records = records.NewWriter(l.client, l.desk, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
+	l.evictor = evict.NewEvictor(l.client.Kube)
 	l.groups = groupstatus.NewWriter(l.client, l.desk, podGroups)
 	l.explain = explain.NewWriter(l.client.Kube, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.desk)
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
 	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
 	l.limits = limitstatus.NewWriter(l.client, l.desk, limits.GetStore(), clusterLimits.GetStore())
 	l.feed = feed.New(l.desk, feed.Sources{
-		Client: l.client, Records: l.records, Engines: l.engines,
+		Client: l.client, Records: &l.stored, Engines: l.engines, Ready: readyPolicy(l.settings.coscheduling.PodsReady),
 		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
 		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
 	}, l.recorder)
@@ -74,6 +82,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.records.Start(ctx)
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
+	l.evictor.Start(ctx)
 	klog.FromContext(ctx).Info("Muster is scheduling")
 	return l.groups.Start(ctx)
 }
@@ -92,13 +101,17 @@ func (l *leader) changed(changes desk.Changes) {
 	for _, gang := range changes.Gangs {
 		l.explain.GangChanged(gang.Key)
 		if gang.Subject.UID != "" {
-			l.records.Changed(records.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
+			l.records.Changed(desk.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
 			l.groups.Changed(gang.Key)
 		}
 	}
+	for _, change := range changes.Usage {
+		l.records.Changed(desk.Ref(change.Payer), change.Durable)
+	}
+	each(changes.Evictions, l.evict)
 	for _, runs := range changes.Runs {
 		for _, run := range runs.Records {
-			l.records.Changed(records.Ref(run.ID), run.Durable)
+			l.records.Changed(desk.Ref(run.ID), run.Durable)
 		}
 		for _, warning := range runs.Warnings {
 			l.recorder.Eventf(warning.Pod, nil, v1.EventTypeWarning, warning.Reason, "Scheduling", "%s", warning.Message)
@@ -110,7 +123,18 @@ func (l *leader) changed(changes desk.Changes) {
 	}
 }
 
-func each[T comparable](items []T, do func(T)) {
+func (l *leader) evict(eviction podgroup.Eviction) {
+	l.evictor.Evict(eviction.Pods, eviction.Cause)
+	if !eviction.First {
+		return
+	}
+	subject := eviction.Subject
+	group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
+	// Naming a related pod keeps this Event from being merged into that of the last eviction.
+	l.recorder.Eventf(group, eviction.Pods[0], v1.EventTypeWarning, eviction.Cause.Reason, "Evicting", "%s", why.Clip("evicting the gang: "+eviction.Cause.Message))
+}
+
+func each[T *v1.Pod | podgroup.Eviction | pipeline.ObjectKey | types.NamespacedName](items []T, do func(T)) {
 	for _, item := range items {
 		do(item)
 	}

@@ -16,17 +16,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
-	"k8s.io/utils/clock"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
-	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 )
 
 // setup builds the scheduler. It does the work of kube-scheduler's own Setup, which leaves no room to complete the
@@ -52,7 +48,9 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 
-	l := &leader{settings: s, engines: engines, desk: newDesk(s, engines), recorder: cc.EventBroadcaster.NewRecorder(s.Profiles[0].SchedulerName)}
+	l := &leader{settings: s, engines: engines, recorder: cc.EventBroadcaster.NewRecorder(s.Profiles[0].SchedulerName)}
+	l.desk = newDesk(s, engines, &l.stored)
+	metrics.Register()
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
 	gangs, limits := coscheduling.New(l.desk), concurrencylimit.New(l.desk)
@@ -73,18 +71,6 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	gangs.Connect(sched.Profiles, percentage)
 	l.hooks = hooks.Attach(ctx, sched, l.desk, pace, []hooks.Plugin{gangs, limits}, func() { l.mustStart(ctx) })
 	return &cc, sched, nil
-}
-
-func newDesk(s *settings, engines []engine.Adapter) *desk.Desk {
-	args := s.coscheduling
-	return desk.New(clock.RealClock{}, desk.NewState(podgroup.Config{
-		AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
-		Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},
-	}, pipeline.Config{
-		Engines:          engines,
-		RunIdle:          s.limits.RunIdleSeconds.Duration(),
-		CriticalPathHold: s.limits.CriticalPathHoldSeconds.Duration(),
-	}))
 }
 
 // newScheduler also returns the profiles as the framework completed them.

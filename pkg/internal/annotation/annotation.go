@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 )
 
@@ -49,4 +50,20 @@ func Name(annotations map[string]string, key string) (Value[string], error) {
 	return read(annotations, key, "1 to 253 bytes of printable text", func(text string) (string, bool) {
 		return text, text != "" && len(text) <= longest && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 	})
+}
+
+// Duration reads a Go duration, such as 5m, of at most 100 years.
+func Duration(annotations map[string]string, key string) (Value[time.Duration], error) {
+	return read(annotations, key, "a duration such as 90s or 5m", func(text string) (time.Duration, bool) {
+		d, err := time.ParseDuration(text)
+		return d, err == nil && d >= 0 && d <= 100*365*24*time.Hour
+	})
+}
+
+// Or is the value if it is set, and else the fallback.
+func (v Value[T]) Or(fallback T) T {
+	if v.Set {
+		return v.V
+	}
+	return fallback
 }

@@ -14,6 +14,7 @@ import (
 var (
 	annotationKeys = []string{
 		v1alpha1.AnnotationMaxParallelTasks, v1alpha1.AnnotationMaxConcurrentRuns, v1alpha1.AnnotationConcurrencyKey, v1alpha1.AnnotationExempt,
+		v1alpha1.AnnotationPodsReadyTimeout, v1alpha1.AnnotationBackoffBase, v1alpha1.AnnotationBackoffMax, v1alpha1.AnnotationBackoffLimit,
 	}
 	labelKeys = []string{v1alpha1.LabelRun, v1alpha1.LabelPipeline, v1alpha1.LabelTask, v1alpha1.LabelName}
 )

@@ -1,7 +1,11 @@
 // Package backoff holds the formulas for how long a gang waits after it fails.
 package backoff
 
-import "time"
+import (
+	"hash/crc32"
+	"math"
+	"time"
+)
 
 // Exponential doubles from Base up to Max.
 type Exponential struct {
@@ -17,4 +21,12 @@ func (e Exponential) Delay(n int32) time.Duration {
 		return e.Max
 	}
 	return e.Base << (n - 1)
+}
+
+// Jitter adds less than 1% to a delay, so that gangs evicted together do not return together. The same seed gives
+// the same result.
+func Jitter(delay time.Duration, seed string) time.Duration {
+	const steps = 1024
+	extra := delay / 100 / steps * time.Duration(crc32.ChecksumIEEE([]byte(seed))%steps)
+	return delay + min(extra, math.MaxInt64-delay)
 }

@@ -23,3 +23,12 @@ func TestDelayDoublesUpToTheMaximumAtAnyCount(t *testing.T) {
 		}
 	})
 }
+
+func TestJitterAddsLessThanOnePercentAndNeverOverflows(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		delay := time.Duration(rapid.Int64Range(1, math.MaxInt64).Draw(t, "delay"))
+		if extra := Jitter(delay, rapid.String().Draw(t, "seed")) - delay; extra < 0 || float64(extra) >= float64(delay)/100 || delay+extra < 0 {
+			t.Fatalf("added %d", extra)
+		}
+	})
+}

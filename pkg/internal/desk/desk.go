@@ -16,6 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/usage"
 )
 
 // Outlet carries out decisions.
@@ -30,8 +31,10 @@ type Outlet struct {
 
 // Changes lists what may need writing to the API server.
 type Changes struct {
-	Gangs []podgroup.Change
-	Runs  []pipeline.Effects
+	Gangs     []podgroup.Change
+	Runs      []pipeline.Effects
+	Usage     []usage.Change
+	Evictions []podgroup.Eviction
 }
 
 // Desk guards a State.

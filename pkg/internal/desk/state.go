@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
@@ -24,6 +24,7 @@ type State struct {
 	Open  bool
 	Gangs *podgroup.Manager
 	Runs  *pipeline.Registry
+	Usage *usage.Book
 	// CycleHolds are the holds that the current scheduling cycle respects.
 	CycleHolds []podgroup.HoldID
 
@@ -35,8 +36,8 @@ type State struct {
 }
 
 // NewState joins the two state machines, each of which asks the other about gangs.
-func NewState(gangs podgroup.Config, runs pipeline.Config) State {
-	var s State
+func NewState(gangs podgroup.Config, runs pipeline.Config, book *usage.Book) State {
+	s := State{Usage: book}
 	s.Runs = pipeline.NewRegistry(runs, func(key podgroup.Key) limit.GangNeed { return s.Gangs.SlotNeed(key) })
 	gangs.HasSlots = s.Runs.Slots.HasSlots
 	s.Gangs = podgroup.NewManager(gangs)
@@ -51,7 +52,7 @@ type effects struct {
 
 // drain passes each machine's decisions about gangs to the other, until neither has more.
 func (s *State) drain(now time.Time) effects {
-	var out effects
+	out := effects{changes: Changes{Usage: s.Usage.Drain()}}
 	for {
 		gangs := s.Gangs.Drain()
 		for _, change := range gangs.Changed {
@@ -60,6 +61,7 @@ func (s *State) drain(now time.Time) effects {
 		runs := s.Runs.Drain(now)
 		out.wake, out.reject = slices.Concat(out.wake, gangs.Wake, runs.Wake), append(out.reject, gangs.Reject...)
 		out.changes.Gangs = append(out.changes.Gangs, gangs.Changed...)
+		out.changes.Evictions = append(out.changes.Evictions, gangs.Evict...)
 		if out.changes.Runs = append(out.changes.Runs, runs); len(runs.Gangs) == 0 {
 			return out
 		}
@@ -74,6 +76,36 @@ func (s *State) nextAlarm() time.Time { return alarm.Earliest(s.Gangs.NextAlarm(
 func (s *State) tick(now time.Time) {
 	s.Gangs.Tick(now)
 	s.Runs.Tick(now)
+}
+
+// SetPod takes a version of a pod that names one of our profiles. limited is false if its profile has no limits.
+func (s *State) SetPod(pod *v1.Pod, limited bool, now time.Time) {
+	if key, member := podgroup.KeyOf(pod); member {
+		s.Gangs.SetPod(key, pod, now)
+	} else {
+		s.Gangs.SetPlainPod(pod, now)
+	}
+	s.Runs.SetPod(pod, limited, now)
+	s.account(pod, now)
+}
+
+// DeletePod takes a pod's deletion, with its last version.
+func (s *State) DeletePod(pod *v1.Pod, now time.Time) {
+	s.account(pod, now)
+	s.Usage.DeletePod(pod, now)
+	s.Gangs.DeletePod(pod.UID, now)
+	s.Runs.DeletePod(pod, now)
+}
+
+// account charges a pod that is in both a run and a gang to the run alone.
+func (s *State) account(pod *v1.Pod, now time.Time) {
+	s.Usage.SetPod(pod, func() (usage.Charge, bool) {
+		if charge, inRun := s.Runs.ChargeOf(pod.UID); inRun {
+			return charge, charge.Payer.Namespace != ""
+		}
+		subject, inGang := s.Gangs.PayerOf(pod.UID)
+		return usage.Charge{Payer: usage.Payer{Namespace: pod.Namespace, Subject: subject}}, inGang
+	}, now)
 }
 
 // Park marks a pod's cycle as ended by Muster, which will explain the wait and wake the pod.
@@ -114,17 +146,3 @@ func (s *State) RoomChanged(change room.Change, now time.Time) {
 
 // Why says what a pod that Muster holds waits for. It is empty for any other pod.
 func (s *State) Why(uid types.UID) why.Wait { return cmp.Or(s.Gangs.Why(uid), s.Runs.Slots.Why(uid)) }
-
-// Describe fills in a record's status, and reports whether its subject should have a record.
-func (s *State) Describe(namespace string, subject v1alpha1.Subject, status *v1alpha1.RunRecordStatus, now time.Time) bool {
-	if subject.Kind != v1alpha1.KindPodGroup {
-		return s.Runs.Describe(pipeline.ID{Namespace: namespace, Subject: subject}, status, now)
-	}
-	key := podgroup.Key{Namespace: namespace, Name: subject.Name}
-	return s.Gangs.Describe(podgroup.Identity{Key: key, Subject: subject}, status, now)
-}
-
-// Stored says that a status from Describe is what the record holds now.
-func (s *State) Stored(namespace string, subject v1alpha1.Subject, status *v1alpha1.RunRecordStatus, now time.Time) {
-	s.Runs.Stored(pipeline.ID{Namespace: namespace, Subject: subject}, status, now)
-}

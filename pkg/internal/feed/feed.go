@@ -31,7 +31,9 @@ import (
 // Sources are what a Feed reads.
 type Sources struct {
 	Client  *client.Client
-	Records *records.Writer
+	Records *records.Store
+	// Ready is the policy of a gang that overrides none of it.
+	Ready   podgroup.ReadyPolicy
 	Engines []engine.Adapter
 	// Pods, which sees finished pods too, and Namespaces are running. The Feed runs the others.
 	Pods, Namespaces                 cache.SharedIndexInformer
@@ -94,21 +96,13 @@ func (f *Feed) setPod(pod *v1.Pod) {
 	if podstate.Waiting(pod) {
 		f.warnOfUnknownKeys(pod, pod)
 	}
-	f.Desk.Do(func(s *desk.State, now time.Time) {
-		if key, member := podgroup.KeyOf(pod); member {
-			s.Gangs.SetPod(key, pod, now)
-		} else {
-			s.Gangs.SetPlainPod(pod, now)
-		}
-		s.Runs.SetPod(pod, f.LimitProfiles.Has(pod.Spec.SchedulerName), now)
-	})
+	f.Desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, f.LimitProfiles.Has(pod.Spec.SchedulerName), now) })
 }
 
 func (f *Feed) deletePod(pod *v1.Pod) {
-	f.Desk.Do(func(s *desk.State, now time.Time) {
-		s.Gangs.DeletePod(pod.UID, now)
-		s.Runs.DeletePod(pod, now)
-	})
+	if f.follows(pod) {
+		f.Desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
+	}
 }
 
 func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {

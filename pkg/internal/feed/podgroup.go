@@ -1,6 +1,7 @@
 package feed
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -14,6 +15,8 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 )
@@ -24,8 +27,8 @@ func keyOf(obj *unstructured.Unstructured) podgroup.Key {
 
 func (f *Feed) setPodGroup(obj *unstructured.Unstructured) {
 	f.warnOfUnknownKeys(obj, obj)
-	spec := specOf(obj)
-	stored := f.Records.Get(obj.GetNamespace(), spec.Subject)
+	spec := specOf(obj, f.Ready)
+	stored := f.Records.Get(desk.Ref{Namespace: obj.GetNamespace(), Subject: spec.Subject})
 	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(keyOf(obj), spec, stored, now) })
 }
 
@@ -34,15 +37,16 @@ func (f *Feed) deletePodGroup(obj *unstructured.Unstructured) {
 }
 
 // specOf reads a PodGroup. What is wrong with it goes into Problem.
-func specOf(obj *unstructured.Unstructured) podgroup.Spec {
+func specOf(obj *unstructured.Unstructured, ready podgroup.ReadyPolicy) podgroup.Spec {
 	spec := podgroup.Spec{
 		Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: obj.GetName(), UID: obj.GetUID()},
 		Created: obj.GetCreationTimestamp().Time,
-		Version: fmt.Sprint(obj.GetGeneration()),
+		Ready:   ready,
 	}
-	if err := readSpec(obj, &spec); err != nil {
+	if err := cmp.Or(readSpec(obj, &spec), readReadyPolicy(obj.GetAnnotations(), &spec.Ready)); err != nil {
 		spec.Problem = err.Error()
 	}
+	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Problem)
 	return spec
 }
 
@@ -76,6 +80,20 @@ func readSpec(obj *unstructured.Unstructured, spec *podgroup.Spec) error {
 		}
 	}
 	return nil
+}
+
+// readReadyPolicy applies a gang's overrides. A timeout of 0 turns both of its timeouts off.
+func readReadyPolicy(annotations map[string]string, policy *podgroup.ReadyPolicy) error {
+	timeout, timeoutErr := annotation.Duration(annotations, v1alpha1.AnnotationPodsReadyTimeout)
+	base, baseErr := annotation.Duration(annotations, v1alpha1.AnnotationBackoffBase)
+	longest, longestErr := annotation.Duration(annotations, v1alpha1.AnnotationBackoffMax)
+	most, mostErr := annotation.Count(annotations, v1alpha1.AnnotationBackoffLimit)
+	policy.Timeout, policy.Asked, policy.Limit = timeout.Or(policy.Timeout), timeout.Set, most.Or(policy.Limit)
+	policy.Backoff = backoff.Exponential{Base: base.Or(policy.Backoff.Base), Max: longest.Or(policy.Backoff.Max)}
+	if timeout.Set && timeout.V == 0 {
+		policy.RecoveryTimeout = 0
+	}
+	return cmp.Or(timeoutErr, baseErr, longestErr, mostErr)
 }
 
 // hugeExponent passes the CRD's pattern, and can take ParseQuantity hours.

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
@@ -23,7 +24,7 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	}
 	run := r.run(ID{record.Namespace, record.Spec.Subject})
 	run.pipeline, run.tracked, run.stored, run.pinned = stored.Pipeline, stored.HasObject, stored.Slots, true
-	run.began = record.Status.Phase != v1alpha1.PhaseWaiting
+	run.began, run.inactive = stored.Began, !record.IsActive()
 	if at := record.Status.QueueTimestamp; at != nil {
 		run.since = limit.Arrival{Second: at.Unix(), Version: stored.Arrival}
 	}
@@ -73,7 +74,7 @@ func (r *Registry) Describe(id ID, status *v1alpha1.RunRecordStatus, now time.Ti
 	}
 	status.QueueTimestamp = &metav1.MicroTime{Time: time.Unix(run.since.Second, 0)}
 	status.Run = &v1alpha1.RunStatus{
-		Pipeline: run.pipeline, HasObject: run.tracked, Arrival: run.since.Version, Slots: run.slots(), ConcurrencyKey: run.key.value().V,
+		Pipeline: run.pipeline, HasObject: run.tracked, Began: run.began, Arrival: run.since.Version, Slots: run.slots(), ConcurrencyKey: run.key.value().V,
 	}
 	if value := run.maxRuns.value(); value.Set {
 		status.Run.MaxConcurrentRuns = &value.V
@@ -92,7 +93,11 @@ func (r *Registry) Describe(id ID, status *v1alpha1.RunRecordStatus, now time.Ti
 	if run.plan.Graph == nil {
 		order = why.Waitf(v1alpha1.ReasonArrivalOrder, "tasks go in order of arrival, because %s", run.plan.Problem)
 	}
-	why.Report(status, phase, r.why(run))
+	if run.inactive {
+		why.Report(status, v1alpha1.PhaseParked, run.whyParked())
+	} else {
+		why.Report(status, phase, r.why(run))
+	}
 	why.SetCondition(status, v1alpha1.ConditionCriticalPath, run.plan.Graph != nil, order, now)
 	return run.recorded()
 }
@@ -138,4 +143,36 @@ func (r *Registry) Unstored(uid types.UID) bool {
 	t := r.pods[uid]
 	return t != nil && t.run != nil && !t.run.Transient &&
 		slices.ContainsFunc(t.run.slots(), func(slot v1alpha1.Slot) bool { return !slices.Contains(t.run.stored, slot) })
+}
+
+// SetActive takes a record's spec.active. A parked run keeps its run slots, and starts no further pod.
+func (r *Registry) SetActive(id ID, active bool, now time.Time) {
+	if run := r.runs[id]; run != nil && run.inactive == active {
+		run.inactive = !active
+		r.settle(run, now)
+	}
+}
+
+func (run *run) whyParked() why.Wait {
+	return why.Waitf(v1alpha1.ReasonDeactivated, "%s is parked; set spec.active to true in its RunRecord to resume it", run.title())
+}
+
+// ChargeOf says which run a pod's usage is charged to. inRun is true, and the charge empty, while that is unsettled.
+func (r *Registry) ChargeOf(uid types.UID) (charge usage.Charge, inRun bool) {
+	t := r.pods[uid]
+	if t == nil || t.run == nil || t.run.Transient {
+		return charge, false
+	}
+	if t.place.settled || podstate.Finished(t.pod) {
+		charge = usage.Charge{Payer: usage.Payer(t.run.id()), Task: t.place.task, Guessed: r.hasObjects(t.kind) && t.run.live == nil}
+	}
+	return charge, true
+}
+
+// LastEnd is when the last of a run's pods finished, or zero.
+func (r *Registry) LastEnd(id ID) time.Time {
+	if run := r.runs[id]; run != nil {
+		return run.lastEnd
+	}
+	return time.Time{}
 }

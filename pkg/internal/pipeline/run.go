@@ -46,6 +46,10 @@ type run struct {
 	began bool
 	ended *why.Wait
 
+	// inactive is true while the record's spec.active is false, and lastEnd is when the last pod finished.
+	inactive bool
+	lastEnd  time.Time
+
 	// live is the run's object, and tracked is true once it has had one.
 	live    *Object
 	tracked bool
@@ -66,12 +70,12 @@ type run struct {
 
 // runView is all of a run that its tasks' requests depend on.
 type runView struct {
-	since          limit.Arrival
-	plan           *Plan
-	keyLimit       *keyLimit
-	limited, ended bool
-	overruled      [3]bool
-	problem        string
+	since                    limit.Arrival
+	plan                     *Plan
+	keyLimit                 *keyLimit
+	limited, ended, inactive bool
+	overruled                [3]bool
+	problem                  string
 }
 
 func (run *run) id() ID        { return ID{run.Namespace, run.Subject} }
@@ -132,6 +136,9 @@ func (r *Registry) track(t *task, now time.Time) {
 	} else if run.pipeline == "" && !t.place.nested {
 		run.pipeline = t.Pipeline
 	}
+	if podstate.Finished(t.pod) && podstate.EndedAt(t.pod).After(run.lastEnd) {
+		run.lastEnd = podstate.EndedAt(t.pod)
+	}
 	run.maxTasks.fromPod(t.wishes.tasks, t.arrival)
 	run.maxRuns.fromPod(t.wishes.runs, t.arrival)
 	run.key.fromPod(t.wishes.key, t.arrival)
@@ -159,7 +166,7 @@ func (r *Registry) settle(run *run, now time.Time) {
 	r.Slots.Reconsider(&run.Run)
 
 	view := runView{
-		since: run.since, plan: run.plan, keyLimit: run.keyLimit, limited: run.maxTasks.value().Set, ended: run.ended != nil,
+		since: run.since, plan: run.plan, keyLimit: run.keyLimit, limited: run.maxTasks.value().Set, ended: run.ended != nil, inactive: run.inactive,
 		overruled: [3]bool{run.maxTasks.overruled, run.maxRuns.overruled, run.key.overruled}, problem: fmt.Sprint(run.problem(wishes{})),
 	}
 	if view != run.applied {

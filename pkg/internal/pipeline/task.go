@@ -190,6 +190,8 @@ func (r *Registry) obstacle(t *task) why.Wait {
 		return why.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the labels of namespace %s", t.pod.Namespace)
 	case t.run == nil:
 		return why.Wait{}
+	case t.run.inactive:
+		return t.run.whyParked()
 	}
 	if err := t.run.problemFor(t); err != nil {
 		return why.Waitf(v1alpha1.ReasonConcurrencyLimited, "%v", err)

@@ -44,12 +44,16 @@ type Request struct {
 	Held room.Holds
 	// Insist asks for places even if that overrides preferred affinity or spread.
 	Insist bool
+	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
+	Avoid []sets.Set[string]
 }
 
 // Result is a plan, a refusal, or neither: then only ordinary cycles can tell.
 type Result struct {
 	Places    room.Spots
 	Shortfall *Shortfall
+	// Avoided holds the nodes that the gang does without.
+	Avoided sets.Set[string]
 }
 
 // Problem is a request sorted into shapes.
@@ -90,6 +94,14 @@ func (p *Problem) Class() string {
 
 // Solve plans the gang in the cluster as it is.
 func (p *Problem) Solve(ctx context.Context) (Result, error) {
+	for _, nodes := range p.Avoid {
+		t := newTrial(ctx, p)
+		t.avoid = nodes
+		if result := t.solve(); result.Shortfall == nil {
+			result.Avoided = nodes
+			return result, t.err
+		}
+	}
 	t := newTrial(ctx, p)
 	result := t.solve()
 	if len(p.nodes) > 0 {

@@ -6,6 +6,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"github.com/muster-scheduler/muster/apis/config"
 )
 
 const trialKey fwk.StateKey = "muster.dev/trial"
@@ -89,6 +91,9 @@ func (p *Planner) filtersWith(f framework.Framework, plugin string) bool {
 	return p.filters[f.ProfileName()].Has(plugin)
 }
 
+// Avoided refuses a node that a retry does without.
+var Avoided = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) had a member that did not get ready").WithPlugin(config.CoschedulingName)
+
 var notAllowed = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity or volumes")
 
 // fits runs the Filters for one more pod of the shape on a node, and notes the reason if they refuse.
@@ -97,6 +102,8 @@ func (t *trial) fits(p *probe, node int) bool {
 	switch {
 	case p.refused != nil:
 		status = p.refused
+	case t.avoid.Has(t.name(node)):
+		status = Avoided
 	case !p.allowed.AllNodes() && !p.allowed.NodeNames.Has(t.name(node)):
 		status = notAllowed
 	default:

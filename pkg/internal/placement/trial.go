@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -24,6 +25,7 @@ type trial struct {
 	// revisions counts the changes to each node.
 	revisions    []int
 	sawNominated bool
+	avoid        sets.Set[string]
 	standIns     int
 	// err is the first failure of a plugin. After one, no result counts.
 	err error

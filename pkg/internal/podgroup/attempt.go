@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
@@ -26,6 +27,8 @@ type attempt struct {
 	// contended is true when another gang had reservations or holds at the start, and roomChanges is the count then.
 	contended   bool
 	roomChanges uint64
+	// avoid holds the nodes that the attempt does without.
+	avoid sets.Set[string]
 	// cause is why the last member that failed did.
 	cause Failure
 }
@@ -43,12 +46,12 @@ func memberLeft(mem *member) Failure {
 
 // Begin starts an attempt in which the members of the plan take part; a nil plan lets all take part, in ordinary
 // cycles. It does nothing if the gang has changed since it asked for one.
-func (m *Manager) Begin(key Key, plan room.Spots, now time.Time) {
+func (m *Manager) Begin(key Key, plan room.Spots, avoid sets.Set[string], now time.Time) {
 	g := m.awaitingPlan(key)
 	if g == nil {
 		return
 	}
-	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges}
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: avoid}
 	m.leaveLine(g)
 	m.endHolds(g)
 	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
@@ -113,6 +116,8 @@ func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWa
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
 	g.keepCredit()
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
+	g.whole, g.readiness = false, readiness{}
+	m.changed(g, g.spec.Ready.timed())
 	release := make([]types.UID, 0, g.counts[reserved])
 	for uid, mem := range g.members {
 		switch mem.stage {

@@ -24,6 +24,7 @@ type Spec struct {
 	MinResources v1.ResourceList
 	// Timeout is the deadline of an attempt; 0 means the default.
 	Timeout time.Duration
+	Ready   ReadyPolicy
 	// Problem, if not empty, says why the PodGroup cannot be used.
 	Problem string
 }
@@ -45,7 +46,12 @@ type queuedPodGroup struct {
 	priorities map[int32]int
 	owners     map[types.UID]int
 
+	// ready counts the live members that are ready, and irreplaceable those that nothing would recreate.
+	ready, irreplaceable int
+
 	state State
+	// admitted is true while a member is alive or binding.
+	admitted bool
 	history
 
 	attempt *attempt
@@ -70,6 +76,13 @@ type history struct {
 	whole   bool
 	failure failure
 	credit  credit
+	readiness
+	requeue requeue
+	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
+	inactive   bool
+	generation int64
+	// lastEnd is when the last member finished.
+	lastEnd time.Time
 }
 
 func newQueuedPodGroup(key Key) *queuedPodGroup {
@@ -145,7 +158,7 @@ func (m *Manager) DeleteSpec(key Key, now time.Time) {
 	m.changed(g, false)
 	g.spec, g.history = nil, history{}
 	for _, mem := range g.members {
-		if mem.pod.Spec.NodeName != "" || mem.stage == binding {
+		if mem.victim = false; mem.pod.Spec.NodeName != "" || mem.stage == binding {
 			mem.former = true
 		}
 		m.observe(mem, mem.pod, false)

@@ -32,6 +32,8 @@ type Effects struct {
 	Wake []*v1.Pod
 	// Reject lists pods to turn away from Permit.
 	Reject []types.UID
+	// Evict lists gangs whose pods to delete.
+	Evict []Eviction
 	// Changed lists gangs whose status may differ from what was last written.
 	Changed []Change
 }
@@ -91,6 +93,7 @@ func (m *Manager) Tick(now time.Time) {
 	for _, g := range m.gangAlarms.Due(now) {
 		m.expireAttempt(g, now)
 		m.expireHolds(g, now)
+		m.expireReadiness(g, now)
 		m.settle(g, now)
 	}
 	for _, l := range m.lineAlarms.Due(now) {

@@ -9,6 +9,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/tally"
 )
 
 // stage is where a member stands. The stages from idle to binding are the scheduler's steps with an unbound pod;
@@ -16,7 +17,7 @@ import (
 type stage int
 
 const (
-	// ignored is a terminating pod, or one that ran under an earlier PodGroup of this name and has ended.
+	// ignored is a terminating or evicted pod, or one that ran under an earlier PodGroup of this name and has ended.
 	ignored stage = iota
 	gated
 	idle
@@ -45,8 +46,11 @@ type member struct {
 	gang  *queuedPodGroup
 	stage stage
 	// priority and owner are as entered in the gang's counts.
-	priority int32
-	owner    types.UID
+	priority             int32
+	owner                types.UID
+	ready, irreplaceable bool
+	// victim is true for a pod that is to be evicted with its gang, and evicting once that is under way.
+	victim, evicting bool
 	// former is true for a pod that was bound under an earlier PodGroup of this name.
 	former bool
 	// node is where the member is reserved or binding.
@@ -66,12 +70,12 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 		m.members[pod.UID], g.members[pod.UID] = mem, mem
 		g.counts[ignored]++
 	}
-	before, edited := mem.stage, placementChanged(mem.pod, pod)
+	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
 	m.observe(mem, pod, isNew)
 	switch {
 	case mem.stage == idle && (before != idle || edited):
 		m.arrive(mem, now)
-	case mem.stage != before:
+	case mem.stage != before || mem.ready != wasReady:
 		m.depart(mem, before, now)
 	}
 }
@@ -114,7 +118,13 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) {
 	if firstSight && g.spec != nil && pod.Spec.NodeName != "" && podstate.BoundAt(pod).Before(g.spec.Created) {
 		mem.former = true
 	}
+	if firstSight && len(g.requeue.stored) > 0 && g.requeue.stored.Has(tally.Digest(pod.UID)) {
+		mem.victim = true
+	}
 	m.setStage(mem, stageOf(mem))
+	if podstate.Finished(pod) && podstate.EndedAt(pod).After(g.lastEnd) {
+		g.lastEnd = podstate.EndedAt(pod)
+	}
 	if !mem.former && mem.stage != ignored {
 		g.followEarliest(pod)
 	}
@@ -129,7 +139,7 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) {
 func stageOf(mem *member) stage {
 	pod := mem.pod
 	switch {
-	case podstate.Finished(pod) && mem.former:
+	case mem.victim, podstate.Finished(pod) && mem.former:
 		return ignored
 	case pod.Status.Phase == v1.PodSucceeded:
 		return succeeded
@@ -156,12 +166,20 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
+	mem.ready = isReady(mem.pod) && (to == bound || to == running || to == leftover && mem.owner != "")
+	mem.irreplaceable = to >= binding && to <= running && !comesBack(mem.pod)
 	m.count(mem, +1)
 }
 
 func (m *Manager) count(mem *member, delta int) {
 	g := mem.gang
 	g.counts[mem.stage] += delta
+	if mem.ready {
+		g.ready += delta
+	}
+	if mem.irreplaceable {
+		g.irreplaceable += delta
+	}
 	if mem.stage.waits() {
 		adjust(g.priorities, mem.priority, delta)
 		adjust(g.owners, mem.owner, delta)

@@ -23,7 +23,7 @@ type credit struct {
 
 // add counts a succeeded member once, and reports whether that changed the credit.
 func (c *credit) add(mem *member, seenUnfinished bool) bool {
-	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former {
+	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former || mem.victim {
 		return false
 	}
 	if c.byOwner == nil {

@@ -2,30 +2,46 @@ package podgroup
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 	"github.com/muster-scheduler/muster/pkg/internal/tally"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // restore takes up the history that an earlier process stored.
 func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	g.history = history{}
-	if record == nil || record.Status.Gang == nil {
+	if record == nil {
+		return
+	}
+	// What the user did to spec.active meanwhile applies to the stored state.
+	defer g.setActive(record.IsActive(), record.Generation)
+	if record.Status.Gang == nil {
 		return
 	}
 	status, gang := record.Status, record.Status.Gang
 	g.timestamp, g.admittedAt, g.whole = timeOf(status.QueueTimestamp), timeOf(status.AdmittedAt), gang.Whole
-	g.fixed = !g.timestamp.IsZero() && (gang.FailedAttempts > 0 || status.AdmittedAt != nil || len(gang.Succeeded) > 0)
+	g.fixed = !g.timestamp.IsZero() && (gang.FailedAttempts > 0 || status.AdmittedAt != nil || len(gang.Succeeded) > 0 || status.RequeueState != nil)
 	g.failure = failure{
 		count:   gang.FailedAttempts,
 		retryAt: timeOf(gang.RetryAt),
 		cause:   Failure{Message: gang.LastFailure, NoRoom: status.Reason == v1alpha1.ReasonUnschedulable},
+	}
+	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: timeOf(gang.UnreadySince)}
+	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
+	if state := status.RequeueState; state != nil {
+		g.requeue.count, g.requeue.at = state.Count, timeOf(state.RequeueAt)
+	}
+	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
+		g.requeue.cause = why.Wait{Reason: v1alpha1.ReasonPodsReadyTimeout, Message: evicted.Message}
 	}
 	g.credit = credit{byOwner: map[types.UID]int{}, counted: tally.Restore(gang.Counted)}
 	for _, entry := range gang.Succeeded {
@@ -37,13 +53,18 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
 	status.QueueTimestamp, status.AdmittedAt = microTime(g.timestamp), microTime(g.admittedAt)
 	status.Gang = &v1alpha1.GangStatus{
-		MinMember:      int32(g.spec.MinMember),
-		Whole:          g.whole,
-		FailedAttempts: g.failure.count,
-		RetryAt:        microTime(g.failure.retryAt),
-		LastFailure:    g.failure.cause.Message,
-		Succeeded:      g.credit.snapshot(),
-		Counted:        g.credit.counted.Snapshot(),
+		MinMember:         int32(g.spec.MinMember),
+		Whole:             g.whole,
+		FailedAttempts:    g.failure.count,
+		RetryAt:           microTime(g.failure.retryAt),
+		LastFailure:       g.failure.cause.Message,
+		Started:           g.started,
+		UnreadySince:      microTime(g.lostAt),
+		Victims:           g.victims(),
+		BadNodes:          slices.Clone(g.requeue.badNodes),
+		RequeuesExhausted: g.requeue.exhausted,
+		Succeeded:         g.credit.snapshot(),
+		Counted:           g.credit.counted.Snapshot(),
 	}
 }
 

@@ -17,6 +17,10 @@ const (
 	Missing State = iota
 	// Invalid has a PodGroup that cannot be used.
 	Invalid
+	// Paused was parked by its user, or by passing its limit of requeues.
+	Paused
+	// Requeueing was evicted for not getting ready, and waits out the backoff.
+	Requeueing
 	// Incomplete has fewer waiting members than its quorum.
 	Incomplete
 	// BackingOff has failed as a unit, and waits out the backoff.
@@ -39,10 +43,14 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 		return Missing
 	case g.spec.Problem != "":
 		return Invalid
+	case g.inactive || g.requeue.exhausted:
+		return Paused
 	case g.attempt != nil:
 		return Placing
-	case g.alive()+g.counts[binding] > 0:
+	case g.admitted:
 		return Admitted
+	case now.Before(g.requeue.at):
+		return Requeueing
 	case g.waiting() < g.quorum():
 		return Incomplete
 	case now.Before(g.failure.retryAt):
@@ -59,9 +67,11 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 // settle derives the gang's state and next alarm, and wakes whom a new state lets run.
 func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	before := g.state
-	if before == Admitted && g.alive()+g.counts[binding] == 0 {
+	wasAdmitted := g.admitted
+	if g.admitted = g.alive()+g.counts[binding] > 0; wasAdmitted && !g.admitted {
 		m.endAdmission(g)
 	}
+	m.followReadiness(g, now)
 	g.state = g.deriveState(now)
 	m.changed(g, false)
 	if g.state != before {
@@ -81,12 +91,14 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 		delete(m.gangs, g.key)
 		return
 	}
-	next := g.holds.until
+	next := alarm.Earliest(g.holds.until, g.readyBy())
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}
-	if now.Before(g.failure.retryAt) {
-		next = alarm.Earliest(next, g.failure.retryAt)
+	for _, end := range []time.Time{g.failure.retryAt, g.requeue.at} {
+		if now.Before(end) {
+			next = alarm.Earliest(next, end)
+		}
 	}
 	m.gangAlarms.Set(g, next)
 }
@@ -107,7 +119,7 @@ func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
 func (m *Manager) endAdmission(g *queuedPodGroup) {
 	m.leaveLine(g)
 	m.endHolds(g)
-	g.whole, g.scout = false, nil
+	g.whole, g.scout, g.readiness = false, nil, readiness{}
 }
 
 // wakeScout wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,

@@ -35,6 +35,11 @@ func (g *queuedPodGroup) why() why.Wait {
 		return why.Waitf(v1alpha1.ReasonPodGroupNotFound, "PodGroup %q does not exist in namespace %s", name, g.key.Namespace)
 	case Invalid:
 		return why.Waitf(v1alpha1.ReasonInvalidPodGroup, "gang %s cannot be scheduled: %s", name, g.spec.Problem)
+	case Paused:
+		return g.whyPaused()
+	case Requeueing:
+		return why.Waitf(v1alpha1.ReasonPodsReadyTimeout, "gang %s is backing off until %s, for requeue %d: %s",
+			name, g.requeue.at.UTC().Format(time.RFC3339), g.requeue.count, g.requeue.cause.Message)
 	case Incomplete:
 		return why.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.headcount())
 	case BackingOff:
@@ -128,6 +133,7 @@ func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now ti
 		return false
 	}
 	g.store(status)
+	g.describeRequeue(status, now)
 	if g.waiting() > 0 {
 		status.Priority = g.priority()
 	}
@@ -137,6 +143,8 @@ func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now ti
 	case phase == pgv1alpha1.PodGroupFailed && g.alive()+g.waiting() == 0:
 		why.Finish(status, v1alpha1.ReasonFailed, fmt.Sprintf("%d of %d members failed", g.counts[failed], g.spec.MinMember), now)
 	case len(g.members) == 0 && status.Phase == v1alpha1.PhaseFinished:
+	case g.state == Paused:
+		why.Report(status, v1alpha1.PhaseParked, g.why())
 	case phase == pgv1alpha1.PodGroupRunning:
 		why.Report(status, v1alpha1.PhaseRunning, why.Wait{})
 	case g.state == Admitted:
@@ -149,7 +157,26 @@ func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now ti
 
 // passing reports whether a new gang is on its way through the queue, which is over too soon to be worth a write.
 func (g *queuedPodGroup) passing() bool {
-	return g.failure.count == 0 && g.admittedAt.IsZero() && (g.state == Queued || g.state == Placing) || !g.whole && g.counts[binding] > 0 && g.holds.id == 0
+	if g.admittedAt.IsZero() {
+		return g.failure.count == 0 && (g.state == Queued || g.state == Placing)
+	}
+	return !g.whole && g.counts[binding] > 0 && g.holds.id == 0
+}
+
+// PayerOf is the gang that a member's usage is charged to, if it has one.
+func (m *Manager) PayerOf(uid types.UID) (v1alpha1.Subject, bool) {
+	if mem := m.members[uid]; mem != nil && mem.gang.spec != nil && !mem.former {
+		return mem.gang.spec.Subject, true
+	}
+	return v1alpha1.Subject{}, false
+}
+
+// LastEnd is when the last of a gang's members finished, or zero.
+func (m *Manager) LastEnd(id Identity) time.Time {
+	if g := m.find(id); g != nil {
+		return g.lastEnd
+	}
+	return time.Time{}
 }
 
 // ours reports whether the gang has, or has had, pods that name one of our profiles.

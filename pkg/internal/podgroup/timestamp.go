@@ -58,6 +58,7 @@ func (g *queuedPodGroup) startOver(mem *member) {
 	if g.spec != nil && g.waiting() == 1 && g.alive()+g.counts[binding] == 0 && !g.admittedAt.IsZero() &&
 		g.credit.total() >= g.spec.MinMember && g.creditOf(mem.owner) == 0 {
 		g.timestamp, g.fixed, g.admittedAt = mem.pod.CreationTimestamp.Time, true, time.Time{}
+		g.requeue = requeue{}
 	}
 }
 
@@ -77,6 +78,11 @@ func (m *Manager) failAsUnit(g *queuedPodGroup, cause Failure, now time.Time) {
 	g.failure.count = max(g.failure.count, g.failure.count+1) // stays at the largest int32
 	g.failure.retryAt = now.Add(m.config.Backoff.Delay(g.failure.count))
 	g.failure.cause = Failure{Message: why.Clip(cause.Message), NoRoom: cause.NoRoom}
-	g.timestamp, g.fixed = g.failure.retryAt, true
+	g.renewTimestamp(g.failure.retryAt)
 	m.changed(g, true)
+}
+
+// renewTimestamp is for a gang that has failed as a unit: its attempt was rolled back, or it did not get ready.
+func (g *queuedPodGroup) renewTimestamp(endOfBackoff time.Time) {
+	g.timestamp, g.fixed = endOfBackoff, true
 }

@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Action is what a member does with its scheduling cycle.
@@ -26,6 +27,8 @@ type Turn struct {
 	Action Action
 	// Node, for Place, is the planned node. It is empty for an ordinary cycle.
 	Node string
+	// Avoid, for Place, holds the nodes not to use.
+	Avoid sets.Set[string]
 	// Demand is set for MakePlan.
 	Demand Demand
 }
@@ -39,6 +42,8 @@ type Demand struct {
 	MinResources v1.ResourceList
 	// Retry is true when the last attempt failed.
 	Retry bool
+	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
+	Avoid []sets.Set[string]
 }
 
 // NextCycle is called before each pod is taken from the queue: whoever was woken until now is in it.
@@ -51,7 +56,10 @@ func (m *Manager) Turn(key Key, uid types.UID) Turn {
 	}
 	mem := m.members[uid]
 	g := mem.gang
-	if g.state == Placing || g.state == Admitted {
+	if g.state == Placing {
+		return Turn{Action: Place, Node: g.holds.planned(uid), Avoid: g.attempt.avoid}
+	}
+	if g.state == Admitted {
 		return Turn{Action: Place, Node: g.holds.planned(uid)}
 	}
 	// Room that came after this member left the queue belongs to the older gang that it woke.
@@ -70,6 +78,10 @@ func (m *Manager) Turn(key Key, uid types.UID) Turn {
 
 func (g *queuedPodGroup) demand() Demand {
 	demand := Demand{Pods: g.waitingPods(), Need: g.quorum(), Retry: g.failure.count > 0}
+	// Ordinary cycles may have found that the gang does not fit without them, where no plan could.
+	if g.failure.count == 0 && g.failure.parked == 0 {
+		demand.Avoid = g.requeue.avoidances()
+	}
 	// minResources describes the whole gang, not the rest of one that is partly done.
 	if demand.Need == g.spec.MinMember {
 		demand.MinResources = g.spec.MinResources

@@ -35,6 +35,7 @@ type world struct {
 	unfit []types.UID
 	// blind makes no plans, as for pods with affinity.
 	blind          bool
+	ready          ReadyPolicy
 	serial, cycles int
 }
 
@@ -59,7 +60,7 @@ func (w *world) group(name string, minMember int) {
 	if !exists {
 		spec = Spec{Subject: v1alpha1.Subject{Kind: "PodGroup", Name: name, UID: types.UID(fmt.Sprint("group-", w.serial))}, Created: w.now}
 	}
-	spec.MinMember, spec.Version = minMember, fmt.Sprint(w.serial)
+	spec.MinMember, spec.Version, spec.Ready = minMember, fmt.Sprint(w.serial), w.ready
 	w.specs[name] = spec
 	w.SetSpec(Key{Name: name}, spec, nil, w.now)
 	w.collect()
@@ -187,7 +188,7 @@ func (w *world) plan(key Key, demand Demand) {
 	free, class := w.free()-int(held["node"].Resources[v1.ResourcePods]), fmt.Sprint(demand.Need, holds)
 	switch {
 	case w.blind:
-		w.Begin(key, nil, w.now)
+		w.Begin(key, nil, nil, w.now)
 	case w.Follow(key, class, w.now):
 	case free < demand.Need:
 		w.Refuse(key, class, Refusal{Shortfall: shortOf(demand.Need), Holds: holds}, nil, w.now)
@@ -197,7 +198,7 @@ func (w *world) plan(key Key, demand Demand) {
 		for _, pod := range demand.Pods[:min(free, len(demand.Pods))] {
 			spots[pod.UID] = room.Spot{Node: "node", Requests: room.Requests(pod)}
 		}
-		w.Begin(key, spots, w.now)
+		w.Begin(key, spots, nil, w.now)
 	}
 }
 

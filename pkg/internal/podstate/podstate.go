@@ -57,12 +57,19 @@ func EndedAt(pod *v1.Pod) time.Time {
 			last = later(last, t.FinishedAt.Time)
 		}
 	}
-	if last.IsZero() {
+	if !HasEndTime(pod) {
 		for _, c := range pod.Status.Conditions {
 			last = later(last, c.LastTransitionTime.Time)
 		}
 	}
 	return later(last, BoundAt(pod))
+}
+
+// HasEndTime reports whether every container has terminated, at a time that it gives.
+func HasEndTime(pod *v1.Pod) bool {
+	return len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool {
+		return c.State.Terminated == nil || c.State.Terminated.FinishedAt.Unix() <= 0
+	})
 }
 
 func later(a, b time.Time) time.Time {

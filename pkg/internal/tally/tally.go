@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
@@ -22,8 +23,10 @@ const (
 
 // Tally is the set of counted pods that still exist. The zero value is empty and ready.
 type Tally struct {
-	pods   map[types.UID]mark
-	stored v1alpha1.CountedPods
+	pods map[types.UID]mark
+	// recent and through are what an earlier process stored.
+	recent  sets.Set[string]
+	through mark
 }
 
 type mark struct {
@@ -37,7 +40,24 @@ func (a mark) compare(b mark) int {
 
 // Restore makes the tally of an earlier process known. Every existing finished pod must then be added before
 // the next Snapshot.
-func Restore(stored v1alpha1.CountedPods) Tally { return Tally{stored: stored} }
+func Restore(stored v1alpha1.CountedPods) Tally {
+	return Tally{recent: Split(stored.Recent), through: mark{stored.Through, stored.ThroughDigest}}
+}
+
+// Digest is the short form in which a pod's UID is stored.
+func Digest(uid types.UID) string {
+	sum := sha256.Sum256([]byte(uid))
+	return base64.RawURLEncoding.EncodeToString(sum[:])[:digestLength]
+}
+
+// Split takes joined digests apart.
+func Split(joined string) sets.Set[string] {
+	digests := sets.New[string]()
+	for ; len(joined) >= digestLength; joined = joined[digestLength:] {
+		digests.Insert(joined[:digestLength])
+	}
+	return digests
+}
 
 // Add notes a finished pod, and reports whether the total lacks it. seenUnfinished says that this process saw
 // the pod before it ended, in which case no earlier process can have counted it.
@@ -45,8 +65,7 @@ func (t *Tally) Add(uid types.UID, ended time.Time, seenUnfinished bool) bool {
 	if t.Has(uid) {
 		return false
 	}
-	sum := sha256.Sum256([]byte(uid))
-	m := mark{ended.Unix(), base64.RawURLEncoding.EncodeToString(sum[:])[:digestLength]}
+	m := mark{ended.Unix(), Digest(uid)}
 	if t.pods == nil {
 		t.pods = map[types.UID]mark{}
 	}
@@ -61,12 +80,7 @@ func (t *Tally) Has(uid types.UID) bool {
 }
 
 func (t *Tally) wasStored(m mark) bool {
-	for rest := t.stored.Recent; len(rest) >= digestLength; rest = rest[digestLength:] {
-		if rest[:digestLength] == m.digest {
-			return true
-		}
-	}
-	return t.stored.ThroughDigest != "" && m.compare(mark{t.stored.Through, t.stored.ThroughDigest}) <= 0
+	return t.recent.Has(m.digest) || t.through.digest != "" && m.compare(t.through) <= 0
 }
 
 // Forget drops a deleted pod, which cannot be seen again.

@@ -3,12 +3,10 @@ package explain
 
 import (
 	"context"
-	"encoding/json"
 	"sync"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
@@ -101,34 +99,10 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	if wait.Reason == "" || podstate.Told(pod) == wait && pod.Status.NominatedNodeName == "" {
 		return nil
 	}
-	patch, err := conditionPatch(pod, wait)
-	if err != nil {
-		return err
-	}
-	written, err := w.kube.CoreV1().Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch, metav1.PatchOptions{}, "status")
+	written, err := client.SetPodCondition(ctx, w.kube, pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message})
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
 	w.recorder.Eventf(written, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wait.Message)
 	return nil
-}
-
-// conditionPatch also clears a nomination, which a parked pod must not hold. Its precondition keeps it from
-// marking a pod that was bound meanwhile as unscheduled.
-func conditionPatch(pod *v1.Pod, wait why.Wait) ([]byte, error) {
-	condition := v1.PodCondition{
-		Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message,
-		ObservedGeneration: pod.Generation, LastTransitionTime: metav1.Now(),
-	}
-	if old := podstate.Condition(pod, v1.PodScheduled); old != nil && old.Status == v1.ConditionFalse {
-		condition.LastTransitionTime = old.LastTransitionTime
-	}
-	type status struct {
-		Conditions        []v1.PodCondition `json:"conditions"`
-		NominatedNodeName *string           `json:"nominatedNodeName"`
-	}
-	return json.Marshal(struct {
-		Metadata metav1.Preconditions `json:"metadata"`
-		Status   status               `json:"status"`
-	}{metav1.Preconditions{ResourceVersion: &pod.ResourceVersion}, status{Conditions: []v1.PodCondition{condition}}})
 }

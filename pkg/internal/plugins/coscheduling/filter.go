@@ -21,6 +21,7 @@ type cycle struct {
 	parked bool
 	// node is the planned node, if there is one.
 	node     string
+	avoid    sets.Set[string]
 	held     room.Holds
 	requests room.Resources
 }
@@ -47,7 +48,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		if err != nil {
 			return nil, fwk.AsStatus(err)
 		}
-		c.parked, c.node = turn.Action != podgroup.Place, turn.Node
+		c.parked, c.node, c.avoid = turn.Action != podgroup.Place, turn.Node, turn.Avoid
 	}
 	p.desk.Read(func(s *desk.State, _ time.Time) {
 		if c.parked {
@@ -65,7 +66,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, parked)
 	case c.node != "":
 		return &fwk.PreFilterResult{NodeNames: sets.New(c.node)}, nil
-	case len(c.held) > 0:
+	case len(c.held)+len(c.avoid) > 0:
 		return nil, nil
 	default:
 		return nil, fwk.NewStatus(fwk.Skip)
@@ -80,6 +81,9 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node
 	c := cycleOf(state)
 	if c.node != "" && c.node != node.Node().Name {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were not in the gang's plan")
+	}
+	if c.avoid.Has(node.Node().Name) {
+		return placement.Avoided
 	}
 	return placement.RespectHolds(c.held, c.requests, node)
 }

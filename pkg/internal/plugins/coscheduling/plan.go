@@ -35,7 +35,7 @@ func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod) (p
 
 // prepare sets a demand against the room that is held from its gang.
 func (p *Plugin) prepare(pod *v1.Pod, demand podgroup.Demand) (*placement.Problem, []podgroup.HoldID, error) {
-	request := placement.Request{Pods: demand.Pods, Need: demand.Need, MinResources: demand.MinResources, Insist: demand.Retry}
+	request := placement.Request{Pods: demand.Pods, Need: demand.Need, MinResources: demand.MinResources, Insist: demand.Retry, Avoid: demand.Avoid}
 	var holds []podgroup.HoldID
 	p.desk.Read(func(s *desk.State, _ time.Time) { request.Held, holds = s.Gangs.HeldFrom(pod) })
 	problem, err := p.planner.Prepare(request)
@@ -63,7 +63,7 @@ func (p *Plugin) plan(ctx context.Context, key podgroup.Key, pod *v1.Pod, demand
 		if result.Shortfall != nil {
 			s.Gangs.Refuse(key, class, podgroup.Refusal{Shortfall: result.Shortfall, Holds: holds}, s.Missed(), now)
 		} else {
-			s.Gangs.Begin(key, result.Places, now)
+			s.Gangs.Begin(key, result.Places, result.Avoided, now)
 		}
 	})
 	return nil

@@ -105,7 +105,7 @@ func TestOrderInTheHeapSurvivesWhatHappensToTheGangs(t *testing.T) {
 				pod := entity.(*framework.QueuedPodInfo).Pod
 				if key, member := podgroup.KeyOf(pod); member && rapid.Bool().Draw(t, "fails") {
 					s.Gangs.Turn(key, pod.UID)
-					s.Gangs.Begin(key, nil, now)
+					s.Gangs.Begin(key, nil, nil, now)
 					s.Gangs.Permit(key, pod.UID, "node", nil, now)
 					s.Gangs.Unreserve(pod.UID, now)
 				} else {

@@ -21,6 +21,8 @@ const (
 	gpusPerNode = 8
 )
 
+const prices = "{usage: {enabled: true, prices: {cpu: 0.04, nvidia.com/gpu: 2.50}}}"
+
 // stage is the running cluster.
 type stage struct {
 	*harness.Cluster
@@ -63,7 +65,7 @@ func run(ctx context.Context, keep bool) (err error) {
 		return err
 	}
 	fmt.Printf("Starting Muster, with %d simulated nodes of %d GPUs\n", nodes, gpusPerNode)
-	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith("{}", "{runIdleSeconds: 1}")})
+	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith(prices, "{runIdleSeconds: 1}")})
 	if err != nil {
 		return err
 	}
@@ -104,7 +106,7 @@ The cluster is up until you press Ctrl-C. In another terminal:
 }
 
 func (s *stage) play() error {
-	for _, act := range []func() error{s.competingGangs, s.limitedPipeline} {
+	for _, act := range []func() error{s.competingGangs, s.limitedPipeline, s.stuckGang, s.usageTable} {
 		if err := act(); err != nil {
 			return err
 		}

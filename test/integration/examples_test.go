@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 
@@ -25,7 +26,7 @@ func startJobController(s *scenario.Scenario) {
 func podsOfJob(s *scenario.Scenario, job string, n int) scenario.Pods {
 	s.T.Helper()
 	var pods scenario.Pods
-	s.Eventually(fmt.Sprintf("Job %s has had %d pods", job, n), func() bool {
+	s.Within(time.Minute, fmt.Sprintf("Job %s has had %d pods", job, n), func() bool {
 		pods = nil
 		for _, life := range s.History.All() {
 			if life.Pod.Namespace == s.Namespace && life.Pod.Labels[batchv1.JobNameLabel] == job {

@@ -72,6 +72,16 @@ rules:
   - apiGroups: [muster.dev]
     resources: [runrecords/status, concurrencylimits/status, clusterconcurrencylimits/status]
     verbs: [update]
+  # Workloads that are gangs without a PodGroup.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, watch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [list, watch]
   # Limits, and the runs that they apply to.
   - apiGroups: [muster.dev]
     resources: [concurrencylimits, clusterconcurrencylimits]

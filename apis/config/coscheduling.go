@@ -30,6 +30,10 @@ type CoschedulingArgs struct {
 	// podGroupRejectPercentage (0 to 100) is accepted so that upstream's configs load, and has no effect: an
 	// attempt is rolled back exactly when it can no longer reach its quorum.
 	PodGroupRejectPercentage int32 `json:"podGroupRejectPercentage"`
+	// reserveAfterSeconds is how long a gang waits before room is held for it. Default 300; 0 turns that off.
+	ReserveAfterSeconds Seconds `json:"reserveAfterSeconds"`
+	// reserveForSeconds is how long such a hold lasts; it then lapses for as long. Default 1800.
+	ReserveForSeconds Seconds `json:"reserveForSeconds"`
 	// recordRetentionSeconds is how long a finished RunRecord stays. Default 2592000, which is 30 days.
 	RecordRetentionSeconds Seconds `json:"recordRetentionSeconds"`
 	// podsReady evicts and requeues a gang that is placed and does not get ready.
@@ -76,6 +80,8 @@ type Usage struct {
 func DecodeCoschedulingArgs(raw runtime.Object) (CoschedulingArgs, error) {
 	args := CoschedulingArgs{
 		PodGroupBackoffSeconds: 1,
+		ReserveAfterSeconds:    300,
+		ReserveForSeconds:      1800,
 		RecordRetentionSeconds: 30 * 24 * 3600,
 		PodsReady:              PodsReady{BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600, Timestamp: TimestampEviction},
 	}
@@ -105,6 +111,8 @@ func (a *CoschedulingArgs) validate() error {
 		within("podGroupBackoffSeconds", a.PodGroupBackoffSeconds, 0, maxSeconds),
 		within("podGroupMaxBackoffSeconds", a.PodGroupMaxBackoffSeconds, max(0, a.PodGroupBackoffSeconds), maxSeconds),
 		within("podGroupRejectPercentage", a.PodGroupRejectPercentage, 0, 100),
+		within("reserveAfterSeconds", a.ReserveAfterSeconds, 0, maxSeconds),
+		within("reserveForSeconds", a.ReserveForSeconds, 0, maxSeconds),
 		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, maxSeconds),
 		a.PodsReady.validate(),
 		a.Usage.validate(),

@@ -39,3 +39,7 @@ const (
 	// AnnotationBackoffLimit is how many requeues are allowed.
 	AnnotationBackoffLimit = Prefix + "backoff-limit"
 )
+
+// AnnotationGang, on the pod template of a Job, JobSet or LeaderWorkerSet, makes it a gang with no PodGroup. It works
+// as a label too.
+const AnnotationGang = Prefix + "gang"

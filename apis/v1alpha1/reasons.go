@@ -45,6 +45,7 @@ const (
 	ReasonStarted         = "Started"
 	ReasonWaitForRecovery = "WaitForRecovery"
 	ReasonRecovered       = "Recovered"
+	ReasonPreempted       = "Preempted"
 	ReasonAdmitted        = "Admitted"
 	ReasonBackoffFinished = "BackoffFinished"
 	ReasonReactivated     = "Reactivated"

@@ -198,6 +198,9 @@ type GangStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	LastFailure string `json:"lastFailure,omitempty"`
+	// reservedUntil is when the latest hold of room for the gang ends. It then lapses for as long as it lasted.
+	// +optional
+	ReservedUntil *metav1.MicroTime `json:"reservedUntil,omitempty"`
 	// started is true once minMember members of the latest attempt were ready or had succeeded.
 	// +optional
 	Started bool `json:"started,omitempty"`

@@ -198,6 +198,10 @@ func (in *GangStatus) DeepCopyInto(out *GangStatus) {
 		in, out := &in.RetryAt, &out.RetryAt
 		*out = (*in).DeepCopy()
 	}
+	if in.ReservedUntil != nil {
+		in, out := &in.ReservedUntil, &out.ReservedUntil
+		*out = (*in).DeepCopy()
+	}
 	if in.UnreadySince != nil {
 		in, out := &in.UnreadySince, &out.UnreadySince
 		*out = (*in).DeepCopy()

@@ -241,6 +241,11 @@ spec:
                     description: requeuesExhausted is true from when the gang passes
                       its limit of requeues until it is resumed.
                     type: boolean
+                  reservedUntil:
+                    description: reservedUntil is when the latest hold of room for
+                      the gang ends. It then lapses for as long as it lasted.
+                    format: date-time
+                    type: string
                   retryAt:
                     description: retryAt is when the backoff after the last failed
                       attempt ends.

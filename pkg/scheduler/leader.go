@@ -25,7 +25,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // leader is what runs only in the process that holds the lease. A standby has no state to go stale: it builds it
@@ -125,13 +124,15 @@ func (l *leader) changed(changes desk.Changes) {
 
 func (l *leader) evict(eviction podgroup.Eviction) {
 	l.evictor.Evict(eviction.Pods, eviction.Cause)
-	if !eviction.First {
-		return
+	cause := eviction.Cause
+	for _, pod := range eviction.Pods {
+		l.recorder.Eventf(pod, nil, v1.EventTypeWarning, cause.Reason, "Evicting", "%s", cause.Message)
 	}
-	subject := eviction.Subject
-	group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
-	// Naming a related pod keeps this Event from being merged into that of the last eviction.
-	l.recorder.Eventf(group, eviction.Pods[0], v1.EventTypeWarning, eviction.Cause.Reason, "Evicting", "%s", why.Clip("evicting the gang: "+eviction.Cause.Message))
+	if subject := eviction.Subject; eviction.First && subject.Kind == v1alpha1.KindPodGroup {
+		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
+		// Naming a related pod keeps this Event from being merged into that of the last eviction.
+		l.recorder.Eventf(group, eviction.Pods[0], v1.EventTypeWarning, cause.Reason, "Evicting", "%s", cause.Message)
+	}
 }
 
 func each[T *v1.Pod | podgroup.Eviction | pipeline.ObjectKey | types.NamespacedName](items []T, do func(T)) {

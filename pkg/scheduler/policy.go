@@ -20,6 +20,8 @@ func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *desk
 	args := s.coscheduling
 	gangs := podgroup.Config{
 		AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
+		ReserveAfter:   args.ReserveAfterSeconds.Duration(),
+		ReserveFor:     args.ReserveForSeconds.Duration(),
 		Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},
 	}
 	runs := pipeline.Config{

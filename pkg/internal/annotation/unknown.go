@@ -15,8 +15,9 @@ var (
 	annotationKeys = []string{
 		v1alpha1.AnnotationMaxParallelTasks, v1alpha1.AnnotationMaxConcurrentRuns, v1alpha1.AnnotationConcurrencyKey, v1alpha1.AnnotationExempt,
 		v1alpha1.AnnotationPodsReadyTimeout, v1alpha1.AnnotationBackoffBase, v1alpha1.AnnotationBackoffMax, v1alpha1.AnnotationBackoffLimit,
+		v1alpha1.AnnotationGang,
 	}
-	labelKeys = []string{v1alpha1.LabelRun, v1alpha1.LabelPipeline, v1alpha1.LabelTask, v1alpha1.LabelName}
+	labelKeys = []string{v1alpha1.LabelRun, v1alpha1.LabelPipeline, v1alpha1.LabelTask, v1alpha1.LabelName, v1alpha1.AnnotationGang}
 )
 
 // Unknown describes each of an object's muster.dev/ keys that has no effect, with the nearest one that would.

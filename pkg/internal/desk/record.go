@@ -17,9 +17,7 @@ type Ref struct {
 	Subject   v1alpha1.Subject
 }
 
-func (r Ref) gang() (podgroup.Identity, bool) {
-	return podgroup.Identity{Key: podgroup.Key{Namespace: r.Namespace, Name: r.Subject.Name}, Subject: r.Subject}, r.Subject.Kind == v1alpha1.KindPodGroup
-}
+func (r Ref) gang() (podgroup.Identity, bool) { return podgroup.IdentityOf(r.Namespace, r.Subject) }
 
 // SetActive takes the spec of a record.
 func (s *State) SetActive(ref Ref, record *v1alpha1.RunRecord, now time.Time) {

@@ -144,5 +144,10 @@ func (s *State) RoomChanged(change room.Change, now time.Time) {
 	s.Gangs.RoomChanged(change, now)
 }
 
+// HeldFrom is the room that a pod may not take, and the holds that make it up.
+func (s *State) HeldFrom(pod *v1.Pod) (room.Holds, []podgroup.HoldID) {
+	return s.Gangs.HeldFrom(pod, s.Runs.UnderWay(pod.UID))
+}
+
 // Why says what a pod that Muster holds waits for. It is empty for any other pod.
 func (s *State) Why(uid types.UID) why.Wait { return cmp.Or(s.Gangs.Why(uid), s.Runs.Slots.Why(uid)) }

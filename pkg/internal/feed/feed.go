@@ -8,8 +8,10 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
@@ -26,6 +28,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // Sources are what a Feed reads.
@@ -49,6 +52,7 @@ type Feed struct {
 
 	recorder   events.EventRecorder
 	runWatches map[string]*runWatch
+	workloads  workloads
 	lookups    *loop.Loop[pipeline.ObjectKey]
 	doubts     *loop.Loop[podRef]
 	// warned holds the latest warnings, so that a typo in a template is reported once and not for each pod.
@@ -57,7 +61,8 @@ type Feed struct {
 
 // New returns a Feed that has read nothing yet.
 func New(d *desk.Desk, sources Sources, recorder events.EventRecorder) *Feed {
-	f := &Feed{Sources: sources, Desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096)}
+	f := &Feed{Sources: sources, Desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096), workloads: newWorkloads()}
+	f.workloads.starts = loop.New("workload watches", f.watchWorkloads)
 	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
 	for _, adapter := range sources.Engines {
 		if reader, ok := adapter.(engine.RunReader); ok {
@@ -77,12 +82,28 @@ func (f *Feed) Start(ctx context.Context) error {
 			utilruntime.HandleErrorWithContext(ctx, err, "Watching runs failed; it is tried again when a pod needs one", "kind", w.Kind())
 		}
 	}
+	for kind := range workload.Resources {
+		if f.watchWorkloads(ctx, kind) != nil {
+			f.workloads.starts.Add(kind)
+		}
+	}
+	f.workloads.starts.Start(ctx, 1)
 	for _, record := range f.Records.All() {
 		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
 	}
 	f.lookups.Start(ctx, 4)
 	f.doubts.Start(ctx, 2)
 	return client.Follow(ctx, f.Pods, f.setPod, f.deletePod)
+}
+
+// listable reports whether an optional resource can be watched. An informer of one that cannot would wait for ever.
+func (f *Feed) listable(ctx context.Context, resource schema.GroupVersionResource) (bool, error) {
+	_, err := f.Client.Dynamic.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1})
+	if apierrors.IsForbidden(err) {
+		utilruntime.HandleErrorWithContext(ctx, err, "Going on as if the resource were not installed", "resource", resource.GroupResource())
+		return false, nil
+	}
+	return err == nil, client.IgnoreNotFound(err)
 }
 
 func (f *Feed) follows(pod *v1.Pod) bool {
@@ -96,12 +117,14 @@ func (f *Feed) setPod(pod *v1.Pod) {
 	if podstate.Waiting(pod) {
 		f.warnOfUnknownKeys(pod, pod)
 	}
+	f.trackImplied(pod, false)
 	f.Desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, f.LimitProfiles.Has(pod.Spec.SchedulerName), now) })
 }
 
 func (f *Feed) deletePod(pod *v1.Pod) {
 	if f.follows(pod) {
 		f.Desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
+		f.trackImplied(pod, true)
 	}
 }
 

@@ -27,9 +27,12 @@ func keyOf(obj *unstructured.Unstructured) podgroup.Key {
 
 func (f *Feed) setPodGroup(obj *unstructured.Unstructured) {
 	f.warnOfUnknownKeys(obj, obj)
-	spec := specOf(obj, f.Ready)
-	stored := f.Records.Get(desk.Ref{Namespace: obj.GetNamespace(), Subject: spec.Subject})
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(keyOf(obj), spec, stored, now) })
+	f.setSpec(keyOf(obj), specOf(obj, f.Ready))
+}
+
+func (f *Feed) setSpec(key podgroup.Key, spec podgroup.Spec) {
+	stored := f.Records.Get(desk.Ref{Namespace: key.Namespace, Subject: spec.Subject})
+	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
 }
 
 func (f *Feed) deletePodGroup(obj *unstructured.Unstructured) {

@@ -42,15 +42,7 @@ func (f *Feed) watchRuns(ctx context.Context, w *runWatch) (bool, error) {
 	if w.started {
 		return true, nil
 	}
-	if served, err := f.Client.Serves(ctx, w.Resource()); !served {
-		return false, err
-	}
-	// Without the right to list, the informer would wait for ever.
-	_, err := f.Client.Dynamic.Resource(w.Resource()).List(ctx, metav1.ListOptions{Limit: 1})
-	if apierrors.IsForbidden(err) {
-		utilruntime.HandleErrorWithContext(ctx, err, "Runs are known by their pods only", "kind", w.Kind())
-		return false, nil
-	} else if err != nil {
+	if listable, err := f.listable(ctx, w.Resource()); !listable {
 		return false, err
 	}
 	informer := f.Client.NewDynamicInformer(w.Resource())
@@ -106,7 +98,6 @@ func (f *Feed) lookup(ctx context.Context, key pipeline.ObjectKey) error {
 		return nil
 	}
 	w := f.runWatches[key.Kind]
-	// Discovery can lag behind a new CRD, so the object is asked for in any case.
 	watching, err := f.watchRuns(ctx, w)
 	if err != nil {
 		return err

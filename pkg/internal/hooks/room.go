@@ -33,12 +33,12 @@ func (c *watchedCache) UpdateSnapshot(logger klog.Logger, snapshot *internalcach
 }
 
 func (c *watchedCache) RemovePod(logger klog.Logger, pod *v1.Pod) error {
-	defer c.watch(room.PodLeft, pod.Spec.NodeName)()
+	defer c.watch(departure(room.PodLeft, pod))()
 	return c.Cache.RemovePod(logger, pod)
 }
 
 func (c *watchedCache) RemoveAssumedPod(logger klog.Logger, pod *v1.Pod) error {
-	defer c.watch(room.PodLeft, pod.Spec.NodeName)()
+	defer c.watch(departure(room.PodLeft, pod))()
 	return c.Cache.RemoveAssumedPod(logger, pod)
 }
 
@@ -47,39 +47,42 @@ func (c *watchedCache) ForgetPod(logger klog.Logger, pod *v1.Pod) error {
 	if _, member := podgroup.KeyOf(pod); member {
 		cause = room.RolledBack
 	}
-	defer c.watch(cause, pod.Spec.NodeName)()
+	defer c.watch(departure(cause, pod))()
 	return c.Cache.ForgetPod(logger, pod)
 }
 
 func (c *watchedCache) AddNode(logger klog.Logger, node *v1.Node) {
-	defer c.watch(room.NodeChanged, node.Name)()
+	defer c.watch(room.Change{Cause: room.NodeChanged, Node: node.Name})()
 	c.Cache.AddNode(logger, node)
 }
 
 func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
 	for _, event := range framework.NodeSchedulingPropertiesChange(node, old) {
 		if event.ActionType&^(fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0 {
-			defer c.watch(room.NodeChanged, node.Name)()
+			defer c.watch(room.Change{Cause: room.NodeChanged, Node: node.Name})()
 			break
 		}
 	}
 	c.Cache.UpdateNode(logger, old, node)
 }
 
+func departure(cause room.Cause, pod *v1.Pod) room.Change {
+	return room.Change{Cause: cause, Node: pod.Spec.NodeName, Departure: placement.Departure(pod)}
+}
+
 // watch is called before a change to a node, and what it returns is called after.
-func (c *watchedCache) watch(cause room.Cause, node string) func() {
+func (c *watchedCache) watch(change room.Change) func() {
 	c.mu.Lock()
 	return func() {
 		defer c.mu.Unlock()
-		report(c.desk, c.Cache, cause, node)
+		report(c.desk, c.Cache, change)
 	}
 }
 
-func report(d *desk.Desk, cache internalcache.Cache, cause room.Cause, node string) {
+func report(d *desk.Desk, cache internalcache.Cache, change room.Change) {
 	d.Do(func(s *desk.State, now time.Time) {
-		change := room.Change{Cause: cause, Node: node}
-		if node != "" && s.WatchesRoom() {
-			if info, err := cache.GetNode(node); err == nil && info.Node() != nil {
+		if change.Node != "" && s.WatchesRoom() {
+			if info, err := cache.GetNode(change.Node); err == nil && info.Node() != nil {
 				change.Free = placement.Free(info)
 			}
 		}
@@ -102,7 +105,7 @@ func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event f
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, old, obj, preCheck)
 	pod, _ := old.(*v1.Pod)
 	if cause, node, ok := causeOf(event, pod); ok {
-		report(q.hooks.desk, q.hooks.sched.Cache, cause, node)
+		report(q.hooks.desk, q.hooks.sched.Cache, room.Change{Cause: cause, Node: node})
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -130,6 +131,7 @@ func (r *Registry) track(t *task, now time.Time) {
 	if !run.began && t.pod.Spec.NodeName != "" && run.ended == nil {
 		run.began = true
 		r.changed(run, false)
+		r.wakeRefused(run)
 	}
 	if named := t.pod.Labels[v1alpha1.LabelPipeline]; named != "" {
 		run.pipeline = named
@@ -147,6 +149,21 @@ func (r *Registry) track(t *task, now time.Time) {
 	passed := t.ended() || t.role() == engine.Helper && t.pod.Status.Phase == v1.PodRunning
 	run.count(t, busy, !passed)
 	run.advance(t, now.Add(r.config.CriticalPathHold))
+}
+
+// wakeRefused retries the pods that found no node, since room held against starvation is open to a started run.
+func (r *Registry) wakeRefused(run *run) {
+	for t := range run.tasks {
+		if podstate.Waiting(t.pod) && podstate.Told(t.pod).Reason == v1alpha1.ReasonUnschedulable {
+			r.effects.Wake = append(r.effects.Wake, t.pod)
+		}
+	}
+}
+
+// UnderWay reports whether a pod belongs to a run that has started and not ended.
+func (r *Registry) UnderWay(uid types.UID) bool {
+	t := r.pods[uid]
+	return t != nil && t.run != nil && !t.run.Transient && t.run.began && t.run.ended == nil
 }
 
 // reopen starts a run anew that had ended: its name is in use again, or its engine retries it.

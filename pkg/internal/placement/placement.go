@@ -52,6 +52,8 @@ type Request struct {
 type Result struct {
 	Places    room.Spots
 	Shortfall *Shortfall
+	// Spare is room for what minResources asks beyond the pods.
+	Spare room.Spare
 	// Avoided holds the nodes that the gang does without.
 	Avoided sets.Set[string]
 }
@@ -122,10 +124,14 @@ func (t *trial) solve() Result {
 			return Result{Shortfall: t.shortfall(fit)}
 		}
 	}
-	if len(placed) < t.Need || !t.steerable() {
+	switch {
+	case len(placed) < t.Need:
 		return Result{}
+	case !t.steerable():
+		return Result{Spare: t.spare(placed)}
+	default:
+		return Result{Places: t.spots(placed), Spare: t.spare(placed)}
 	}
-	return Result{Places: t.spots(placed)}
 }
 
 func (t *trial) steerable() bool {

@@ -194,3 +194,57 @@ func TestRefusalNamesTheNumbers(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes := slices.Repeat([]size{{4, 4}}, rapid.IntRange(1, 3).Draw(t, "nodes"))
+		free, sizes := slices.Clone(nodes), map[*v1.Pod]size{}
+		var running, members []*v1.Pod
+		for i, s := range drawSizes(t, "running", 3, 7) {
+			if node := i % len(nodes); free[node].GPUs >= s.GPUs && free[node].Cores >= s.Cores {
+				pod := podsOf(fmt.Sprint("r", i), s)[0]
+				pod.Spec.NodeName, pod.Spec.Priority = fmt.Sprint("n", node), new(rapid.Int32Range(0, 2).Draw(t, "priority"))
+				free[node], sizes[pod], running = size{free[node].GPUs - s.GPUs, free[node].Cores - s.Cores}, s, append(running, pod)
+				if rapid.Bool().Draw(t, "member") {
+					members = append(members, pod)
+				}
+			}
+		}
+		gang, surplus := drawSizes(t, "gang", 3, 3), rapid.IntRange(0, 1).Draw(t, "surplus")
+		fitsWithout := func(gone []*v1.Pod) bool {
+			after := slices.Clone(free)
+			for _, pod := range gone {
+				node := int(pod.Spec.NodeName[1] - '0')
+				after[node] = size{after[node].GPUs + sizes[pod].GPUs, after[node].Cores + sizes[pod].Cores}
+			}
+			return mostThatFit(after, gang) == len(gang)
+		}
+		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, running, nodes...)
+		result, err := must(planner.Prepare(Request{Pods: podsOf("p", gang...), Need: len(gang)})).Preempt(t.Context(), Victims{Below: 2, Standing: func(pod *v1.Pod) room.Standing {
+			if slices.Contains(members, pod) {
+				return room.Standing{Gang: types.NamespacedName{Name: "g"}, Size: len(members), Surplus: surplus}
+			}
+			return room.Standing{}
+		}})
+		plainAndLower := slices.DeleteFunc(slices.Clone(running), func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 || slices.Contains(members, pod) })
+		if err != nil || result == nil && fitsWithout(plainAndLower) {
+			t.Fatalf("no victims were found: %v", err)
+		}
+		if result == nil {
+			return
+		}
+		victims := result.Pods
+		if lost := len(victims) - len(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(members, pod) })); lost > surplus {
+			t.Fatalf("the gang loses %d members, and can spare %d", lost, surplus)
+		}
+		if len(result.Gangs) > 0 {
+			victims = append(victims, members...)
+		}
+		if !fitsWithout(victims) || slices.ContainsFunc(victims, func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 }) {
+			t.Fatalf("evicting %v is useless or not allowed", victims)
+		}
+		if len(gang) == 1 && fitsWithout(nil) && len(victims) > 0 {
+			t.Fatalf("%v were evicted for a pod that fits", victims)
+		}
+	})
+}

@@ -35,6 +35,7 @@ type probe struct {
 	// dependent is true when placing a sibling can make a node feasible. The Filters concerned are skipped, so
 	// that what is counted is an upper bound, and no guide to where the pods go.
 	dependent bool
+	suspended []string
 	// prefers is true when placing a sibling changes other nodes' scores.
 	prefers bool
 	// tracksSiblings is true when the state is told of each sibling placed, for anti-affinity.
@@ -62,13 +63,13 @@ func (t *trial) newProbe(s *shape) *probe {
 	}
 	skip := p.state.GetSkipFilterPlugins()
 	if len(fwk.GetPodAffinityTerms(p.pod.Spec.Affinity)) > 0 {
-		p.dependent = true
-		skip.Insert(names.InterPodAffinity)
+		p.suspended = append(p.suspended, names.InterPodAffinity)
 	}
 	if !skip.Has(names.PodTopologySpread) && t.planner.filtersWith(p.framework, names.PodTopologySpread) {
-		p.dependent = true
-		skip.Insert(names.PodTopologySpread)
+		p.suspended = append(p.suspended, names.PodTopologySpread)
 	}
+	p.dependent = len(p.suspended) > 0
+	skip.Insert(p.suspended...)
 	// Over two topologies that cross, the greedy count is not the most that fit, and so proves nothing.
 	topologies := sets.New[string]()
 	for _, term := range fwk.GetPodAntiAffinityTerms(p.pod.Spec.Affinity) {

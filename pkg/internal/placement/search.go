@@ -52,14 +52,9 @@ func (t *trial) countAlone(p *probe) int {
 	p.capacity = map[int]int{}
 	total := 0
 	for node := range t.nodes {
-		var steps []step
-		for len(steps) < len(p.pods) && t.fits(p, node) {
-			if p.capacity[node]++; len(steps)+1 == len(p.pods) {
-				break
-			}
-			steps = append(steps, t.place(p, node))
+		if n := t.copies(p, node, len(p.pods)); n > 0 {
+			p.capacity[node] = n
 		}
-		t.undo(steps...)
 		total += p.capacity[node]
 	}
 	return total
@@ -104,9 +99,8 @@ func (t *trial) easiestFirst() []step {
 	for _, p := range slices.Backward(t.shapes) {
 		left := len(p.pods)
 		for _, node := range slices.Sorted(maps.Keys(p.capacity)) {
-			for ; left > 0 && t.fits(p, node); left-- {
-				placed = append(placed, t.place(p, node))
-			}
+			steps := t.fill(p, node, left)
+			placed, left = append(placed, steps...), left-len(steps)
 		}
 	}
 	return placed

@@ -25,6 +25,8 @@ type Shortfall struct {
 	causes sets.Set[room.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
+	// lasting, if set, is the lowest priority that the gang could neither preempt nor wait out.
+	lasting *int64
 }
 
 var _ room.Shortfall = (*Shortfall)(nil)
@@ -91,13 +93,29 @@ func causesOf(status *fwk.Status) []room.Cause {
 	}
 }
 
+// AlsoWatch makes a new node count as hope, and the departure of a pod that is permanent or has at least the given
+// priority: with these the gang may fit by preempting, or once running work has ended.
+func (s *Shortfall) AlsoWatch(priority int64) {
+	if s.lasting == nil || priority < *s.lasting {
+		s.lasting = &priority
+	}
+}
+
+func (s *Shortfall) hopes(change room.Change) bool {
+	if s.lasting == nil || change.Cause == room.NodeChanged {
+		return s.lasting != nil
+	}
+	return change.Cause == room.PodLeft && (change.Permanent || int64(change.Priority) >= *s.lasting) &&
+		(s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(change.Node) }))
+}
+
 // Message implements room.Shortfall.
 func (s *Shortfall) Message() string { return s.message }
 
 // Observe implements room.Shortfall.
 func (s *Shortfall) Observe(change room.Change) room.Prospect {
 	prospect := room.Unchanged
-	if s.causes.Has(change.Cause) {
+	if s.causes.Has(change.Cause) || s.hopes(change) {
 		prospect = room.Possible
 	}
 	if change.Node == "" {

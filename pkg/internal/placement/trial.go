@@ -26,7 +26,9 @@ type trial struct {
 	revisions    []int
 	sawNominated bool
 	avoid        sets.Set[string]
-	standIns     int
+	// entangled is true when a change to one node can decide whether a pod fits another.
+	entangled bool
+	standIns  int
 	// err is the first failure of a plugin. After one, no result counts.
 	err error
 }
@@ -95,24 +97,38 @@ func (t *trial) place(p *probe, node int) step {
 	pod.UID, pod.Spec.NodeName = types.UID(fmt.Sprint("trial-", t.standIns)), t.name(node)
 	standIn, err := framework.NewPodInfo(&pod)
 	t.succeeded(fwk.AsStatus(err))
-	info := t.own(node)
-	info.AddPodInfo(standIn)
-	for _, other := range t.shapes {
-		if other.tracksSiblings {
-			t.succeeded(other.framework.RunPreFilterExtensionAddPod(t.ctx, other.state, other.pod, standIn, info))
-		}
-	}
+	t.add(standIn, node)
 	return step{probe: p, node: node, standIn: standIn}
 }
 
 func (t *trial) undo(steps ...step) {
 	for _, st := range slices.Backward(steps) {
-		info := t.own(st.node)
-		t.succeeded(fwk.AsStatus(info.RemovePod(klog.FromContext(t.ctx), st.standIn.GetPod())))
-		for _, other := range t.shapes {
-			if other.tracksSiblings {
-				t.succeeded(other.framework.RunPreFilterExtensionRemovePod(t.ctx, other.state, other.pod, st.standIn, info))
-			}
+		t.remove(st.standIn, st.node)
+	}
+}
+
+func (t *trial) redo(steps []step) {
+	for _, st := range steps {
+		t.add(st.standIn, st.node)
+	}
+}
+
+func (t *trial) add(pod fwk.PodInfo, node int) {
+	info := t.own(node)
+	info.AddPodInfo(pod)
+	for _, p := range t.shapes {
+		if p.tracksSiblings {
+			t.succeeded(p.framework.RunPreFilterExtensionAddPod(t.ctx, p.state, p.pod, pod, info))
+		}
+	}
+}
+
+func (t *trial) remove(pod fwk.PodInfo, node int) {
+	info := t.own(node)
+	t.succeeded(fwk.AsStatus(info.RemovePod(klog.FromContext(t.ctx), pod.GetPod())))
+	for _, p := range t.shapes {
+		if p.tracksSiblings {
+			t.succeeded(p.framework.RunPreFilterExtensionRemovePod(t.ctx, p.state, p.pod, pod, info))
 		}
 	}
 }

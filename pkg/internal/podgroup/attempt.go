@@ -44,23 +44,31 @@ func memberLeft(mem *member) Failure {
 	return Failure{Message: fmt.Sprintf("member %s went away", mem.pod.Name)}
 }
 
-// Begin starts an attempt in which the members of the plan take part; a nil plan lets all take part, in ordinary
-// cycles. It does nothing if the gang has changed since it asked for one.
-func (m *Manager) Begin(key Key, plan room.Spots, avoid sets.Set[string], now time.Time) {
+// Plan says how an attempt goes.
+type Plan struct {
+	// Spots has the room of each member that takes part. Nil lets all take part, in ordinary cycles.
+	Spots room.Spots
+	// Spare is kept for later pods, and Avoid holds the nodes to do without.
+	Spare room.Spare
+	Avoid sets.Set[string]
+}
+
+// Begin starts an attempt. It does nothing if the gang has changed since it asked for a plan.
+func (m *Manager) Begin(key Key, plan Plan, now time.Time) {
 	g := m.awaitingPlan(key)
 	if g == nil {
 		return
 	}
-	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: avoid}
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: plan.Avoid}
 	m.leaveLine(g)
 	m.endHolds(g)
 	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
 	for uid, mem := range g.members {
-		if _, planned := plan[uid]; mem.stage == idle && (plan != nil && !planned || !m.hasSlots(uid)) {
+		if _, planned := plan.Spots[uid]; mem.stage == idle && (plan.Spots != nil && !planned || !m.hasSlots(uid)) {
 			m.setStage(mem, skipped)
 		}
 	}
-	m.setHolds(g, holds{spots: plan, until: g.attempt.deadline, priority: g.priority(), steer: true})
+	m.setHolds(g, holds{kind: forPlan, spots: plan.Spots, spare: plan.Spare, until: g.attempt.deadline, priority: g.priority()})
 	m.settle(g, now)
 }
 
@@ -82,7 +90,7 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 	}
 	g := mem.gang
 	mem.node = node
-	m.useHold(mem)
+	m.useHold(mem, node)
 	if g.state == Admitted {
 		m.setStage(mem, binding)
 		m.leaveLine(g)
@@ -116,7 +124,7 @@ func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWa
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
 	g.keepCredit()
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
-	g.whole, g.readiness = false, readiness{}
+	g.whole, g.readiness, g.reservedUntil, g.victimsDue = false, readiness{}, time.Time{}, time.Time{}
 	m.changed(g, g.spec.Ready.timed())
 	release := make([]types.UID, 0, g.counts[reserved])
 	for uid, mem := range g.members {
@@ -228,7 +236,7 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 		g.failure.inVain = 0
 	}
 	if !a.began || g.failure.inVain >= triesInVain {
-		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: room.Unproven(cause.Message), Holds: slices.Collect(maps.Keys(m.holders))}, now)
+		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: room.Unproven(cause.Message), Holds: slices.Collect(maps.Keys(m.holders)), TriedReserving: true}, now)
 		g.failure.parked = min(g.failure.parked+1, mostFruitless)
 		l.fruitless = g.failure.parked
 		if g.failure.inVain < triesInVain {

@@ -22,6 +22,9 @@ type Spec struct {
 	Version      string
 	MinMember    int
 	MinResources v1.ResourceList
+	// Total, if not 0, is how many pods of a Job must succeed, and Done how many it says have. Each wave of its pods is
+	// then a gang of MinMember, or of what is left.
+	Total, Done int
 	// Timeout is the deadline of an attempt; 0 means the default.
 	Timeout time.Duration
 	Ready   ReadyPolicy
@@ -81,6 +84,8 @@ type history struct {
 	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
 	inactive   bool
 	generation int64
+	// reservedUntil is when the latest hold against starvation ends or ended, and victimsDue the same for preemption.
+	reservedUntil, victimsDue time.Time
 	// lastEnd is when the last member finished.
 	lastEnd time.Time
 }

@@ -1,6 +1,8 @@
 package podgroup
 
 import (
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -14,29 +16,59 @@ import (
 // HoldID tells one spell of holding room from all others.
 type HoldID uint64
 
-// holds is the room that is kept for a gang's members, against pods of its priority or lower, until a deadline.
+type holdKind int
+
+const (
+	// forMembers is the room of an admitted gang's missing members, and forPlan that of an attempt, which its
+	// members are steered to.
+	forMembers holdKind = iota
+	forPlan
+	forPreemption
+	// againstStarvation yields to older pods, and to what running work needs in order to end.
+	againstStarvation
+)
+
+// holds is the room that is kept for a gang, against pods of its priority or lower, until a deadline.
 type holds struct {
-	id HoldID
+	id   HoldID
+	kind holdKind
 	// spots are by member. One whose member is gone is kept for a replacement.
-	spots    room.Spots
+	spots room.Spots
+	// spare is what minResources keeps for a driver's later pods.
+	spare    room.Spare
 	until    time.Time
 	priority int32
-	// steer is true when the spots are a plan for the members to follow.
-	steer bool
 	// heldBack are the pods that were refused a node while this room was held.
 	heldBack map[types.UID]*v1.Pod
 }
 
 func (h *holds) planned(uid types.UID) string {
-	if !h.steer {
+	if h.kind != forPlan {
 		return ""
 	}
 	return h.spots[uid].Node
 }
 
+func (h *holds) byNode() room.Spare {
+	total := room.Spare{}
+	for _, spot := range h.spots {
+		total.Add(spot.Node, spot.Requests)
+	}
+	for node, resources := range h.spare {
+		total.Add(node, resources)
+	}
+	return total
+}
+
+func (h *holds) nodes() []string { return slices.Sorted(maps.Keys(h.byNode())) }
+
+// setHolds replaces the gang's holds. If they keep the same room, nobody is woken.
 func (m *Manager) setHolds(g *queuedPodGroup, h holds) {
-	if len(h.spots) > 0 {
-		m.endHolds(g)
+	if old := &g.holds; old.id != 0 && old.kind == h.kind && maps.EqualFunc(old.byNode(), h.byNode(), maps.Equal) {
+		old.spots, old.spare, old.until = h.spots, h.spare, h.until
+		return
+	}
+	if m.endHolds(g); len(h.spots)+len(h.spare) > 0 {
 		m.lastHold++
 		h.id, h.heldBack = m.lastHold, map[types.UID]*v1.Pod{}
 		g.holds, m.holders[h.id] = h, g
@@ -55,24 +87,40 @@ func (m *Manager) holdFor(mem *member, node string, now time.Time) {
 	}
 	spot := room.Spot{Node: node, Requests: room.Requests(mem.pod)}
 	if g.holds.spots == nil {
-		m.setHolds(g, holds{spots: room.Spots{mem.pod.UID: spot}, until: deadline, priority: mem.priority})
+		m.setHolds(g, holds{spots: room.Spots{mem.pod.UID: spot}, spare: g.holds.spare, until: deadline, priority: mem.priority})
 	}
 	g.holds.spots[mem.pod.UID] = spot
 }
 
-// useHold gives up the room kept for a member that has a node now, or else that of a member it replaces.
-func (m *Manager) useHold(mem *member) {
+// useHold gives up the room kept for a member that has a node now: its own, or that of a member it replaces, or its
+// share of the spare.
+func (m *Manager) useHold(mem *member, node string) {
 	g := mem.gang
+	if g.holds.id == 0 {
+		return
+	}
 	uid := mem.pod.UID
-	if _, own := g.holds.spots[uid]; !own {
-		for other := range g.holds.spots {
-			if o := g.members[other]; o == nil || !o.stage.waits() {
-				uid = other
-				break
-			}
+	_, found := g.holds.spots[uid]
+	for other := range g.holds.spots {
+		if found {
+			break
+		}
+		if o := g.members[other]; o == nil || !o.stage.waits() {
+			uid, found = other, true
 		}
 	}
+	if !found && g.admitted && len(g.holds.spare) > 0 {
+		g.holds.spare.Take(node, room.Requests(mem.pod))
+		// The pod may have gone elsewhere, and left held room free.
+		m.renewHolds(g)
+	}
 	m.dropSpot(g, uid)
+}
+
+func (m *Manager) renewHolds(g *queuedPodGroup) {
+	h := g.holds
+	m.endHolds(g)
+	m.setHolds(g, h)
 }
 
 // DropPlan sends a member whose planned node has gone stale to an ordinary cycle.
@@ -84,14 +132,16 @@ func (m *Manager) DropPlan(uid types.UID) {
 
 func (m *Manager) dropSpot(g *queuedPodGroup, uid types.UID) {
 	delete(g.holds.spots, uid)
-	if len(g.holds.spots) == 0 {
+	if len(g.holds.spots)+len(g.holds.spare) == 0 {
 		m.endHolds(g)
 	}
 }
 
 func (m *Manager) expireHolds(g *queuedPodGroup, now time.Time) {
-	if !now.Before(g.holds.until) {
-		m.endHolds(g)
+	if kind := g.holds.kind; g.holds.id != 0 && !now.Before(g.holds.until) {
+		if m.endHolds(g); kind >= forPreemption {
+			m.reconsider(g, now)
+		}
 	}
 }
 
@@ -113,36 +163,37 @@ func (m *Manager) endHolds(g *queuedPodGroup) {
 	}
 }
 
-// HeldFrom is the room that a pod may not take, and the holds that make it up.
-func (m *Manager) HeldFrom(pod *v1.Pod) (room.Holds, []HoldID) {
-	ids := m.holdsAgainst(pod)
+// HeldFrom is the room that a pod may not take, and the holds that make it up. inStartedRun is true for a pod of a
+// pipeline run that is under way.
+func (m *Manager) HeldFrom(pod *v1.Pod, inStartedRun bool) (room.Holds, []HoldID) {
+	ids := m.holdsAgainst(pod, inStartedRun)
 	if len(ids) == 0 {
 		return nil, nil
 	}
 	out := room.Holds{}
 	for _, id := range ids {
 		g := m.holders[id]
-		for _, spot := range g.holds.spots {
-			held, ok := out[spot.Node]
-			if !ok {
-				held = room.Held{Resources: room.Resources{}, For: g.key.String()}
-				out[spot.Node] = held
+		for node, resources := range g.holds.byNode() {
+			if held, ok := out[node]; ok {
+				held.Resources.Add(resources)
+			} else {
+				out[node] = room.Held{Resources: resources, For: g.key.String()}
 			}
-			held.Resources.Add(spot.Requests)
 		}
 	}
 	return out, ids
 }
 
-func (m *Manager) holdsAgainst(pod *v1.Pod) []HoldID {
+func (m *Manager) holdsAgainst(pod *v1.Pod, underWay bool) []HoldID {
 	var own *queuedPodGroup
-	priority := corehelpers.PodPriority(pod)
+	order := Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}
 	if mem := m.members[pod.UID]; mem != nil {
-		own, priority = mem.gang, mem.gang.priority()
+		own, order, underWay = mem.gang, mem.gang.order(), underWay || mem.gang.admitted
 	}
 	var ids []HoldID
 	for id, g := range m.holders {
-		if g != own && priority <= g.holds.priority {
+		older := Order{Timestamp: order.Timestamp, Gang: order.Gang}.Compare(Order{Timestamp: g.timestamp.UnixMicro(), Gang: g.key}) < 0
+		if g != own && order.Priority <= g.holds.priority && (g.holds.kind != againstStarvation || !older && !underWay) {
 			ids = append(ids, id)
 		}
 	}
@@ -162,5 +213,17 @@ func (m *Manager) HeldBack(pod *v1.Pod, ids []HoldID) {
 	}
 	for _, id := range ids {
 		m.holders[id].holds.heldBack[pod.UID] = pod
+	}
+}
+
+// whyHeld adds to a short gang's message what is held for it.
+func (g *queuedPodGroup) whyHeld() string {
+	switch until := g.holds.until.UTC().Format(time.RFC3339); g.holds.kind {
+	case forPreemption:
+		return "; it has preempted pods, and waits for them to exit"
+	case againstStarvation:
+		return fmt.Sprintf("; room on %d nodes is held for it until %s", len(g.holds.nodes()), until)
+	default:
+		return ""
 	}
 }

@@ -39,12 +39,14 @@ type Refusal struct {
 	Shortfall room.Shortfall
 	// Holds are those that the plan had to respect, from HeldFrom.
 	Holds []HoldID
+	// TriedReserving is true when it was asked whether room could be held for the gang.
+	TriedReserving bool
 }
 
 // Follow parks a gang without a plan if others of its class are known not to fit, and reports whether it did.
 func (m *Manager) Follow(key Key, class string, now time.Time) bool {
 	g, l := m.awaitingPlan(key), m.lines[class]
-	if g == nil || l == nil || l.open {
+	if g == nil || l == nil || l.open || m.reserving(g, now) {
 		return false
 	}
 	m.enter(g, l)
@@ -61,6 +63,9 @@ func (m *Manager) Refuse(key Key, class string, refusal Refusal, missed []room.C
 	}
 	if g == nil {
 		return
+	}
+	if m.reserving(g, now) {
+		class = key.String()
 	}
 	l := m.joinLine(g, class, refusal, now)
 	m.settle(g, now)

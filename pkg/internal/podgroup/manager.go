@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/backoff"
@@ -22,6 +23,8 @@ type Config struct {
 	AttemptTimeout time.Duration
 	// Backoff is the wait after a failed attempt.
 	Backoff backoff.Exponential
+	// ReserveAfter is how long a gang waits before room is held for it, and ReserveFor how long that lasts.
+	ReserveAfter, ReserveFor time.Duration
 	// HasSlots, if set, says which members their limits let take part in an attempt.
 	HasSlots func(types.UID) bool
 }
@@ -53,6 +56,9 @@ type Manager struct {
 	lines    map[string]*line
 	holders  map[HoldID]*queuedPodGroup
 	lastHold HoldID
+	// doomed holds the pods that are being preempted on their own, and placed counts the placed members by priority.
+	doomed sets.Set[types.UID]
+	placed map[int32]int
 	// roomChanges counts the changes in the cluster, rollbacks aside.
 	roomChanges uint64
 	// reserved counts the members of all gangs that have a node that they may yet give up.
@@ -73,6 +79,8 @@ func NewManager(config Config) *Manager {
 		members: map[types.UID]*member{},
 		lines:   map[string]*line{},
 		holders: map[HoldID]*queuedPodGroup{},
+		doomed:  sets.New[types.UID](),
+		placed:  map[int32]int{},
 	}
 }
 
@@ -103,7 +111,7 @@ func (m *Manager) Tick(now time.Time) {
 
 // Size counts the entries that the Manager holds. It returns to zero when every pod and PodGroup is gone.
 func (m *Manager) Size() int {
-	return len(m.gangs) + len(m.members) + len(m.lines) + len(m.holders) + m.reserved
+	return len(m.gangs) + len(m.members) + len(m.lines) + len(m.holders) + len(m.doomed) + len(m.placed) + m.reserved
 }
 
 func (m *Manager) gang(key Key) *queuedPodGroup {

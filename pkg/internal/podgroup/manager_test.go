@@ -3,6 +3,7 @@ package podgroup
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -152,7 +153,7 @@ func TestGangYieldsRoomThatCameAfterItLeftTheQueue(t *testing.T) {
 	w.NextCycle()
 	w.slots = 1
 	w.roomChanged(room.NodeChanged)
-	if turn := w.Turn(Key{Name: "young"}, w.where("young", podstate.Waiting)[0]); turn.Action != Park {
+	if turn := w.Turn(Key{Name: "young"}, w.where("young", podstate.Waiting)[0], w.now); turn.Action != Park {
 		t.Fatalf("the younger gang's turn is %+v", turn)
 	}
 }
@@ -170,4 +171,46 @@ func TestAnotherMemberPlansWhenTheWokenOneIsDeleted(t *testing.T) {
 	if w.run(); len(w.where("g", isAlive)) != 1 {
 		t.Fatal("the gang was not woken")
 	}
+}
+
+func TestEveryFeasibleGangStartsUnderAStreamOfSmallOnes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const longestRun, reserveAfter = 5, 3
+		w := newWorld(t.Fatalf, rapid.IntRange(2, 5).Draw(t, "slots"))
+		w.config.ReserveAfter, w.config.ReserveFor = reserveAfter*time.Second, time.Minute
+		random := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0))
+		sizes := rapid.SliceOfN(rapid.IntRange(2, w.slots+1), 1, 3).Draw(t, "sizes")
+		ends, started := map[types.UID]int{}, sets.New[string]()
+		for second := range 3 + reserveAfter + (len(sizes)+2)*(longestRun+1) {
+			for len(w.where("", func(pod *v1.Pod) bool { return podstate.Waiting(pod) && pod.Name[0] == 's' })) < w.slots {
+				name := fmt.Sprint("small", w.serial)
+				w.group(name, 1)
+				w.add(name, 1)
+			}
+			for i, size := range sizes {
+				if second == 2 {
+					w.group(fmt.Sprint("big", i), size)
+					w.add(fmt.Sprint("big", i), size)
+				}
+			}
+			if random.IntN(10) == 0 {
+				w.crash()
+			}
+			w.run()
+			for _, uid := range w.where("", isAlive) {
+				if started.Insert(keyOf(w.pods[uid]).Name); ends[uid] == 0 {
+					ends[uid] = second + 1 + random.IntN(longestRun)
+				} else if ends[uid] <= second {
+					w.remove(uid)
+					w.run()
+				}
+			}
+			w.wait(time.Second)
+		}
+		for i, size := range sizes {
+			if started.Has(fmt.Sprint("big", i)) != (size <= w.slots) {
+				t.Fatalf("gang %d of %v on %d slots: started is %t", i, sizes, w.slots, size > w.slots)
+			}
+		}
+	})
 }

@@ -61,7 +61,7 @@ type member struct {
 func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 	mem := m.members[pod.UID]
 	if mem != nil && mem.gang.key != key {
-		m.DeletePod(pod.UID, now)
+		m.dropPod(pod.UID, now)
 		mem = nil
 	}
 	g, isNew := m.gang(key), mem == nil
@@ -83,12 +83,17 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 // SetPlainPod updates a pod that is in no gang, and may have been in one.
 func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
 	if m.members[pod.UID] != nil || !podstate.Waiting(pod) {
-		m.DeletePod(pod.UID, now)
+		m.dropPod(pod.UID, now)
 	}
 }
 
 // DeletePod removes a pod, be it a member or not.
 func (m *Manager) DeletePod(uid types.UID, now time.Time) {
+	m.doomed.Delete(uid)
+	m.dropPod(uid, now)
+}
+
+func (m *Manager) dropPod(uid types.UID, now time.Time) {
 	for _, g := range m.holders {
 		delete(g.holds.heldBack, uid)
 	}
@@ -174,6 +179,9 @@ func (m *Manager) setStage(mem *member, to stage) {
 func (m *Manager) count(mem *member, delta int) {
 	g := mem.gang
 	g.counts[mem.stage] += delta
+	if mem.stage >= binding && mem.stage <= running {
+		adjust(m.placed, mem.priority, delta)
+	}
 	if mem.ready {
 		g.ready += delta
 	}
@@ -222,7 +230,7 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 	case from == binding && mem.stage == ignored:
 		m.holdFor(mem, mem.node, now)
 	case from.waits() && mem.pod.Spec.NodeName != "":
-		m.useHold(mem)
+		m.useHold(mem, mem.pod.Spec.NodeName)
 	}
 	if from.waits() && g.attempt != nil {
 		m.review(g, memberLeft(mem), now)

@@ -66,6 +66,9 @@ func (g *queuedPodGroup) creditOf(owner types.UID) int {
 
 // quorum is how many members a new attempt must place.
 func (g *queuedPodGroup) quorum() int {
+	if g.spec.Total > 0 {
+		return max(1, min(g.spec.MinMember, g.spec.Total-max(g.spec.Done, g.credit.total())))
+	}
 	need := g.spec.MinMember
 	if len(g.credit.byOwner) > 0 {
 		for owner := range g.owners {

@@ -46,8 +46,7 @@ type Eviction struct {
 	First bool
 }
 
-// expireReadiness evicts a gang whose time to get ready is up. Its members stop counting at once, so that the
-// attempt is over, and cannot be counted a second time.
+// expireReadiness evicts a gang whose time to get ready is up.
 func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 	if by := g.readyBy(); by.IsZero() || now.Before(by) {
 		return
@@ -58,8 +57,7 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 	if g.started {
 		waited = "again within " + policy.RecoveryTimeout.String()
 	}
-	r.cause = why.Waitf(v1alpha1.ReasonPodsReadyTimeout, "%d of %d members were ready %s; %s", g.ready+g.credit.total(), g.spec.MinMember, waited, culprit)
-	r.announced = false
+	cause := why.Waitf(v1alpha1.ReasonPodsReadyTimeout, "%d of %d members were ready %s; %s", g.ready+g.credit.total(), g.spec.MinMember, waited, culprit)
 	r.blame(nodes)
 	if r.exhausted = policy.Limit >= 0 && r.count >= policy.Limit; !r.exhausted {
 		r.count = max(r.count, r.count+1) // stays at the largest int32
@@ -68,13 +66,18 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 			g.renewTimestamp(r.at)
 		}
 	}
+	m.evict(g, cause)
+}
+
+// evict ends an admitted attempt. Its members stop counting at once, so that it cannot end a second time.
+func (m *Manager) evict(g *queuedPodGroup, cause why.Wait) {
 	for _, mem := range g.members {
 		if mem.stage >= binding && mem.stage <= running {
-			mem.victim = true
 			m.setStage(mem, ignored)
+			mem.victim = true
 		}
 	}
-	g.admittedAt = time.Time{}
+	g.requeue.cause, g.requeue.announced, g.admittedAt = cause, false, time.Time{}
 	m.changed(g, true)
 }
 
@@ -176,6 +179,8 @@ func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now t
 	switch {
 	case g.state == Paused || g.state == Requeueing:
 		why.SetCondition(status, v1alpha1.ConditionRequeued, false, g.why(), now)
+	case r.cause.Reason == v1alpha1.ReasonPreempted:
+		why.SetCondition(status, v1alpha1.ConditionRequeued, true, r.cause, now)
 	case r.count == 0:
 		why.SetCondition(status, v1alpha1.ConditionRequeued, true, why.Wait{Reason: v1alpha1.ReasonReactivated, Message: "the gang was resumed"}, now)
 	default:

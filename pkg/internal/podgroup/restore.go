@@ -41,8 +41,9 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 		g.requeue.count, g.requeue.at = state.Count, timeOf(state.RequeueAt)
 	}
 	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
-		g.requeue.cause = why.Wait{Reason: v1alpha1.ReasonPodsReadyTimeout, Message: evicted.Message}
+		g.requeue.cause = why.Wait{Reason: evicted.Reason, Message: evicted.Message}
 	}
+	g.reservedUntil = timeOf(gang.ReservedUntil)
 	g.credit = credit{byOwner: map[types.UID]int{}, counted: tally.Restore(gang.Counted)}
 	for _, entry := range gang.Succeeded {
 		g.credit.byOwner[entry.Owner] = int(entry.Count)
@@ -61,6 +62,7 @@ func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
 		Started:           g.started,
 		UnreadySince:      microTime(g.lostAt),
 		Victims:           g.victims(),
+		ReservedUntil:     microTime(g.reservedUntil),
 		BadNodes:          slices.Clone(g.requeue.badNodes),
 		RequeuesExhausted: g.requeue.exhausted,
 		Succeeded:         g.credit.snapshot(),
@@ -118,4 +120,40 @@ func (m *Manager) KeepRoom(key Key, spots room.Spots, priority int32, now time.T
 func (m *Manager) Lacks(key Key) bool {
 	g := m.gangs[key]
 	return g != nil && g.state == Admitted && g.missing() > 0
+}
+
+// Driver is a started gang whose minResources asks for more than its members have taken.
+type Driver struct {
+	Pod  *v1.Pod
+	Want room.Resources
+}
+
+// Drivers lists the gangs for whose later pods an earlier process still kept room.
+func (m *Manager) Drivers(now time.Time) map[Key]Driver {
+	drivers := map[Key]Driver{}
+	for key, g := range m.gangs {
+		if g.state != Admitted || g.spec.MinMember != 1 || !now.Before(g.admittedAt.Add(m.timeout(g))) {
+			continue
+		}
+		driver := Driver{Want: room.FromList(g.spec.MinResources)}
+		for _, mem := range g.members {
+			if mem.stage == bound || mem.stage == running {
+				driver.Want.Take(room.Requests(mem.pod))
+				driver.Pod = mem.pod.DeepCopy()
+				driver.Pod.Spec.NodeName = ""
+			}
+		}
+		if len(driver.Want) > 0 && driver.Pod != nil {
+			drivers[key] = driver
+		}
+	}
+	return drivers
+}
+
+// KeepSpare holds room for a gang from Drivers, for the rest of its time.
+func (m *Manager) KeepSpare(key Key, spare room.Spare, priority int32, now time.Time) {
+	if g := m.gangs[key]; g != nil && g.state == Admitted {
+		m.setHolds(g, holds{spare: spare, until: g.admittedAt.Add(m.timeout(g)), priority: priority})
+		m.settle(g, now)
+	}
 }

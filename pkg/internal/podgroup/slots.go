@@ -16,7 +16,7 @@ func (m *Manager) hasSlots(uid types.UID) bool {
 // SlotNeed is what a gang wants of the slot ledger. It asks only while nothing else keeps it from starting.
 func (m *Manager) SlotNeed(key Key) limit.GangNeed {
 	switch g := m.gangs[key]; {
-	case g == nil || g.state < Limited || g.state == Short && g.line.scout != g:
+	case g == nil || g.state < Limited || g.state == Short && g.line.scout != g && g.holds.kind != forPreemption:
 		return limit.GangNeed{Phase: limit.Resting}
 	case g.state == Admitted:
 		return limit.GangNeed{Phase: limit.Admitted}

@@ -91,7 +91,10 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 		delete(m.gangs, g.key)
 		return
 	}
-	next := alarm.Earliest(g.holds.until, g.readyBy())
+	if g.holds.kind >= forPreemption && g.state != Short && g.state != Queued {
+		m.endHolds(g)
+	}
+	next := alarm.Earliest(g.holds.until, g.readyBy(), m.seekReservation(g, now))
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}

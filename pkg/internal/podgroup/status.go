@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -32,6 +33,9 @@ func (g *queuedPodGroup) why() why.Wait {
 	name := g.key.Name
 	switch g.state {
 	case Missing:
+		if kind, object, implied := strings.Cut(name, "/"); implied {
+			return why.Waitf(v1alpha1.ReasonPodGroupNotFound, "%s %q, which gives the size of the gang, is not found in namespace %s", kind, object, g.key.Namespace)
+		}
 		return why.Waitf(v1alpha1.ReasonPodGroupNotFound, "PodGroup %q does not exist in namespace %s", name, g.key.Namespace)
 	case Invalid:
 		return why.Waitf(v1alpha1.ReasonInvalidPodGroup, "gang %s cannot be scheduled: %s", name, g.spec.Problem)
@@ -52,7 +56,7 @@ func (g *queuedPodGroup) why() why.Wait {
 	case Limited:
 		return g.limited
 	case Short:
-		return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s", name, g.line.refusal.Shortfall.Message())
+		return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.line.refusal.Shortfall.Message(), g.whyHeld())
 	case Admitted:
 		if g.line != nil && g.counts[idle] > 0 {
 			return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s lacks %d of %d members: %s",
@@ -111,7 +115,7 @@ func (g *queuedPodGroup) phase() pgv1alpha1.PodGroupPhase {
 	switch {
 	case g.counts[running] > 0 && g.counts[running]+done >= size:
 		return pgv1alpha1.PodGroupRunning
-	case done >= size && g.alive()+coming == 0:
+	case max(done, g.spec.Done) >= max(size, g.spec.Total) && g.alive()+coming == 0:
 		return pgv1alpha1.PodGroupFinished
 	case g.counts[failed] > 0 && g.alive()+coming+done < size && !g.admittedAt.IsZero():
 		return pgv1alpha1.PodGroupFailed

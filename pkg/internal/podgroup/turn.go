@@ -42,6 +42,9 @@ type Demand struct {
 	MinResources v1.ResourceList
 	// Retry is true when the last attempt failed.
 	Retry bool
+	// Priority is the gang's, and Reserve is true when it has waited long enough to have room held.
+	Priority int32
+	Reserve  bool
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
 	Avoid []sets.Set[string]
 }
@@ -50,7 +53,7 @@ type Demand struct {
 func (m *Manager) NextCycle() { m.firstWoken = nil }
 
 // Turn is called as a member's scheduling cycle begins.
-func (m *Manager) Turn(key Key, uid types.UID) Turn {
+func (m *Manager) Turn(key Key, uid types.UID, now time.Time) Turn {
 	if !m.MayRun(key, uid) {
 		return Turn{Action: Park}
 	}
@@ -69,6 +72,7 @@ func (m *Manager) Turn(key Key, uid types.UID) Turn {
 	g.scout = mem
 	g.planned = g.revision
 	demand := g.demand()
+	demand.Priority, demand.Reserve = g.priority(), m.mayReserve(g, now)
 	demand.Pods = slices.DeleteFunc(demand.Pods, func(pod *v1.Pod) bool { return !m.hasSlots(pod.UID) })
 	if len(demand.Pods) < demand.Need {
 		return Turn{Action: Park}

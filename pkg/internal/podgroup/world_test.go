@@ -164,12 +164,12 @@ func (w *world) cycle() {
 	delete(w.queue, uid)
 	w.cycles++
 	key := keyOf(w.pods[uid])
-	if turn := w.Turn(key, uid); turn.Action == MakePlan {
+	if turn := w.Turn(key, uid, w.now); turn.Action == MakePlan {
 		w.plan(key, turn.Demand)
 	}
-	held, holds := w.HeldFrom(w.pods[uid])
+	held, holds := w.HeldFrom(w.pods[uid], false)
 	switch {
-	case w.StateOf(key) < Placing || w.Turn(key, uid).Action != Place:
+	case w.StateOf(key) < Placing || w.Turn(key, uid, w.now).Action != Place:
 	case int64(w.free()) > held["node"].Resources[v1.ResourcePods]:
 		w.permit(key, uid)
 	case !w.MemberFailed(key, uid, Failure{NoRoom: true}, false, w.now):
@@ -184,22 +184,31 @@ func (w *world) cycle() {
 }
 
 func (w *world) plan(key Key, demand Demand) {
-	held, holds := w.HeldFrom(demand.Pods[0])
+	held, holds := w.HeldFrom(demand.Pods[0], false)
 	free, class := w.free()-int(held["node"].Resources[v1.ResourcePods]), fmt.Sprint(demand.Need, holds)
 	switch {
 	case w.blind:
-		w.Begin(key, nil, nil, w.now)
+		w.Begin(key, Plan{}, w.now)
 	case w.Follow(key, class, w.now):
 	case free < demand.Need:
-		w.Refuse(key, class, Refusal{Shortfall: shortOf(demand.Need), Holds: holds}, nil, w.now)
+		reservation := room.Reservation{Usable: sets.New("node")}
+		if demand.Reserve && demand.Need <= w.slots {
+			reservation.Spots = spotsOf(demand.Pods[:demand.Need])
+		}
+		holds = append(holds, w.Reserve(key, reservation, w.now)...)
+		w.Refuse(key, class, Refusal{Shortfall: shortOf(demand.Need), Holds: holds, TriedReserving: demand.Reserve}, nil, w.now)
 	default:
 		slices.SortFunc(demand.Pods, func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-		spots := room.Spots{}
-		for _, pod := range demand.Pods[:min(free, len(demand.Pods))] {
-			spots[pod.UID] = room.Spot{Node: "node", Requests: room.Requests(pod)}
-		}
-		w.Begin(key, spots, nil, w.now)
+		w.Begin(key, Plan{Spots: spotsOf(demand.Pods[:min(free, len(demand.Pods))])}, w.now)
 	}
+}
+
+func spotsOf(pods []*v1.Pod) room.Spots {
+	spots := room.Spots{}
+	for _, pod := range pods {
+		spots[pod.UID] = room.Spot{Node: "node", Requests: room.Requests(pod)}
+	}
+	return spots
 }
 
 func (w *world) permit(key Key, uid types.UID) {
@@ -273,6 +282,7 @@ func (w *world) record(name string) *v1alpha1.RunRecord {
 // crash replaces the Manager with one that has only the records and the cluster to go by.
 func (w *world) crash() {
 	next := newWorld(w.fatalf, w.slots)
+	next.config = w.config
 	next.now, next.specs, next.pods, next.serial, next.blind = w.now, w.specs, w.pods, w.serial, w.blind
 	for name, spec := range w.specs {
 		next.SetSpec(Key{Name: name}, spec, w.record(name), w.now)

@@ -25,6 +25,15 @@ type Change struct {
 	// Node and Free, its unrequested resources afterwards, are set for the first three causes.
 	Node string
 	Free Resources
+	// Departure is set for PodLeft.
+	Departure
+}
+
+// Departure describes a pod that has left.
+type Departure struct {
+	Priority int32
+	// Permanent is true for a pod that was not expected to end.
+	Permanent bool
 }
 
 // Prospect is what a change means for a gang that did not fit.

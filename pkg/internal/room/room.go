@@ -2,11 +2,14 @@
 package room
 
 import (
+	"maps"
 	"math"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
@@ -96,3 +99,56 @@ type Held struct {
 
 // Holds is the room kept from a pod, by node.
 type Holds map[string]Held
+
+// Take removes up to other from r, and returns what r lacked. A resource that reaches 0 is dropped.
+func (r Resources) Take(other Resources) Resources {
+	lacked := Resources{}
+	for name, amount := range other {
+		if amount > r[name] {
+			lacked[name] = amount - r[name]
+		}
+		if r[name] -= amount; r[name] <= 0 {
+			delete(r, name)
+		}
+	}
+	return lacked
+}
+
+// Spare is room that is for no pod in particular, by node.
+type Spare map[string]Resources
+
+// Add adds resources on a node.
+func (s Spare) Add(node string, resources Resources) {
+	if len(resources) > 0 && s[node] == nil {
+		s[node] = Resources{}
+	}
+	s[node].Add(resources)
+}
+
+// Take removes a pod's share, from its own node first.
+func (s Spare) Take(node string, requests Resources) {
+	for _, from := range append([]string{node}, slices.Sorted(maps.Keys(s))...) {
+		if s[from] != nil {
+			if requests = s[from].Take(requests); len(s[from]) == 0 {
+				delete(s, from)
+			}
+		}
+	}
+}
+
+// Reservation is the room that a gang will fit in once running work has ended.
+type Reservation struct {
+	Spots Spots
+	Spare Spare
+	// Usable holds all the nodes that a member could then use.
+	Usable sets.Set[string]
+}
+
+// Standing is what a pod on a node is to a preemptor. The zero value is a plain pod.
+type Standing struct {
+	// Leaving is true when its eviction is decided, and Protected when it may not be a victim.
+	Leaving, Protected bool
+	// Gang has Size members placed, of which Surplus may go without the rest.
+	Gang          types.NamespacedName
+	Size, Surplus int
+}

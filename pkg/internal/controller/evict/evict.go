@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
@@ -41,6 +42,9 @@ func (e *Evictor) Start(ctx context.Context) { e.loop.Start(ctx, 8) }
 
 // Evict has pods deleted.
 func (e *Evictor) Evict(pods []*v1.Pod, cause why.Wait) {
+	if cause.Reason == v1alpha1.ReasonPreempted {
+		cause.Reason = v1.PodReasonPreemptionByScheduler
+	}
 	for _, pod := range pods {
 		e.loop.Add(Victim{Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Cause: cause})
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -18,14 +19,19 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 )
 
-// PostFilter handles a member that found no node, which may roll the attempt back. It ends the chain for a gang
-// that has not started, so that nobody is evicted for one member.
+// PostFilter handles a member that found no node, which may roll the attempt back. For a gang that has not
+// started it preempts for all members or none, and ends the chain.
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
 	key, member := podgroup.KeyOf(pod)
 	if !member {
-		return nil, fwk.NewStatus(fwk.Unschedulable)
+		return p.preemptAlone(ctx, pod)
 	}
 	c := cycleOf(state)
+	if c.refusal != nil {
+		if err := p.makeRoom(ctx, key, c.refusal); err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Making room for a gang failed", "gang", key)
+		}
+	}
 	var cause podgroup.Failure
 	if !c.parked && c.node == "" {
 		nodes, err := p.handle.SnapshotSharedLister().NodeInfos().List()
@@ -54,7 +60,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	if lacks {
 		p.awaitRoom(ctx, key, pod)
 	}
-	return nil, fwk.NewStatus(fwk.Unschedulable)
+	return p.preemptAlone(ctx, pod)
 }
 
 // CycleFailed handles the failures that PostFilter does not see: errors, and refusals by Reserve or Permit plugins.
@@ -83,8 +89,8 @@ func memberStumbled(s *desk.State, key podgroup.Key, pod *v1.Pod, status *fwk.St
 	switch {
 	case s.Gangs.MemberFailed(key, pod.UID, cause, false, now):
 	case errors.Is(status.AsError(), scheduler.ErrNoNodesAvailable):
-		if s.Gangs.Turn(key, pod.UID).Action == podgroup.MakePlan {
-			s.Gangs.Refuse(key, "no nodes", podgroup.Refusal{Shortfall: room.Unproven("the cluster has no nodes")}, s.Missed(), now)
+		if s.Gangs.Turn(key, pod.UID, now).Action == podgroup.MakePlan {
+			s.Gangs.Refuse(key, "no nodes", podgroup.Refusal{Shortfall: room.Unproven("the cluster has no nodes"), TriedReserving: true}, s.Missed(), now)
 		}
 		s.Park(pod.UID)
 	default:

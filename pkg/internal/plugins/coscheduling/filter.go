@@ -19,6 +19,8 @@ const cycleKey fwk.StateKey = Name
 // cycle is what PreFilter decided. It does not change afterwards.
 type cycle struct {
 	parked bool
+	// refusal is set when this cycle's plan found that the gang does not fit.
+	refusal *refusal
 	// node is the planned node, if there is one.
 	node     string
 	avoid    sets.Set[string]
@@ -44,7 +46,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 
 	c := &cycle{}
 	if key, member := podgroup.KeyOf(pod); member {
-		turn, err := p.takeTurn(ctx, key, pod)
+		turn, err := p.takeTurn(ctx, key, pod, c)
 		if err != nil {
 			return nil, fwk.AsStatus(err)
 		}
@@ -54,7 +56,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		if c.parked {
 			s.Park(pod.UID)
 		} else {
-			c.held, s.CycleHolds = s.Gangs.HeldFrom(pod)
+			c.held, s.CycleHolds = s.HeldFrom(pod)
 		}
 	})
 	if len(c.held) > 0 {

@@ -16,13 +16,14 @@ import (
 )
 
 // takeTurn asks what a member should do, and makes the gang's plan if that is the answer.
-func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod) (podgroup.Turn, error) {
+func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod, c *cycle) (podgroup.Turn, error) {
 	var turn podgroup.Turn
-	ask := func(s *desk.State, _ time.Time) { turn = s.Gangs.Turn(key, pod.UID) }
+	ask := func(s *desk.State, now time.Time) { turn = s.Gangs.Turn(key, pod.UID, now) }
 	if p.desk.Read(ask); turn.Action != podgroup.MakePlan {
 		return turn, nil
 	}
-	if err := p.plan(ctx, key, pod, turn.Demand); err != nil {
+	var err error
+	if c.refusal, err = p.plan(ctx, key, pod, turn.Demand); err != nil {
 		return turn, fmt.Errorf("planning gang %s: %w", key, err)
 	}
 	p.desk.Read(func(s *desk.State, now time.Time) {
@@ -37,36 +38,35 @@ func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod) (p
 func (p *Plugin) prepare(pod *v1.Pod, demand podgroup.Demand) (*placement.Problem, []podgroup.HoldID, error) {
 	request := placement.Request{Pods: demand.Pods, Need: demand.Need, MinResources: demand.MinResources, Insist: demand.Retry, Avoid: demand.Avoid}
 	var holds []podgroup.HoldID
-	p.desk.Read(func(s *desk.State, _ time.Time) { request.Held, holds = s.Gangs.HeldFrom(pod) })
+	p.desk.Read(func(s *desk.State, _ time.Time) { request.Held, holds = s.HeldFrom(pod) })
 	problem, err := p.planner.Prepare(request)
 	return problem, holds, err
 }
 
-// plan begins the gang's attempt, or parks it.
-func (p *Plugin) plan(ctx context.Context, key podgroup.Key, pod *v1.Pod, demand podgroup.Demand) error {
+// plan begins the gang's attempt, or parks it behind others of its class, or returns a refusal for PostFilter.
+func (p *Plugin) plan(ctx context.Context, key podgroup.Key, pod *v1.Pod, demand podgroup.Demand) (*refusal, error) {
 	problem, holds, err := p.prepare(pod, demand)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	class := fmt.Sprint(problem.Class(), holds)
 	var followed bool
 	p.desk.Do(func(s *desk.State, now time.Time) { followed = s.Gangs.Follow(key, class, now) })
 	if followed {
-		return nil
+		return nil, nil
 	}
 	result, err := problem.Solve(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	klog.FromContext(ctx).V(3).Info("Planned a gang", "gang", key, "need", demand.Need, "placed", len(result.Places), "refused", result.Shortfall != nil)
+	if lack := result.Shortfall; lack != nil {
+		return &refusal{Refusal: podgroup.Refusal{Shortfall: lack, Holds: holds}, problem: problem, shortfall: lack, class: class, demand: demand}, nil
+	}
 	p.desk.Do(func(s *desk.State, now time.Time) {
-		if result.Shortfall != nil {
-			s.Gangs.Refuse(key, class, podgroup.Refusal{Shortfall: result.Shortfall, Holds: holds}, s.Missed(), now)
-		} else {
-			s.Gangs.Begin(key, result.Places, result.Avoided, now)
-		}
+		s.Gangs.Begin(key, podgroup.Plan{Spots: result.Places, Spare: result.Spare, Avoid: result.Avoided}, now)
 	})
-	return nil
+	return nil, nil
 }
 
 // awaitRoom has a replacement that fits nowhere woken with the gangs, so that none newer takes its room.
@@ -86,7 +86,16 @@ func (p *Plugin) keepRoomAfterCrash(ctx context.Context) {
 	}
 	p.recovered = true
 	var short map[podgroup.Key][]*v1.Pod
-	p.desk.Read(func(s *desk.State, _ time.Time) { short = s.Gangs.LeftShort() })
+	var drivers map[podgroup.Key]podgroup.Driver
+	p.desk.Read(func(s *desk.State, now time.Time) { short, drivers = s.Gangs.LeftShort(), s.Gangs.Drivers(now) })
+	for key, driver := range drivers {
+		if problem, _, err := p.prepare(driver.Pod, podgroup.Demand{Pods: []*v1.Pod{driver.Pod}, Need: 1}); err == nil {
+			spare := problem.KeepSpare(ctx, driver.Want)
+			p.desk.Do(func(s *desk.State, now time.Time) {
+				s.Gangs.KeepSpare(key, spare, corehelpers.PodPriority(driver.Pod), now)
+			})
+		}
+	}
 	for key, pods := range short {
 		result, _ := p.solve(ctx, podgroup.Demand{Pods: pods, Need: 1, Retry: true})
 		p.desk.Do(func(s *desk.State, now time.Time) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -30,6 +31,8 @@ type Plugin struct {
 	// handle is any profile's: they share the snapshot, the informers and the waiting pods.
 	handle  fwk.Handle
 	planner *placement.Planner
+	// preempting names the profiles that have DefaultPreemption.
+	preempting sets.Set[string]
 
 	// recovered is true once room is kept for the gangs that a crash left short.
 	recovered bool
@@ -49,12 +52,14 @@ var (
 )
 
 // New returns the plugin. It is of no use until Connect.
-func New(d *desk.Desk) *Plugin { return &Plugin{desk: d} }
+func New(d *desk.Desk) *Plugin { return &Plugin{desk: d, preempting: sets.New[string]()} }
 
 // Connect gives the plugin the profiles, which exist only after every plugin does.
 func (p *Plugin) Connect(profiles map[string]framework.Framework, percentageOfNodesToScore int32) {
 	for _, profile := range profiles {
-		p.handle = profile
+		if p.handle = profile; p.guardMembers(profile) {
+			p.preempting.Insert(profile.ProfileName())
+		}
 	}
 	p.planner = placement.NewPlanner(profiles, percentageOfNodesToScore)
 }

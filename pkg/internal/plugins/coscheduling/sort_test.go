@@ -104,8 +104,8 @@ func TestOrderInTheHeapSurvivesWhatHappensToTheGangs(t *testing.T) {
 			for _, entity := range q.entities {
 				pod := entity.(*framework.QueuedPodInfo).Pod
 				if key, member := podgroup.KeyOf(pod); member && rapid.Bool().Draw(t, "fails") {
-					s.Gangs.Turn(key, pod.UID)
-					s.Gangs.Begin(key, nil, nil, now)
+					s.Gangs.Turn(key, pod.UID, now)
+					s.Gangs.Begin(key, podgroup.Plan{}, now)
 					s.Gangs.Permit(key, pod.UID, "node", nil, now)
 					s.Gangs.Unreserve(pod.UID, now)
 				} else {

@@ -1,0 +1,222 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// Preemption is whom to evict so that a whole gang fits, and where it then goes.
+type Preemption struct {
+	Spots room.Spots
+	Spare room.Spare
+	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
+	Pods  []*v1.Pod
+	Gangs []types.NamespacedName
+	// Leaving counts the pods in the gang's way, old victims included, and Grace is the longest that any has to exit.
+	Leaving int
+	Grace   time.Duration
+}
+
+// Victims says who may be preempted.
+type Victims struct {
+	// Below is the preemptor's priority.
+	Below   int32
+	Budgets []*policyv1.PodDisruptionBudget
+	// Standing says what a pod is to its gang.
+	Standing func(*v1.Pod) room.Standing
+}
+
+// AnyBelow reports whether any pod on a node has a lower priority.
+func (p *Problem) AnyBelow(priority int32) bool {
+	return slices.ContainsFunc(p.nodes, func(node fwk.NodeInfo) bool {
+		return slices.ContainsFunc(node.GetPods(), func(pod fwk.PodInfo) bool { return corehelpers.PodPriority(pod.GetPod()) < priority })
+	})
+}
+
+// Preempt chooses victims for the whole gang, or returns nil if no choice makes it fit. It first sees whether the
+// gang fits with all of them gone, then takes the cheapest room until the gang is placed, and last gives back each
+// victim that turns out not to be needed.
+func (p *Problem) Preempt(ctx context.Context, rules Victims) (*Preemption, error) {
+	if slices.ContainsFunc(p.shapes, func(s *shape) bool { return len(p.planner.profiles[s.pods[0].Spec.SchedulerName].Extenders()) > 0 }) {
+		return nil, nil // an extender may still refuse the nodes
+	}
+	all := newPreemptor(ctx, p, rules)
+	for _, v := range slices.Concat(all.byNode...) {
+		all.take(v)
+	}
+	if all.placed = all.pack(func(int, int) int { return 0 }); all.placed == nil {
+		return nil, all.err
+	}
+	best := all
+	if few := newPreemptor(ctx, p, rules); few.takeCheapest() {
+		best = few
+	}
+	best.reprieve()
+	return best.result(), best.err
+}
+
+type preemptor struct {
+	*trial
+	ledger
+	placed []step
+}
+
+// offer is room on a node for so many pods, at the price of its first victims.
+type offer struct {
+	node, victims, copies int
+	cost
+}
+
+// takeCheapest reports whether it placed the gang.
+func (pr *preemptor) takeCheapest() bool {
+	for _, p := range pr.shapes {
+		left := min(len(p.pods), pr.Need-len(pr.placed))
+		offers, seen := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes))
+		for left > 0 && pr.err == nil {
+			var best *offer
+			for node := range pr.nodes {
+				if seen[node] != pr.revisions[node] || pr.entangled {
+					offers[node] = pr.offers(p, node, left)
+					seen[node] = pr.revisions[node]
+				}
+				for i := range offers[node] {
+					if o := &offers[node][i]; best == nil || o.compare(best, left) < 0 {
+						best = o
+					}
+				}
+			}
+			if best == nil {
+				break
+			}
+			for _, v := range pr.byNode[best.node][:best.victims] {
+				pr.take(v)
+				pr.touch(v, seen)
+			}
+			steps := pr.fill(p, best.node, left)
+			if len(steps) == 0 {
+				return false
+			}
+			pr.placed, left = append(pr.placed, steps...), left-len(steps)
+		}
+	}
+	return len(pr.placed) >= pr.Need && pr.enoughInTotal()
+}
+
+// touch outdates the offers whose price a victim has changed: those of its gang's nodes and its budgets' nodes.
+func (pr *preemptor) touch(v *victim, seen []int) {
+	var others []*victim
+	if v.gang != nil {
+		others = v.gang.members
+	}
+	for _, budget := range v.budgets {
+		others = slices.Concat(others, budget.covers)
+	}
+	for _, other := range others {
+		seen[other.node] = -1
+	}
+}
+
+func (o *offer) compare(other *offer, left int) int {
+	// Victims per pod placed, cross-multiplied.
+	perPod := func(o, per *offer) int { return o.pods * min(per.copies, left) }
+	return cmp.Or(
+		cmp.Compare(o.violations, other.violations), cmp.Compare(o.priority, other.priority), compareBool(o.breaksGang, other.breaksGang),
+		cmp.Compare(perPod(o, other), perPod(other, o)), cmp.Compare(other.oldest, o.oldest))
+}
+
+// offers lists what a node gives as its victims are taken, cheapest first.
+func (pr *preemptor) offers(p *probe, node, most int) []offer {
+	pr.sortVictims(node)
+	var offers []offer
+	var tried []*victim
+	for taken, had := 0, 0; had < most; taken++ {
+		if copies := pr.copies(p, node, most); copies > had {
+			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: pr.costOf(tried)})
+		}
+		if taken == len(pr.byNode[node]) || had == 0 && barsNode(p.rejections[node]) {
+			break
+		}
+		if v := pr.byNode[node][taken]; !v.gone && pr.mayAlsoTake(v) {
+			tried = append(tried, v)
+			pr.setGone(true, v.resident)
+		}
+	}
+	for _, v := range tried {
+		pr.setGone(false, v.resident)
+	}
+	return offers
+}
+
+// enoughInTotal checks minResources, of which the placed pods are a part.
+func (pr *preemptor) enoughInTotal() bool {
+	if len(pr.MinResources) == 0 {
+		return true
+	}
+	pr.undo(pr.placed...)
+	defer pr.redo(pr.placed)
+	return pr.lackOfMinResources() == nil
+}
+
+// reprieve gives back whom it can, the dearest first.
+func (pr *preemptor) reprieve() {
+	for _, unit := range pr.units() {
+		pr.spareIfPossible(unit)
+	}
+}
+
+func (pr *preemptor) spareIfPossible(unit []*victim) {
+	affected := slices.DeleteFunc(slices.Clone(pr.placed), func(st step) bool {
+		return !pr.entangled && !slices.ContainsFunc(unit, func(v *victim) bool { return v.node == st.node })
+	})
+	pr.undo(affected...)
+	for _, v := range unit {
+		pr.setGone(false, v.resident)
+	}
+	fits := true
+	for _, st := range affected {
+		fits = fits && pr.fits(st.probe, st.node)
+		pr.redo([]step{st})
+	}
+	if fits && pr.enoughInTotal() {
+		return
+	}
+	for _, v := range unit {
+		pr.setGone(true, v.resident)
+	}
+}
+
+func (pr *preemptor) result() *Preemption {
+	out := &Preemption{Spots: pr.spots(pr.placed), Spare: pr.spare(pr.placed)}
+	wait := func(pod *v1.Pod) {
+		out.Leaving++
+		out.Grace = max(out.Grace, time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0), math.MaxInt32))*time.Second)
+	}
+	for _, unit := range pr.units() {
+		if gang := unit[0].gang; gang != nil && gang.broken() {
+			out.Gangs = append(out.Gangs, gang.key)
+		} else {
+			out.Pods = append(out.Pods, unit[0].pod())
+		}
+		for _, v := range unit {
+			wait(v.pod())
+		}
+	}
+	for _, r := range pr.leaving {
+		if slices.ContainsFunc(pr.placed, func(st step) bool { return st.node == r.node }) {
+			wait(r.pod())
+		}
+	}
+	return out
+}

@@ -1,0 +1,70 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"math"
+	"slices"
+
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// spare finds room for what minResources asks beyond the placed pods, for the later pods of a group that starts with
+// one. Their shape is unknown, so it takes the resources in proportion, from the nodes that the first pod could use
+// and that have most.
+func (t *trial) spare(placed []step) room.Spare {
+	if t.Need != 1 || len(t.MinResources) == 0 {
+		return nil
+	}
+	want := room.FromList(t.MinResources)
+	for _, st := range placed {
+		want.Take(st.probe.requests)
+	}
+	return t.spread(want)
+}
+
+// KeepSpare finds room for an amount, for a driver that an earlier process started.
+func (p *Problem) KeepSpare(ctx context.Context, want room.Resources) room.Spare {
+	return newTrial(ctx, p).spread(want)
+}
+
+func (t *trial) spread(want room.Resources) room.Spare {
+	if len(want) == 0 {
+		return nil
+	}
+	free, share, barred := map[int]room.Resources{}, map[int]float64{}, map[int]bool{}
+	for node := range t.nodes {
+		if t.nodes[node].Node().Spec.Unschedulable {
+			continue
+		}
+		barred[node] = !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
+		free[node], share[node] = room.Resources{}, 1
+		for name, amount := range want {
+			free[node][name] = max(0, freeOf(t.view(node), name)-t.Held[t.name(node)].Resources[name])
+			share[node] = min(share[node], float64(free[node][name])/float64(amount))
+		}
+	}
+	order := slices.SortedFunc(maps.Keys(free), func(a, b int) int {
+		return cmp.Or(compareBool(barred[a], barred[b]), cmp.Compare(share[b], share[a]), cmp.Compare(a, b))
+	})
+	spare, whole := room.Spare{}, maps.Clone(want)
+	for _, proportional := range []bool{true, false} {
+		for _, node := range order {
+			taken := room.Resources{}
+			for name, left := range want {
+				amount := min(left, free[node][name])
+				if proportional {
+					amount = min(amount, int64(math.Round(share[node]*float64(whole[name]))))
+				}
+				if amount > 0 {
+					taken[name] = amount
+				}
+			}
+			want.Take(taken)
+			free[node].Take(taken)
+			spare.Add(t.name(node), taken)
+		}
+	}
+	return spare
+}

@@ -1,0 +1,198 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// victim is a pod that may be preempted.
+type victim struct {
+	*resident
+	priority int32
+	weight   float64
+	gang     *victimGang
+	budgets  []*budget
+}
+
+// victimGang keeps its quorum or goes whole.
+type victimGang struct {
+	key types.NamespacedName
+	// surplus is how many members may go without the rest, and size how many it has.
+	surplus, size int
+	// members lists those that may be preempted.
+	members []*victim
+}
+
+func countGone(victims []*victim) (gone int) {
+	for _, v := range victims {
+		if v.gone {
+			gone++
+		}
+	}
+	return gone
+}
+
+func (g *victimGang) broken() bool    { return countGone(g.members) > g.surplus }
+func (g *victimGang) breakable() bool { return len(g.members) >= g.size }
+
+type budget struct {
+	allowed int
+	covers  []*victim
+}
+
+// ledger holds the possible victims.
+type ledger struct {
+	byNode [][]*victim
+	// leaving are the pods that are on their way out already. Their room is there for the waiting.
+	leaving []*resident
+}
+
+func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
+	pr := &preemptor{trial: newWhatIf(ctx, p), ledger: ledger{byNode: make([][]*victim, len(p.nodes))}}
+	lower := p.residents(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) < rules.Below })
+	gangs := map[types.NamespacedName]*victimGang{}
+	for _, r := range slices.Concat(lower...) {
+		standing := rules.Standing(r.pod())
+		if standing.Leaving || r.pod().DeletionTimestamp != nil {
+			pr.setGone(true, r)
+			pr.leaving = append(pr.leaving, r)
+			continue
+		}
+		if standing.Protected {
+			continue
+		}
+		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: room.Requests(r.pod()).Weight()}
+		if key := standing.Gang; key.Name != "" {
+			if gangs[key] == nil {
+				gangs[key] = &victimGang{key: key, surplus: standing.Surplus, size: standing.Size}
+			}
+			v.gang, gangs[key].members = gangs[key], append(gangs[key].members, v)
+		}
+		pr.byNode[r.node] = append(pr.byNode[r.node], v)
+	}
+	pr.applyBudgets(rules.Budgets)
+	return pr
+}
+
+// applyBudgets follows kube-scheduler: a budget with an empty selector covers nothing, and none covers a pod that it
+// has counted as disrupted.
+func (l *ledger) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
+	victims := slices.Concat(l.byNode...)
+	for _, pdb := range budgets {
+		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
+		if err != nil || selector.Empty() {
+			continue
+		}
+		b := &budget{allowed: int(pdb.Status.DisruptionsAllowed)}
+		for _, v := range victims {
+			if _, counted := pdb.Status.DisruptedPods[v.pod().Name]; !counted && v.pod().Namespace == pdb.Namespace && selector.Matches(labels.Set(v.pod().Labels)) {
+				b.covers, v.budgets = append(b.covers, v), append(v.budgets, b)
+			}
+		}
+	}
+}
+
+// mayAlsoTake is false for a member that would break a gang of which another member outranks the preemptor.
+func (l *ledger) mayAlsoTake(v *victim) bool {
+	return v.gang == nil || v.gang.breakable() || countGone(v.gang.members) < v.gang.surplus
+}
+
+// take removes a victim, and its whole gang if that loses its quorum.
+func (pr *preemptor) take(v *victim) {
+	if v.gone || !pr.mayAlsoTake(v) {
+		return
+	}
+	if pr.setGone(true, v.resident); v.gang != nil && v.gang.broken() {
+		for _, member := range v.gang.members {
+			pr.setGone(true, member.resident)
+		}
+	}
+}
+
+// cost is the price of some victims, in the order in which it counts.
+type cost struct {
+	violations int
+	// priority is the highest among them, and lower than any for none.
+	priority   int64
+	breaksGang bool
+	pods       int
+	// oldest is when the first of them was bound: evicting younger pods loses less work.
+	oldest int64
+}
+
+// costOf prices victims that are marked as gone, with the rest of each gang that they break.
+func (l *ledger) costOf(victims []*victim) cost {
+	c := cost{priority: math.MinInt64, oldest: math.MaxInt64}
+	all := sets.New(victims...)
+	for _, v := range victims {
+		if v.gang != nil && v.gang.broken() {
+			c.breaksGang = true
+			all.Insert(slices.DeleteFunc(slices.Clone(v.gang.members), func(m *victim) bool { return m.gone })...)
+		}
+	}
+	budgets := sets.New[*budget]()
+	for v := range all {
+		c.pods, c.priority, c.oldest = c.pods+1, max(c.priority, int64(v.priority)), min(c.oldest, podstate.BoundAt(v.pod()).Unix())
+		budgets.Insert(v.budgets...)
+	}
+	for b := range budgets {
+		before, added := 0, 0
+		for _, v := range b.covers {
+			if all.Has(v) {
+				added++
+			} else if v.gone {
+				before++
+			}
+		}
+		c.violations += min(added, max(0, before+added-b.allowed))
+	}
+	return c
+}
+
+// sortVictims puts a node's cheapest victims first, and of equal ones those that free most.
+func (l *ledger) sortVictims(node int) {
+	alone := map[*victim]cost{}
+	for _, v := range l.byNode[node] {
+		was := v.gone
+		v.gone = true
+		alone[v], v.gone = l.costOf([]*victim{v}), was
+	}
+	slices.SortFunc(l.byNode[node], func(a, b *victim) int {
+		x, y := alone[a], alone[b]
+		return cmp.Or(cmp.Compare(x.violations, y.violations), cmp.Compare(x.priority, y.priority), compareBool(x.breaksGang, y.breaksGang),
+			cmp.Compare(b.weight, a.weight), cmp.Compare(y.oldest, x.oldest), cmp.Compare(a.pod().Name, b.pod().Name))
+	})
+}
+
+// units lists the victims taken, the dearest first: each broken gang as one, and the others alone.
+func (l *ledger) units() [][]*victim {
+	var units [][]*victim
+	costs := map[*victim]cost{}
+	for _, v := range slices.Concat(l.byNode...) {
+		unit := []*victim{v}
+		if v.gone && v.gang != nil && v.gang.broken() {
+			unit = v.gang.members
+		}
+		if v.gone && unit[0] == v {
+			units, costs[v] = append(units, unit), l.costOf(unit)
+		}
+	}
+	slices.SortStableFunc(units, func(a, b []*victim) int {
+		x, y := costs[a[0]], costs[b[0]]
+		return cmp.Or(cmp.Compare(y.violations, x.violations), cmp.Compare(y.priority, x.priority), cmp.Compare(y.pods, x.pods), cmp.Compare(a[0].weight, b[0].weight))
+	})
+	return units
+}

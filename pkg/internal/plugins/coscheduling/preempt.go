@@ -1,0 +1,142 @@
+package coscheduling
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/desk"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+)
+
+// guardMembers keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one. It
+// reports whether the profile preempts at all.
+func (p *Plugin) guardMembers(profile framework.Framework) bool {
+	for _, plugin := range profile.PreEnqueuePlugins() {
+		if stock, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
+			stock.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, _ *v1.Pod) (eligible bool) {
+				p.desk.Read(func(s *desk.State, _ time.Time) {
+					eligible = !slices.ContainsFunc(victim.Pods(), func(pod fwk.PodInfo) bool { return s.Gangs.IsMember(pod.GetPod().UID) })
+				})
+				return eligible
+			}
+		}
+	}
+	for _, plugin := range profile.ListPlugins().PostFilter.Enabled {
+		if plugin.Name == names.DefaultPreemption {
+			return true
+		}
+	}
+	return false
+}
+
+// preemptsBelow is the priority below which the pods may preempt together, which is their lowest.
+func (p *Plugin) preemptsBelow(pods ...*v1.Pod) (priority int32, may bool) {
+	priority = math.MaxInt32
+	for _, pod := range pods {
+		if policy := pod.Spec.PreemptionPolicy; !p.preempting.Has(pod.Spec.SchedulerName) || policy != nil && *policy == v1.PreemptNever {
+			return 0, false
+		}
+		priority = min(priority, corehelpers.PodPriority(pod))
+	}
+	return priority, true
+}
+
+func (p *Plugin) findVictims(ctx context.Context, problem *placement.Problem, key podgroup.Key, priority int32) (*placement.Preemption, error) {
+	budgets, err := p.handle.SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
+	if err != nil {
+		return nil, err
+	}
+	return problem.Preempt(ctx, placement.Victims{Below: priority, Budgets: budgets, Standing: func(pod *v1.Pod) (standing room.Standing) {
+		p.desk.Read(func(s *desk.State, _ time.Time) { standing = s.Gangs.Standing(pod, key) })
+		return standing
+	}})
+}
+
+func preemptedBy(kind, name string) why.Wait {
+	return why.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s %s, which has a higher priority", kind, name)
+}
+
+// refusal is a plan's finding that a gang does not fit, on its way from PreFilter to PostFilter.
+type refusal struct {
+	podgroup.Refusal
+	problem   *placement.Problem
+	shortfall *placement.Shortfall
+	class     string
+	demand    podgroup.Demand
+}
+
+// makeRoom does what can be done for a gang that does not fit: it preempts, or else holds room, and parks it.
+func (p *Plugin) makeRoom(ctx context.Context, key podgroup.Key, r *refusal) error {
+	var victims *placement.Preemption
+	var reservation room.Reservation
+	var err error
+	if priority, may := p.preemptsBelow(r.demand.Pods...); may && r.problem.AnyBelow(priority) {
+		r.shortfall.AlsoWatch(int64(priority))
+		victims, err = p.findVictims(ctx, r.problem, key, priority)
+	}
+	if r.TriedReserving = r.demand.Reserve; err == nil && victims == nil && r.demand.Reserve {
+		if reservation, err = r.problem.Reserve(ctx, r.demand.Priority); len(reservation.Spots) == 0 {
+			r.shortfall.AlsoWatch(int64(r.demand.Priority) + 1)
+		}
+	}
+	if err != nil {
+		victims, reservation = nil, room.Reservation{}
+	}
+	p.desk.Do(func(s *desk.State, now time.Time) {
+		switch {
+		case victims == nil:
+			r.Holds = append(r.Holds, s.Gangs.Reserve(key, reservation, now)...)
+		case s.Gangs.AwaitVictims(key, victims.Spots, victims.Spare, victims.Grace, len(victims.Pods)+len(victims.Gangs) > 0, now):
+			s.Gangs.Preempt(victims.Pods, victims.Gangs, preemptedBy("gang", key.String()), now)
+		}
+		s.Gangs.Refuse(key, r.class, r.Refusal, s.Missed(), now)
+	})
+	return err
+}
+
+// preemptAlone finds victims for one pod while a gang is among the candidates. Otherwise, or if it finds none, it
+// leaves the pod to kube-scheduler's own preemption.
+func (p *Plugin) preemptAlone(ctx context.Context, pod *v1.Pod) (*fwk.PostFilterResult, *fwk.Status) {
+	pass := fwk.NewStatus(fwk.Unschedulable)
+	priority, may := p.preemptsBelow(pod)
+	if !may || !p.anyMemberBelow(priority) {
+		return nil, pass
+	}
+	problem, _, err := p.prepare(pod, podgroup.Demand{Pods: []*v1.Pod{pod}, Need: 1})
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	key, _ := podgroup.KeyOf(pod)
+	victims, err := p.findVictims(ctx, problem, key, priority)
+	if err != nil {
+		return nil, fwk.AsStatus(err)
+	}
+	if victims == nil || victims.Leaving == 0 {
+		return nil, pass
+	}
+	p.desk.Do(func(s *desk.State, now time.Time) {
+		s.Gangs.Preempt(victims.Pods, victims.Gangs, preemptedBy("pod", klog.KObj(pod).String()), now)
+	})
+	return framework.NewPostFilterResultWithNominatedNode(victims.Spots[pod.UID].Node), nil
+}
+
+func (p *Plugin) anyMemberBelow(priority int32) (found bool) {
+	p.desk.Read(func(s *desk.State, _ time.Time) { found = s.Gangs.AnyPlacedBelow(priority) })
+	return found
+}

@@ -10,6 +10,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -56,7 +57,7 @@ func giveBack(cluster *harness.Cluster, namespaces []string) error {
 		errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind))
 	}
 	for _, namespace := range namespaces {
-		for _, kind := range []client.Object{&batchv1.Job{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{}} {
+		for _, kind := range []client.Object{&batchv1.Job{}, &policyv1.PodDisruptionBudget{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{}} {
 			errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0),
 				client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		}

@@ -25,6 +25,14 @@ const (
 	ReasonQueued = "Queued"
 )
 
+// WaitingReasons lists the reasons for which Muster holds a pod.
+func WaitingReasons() []string {
+	return []string{
+		ReasonUnschedulable, ReasonWaitingForMembers, ReasonPodGroupNotFound, ReasonInvalidPodGroup, ReasonAttemptFailed,
+		ReasonConcurrencyLimited, ReasonPodsReadyTimeout, ReasonRequeuingLimitExceeded, ReasonDeactivated,
+	}
+}
+
 // Types of a RunRecord's conditions.
 const (
 	// ConditionPodsReady is true while minMember members are ready or have succeeded.

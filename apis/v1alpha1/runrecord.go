@@ -158,6 +158,12 @@ type RunStatus struct {
 	// maxParallelTasks is the value of the annotation that is in force.
 	// +optional
 	MaxParallelTasks *int32 `json:"maxParallelTasks,omitempty"`
+	// tasksInUse is the number of slots taken under maxParallelTasks.
+	// +optional
+	TasksInUse int32 `json:"tasksInUse,omitempty"`
+	// tasksWaiting is the number of tasks that wait for a slot, while maxParallelTasks is set.
+	// +optional
+	TasksWaiting int32 `json:"tasksWaiting,omitempty"`
 	// maxConcurrentRuns is the value of the annotation that is in force.
 	// +optional
 	MaxConcurrentRuns *int32 `json:"maxConcurrentRuns,omitempty"`

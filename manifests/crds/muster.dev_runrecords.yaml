@@ -388,6 +388,15 @@ spec:
                       type: object
                     type: array
                     x-kubernetes-list-type: atomic
+                  tasksInUse:
+                    description: tasksInUse is the number of slots taken under maxParallelTasks.
+                    format: int32
+                    type: integer
+                  tasksWaiting:
+                    description: tasksWaiting is the number of tasks that wait for
+                      a slot, while maxParallelTasks is set.
+                    format: int32
+                    type: integer
                 type: object
               tasks:
                 description: tasks has the figures of each of a run's first 100 tasks,

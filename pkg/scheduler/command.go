@@ -3,6 +3,7 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -23,6 +24,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
+	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
 
 // NewCommand returns the muster-scheduler command. It takes every kube-scheduler flag. Adapters for further
@@ -37,11 +39,18 @@ func NewCommand(engines ...engine.Adapter) *cobra.Command {
 		Long: `Muster is a second Kubernetes scheduler for clusters that run training jobs and CI pipelines side by side.
 It serves the pods whose schedulerName is one of its profiles. Without --config, it uses the shipped configuration.`,
 		Args: cobra.NoArgs,
-		PersistentPreRunE: func(*cobra.Command, []string) error {
-			return opts.ComponentGlobalsRegistry.Set()
-		},
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if asked := cmd.Flags().Lookup("version").Value.String(); asked == string(verflag.VersionTrue) {
+				fmt.Fprintf(cmd.OutOrStdout(), "Muster %s, on kube-scheduler %s\n", version.String(), built)
+				return nil
+			}
 			verflag.PrintAndExitIfRequested()
+			if err := emulateServer(cmd, opts); err != nil {
+				return err
+			}
+			if err := opts.ComponentGlobalsRegistry.Set(); err != nil {
+				return err
+			}
 			if err := logsapi.ValidateAndApply(opts.Logs, utilfeature.DefaultFeatureGate); err != nil {
 				return err
 			}

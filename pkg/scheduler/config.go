@@ -29,12 +29,20 @@ type settings struct {
 	profiles, gangProfiles, limitProfiles sets.Set[string]
 }
 
-// loadSettings reads a configuration file, or the shipped configuration if path is empty.
-func loadSettings(logger klog.Logger, path string) (*settings, error) {
+// readConfig reads a configuration file, or the shipped configuration if path is empty.
+func readConfig(path string) ([]byte, error) {
 	if path == "" {
-		return parseSettings(logger, manifests.SchedulerConfig())
+		return manifests.SchedulerConfig(), nil
 	}
 	data, err := os.ReadFile(path)
+	if err == nil {
+		data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	}
+	return data, err
+}
+
+func loadSettings(logger klog.Logger, path string) (*settings, error) {
+	data, err := readConfig(path)
 	if err != nil {
 		return nil, err
 	}
@@ -46,10 +54,6 @@ func loadSettings(logger klog.Logger, path string) (*settings, error) {
 }
 
 func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, err
-	}
 	obj, kind, err := scheme.Codecs.UniversalDecoder().Decode(data, nil, nil)
 	if err != nil {
 		return nil, err

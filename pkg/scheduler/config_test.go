@@ -2,6 +2,8 @@ package scheduler
 
 import (
 	"bytes"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -84,7 +86,11 @@ func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 		utf16 = append(utf16, b, 0)
 	}
 	for name, data := range map[string][]byte{"CRLF": crlf, "BOM": append([]byte("\ufeff"), crlf...), "UTF-16": utf16} {
-		if got, err := parseSettings(klog.Logger{}, data); err != nil || !equality.Semantic.DeepEqual(got.KubeSchedulerConfiguration, want.KubeSchedulerConfiguration) {
+		path := filepath.Join(t.TempDir(), "config.yaml")
+		if err := os.WriteFile(path, data, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if got, err := loadSettings(klog.Logger{}, path); err != nil || !equality.Semantic.DeepEqual(got.KubeSchedulerConfiguration, want.KubeSchedulerConfiguration) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

@@ -2,6 +2,8 @@ package scheduler
 
 import (
 	"context"
+	"errors"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,9 +24,11 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/feed"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
 
 // leader is what runs only in the process that holds the lease. A standby has no state to go stale: it builds it
@@ -82,8 +86,13 @@ func (l *leader) start(ctx context.Context) error {
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
 	l.evictor.Start(ctx)
-	klog.FromContext(ctx).Info("Muster is scheduling")
-	return l.groups.Start(ctx)
+	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
+		if pod := newObj.(*v1.Pod); oldObj.(*v1.Pod).Spec.NodeName == "" && pod.Spec.NodeName != "" && l.settings.profiles.Has(pod.Spec.SchedulerName) {
+			metrics.PodBound(pod, time.Now())
+		}
+	}})
+	klog.FromContext(ctx).Info("Muster is scheduling", "version", version.String())
+	return errors.Join(err, l.groups.Start(ctx))
 }
 
 func (l *leader) waitingPods() []*v1.Pod {

@@ -50,7 +50,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 
 	l := &leader{settings: s, engines: engines, recorder: cc.EventBroadcaster.NewRecorder(s.Profiles[0].SchedulerName)}
 	l.desk = newDesk(s, engines, &l.stored)
-	metrics.Register()
+	metrics.Register(l.desk)
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
 	gangs, limits := coscheduling.New(l.desk), concurrencylimit.New(l.desk)

@@ -28,9 +28,6 @@ type Limit struct {
 	buckets map[string]*bucket
 }
 
-// Max is the limit's maximum.
-func (l *Limit) Max() int { return l.max }
-
 // Claim is one group of one limit.
 type Claim struct {
 	Limit *Limit

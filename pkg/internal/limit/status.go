@@ -12,6 +12,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
+// Oversized is in the message of a gang that needs more slots than its limit has.
+const Oversized = "is larger than its limit and cannot start"
+
 // busiestShown is how many groups a limit's status lists.
 const busiestShown = 20
 
@@ -62,7 +65,7 @@ func (w *waiter) why() why.Wait {
 	case b.Limit.max == 0:
 		text = fmt.Sprintf("paused by %s, which allows 0 %s", title, unit)
 	case slots > b.Limit.max:
-		text = fmt.Sprintf("gang %s is larger than its limit and cannot start: it needs %d slots, and %s allows %d", w.gang.key.Name, slots, title, b.Limit.max)
+		text = fmt.Sprintf("gang %s %s: it needs %d slots, and %s allows %d", w.gang.key.Name, Oversized, slots, title, b.Limit.max)
 	case slots > 1:
 		text = fmt.Sprintf("gang %s waits for %d slots at once of the %d that %s allows", w.gang.key.Name, slots, b.Limit.max, title)
 	default:
@@ -72,6 +75,36 @@ func (w *waiter) why() why.Wait {
 		text += run.Note
 	}
 	return why.Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Message: why.Clip(text)}
+}
+
+// Waiting counts, by reason, the pods that wait on their own.
+func (l *Ledger) Waiting() map[string]int {
+	counts := map[string]int{}
+	for _, e := range l.entries {
+		switch {
+		case e.stage == waiting:
+			counts[v1alpha1.ReasonConcurrencyLimited]++
+		case e.stage == resting && (e.gang == nil || e.gang.need.Phase == Admitted):
+			counts[e.Held.Reason]++
+		}
+	}
+	return counts
+}
+
+// InUse counts a limit's slots that are taken.
+func (l *Limit) InUse() (used int) {
+	for _, b := range l.buckets {
+		used += b.used
+	}
+	return used
+}
+
+// Waiting counts a run's pods that wait for a slot.
+func (r *Run) Waiting() (pods int) {
+	for w := range r.waiters {
+		pods += len(w.pods)
+	}
+	return pods
 }
 
 // Status sums up a limit's use.

@@ -49,7 +49,7 @@ func (r *Registry) limitByID(id string) *limit.Limit {
 	if k := r.keys[id]; k != nil {
 		return &k.Limit
 	}
-	if key, ok := sharedKey(&limit.Limit{ID: id}); ok && r.shared[key] != nil && r.shared[key].ID == id {
+	if key, ok := SharedKey(id); ok && r.shared[key] != nil && r.shared[key].ID == id {
 		return &r.shared[key].Limit
 	}
 	return nil
@@ -80,7 +80,7 @@ func (r *Registry) Describe(id ID, status *v1alpha1.RunRecordStatus, now time.Ti
 		status.Run.MaxConcurrentRuns = &value.V
 	}
 	if value := run.maxTasks.value(); value.Set {
-		status.Run.MaxParallelTasks = &value.V
+		status.Run.MaxParallelTasks, status.Run.TasksInUse, status.Run.TasksWaiting = &value.V, int32(run.taskLimit.InUse()), int32(run.Waiting())
 	}
 	if run.ended != nil {
 		why.Finish(status, run.ended.Reason, run.ended.Message, now)

@@ -91,7 +91,7 @@ func (r *Registry) Drain(now time.Time) Effects {
 		}
 	}
 	for l := range slots.Limits {
-		if key, ok := sharedKey(l); ok {
+		if key, ok := SharedKey(l.ID); ok {
 			r.effects.Limits = append(r.effects.Limits, key)
 		}
 	}

@@ -147,6 +147,9 @@ func (r *Registry) track(t *task, now time.Time) {
 
 	// A daemon's successors start once it runs.
 	passed := t.ended() || t.role() == engine.Helper && t.pod.Status.Phase == v1.PodRunning
+	if busy != t.busy && run.maxTasks.value().Set {
+		r.changed(run, false)
+	}
 	run.count(t, busy, !passed)
 	run.advance(t, now.Add(r.config.CriticalPathHold))
 }

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +18,10 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/limit"
 )
 
+// The kinds of limit object.
 const (
-	limitKind        = "ConcurrencyLimit"
-	clusterLimitKind = "ClusterConcurrencyLimit"
+	LimitKind        = "ConcurrencyLimit"
+	ClusterLimitKind = "ClusterConcurrencyLimit"
 )
 
 // sharedLimit is a ConcurrencyLimit, or with no namespace a ClusterConcurrencyLimit.
@@ -30,10 +32,10 @@ type sharedLimit struct {
 	groupBy          []v1alpha1.LabelKey
 }
 
-// sharedKey names the object of a limit, if it has one.
-func sharedKey(l *limit.Limit) (types.NamespacedName, bool) {
-	parts := strings.Split(l.ID, " ")
-	if len(parts) != 4 || parts[0] != limitKind && parts[0] != clusterLimitKind {
+// SharedKey names the object of the limit with the given ID, if it has one.
+func SharedKey(id string) (types.NamespacedName, bool) {
+	parts := strings.Split(id, " ")
+	if len(parts) != 4 || parts[0] != LimitKind && parts[0] != ClusterLimitKind {
 		return types.NamespacedName{}, false
 	}
 	return types.NamespacedName{Namespace: parts[1], Name: parts[2]}, true
@@ -46,9 +48,9 @@ func (r *Registry) SetLimit(object metav1.Object, spec v1alpha1.ClusterLimitSpec
 	if err := errors.Join(podsErr, namespacesErr); err != nil {
 		return err
 	}
-	key, kind := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, limitKind
+	key, kind := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, LimitKind
 	if key.Namespace == "" {
-		kind = clusterLimitKind
+		kind = ClusterLimitKind
 	}
 	scope := sha256.Sum256(fmt.Append(nil, pods, ";", namespaces, ";", spec.GroupBy, spec.Unit))
 	id := fmt.Sprintf("%s %s %s %x", kind, key.Namespace, key.Name, scope[:4])
@@ -149,4 +151,35 @@ func (r *Registry) LimitStatus(key types.NamespacedName) (v1alpha1.LimitStatus, 
 	status := r.Slots.Status(&l.Limit)
 	status.ObservedGeneration = l.generation
 	return status, true
+}
+
+// LimitUse is the use of a limit object, or of one annotation over a namespace.
+type LimitUse struct {
+	Kind, Namespace, Name string
+	InUse, Waiting        int
+}
+
+// LimitUses lists the use of every limit.
+func (r *Registry) LimitUses() []LimitUse {
+	var uses []LimitUse
+	for key, l := range r.shared {
+		kind, _, _ := strings.Cut(l.ID, " ")
+		status := r.Slots.Status(&l.Limit)
+		uses = append(uses, LimitUse{kind, key.Namespace, key.Name, int(status.InUse), int(status.Waiting)})
+	}
+	sums := map[[2]string]LimitUse{}
+	add := func(namespace, name string, inUse, waiting int) {
+		sum := sums[[2]string{namespace, name}]
+		sums[[2]string{namespace, name}] = LimitUse{"Annotation", namespace, name, sum.InUse + inUse, sum.Waiting + waiting}
+	}
+	for _, run := range r.runs {
+		if run.ended == nil && run.maxTasks.value().Set {
+			add(run.Namespace, "max-parallel-tasks", run.taskLimit.InUse(), run.Waiting())
+		}
+		if run.ended == nil && run.keyLimit != nil {
+			holds := slices.Contains(run.Slots(), limit.Claim{Limit: &run.keyLimit.Limit})
+			add(run.Namespace, "max-concurrent-runs", one(holds), one(!holds))
+		}
+	}
+	return slices.AppendSeq(uses, maps.Values(sums))
 }

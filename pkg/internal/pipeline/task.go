@@ -123,6 +123,7 @@ func (r *Registry) move(t *task, to place, now time.Time) {
 		}
 	}
 	if old != nil && (from.id != to.id || from.task != to.task) {
+		r.changed(old, false)
 		old.count(t, false, false)
 		old.tasks.Delete(t)
 		t.run = nil

@@ -83,21 +83,23 @@ type keyLimit struct {
 
 type runValues map[*run]annotation.Value[int32]
 
-// runKey names the limit that a run counts against, or is empty.
-func (run *run) runKey() (id, title string) {
-	if key := run.key.value(); key.Set {
-		return run.Namespace + "/key/" + key.V, fmt.Sprintf("max-concurrent-runs of key %q", key.V)
+// RunLimit names the max-concurrent-runs that a run counts against, or is empty. key is its concurrency-key, and
+// hasMax says whether it has the annotation itself.
+func RunLimit(namespace, kind, pipeline, key string, hasMax bool) (id, title string) {
+	switch {
+	case key != "":
+		return namespace + "/key/" + key, fmt.Sprintf("max-concurrent-runs of key %q", key)
+	case hasMax && pipeline != "":
+		return namespace + "/" + kind + "/" + pipeline, "max-concurrent-runs of pipeline " + pipeline
+	default:
+		return "", ""
 	}
-	if run.maxRuns.value().Set && run.pipeline != "" {
-		return run.Namespace + "/" + run.Subject.Kind + "/" + run.pipeline, "max-concurrent-runs of pipeline " + run.pipeline
-	}
-	return "", ""
 }
 
 // applyWishes brings the run's two limits in line with its annotations.
 func (r *Registry) applyWishes(run *run) {
 	r.Slots.SetMax(&run.taskLimit, int(run.maxTasks.value().V))
-	id, title := run.runKey()
+	id, title := RunLimit(run.Namespace, run.Subject.Kind, run.pipeline, run.key.value().V, run.maxRuns.value().Set)
 	if old := run.keyLimit; old != nil && old.ID != id {
 		r.leaveKey(run)
 	}

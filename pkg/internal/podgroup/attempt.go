@@ -122,6 +122,7 @@ func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWa
 }
 
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
+	m.totals.Admitted++
 	g.keepCredit()
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
 	g.whole, g.readiness, g.reservedUntil, g.victimsDue = false, readiness{}, time.Time{}, time.Time{}

@@ -69,6 +69,7 @@ type Manager struct {
 	gangAlarms alarm.Set[*queuedPodGroup]
 	lineAlarms alarm.Set[*line]
 	effects    Effects
+	totals     Totals
 }
 
 // NewManager returns a Manager that knows no gang.

@@ -47,12 +47,15 @@ func (m *Manager) IsMember(uid types.UID) bool {
 func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause why.Wait, now time.Time) {
 	for _, pod := range pods {
 		m.doomed.Insert(pod.UID)
+		m.totals.PreemptedPods++
 	}
 	if len(pods) > 0 {
 		m.effects.Evict = append(m.effects.Evict, Eviction{Pods: pods, Cause: cause, First: true})
 	}
 	for _, key := range gangs {
 		if g := m.gangs[key]; g != nil && g.spec != nil {
+			m.totals.PreemptedGangs++
+			m.totals.PreemptedPods += g.alive() + g.counts[binding]
 			m.evict(g, cause)
 			m.settle(g, now)
 		}

@@ -66,6 +66,7 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 			g.renewTimestamp(r.at)
 		}
 	}
+	m.totals.TimedOut++
 	m.evict(g, cause)
 }
 

@@ -75,6 +75,7 @@ type failure struct {
 
 // failAsUnit renews the gang's timestamp to now plus the backoff.
 func (m *Manager) failAsUnit(g *queuedPodGroup, cause Failure, now time.Time) {
+	m.totals.Failed++
 	g.failure.count = max(g.failure.count, g.failure.count+1) // stays at the largest int32
 	g.failure.retryAt = now.Add(m.config.Backoff.Delay(g.failure.count))
 	g.failure.cause = Failure{Message: why.Clip(cause.Message), NoRoom: cause.NoRoom}

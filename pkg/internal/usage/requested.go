@@ -72,6 +72,23 @@ func Add(total *v1alpha1.Accounts, more v1alpha1.Accounts) {
 	}
 }
 
+// Less is a total without a part of it.
+func Less(total, part v1alpha1.Accounts) v1alpha1.Accounts {
+	rest := *total.DeepCopy()
+	if rest.Usage == nil || part.Usage == nil {
+		return rest
+	}
+	for name := range rest.ResourcesDuration {
+		rest.ResourcesDuration[name] -= part.ResourcesDuration[name]
+	}
+	rest.Usage.Pods, rest.Usage.Cost = rest.Usage.Pods-part.Usage.Pods, max(0, rest.Usage.Cost-part.Usage.Cost)
+	for name, all := range rest.Usage.Resources {
+		taken := part.Usage.Resources[name]
+		rest.Usage.Resources[name] = v1alpha1.ResourceUsage{Unit: all.Unit, Amount: max(0, all.Amount-taken.Amount), Cost: max(0, all.Cost-taken.Cost)}
+	}
+	return rest
+}
+
 // tidy rounds to 13 digits, so that 0.1 + 0.2 is shown as 0.3.
 func tidy(x float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 13, 64), 64)

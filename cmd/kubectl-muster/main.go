@@ -7,10 +7,4 @@ import (
 	"github.com/muster-scheduler/muster/pkg/cli"
 )
 
-func main() {
-	command := cli.NewCommand()
-	command.SetOut(os.Stdout)
-	if command.Execute() != nil {
-		os.Exit(1)
-	}
-}
+func main() { os.Exit(cli.Main()) }

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	gocmp "github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine/argo"
+	"github.com/muster-scheduler/muster/pkg/engine/tekton"
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+	"github.com/muster-scheduler/muster/test/fixtures"
+)
+
+var update = flag.Bool("update", false, "rewrite the golden files")
+
+func golden(t *testing.T, file string, print func(*env) error, format string) {
+	t.Helper()
+	var out bytes.Buffer
+	if err := print(&env{printer: printer{format: format, out: &out, err: &out}, all: true}); err != nil {
+		t.Fatal(err)
+	}
+	path := filepath.Join("testdata", file)
+	if *update {
+		if err := os.WriteFile(path, out.Bytes(), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want, err := os.ReadFile(path)
+	if diff := gocmp.Diff(string(want), out.String()); err != nil || diff != "" {
+		t.Errorf("%s: %v\n%s", file, err, diff)
+	}
+}
+
+func TestTimelineOfRecordedRuns(t *testing.T) {
+	tektonRun, tektonPods := fixtures.Tekton()
+	argoRun, argoPods := fixtures.Argo()
+	now := time.Date(2026, 12, 25, 9, 28, 0, 0, time.UTC)
+	for file, bars := range map[string][]bar{
+		"timeline-tekton.txt": barsOf(tektonPods, pipeline.NewPlan(tekton.Adapter{}.Plan(tektonRun)).Graph, now),
+		"timeline-argo.txt":   barsOf(argoPods, pipeline.NewPlan(argo.Adapter{}.Plan(argoRun)).Graph, now),
+	} {
+		golden(t, file, func(e *env) error { return e.printTimeline(bars) }, "")
+	}
+}
+
+func accounts(pods int64, coreHours float64) v1alpha1.Accounts {
+	return v1alpha1.Accounts{Usage: &v1alpha1.Usage{Pods: pods, Cost: coreHours / 10, Resources: map[v1.ResourceName]v1alpha1.ResourceUsage{
+		v1.ResourceCPU: {Amount: coreHours, Unit: "core-hours", Cost: coreHours / 10},
+	}}}
+}
+
+func TestUsageByEachGrouping(t *testing.T) {
+	since := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
+	record := func(namespace, kind, name string, finished time.Time, status v1alpha1.RunRecordStatus) *v1alpha1.RunRecord {
+		why.Finish(&status, v1alpha1.ReasonSucceeded, "", finished)
+		return &v1alpha1.RunRecord{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Kind: kind, Name: name}}, Status: status}
+	}
+	run := v1alpha1.RunRecordStatus{Accounts: accounts(3, 6), Run: &v1alpha1.RunStatus{Pipeline: "=HYPERLINK(\"x\")"}, Tasks: []v1alpha1.TaskAccounts{
+		{Name: "build;@SUM(1)", Accounts: accounts(1, 1)}, {Name: "\t+test\x1b[2J", Accounts: accounts(1, 2)},
+	}}
+	records := []*v1alpha1.RunRecord{
+		record("ci", "PipelineRun", "a", since, run), record("ci", "PipelineRun", "b", since, run),
+		record("ci", "PipelineRun", "too-old", since.Add(-time.Second), run),
+		record("ml", "PodGroup", "train", since, v1alpha1.RunRecordStatus{Accounts: accounts(8, 100)}),
+	}
+	for format, file := range map[string]string{"": "usage.txt", "csv": "usage.csv"} {
+		golden(t, file, func(e *env) (err error) {
+			for _, by := range []string{"namespace", "pipeline", "run", "task"} {
+				err = errors.Join(err, e.printUsage(sumUsage(records, by, since)))
+			}
+			return err
+		}, format)
+	}
+}

@@ -1,0 +1,211 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/component-helpers/auth/rbac/validation"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/manifests"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+)
+
+type finding struct {
+	Check string `json:"check"`
+	// Result is ok, FAIL, or skipped if the user may not look.
+	Result   string   `json:"result"`
+	Problems []string `json:"problems,omitempty"`
+}
+
+// doctor holds what several checks read.
+type doctor struct {
+	*env
+	profiles []string
+	lease    string
+	live     []*v1.Pod
+	podsErr  error
+}
+
+func doctorCommand(e *env) *cobra.Command {
+	d := &doctor{env: e}
+	cmd := e.command(&cobra.Command{Use: "doctor", Short: "Check the installation, and look for mistakes in workloads"}, func([]string) error { return d.run() })
+	cmd.Flags().StringSliceVar(&d.profiles, "profiles", []string{"muster", "scheduler-plugins-scheduler"}, "The scheduler names that Muster answers to")
+	cmd.Flags().StringVar(&d.lease, "lease", "muster", "The name of Muster's lease")
+	return cmd
+}
+
+func (d *doctor) run() error {
+	if _, err := d.Kube.Discovery().ServerVersion(); err != nil {
+		return fmt.Errorf("reaching the API server: %w", err)
+	}
+	d.live, d.podsErr = d.pods(d.namespace)
+	d.live = slices.DeleteFunc(d.live, podstate.Finished)
+	var findings []finding
+	failed := 0
+	for _, check := range []struct {
+		title string
+		find  func() ([]string, error)
+	}{
+		{"The CRDs are installed", d.missingCRDs},
+		{"The scheduler has its rights", d.missingRights},
+		{"A scheduler is leading", d.noLeader},
+		{"Pods with Muster's keys name Muster " + d.scope(), d.otherSchedulers},
+		{"Every muster.dev/ key is known", d.unknownKeys},
+		{"No gang is larger than its limit", d.oversizedGangs},
+	} {
+		problems, err := check.find()
+		f := finding{Check: check.title, Result: "ok", Problems: problems}
+		if err != nil {
+			f.Problems = append(f.Problems, err.Error())
+		}
+		if apierrors.IsForbidden(err) {
+			f.Result = "skipped"
+		} else if len(f.Problems) > 0 {
+			f.Result = "FAIL"
+			failed++
+		}
+		findings = append(findings, f)
+	}
+	if err := d.print(findings); err != nil || failed == 0 {
+		return err
+	}
+	return fmt.Errorf("%d of %d checks failed", failed, len(findings))
+}
+
+func (d *doctor) print(findings []finding) error {
+	if done, err := structured(&d.printer, findings); done {
+		return err
+	}
+	for _, f := range findings {
+		fmt.Fprintln(d.out, d.paint(map[string]int{"ok": green, "skipped": yellow, "FAIL": red}[f.Result], fmt.Sprintf("%-7s", f.Result)), f.Check)
+		shown := min(len(f.Problems), d.shown())
+		for _, problem := range f.Problems[:shown] {
+			fmt.Fprintln(d.out, "         ", plain(problem))
+		}
+		if shown < len(f.Problems) {
+			fmt.Fprintf(d.out, "          and %d more; see -o wide\n", len(f.Problems)-shown)
+		}
+	}
+	return nil
+}
+
+func (d *doctor) missingCRDs() ([]string, error) {
+	missing, err := d.MissingCRDs(d.ctx)
+	for i := range missing {
+		missing[i] += " is missing; run kubectl apply -f manifests/crds"
+	}
+	return missing, err
+}
+
+// missingRights compares the installed role with the shipped one, which a viewer can do.
+func (d *doctor) missingRights() ([]string, error) {
+	const name = "muster"
+	role, err := d.Kube.RbacV1().ClusterRoles().Get(d.ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	binding, err := d.Kube.RbacV1().ClusterRoleBindings().Get(d.ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var problems []string
+	if binding.RoleRef.Name != name || len(binding.Subjects) == 0 {
+		problems = append(problems, "ClusterRoleBinding muster gives ClusterRole muster to nobody")
+	}
+	for document := range strings.SplitSeq(manifests.Install(), "\n---\n") {
+		var shipped rbacv1.ClusterRole
+		if yaml.Unmarshal([]byte(document), &shipped) != nil || shipped.Kind != "ClusterRole" || shipped.Name != name {
+			continue
+		}
+		_, lacking := validation.Covers(role.Rules, shipped.Rules)
+		for _, rule := range lacking {
+			problems = append(problems, fmt.Sprintf("ClusterRole muster lacks %s on %s", rule.Verbs[0], schema.GroupResource{Group: rule.APIGroups[0], Resource: rule.Resources[0]}))
+		}
+	}
+	return problems, nil
+}
+
+func (d *doctor) noLeader() ([]string, error) {
+	leases, err := d.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List(d.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + d.lease})
+	if err != nil {
+		return nil, err
+	}
+	problem := fmt.Sprintf("there is no lease %s; is the Deployment running, with leader election on?", d.lease)
+	for _, lease := range leases.Items {
+		spec := lease.Spec
+		if spec.RenewTime == nil || spec.LeaseDurationSeconds == nil || spec.HolderIdentity == nil || *spec.HolderIdentity == "" {
+			problem = fmt.Sprintf("nobody holds the lease in %s", lease.Namespace)
+		} else if age := time.Since(spec.RenewTime.Time); age > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
+			problem = fmt.Sprintf("the lease in %s was last renewed %s ago", lease.Namespace, span(age))
+		} else {
+			return nil, nil
+		}
+	}
+	return []string{problem}, nil
+}
+
+// eachOwner reports a problem once for each gang, run or Job that has it.
+func (d *doctor) eachOwner(problemsOf func(*v1.Pod) []string) ([]string, error) {
+	found := sets.New[string]()
+	for _, pod := range d.live {
+		for _, problem := range problemsOf(pod) {
+			found.Insert(titleOf(namesOf(pod)[0], pod.Namespace, d.namespace) + ": " + problem)
+		}
+	}
+	return sets.List(found), d.podsErr
+}
+
+func (d *doctor) otherSchedulers() ([]string, error) {
+	return d.eachOwner(func(pod *v1.Pod) []string {
+		_, task := runOf(pod)
+		keys := slices.AppendSeq(slices.Collect(maps.Keys(pod.Annotations)), maps.Keys(pod.Labels))
+		keys = slices.DeleteFunc(keys, func(key string) bool {
+			return !strings.HasPrefix(key, v1alpha1.Prefix) && key != pgv1alpha1.PodGroupLabel
+		})
+		if len(keys) == 0 || slices.Contains(d.profiles, pod.Spec.SchedulerName) || task.Role == engine.Outsider {
+			return nil
+		}
+		return []string{fmt.Sprintf("has %s, and schedulerName %s", slices.Min(keys), pod.Spec.SchedulerName)}
+	})
+}
+
+func (d *doctor) unknownKeys() ([]string, error) {
+	problems, err := d.eachOwner(func(pod *v1.Pod) []string { return annotation.Unknown(pod) })
+	groups, listErr := d.Dynamic.Resource(client.PodGroups).Namespace(d.namespace).List(d.ctx, metav1.ListOptions{})
+	if listErr != nil {
+		return problems, cmp.Or(err, client.IgnoreNotFound(listErr))
+	}
+	for _, group := range groups.Items {
+		for _, problem := range annotation.Unknown(&group) {
+			problems = append(problems, titleOf(name{v1alpha1.KindPodGroup, group.GetName()}, group.GetNamespace(), d.namespace)+": "+problem)
+		}
+	}
+	return problems, err
+}
+
+func (d *doctor) oversizedGangs() ([]string, error) {
+	return d.eachOwner(func(pod *v1.Pod) []string {
+		if message := podstate.Told(pod).Message; strings.Contains(message, limit.Oversized) {
+			return []string{message}
+		}
+		return nil
+	})
+}

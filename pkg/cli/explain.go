@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
+)
+
+type explanation struct {
+	Namespace string `json:"namespace"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	// State is Waiting, or else what the subject does.
+	State   string   `json:"state"`
+	Pods    string   `json:"pods,omitempty"`
+	Reason  string   `json:"reason,omitempty"`
+	Message string   `json:"message,omitempty"`
+	HeldBy  []string `json:"heldBy,omitempty"`
+	Remedy  string   `json:"remedy,omitempty"`
+}
+
+func explainCommand(e *env) *cobra.Command {
+	return e.command(&cobra.Command{
+		Use: "explain [KIND/]NAME", Short: "Say what a pod, PodGroup, Job, PipelineRun or Workflow waits for", Args: cobra.RangeArgs(1, 2),
+		Example: "  kubectl muster explain podgroup/train\n  kubectl muster explain pipelinerun release-9fj2k",
+	}, func(args []string) error {
+		s, err := e.find(args)
+		if err != nil {
+			return err
+		}
+		x, err := e.explain(s)
+		if err != nil {
+			return err
+		}
+		if done, err := structured(&e.printer, x); done {
+			return err
+		}
+		fmt.Fprintf(e.out, "%s in %s: %s\n", plain(s.String()), x.Namespace, e.paint(map[bool]int{true: yellow, false: green}[x.Remedy != ""], x.State))
+		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
+			if line[1] != "" {
+				fmt.Fprintf(e.out, "  %-12s%s\n", line[0]+":", plain(line[1]))
+			}
+		}
+		return nil
+	})
+}
+
+func (e *env) explain(s *subject) (explanation, error) {
+	x := explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
+	var wait why.Wait
+	if s.record != nil && s.Kind != kindPod {
+		x.State, wait = string(s.record.Status.Phase), why.Wait{Reason: s.record.Status.Reason, Message: s.record.Status.Message}
+	}
+	pod := firstWaiting(s.pods, wait)
+	if pod != nil {
+		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(podstate.Told(pod), wait)
+	}
+	if x.Reason, x.Message = wait.Reason, wait.Message; x.State == string(v1alpha1.PhaseFinished) || pod == nil && wait.Reason == "" {
+		return x, nil
+	}
+	x.Remedy = remedy(s, pod, wait)
+	var err error
+	switch {
+	case pod == nil:
+	case wait.Reason == v1alpha1.ReasonConcurrencyLimited:
+		err = e.explainLimit(&x, pod)
+	case wait.Reason == v1alpha1.ReasonUnschedulable:
+		x.HeldBy, err = e.roomHolders(pod, wait.Message)
+	}
+	return x, err
+}
+
+// firstWaiting is the oldest unbound pod, of those that say what the record says if any does.
+func firstWaiting(pods []*v1.Pod, recorded why.Wait) *v1.Pod {
+	unbound := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
+		return pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || podstate.Finished(pod)
+	})
+	slices.SortStableFunc(unbound, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	if len(unbound) == 0 {
+		return nil
+	}
+	return unbound[max(0, slices.IndexFunc(unbound, func(pod *v1.Pod) bool { return podstate.Told(pod) == recorded }))]
+}
+
+func headcount(pods []*v1.Pod) string {
+	counts := map[string]int{}
+	for _, pod := range pods {
+		switch {
+		case pod.Status.Phase != v1.PodPending:
+			counts[strings.ToLower(string(pod.Status.Phase))]++
+		case pod.Spec.NodeName == "":
+			counts["waiting"]++
+		default:
+			counts["starting"]++
+		}
+	}
+	var parts []string
+	for _, state := range []string{"waiting", "starting", "running", "succeeded", "failed"} {
+		if counts[state] > 0 {
+			parts = append(parts, fmt.Sprint(counts[state], " ", state))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func remedy(s *subject, pod *v1.Pod, wait why.Wait) string {
+	switch wait.Reason {
+	case v1alpha1.ReasonUnschedulable:
+		return "Add nodes that fit it, ask for less, raise its priority, or wait for running work to end."
+	case v1alpha1.ReasonWaitingForMembers:
+		return "Create the missing members, or lower minMember. Pods that appear only once others run cannot be in the same gang."
+	case v1alpha1.ReasonPodGroupNotFound:
+		return "Create it, or correct the pod's labels."
+	case v1alpha1.ReasonInvalidPodGroup, v1alpha1.ReasonConcurrencyLimited:
+		return "Correct what the detail names."
+	case v1alpha1.ReasonPodsReadyTimeout, v1alpha1.ReasonAttemptFailed, v1.PodReasonSchedulerError:
+		return "It tries again by itself; fix the cause in the detail before then."
+	case v1alpha1.ReasonDeactivated, v1alpha1.ReasonRequeuingLimitExceeded:
+		parked := s.name
+		if s.record != nil {
+			parked = nameOf(s.record)
+		}
+		return fmt.Sprintf("kubectl muster resume -n %s %s/%s", s.namespace, strings.ToLower(parked.Kind), parked.Name)
+	case v1.PodReasonSchedulingGated:
+		return "Whoever set its scheduling gates must remove them."
+	}
+	if pod != nil {
+		return fmt.Sprintf("Its scheduler, %q, has said nothing yet. If that lasts, run kubectl muster doctor.", pod.Spec.SchedulerName)
+	}
+	return "It is next."
+}

@@ -1,0 +1,118 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/room"
+)
+
+// visible lists things in every namespace if the user may, and else in one.
+func visible[T runtime.Object](namespace string, listIn func(string) ([]T, error)) ([]T, error) {
+	items, err := listIn(metav1.NamespaceAll)
+	if apierrors.IsForbidden(err) {
+		return listIn(namespace)
+	}
+	return items, err
+}
+
+func holdsSlot(pod *v1.Pod) bool {
+	_, task := runOf(pod)
+	return pod.Spec.NodeName != "" && !podstate.Finished(pod) && !task.Done && task.Role == engine.Worker
+}
+
+// explainLimit finds the limit that the message names, and who has its slots.
+func (e *env) explainLimit(x *explanation, pod *v1.Pod) error {
+	objects, err := e.limitObjects(pod.Namespace)
+	if err != nil {
+		return err
+	}
+	pods, podsErr := visible(pod.Namespace, e.pods)
+	records, recordsErr := visible(pod.Namespace, e.records)
+	if err := cmp.Or(podsErr, recordsErr); err != nil {
+		return err
+	}
+	holdsPod, holdsRun := func(*v1.Pod) bool { return false }, func(*v1alpha1.RunRecord, v1alpha1.Slot) bool { return false }
+	run, _ := runOf(pod)
+	switch i := slices.IndexFunc(objects, func(l limitObject) bool { return l.namedIn(x.Message) }); {
+	case i >= 0:
+		l, group := objects[i], pipeline.GroupOf(objects[i].Spec.GroupBy, pod.Labels)
+		holdsPod = func(p *v1.Pod) bool {
+			return l.Spec.Unit != v1alpha1.UnitRuns && l.selects(p) && pipeline.GroupOf(l.Spec.GroupBy, p.Labels) == group
+		}
+		holdsRun = func(_ *v1alpha1.RunRecord, slot v1alpha1.Slot) bool { return l.owns(slot) && slot.Key == group }
+		x.Remedy = fmt.Sprintf("Raise spec.max of %s %s, or wait for holders to end.", l.Kind, l.Name)
+	case strings.Contains(x.Message, " max-parallel-tasks of "):
+		holdsPod = func(p *v1.Pod) bool {
+			exempt, _ := annotation.Flag(p.Annotations, v1alpha1.AnnotationExempt)
+			return p.Namespace == pod.Namespace && !exempt.V && slices.Contains(namesOf(p), cmp.Or(run, gangOf(pod)))
+		}
+		x.Remedy = fmt.Sprintf("Raise the annotation %s of the run, or wait for its tasks to end.", v1alpha1.AnnotationMaxParallelTasks)
+	case strings.Contains(x.Message, " max-concurrent-runs of "):
+		holdsRun = func(record *v1alpha1.RunRecord, slot v1alpha1.Slot) bool {
+			id, title := runLimitOf(record)
+			return record.Namespace == pod.Namespace && slot.Limit == id && strings.HasSuffix(x.Message, title)
+		}
+		x.Remedy = fmt.Sprintf("Wait for a holder to end, cancel one, or raise the annotation %s on all these runs.", v1alpha1.AnnotationMaxConcurrentRuns)
+	}
+	for _, p := range pods {
+		if holdsSlot(p) && holdsPod(p) {
+			x.HeldBy = append(x.HeldBy, titleOf(name{kindPod, p.Name}, p.Namespace, pod.Namespace))
+		}
+	}
+	for _, record := range records {
+		if status := record.Status.Run; status != nil && slices.ContainsFunc(status.Slots, func(slot v1alpha1.Slot) bool { return holdsRun(record, slot) }) {
+			x.HeldBy = append(x.HeldBy, titleOf(nameOf(record), record.Namespace, pod.Namespace))
+		}
+	}
+	return nil
+}
+
+func titleOf(n name, namespace, home string) string {
+	if namespace != home {
+		n.Name = namespace + "/" + n.Name
+	}
+	return n.String()
+}
+
+var heldFor = regexp.MustCompile(`room held for (gang [^\s;,]*[^\s;,.])`)
+
+// roomHolders lists who has the room that a pod lacks, largest first, after the gangs that room is held for.
+func (e *env) roomHolders(pod *v1.Pod, message string) ([]string, error) {
+	var holders []string
+	for _, match := range heldFor.FindAllStringSubmatch(message, -1) {
+		holders = append(holders, match[1]+" (held for it)")
+	}
+	requests := room.Requests(pod)
+	var lacking v1.ResourceName
+	for _, resource := range slices.Sorted(maps.Keys(requests)) {
+		if strings.Contains(message, "short of "+string(resource)) || strings.Contains(message, "Insufficient "+string(resource)) {
+			lacking = resource
+		}
+	}
+	pods, err := visible(pod.Namespace, e.pods)
+	taken := map[string]int64{}
+	for _, p := range pods {
+		if amount := room.Requests(p)[lacking]; amount > 0 && p.Spec.NodeName != "" && !podstate.Finished(p) {
+			taken[titleOf(namesOf(p)[0], p.Namespace, pod.Namespace)] += amount
+		}
+	}
+	for _, holder := range slices.SortedFunc(maps.Keys(taken), func(a, b string) int { return cmp.Or(cmp.Compare(taken[b], taken[a]), cmp.Compare(a, b)) }) {
+		holders = append(holders, fmt.Sprintf("%s (%s %s)", holder, room.Format(lacking, taken[holder]), lacking))
+	}
+	return holders, err
+}

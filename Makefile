@@ -4,15 +4,32 @@ export GOFLAGS += -trimpath
 
 KUBERNETES := v1.37.2
 GOLANGCI_LINT := v2.12.2
+HELM := v4.3.2
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X github.com/muster-scheduler/muster/pkg/internal/version.release=$(VERSION)
+IMAGE ?= muster-scheduler:dev
+ARCH ?= $(shell go env GOARCH)
+PLATFORMS ?= $(shell go env GOOS)/$(ARCH)
 CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 # Binaries in KUBEBUILDER_ASSETS are used as they are; the rest are built.
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build demo cluster test test-unit test-integration test-e2e bench lint generate verify presubmit clean
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release bench lint generate verify presubmit clean
 
 build: ## Build the scheduler and the kubectl plugin into bin/
-	@$(BUILD) muster -ldflags '-s -w' -o bin/ ./cmd/...
+	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+install: ## Install both into GOBIN
+	go install -ldflags '$(LDFLAGS)' ./cmd/...
+
+image: ## Write the scheduler's OCI image to dist/muster-image.tar
+	@GOOS=linux GOARCH=$(ARCH) $(BUILD) muster-scheduler -ldflags '$(LDFLAGS)' -o bin/linux-$(ARCH)/ ./cmd/muster-scheduler
+	@mkdir -p dist
+	go -C test/image run . -binary ../../bin/linux-$(ARCH)/muster-scheduler -arch $(ARCH) -name $(IMAGE) -o ../../dist/muster-image.tar
+
+dist: ## Write a release archive for each of PLATFORMS to dist/
+	@test/dist.sh $(VERSION) '$(LDFLAGS)' $(PLATFORMS)
 
 demo: build $(ASSETS) ## Show Muster at work on a real control plane
 	@go run ./test/demo
@@ -31,6 +48,9 @@ test-integration: build $(ASSETS)
 test-e2e: build $(ASSETS) bin/tekton-controller ## Drive the real Tekton controller
 	go test -count=1 -timeout 30m ./test/e2e/...
 
+test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 ## Test the chart, image and archive, and Kubernetes 1.34
+	go test -count=1 -parallel 3 ./test/release/...
+
 bench: build $(ASSETS) bin/kube-scheduler ## Measure Muster beside other schedulers
 	go build -o bin/bench ./test/bench && bin/bench $(BENCH)
 
@@ -38,17 +58,20 @@ lint: bin/golangci-lint ## Type-check and lint
 	go build ./...
 	go vet ./...
 	bin/golangci-lint run
+	cd test/image && go vet . && ../../bin/golangci-lint run
 
-generate: ## Write the generated code and CRDs
+generate: bin/helm ## Write the generated code, manifests and reference pages
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds
 	go tool controller-gen crd paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=bin/crds
 	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml manifests/crds/
+	test/render.sh
+	go run ./pkg/internal/docgen
 
 verify: ## Fail if go.mod or a generated file is out of date
 	go mod tidy -diff
 	test/unchanged.sh $(MAKE) generate
 
-presubmit: verify lint test test-e2e ## Run what CI runs
+presubmit: verify lint test test-e2e test-release ## Run what CI runs
 
 clean:
 	rm -rf bin dist
@@ -61,6 +84,12 @@ bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl: g
 
 bin/tekton-controller: test/e2e/tekton/go.mod
 	@cd $(<D) && $(CURDIR)/$(BUILD) tekton-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/tektoncd/pipeline/cmd/controller && touch $(CURDIR)/$@
+
+bin/kubernetes-1.34:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge kubernetes-server=1.34
+
+bin/helm:
+	GOBIN=$(CURDIR)/bin go install helm.sh/helm/v4/cmd/helm@$(HELM)
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

@@ -1,3 +1,15 @@
+# Generated from the Helm chart by make generate.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: muster
+  namespace: muster-system
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app.kubernetes.io/name: muster}
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -93,13 +105,73 @@ rules:
     resources: [workflows]
     verbs: [get, list, watch]
 ---
+# All that kubectl muster needs, but for pause and resume.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-viewer
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [muster.dev]
+    resources: [runrecords, concurrencylimits, clusterconcurrencylimits]
+    verbs: [get, list, watch]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list]
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [get]
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [muster]
+    verbs: [get, list]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    resourceNames: [muster]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-editor
+  labels:
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [muster.dev]
+    resources: [runrecords]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [muster.dev]
+    resources: [concurrencylimits]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [scheduling.x-k8s.io]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, update, patch, delete]
+---
+# Bind your Prometheus to this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-metrics-reader
+rules:
+  - nonResourceURLs: [/metrics]
+    verbs: [get]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   name: muster
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster}
 subjects:
-  - {kind: ServiceAccount, name: muster, namespace: muster-system}
+  - kind: ServiceAccount
+    name: muster
+    namespace: muster-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -122,7 +194,9 @@ metadata:
   namespace: muster-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-lease}
 subjects:
-  - {kind: ServiceAccount, name: muster, namespace: muster-system}
+  - kind: ServiceAccount
+    name: muster
+    namespace: muster-system
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -131,15 +205,30 @@ metadata:
   namespace: kube-system
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: extension-apiserver-authentication-reader}
 subjects:
-  - {kind: ServiceAccount, name: muster, namespace: muster-system}
+  - kind: ServiceAccount
+    name: muster
+    namespace: muster-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: muster
+  namespace: muster-system
+  labels: {app.kubernetes.io/name: muster}
+spec:
+  clusterIP: None
+  selector: {app.kubernetes.io/name: muster}
+  ports:
+    - {name: https, port: 10259}
 ---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
   name: muster
   namespace: muster-system
+  labels: {app.kubernetes.io/name: muster}
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels: {app.kubernetes.io/name: muster}
   template:
@@ -151,10 +240,31 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app.kubernetes.io/name: muster}
       containers:
         - name: scheduler
           image: muster-scheduler:dev
-          args: [--config=/etc/muster/scheduler-config.yaml]
+          args:
+            - --config=/etc/muster/scheduler-config.yaml
+            - --leader-elect-resource-namespace=muster-system
+          ports:
+            - {name: https, containerPort: 10259}
+          startupProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /livez, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+          resources: {"requests":{"cpu":"200m","memory":"256Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

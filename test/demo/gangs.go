@@ -43,5 +43,5 @@ func (s *stage) competingGangs() error {
 			return err
 		}
 	}
-	return s.show("8 of 10 fit", "get", "runrecords")
+	return s.show("8 of 10 fit", "muster", "queue")
 }

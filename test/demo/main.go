@@ -65,7 +65,7 @@ func run(ctx context.Context, keep bool) (err error) {
 		return err
 	}
 	fmt.Printf("Starting Muster, with %d simulated nodes of %d GPUs\n", nodes, gpusPerNode)
-	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith(prices, "{runIdleSeconds: 1}")})
+	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith(prices, "{runIdleSeconds: 1}"), Flags: []string{"--leader-elect"}})
 	if err != nil {
 		return err
 	}
@@ -101,7 +101,8 @@ The cluster is up until you press Ctrl-C. In another terminal:
 
   export KUBECONFIG=%s PATH=%s:$PATH
   kubectl apply -f manifests/examples/gang.yaml -f manifests/examples/gang-too-big.yaml
-  kubectl get runrecords
+  kubectl muster queue
+  kubectl muster explain job/too-big
 `, s.Kubeconfig, filepath.Join(harness.Root(), "bin"))
 }
 

@@ -32,11 +32,11 @@ func (s *stage) limitedPipeline() error {
 			s.say(time.Now(), fmt.Sprintf("%s: %d done, %d running, %d waiting", run, count(lives, ended), count(lives, bound)-count(lives, ended), tasks-count(lives, bound)))
 		}
 		if run == runs[0] {
-			if err := s.show("max-concurrent-runs", "get", "runrecords", "-l", v1alpha1.LabelName+"="+runs[1]); err != nil {
+			if err := s.show("max-concurrent-runs", "muster", "explain", runs[1]); err != nil {
 				return err
 			}
 			fmt.Println()
 		}
 	}
-	return nil
+	return s.show("critical path", "muster", "timeline", runs[1])
 }

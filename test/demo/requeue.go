@@ -3,12 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"text/tabwriter"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/test/harness"
@@ -40,21 +39,13 @@ func (s *stage) stuckGang() error {
 			return err
 		}
 	}
-	return s.show("Parked", "get", "runrecords", "-l", v1alpha1.LabelName+"=stuck")
+	if err := s.await("the gang is evicted again", func() bool { return count(s.lives(pgv1alpha1.PodGroupLabel, "stuck"), ended) == 6 }); err != nil {
+		return err
+	}
+	return s.show("RequeuingLimitExceeded", "muster", "explain", "stuck")
 }
 
 func (s *stage) usageTable() error {
-	s.act("Usage", "What each gang and run kept from the others: requested, not measured.")
-	var records v1alpha1.RunRecordList
-	if err := s.Client.List(s.ctx, &records); err != nil {
-		return err
-	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 3, ' ', 0)
-	fmt.Fprintln(table, "RUN\tPODS\tCORE-HOURS\tGPU-HOURS\tCOST")
-	for _, record := range records.Items {
-		if u := record.Status.Usage; u != nil {
-			fmt.Fprintf(table, "%s\t%d\t%.3f\t%.3f\t%.3f\n", record.Spec.Subject.Name, u.Pods, u.Resources[v1.ResourceCPU].Amount, u.Resources[harness.GPU].Amount, u.Cost)
-		}
-	}
-	return table.Flush()
+	s.act("Usage", "What each gang and run kept from the others.")
+	return s.show("build-42", "muster", "usage")
 }

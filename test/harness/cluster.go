@@ -30,10 +30,12 @@ func init() { log.SetLogger(logr.Discard()) }
 type Options struct {
 	// NativeGangs turns on Kubernetes' own gang API.
 	NativeGangs bool
-	// Bare leaves Muster's manifests out.
+	// Bare installs only the CRDs.
 	Bare bool
 	// APIServer is a kube-apiserver binary to use instead of the usual one.
 	APIServer string
+	// Emulate is an older Kubernetes version for it to behave as.
+	Emulate string
 }
 
 // Cluster is a running control plane. Its clients are an administrator's.
@@ -61,6 +63,10 @@ func Root() string {
 // Binary is the path of a program: in KUBEBUILDER_ASSETS if it is there, else in bin/.
 func Binary(name string) string {
 	if dir := os.Getenv("KUBEBUILDER_ASSETS"); dir != "" {
+		// A relative folder is one below the top, where make runs.
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(Root(), dir)
+		}
 		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
 			return path
 		}
@@ -82,6 +88,9 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	// No node controller runs to take the not-ready taint off again.
 	server.Configure().Append("disable-admission-plugins", "TaintNodesByCondition").
 		Set("advertise-address", "127.0.0.1").Set("endpoint-reconciler-type", "none").Set("shutdown-watch-termination-grace-period", "1s")
+	if options.Emulate != "" {
+		server.Configure().Set("emulated-version", options.Emulate)
+	}
 	if options.NativeGangs {
 		server.Configure().Set("feature-gates", "GenericWorkload=true").Set("runtime-config", "scheduling.k8s.io/v1beta1=true")
 	}
@@ -97,8 +106,8 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if c.Config, err = c.env.Start(); err == nil {
 		err = c.connect()
 	}
-	if err == nil && !options.Bare {
-		err = c.install(ctx)
+	if err == nil {
+		err = c.install(ctx, options.Bare)
 	}
 	if err != nil {
 		return nil, errors.Join(err, c.Stop())
@@ -123,8 +132,12 @@ func (c *Cluster) connect() error {
 	return err
 }
 
-func (c *Cluster) install(ctx context.Context) error {
-	if _, err := c.Kubectl(ctx, "apply", "--validate=false", "-k", filepath.Join(Root(), "manifests")); err != nil {
+func (c *Cluster) install(ctx context.Context, bare bool) error {
+	source := "--kustomize=" + filepath.Join(Root(), "manifests")
+	if bare {
+		source = "--filename=" + filepath.Join(Root(), "manifests", "crds")
+	}
+	if _, err := c.Kubectl(ctx, "apply", "--validate=false", source); err != nil {
 		return err
 	}
 	return c.AwaitCRDs(ctx)
@@ -136,10 +149,11 @@ func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 	return err
 }
 
-// Kubectl runs kubectl as the administrator, and returns what it printed.
+// Kubectl runs kubectl as the administrator, with the plugin on its path, and returns what it printed.
 func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, Binary("kubectl"), args...)
-	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"))
+	cmd.Env = append(os.Environ(), "KUBECONFIG="+c.Kubeconfig, "KUBECACHEDIR="+filepath.Join(c.Dir, "cache"),
+		"PATH="+filepath.Join(Root(), "bin")+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	var stderr bytes.Buffer
 	cmd.Stderr = &stderr
 	out, err := cmd.Output()

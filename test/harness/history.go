@@ -82,7 +82,9 @@ func follow[T metav1.Object](ctx context.Context, informer cache.SharedInformer,
 		return err
 	}
 	go informer.RunWithContext(ctx)
-	if !cache.WaitFor(ctx, "", registration.HasSyncedChecker()) {
+	starting, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	if !cache.WaitFor(starting, "", registration.HasSyncedChecker()) {
 		return errors.New("the watch did not start")
 	}
 	return nil

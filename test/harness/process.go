@@ -32,6 +32,7 @@ func (c *Cluster) Run(path string, env []string, args ...string) (*Process, erro
 	defer log.Close()
 	p := &Process{cmd: exec.Command(path, args...), log: log.Name(), done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, append(os.Environ(), env...)
+	p.cmd.Dir = c.Dir
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

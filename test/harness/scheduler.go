@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -23,6 +24,8 @@ type SchedulerOptions struct {
 	Config string
 	// Flags come after the harness's own, and so override them.
 	Flags []string
+	// Binary is one to run instead of bin/muster-scheduler. It gets no configuration file unless Config is set.
+	Binary string
 	// Proxy, if set, carries all its requests.
 	Proxy *Proxy
 }
@@ -49,8 +52,11 @@ func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) 
 			return nil, err
 		}
 	}
-	flags := []string{"--config", config, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0", "--bind-address=127.0.0.1"}
-	return c.Run(filepath.Join(Root(), "bin", "muster-scheduler"), nil, append(flags, options.Flags...)...)
+	if options.Binary != "" && options.Config == "" {
+		config = ""
+	}
+	flags := []string{"--config=" + config, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0", "--bind-address=127.0.0.1"}
+	return c.Run(cmp.Or(options.Binary, filepath.Join(Root(), "bin", "muster-scheduler")), nil, append(flags, options.Flags...)...)
 }
 
 // KubeconfigOf writes a kubeconfig for a service account, and returns its path. proxy may be nil.

@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"net/http"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -31,7 +32,7 @@ func TestEditsTakeEffectAtOnceAndEvictNobody(t *testing.T) {
 	s.Bind(pods[0])
 	s.Say(limited, "1 of 1 pods are taken under ConcurrencyLimit db", pods[1:]...)
 	s.Eventually("the status has the numbers", func() bool {
-		return slices.Equal(strings.Fields(s.Run("get", "concurrencylimits", "--no-headers"))[:5], []string{"db", "Pods", "1", "1", "3"})
+		return regexp.MustCompile(`^db +Pods +1 +1 +3 `).MatchString(s.Run("get", "concurrencylimits", "--no-headers"))
 	})
 
 	s.Patch(limit, `{"spec": {"max": 3}}`)

@@ -85,3 +85,18 @@ func TestUpstreamConfigAndCRDWorkAsTheyAre(t *testing.T) {
 	spared(s, scenario.AWhile, started[1])
 	s.Exactly(1, s.Pods("task", 2, theirs, h.InRun("p", "r"), h.MaxTasks(1))...)
 }
+
+func TestProfileGetsOnlyThePluginsThatItAsksFor(t *testing.T) {
+	s := scenario.New(t)
+	s.Nodes(8)
+	s.UseConfig(`apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - {schedulerName: gangs, plugins: {multiPoint: {enabled: [{name: Coscheduling}], disabled: [{name: ConcurrencyLimit}]}}}
+  - {schedulerName: limits, plugins: {multiPoint: {enabled: [{name: ConcurrencyLimit}]}}}`)
+	s.Start()
+	paused := h.MaxTasks(0)
+	s.Bind(s.Gang("g", 2, h.Scheduler("gangs"), paused)...)
+	s.Say(limited, "paused", s.Pod("paused", h.Scheduler("limits"), paused))
+	s.Bind(s.Pod("no-gang-here", h.Scheduler("limits"), asGang, h.MaxTasks(1)))
+}

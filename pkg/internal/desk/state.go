@@ -78,14 +78,14 @@ func (s *State) tick(now time.Time) {
 	s.Runs.Tick(now)
 }
 
-// SetPod takes a version of a pod that names one of our profiles. limited is false if its profile has no limits.
-func (s *State) SetPod(pod *v1.Pod, limited bool, now time.Time) {
-	if key, member := podgroup.KeyOf(pod); member {
+// SetPod takes a version of a pod that names one of our profiles.
+func (s *State) SetPod(pod *v1.Pod, profile pipeline.Profile, now time.Time) {
+	if key, member := podgroup.KeyOf(pod); member && profile.Gangs {
 		s.Gangs.SetPod(key, pod, now)
 	} else {
 		s.Gangs.SetPlainPod(pod, now)
 	}
-	s.Runs.SetPod(pod, limited, now)
+	s.Runs.SetPod(pod, profile, now)
 	s.account(pod, now)
 }
 

@@ -41,7 +41,7 @@ type Sources struct {
 	// Pods, which sees finished pods too, and Namespaces are running. The Feed runs the others.
 	Pods, Namespaces                 cache.SharedIndexInformer
 	PodGroups, Limits, ClusterLimits cache.SharedIndexInformer
-	// GangProfiles are the scheduler names whose pods Muster follows, and LimitProfiles those that limits apply to.
+	// GangProfiles are the scheduler names that have Coscheduling, and LimitProfiles those that have ConcurrencyLimit.
 	GangProfiles, LimitProfiles sets.Set[string]
 }
 
@@ -106,26 +106,22 @@ func (f *Feed) listable(ctx context.Context, resource schema.GroupVersionResourc
 	return err == nil, client.IgnoreNotFound(err)
 }
 
-func (f *Feed) follows(pod *v1.Pod) bool {
-	return f.GangProfiles.Has(pod.Spec.SchedulerName) || f.LimitProfiles.Has(pod.Spec.SchedulerName)
-}
-
 func (f *Feed) setPod(pod *v1.Pod) {
-	if !f.follows(pod) {
+	profile := pipeline.Profile{Gangs: f.GangProfiles.Has(pod.Spec.SchedulerName), Limits: f.LimitProfiles.Has(pod.Spec.SchedulerName)}
+	if !profile.Gangs && !profile.Limits {
 		return
 	}
 	if podstate.Waiting(pod) {
 		f.warnOfUnknownKeys(pod, pod)
 	}
-	f.trackImplied(pod, false)
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, f.LimitProfiles.Has(pod.Spec.SchedulerName), now) })
+	f.trackImplied(pod, !profile.Gangs)
+	f.Desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, profile, now) })
 }
 
+// deletePod takes any scheduler's pods, since any can have been a victim.
 func (f *Feed) deletePod(pod *v1.Pod) {
-	if f.follows(pod) {
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
-		f.trackImplied(pod, true)
-	}
+	f.Desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
+	f.trackImplied(pod, true)
 }
 
 func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {

@@ -100,10 +100,10 @@ func (f *Feed) setWorkload(key workloadKey, object *unstructured.Unstructured) {
 }
 
 // trackImplied notes which gang without a PodGroup a pod is in, if any.
-func (f *Feed) trackImplied(pod *v1.Pod, deleted bool) {
+func (f *Feed) trackImplied(pod *v1.Pod, inNone bool) {
 	w := &f.workloads
 	ref, implied := workload.Of(pod)
-	if key, _ := podgroup.KeyOf(pod); deleted || key.Name != workload.GangName(ref.Kind, ref.Name) {
+	if key, _ := podgroup.KeyOf(pod); inNone || key.Name != workload.GangName(ref.Kind, ref.Name) {
 		implied = false
 	}
 	w.mu.Lock()

@@ -52,7 +52,7 @@ func (b *bench) create(task string, annotations map[string]string) {
 
 func (b *bench) set(pod *v1.Pod) {
 	b.pods[pod.Name] = pod
-	b.SetPod(pod, true, b.now)
+	b.SetPod(pod, Profile{Limits: true}, b.now)
 	b.schedule()
 }
 

@@ -25,8 +25,7 @@ type task struct {
 	kind    string
 	arrival limit.Arrival
 	wishes  wishes
-	// limited is false in a profile that disables ConcurrencyLimit.
-	limited bool
+	profile Profile
 
 	place place
 	run   *run
@@ -35,19 +34,31 @@ type task struct {
 	warned     bool
 }
 
-// SetPod adds or updates a pod. limited is false in a profile that disables ConcurrencyLimit.
-func (r *Registry) SetPod(pod *v1.Pod, limited bool, now time.Time) {
+// Profile says which of Muster's plugins a pod's scheduler profile has.
+type Profile struct {
+	Gangs, Limits bool
+}
+
+func (t *task) gang() (podgroup.Key, bool) {
+	if !t.profile.Gangs {
+		return podgroup.Key{}, false
+	}
+	return podgroup.KeyOf(t.pod)
+}
+
+// SetPod adds or updates a pod.
+func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 	t := r.pods[pod.UID]
 	isNew := t == nil
 	if isNew {
 		version, _ := strconv.ParseInt(pod.ResourceVersion, 10, 64)
-		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: version}, limited: limited}
+		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: version}, profile: profile}
 		r.pods[pod.UID] = t
 	}
 	t.pod, t.wishes = pod, readWishes(pod.Annotations)
 	t.Task, t.kind = r.identify(pod)
 	r.sync(t, now)
-	if _, member := podgroup.KeyOf(pod); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
+	if _, member := t.gang(); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
 		r.effects.Wake = append(r.effects.Wake, pod)
 	}
 }
@@ -105,7 +116,7 @@ func (r *Registry) placeOf(t *task, shared []limit.Claim) place {
 		return place{settled: true}
 	}
 	subject := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}
-	if gang, member := podgroup.KeyOf(t.pod); member {
+	if gang, member := t.gang(); member {
 		subject = v1alpha1.Subject{Kind: kindGang, Name: gang.Name}
 	}
 	return place{id: ID{t.pod.Namespace, subject}, settled: true}
@@ -154,11 +165,11 @@ func (r *Registry) request(t *task, shared []limit.Claim) {
 
 func (r *Registry) requestOf(t *task, shared []limit.Claim) limit.Request {
 	// A native group is placed as a whole by kube-scheduler, which no limit can hold one member of.
-	if !t.limited || t.Role == engine.Outsider || t.pod.Spec.SchedulingGroup != nil {
+	if !t.profile.Limits || t.Role == engine.Outsider || t.pod.Spec.SchedulingGroup != nil {
 		return limit.Request{}
 	}
 	request := limit.Request{Claims: shared, Order: limit.Order{Priority: corehelpers.PodPriority(t.pod), Since: t.arrival, Arrival: t.arrival}}
-	request.Gang, _ = podgroup.KeyOf(t.pod)
+	request.Gang, _ = t.gang()
 	if run := t.run; run != nil {
 		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
 		if !t.wishes.exempt.V {

@@ -108,14 +108,15 @@ func (r *Registry) applyWishes(run *run) {
 	}
 	if r.keys[id] == nil {
 		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Title: title, PerRun: true}, values: runValues{}}
+		r.resize(r.keys[id])
 	}
 	run.keyLimit = r.keys[id]
 	value := run.maxRuns.value()
 	if run.ended != nil {
 		value = annotation.Value[int32]{}
 	}
-	if old, known := run.keyLimit.values[run]; !known || old != value {
-		run.keyLimit.values[run] = value
+	old := run.keyLimit.values[run]
+	if run.keyLimit.values[run] = value; old != value {
 		r.resize(run.keyLimit)
 	}
 }
@@ -123,11 +124,14 @@ func (r *Registry) applyWishes(run *run) {
 func (r *Registry) leaveKey(run *run) {
 	k := run.keyLimit
 	r.Slots.Release(&run.Run, func(c limit.Claim) bool { return c.Limit == &k.Limit })
+	old := k.values[run]
 	run.keyLimit = nil
 	if delete(k.values, run); len(k.values) == 0 {
 		delete(r.keys, k.ID)
 	}
-	r.resize(k)
+	if old.Set {
+		r.resize(k)
+	}
 }
 
 func (r *Registry) resize(k *keyLimit) {

@@ -110,6 +110,7 @@ func fitsAnywhere(v *v1.VolumeSource) bool {
 func watchedLabels(pods []*v1.Pod, repelling []fwk.NodeInfo) sets.Set[string] {
 	keys := sets.New[string]()
 	add := func(selector labels.Selector) {
+		keys.Insert("") // even a term that names no label looks at the namespace
 		requirements, _ := selector.Requirements()
 		for _, r := range requirements {
 			keys.Insert(r.Key())

@@ -25,7 +25,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/feed"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/metrics"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/version"
@@ -144,7 +143,7 @@ func (l *leader) evict(eviction podgroup.Eviction) {
 	}
 }
 
-func each[T *v1.Pod | podgroup.Eviction | pipeline.ObjectKey | types.NamespacedName](items []T, do func(T)) {
+func each[T *v1.Pod | podgroup.Eviction | string | types.NamespacedName](items []T, do func(T)) {
 	for _, item := range items {
 		do(item)
 	}

@@ -186,3 +186,15 @@ func TestRecordedArgoWorkflowRunsUnderALimitOfOne(t *testing.T) {
 	s.Patch(workflow, `{"status": {"phase": "Succeeded"}}`)
 	s.Bind(second)
 }
+
+func TestRunsKeepTheirOrderWhileTheirObjectsAreLookedUp(t *testing.T) {
+	s := scenario.New(t)
+	s.Nodes(16)
+	var pods scenario.Pods
+	for i := range 12 {
+		pods = append(pods, s.Pod(fmt.Sprint("task-", i), h.MaxRuns(1), h.Label("tekton.dev/pipeline", "release"), h.Label("tekton.dev/pipelineRun", fmt.Sprint("run-", i))))
+	}
+	s.Start()
+	s.Bind(pods[0])
+	s.Wait(pods[1:]...)
+}

@@ -53,7 +53,7 @@ type Feed struct {
 	recorder   events.EventRecorder
 	runWatches map[string]*runWatch
 	workloads  workloads
-	lookups    *loop.Loop[pipeline.ObjectKey]
+	lookups    *loop.Loop[string]
 	doubts     *loop.Loop[podRef]
 	// warned holds the latest warnings, so that a typo in a template is reported once and not for each pod.
 	warned *lru.Cache
@@ -91,7 +91,7 @@ func (f *Feed) Start(ctx context.Context) error {
 	for _, record := range f.Records.All() {
 		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
 	}
-	f.lookups.Start(ctx, 4)
+	f.lookups.Start(ctx, len(f.runWatches))
 	f.doubts.Start(ctx, 2)
 	return client.Follow(ctx, f.Pods, f.setPod, f.deletePod)
 }

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -24,8 +24,7 @@ import (
 // runWatch watches one engine's run objects, from when its CRD is found to be installed.
 type runWatch struct {
 	engine.RunReader
-	// mu guards started. The informer runs from then on: if the CRD is removed, it waits for it to return.
-	mu      sync.Mutex
+	// started is true once the informer runs. If the CRD is removed, it waits for it to return.
 	started bool
 }
 
@@ -37,8 +36,6 @@ type runObject struct {
 
 // watchRuns starts the engine's informer if its CRD is installed, and reports whether it runs.
 func (f *Feed) watchRuns(ctx context.Context, w *runWatch) (bool, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
 	if w.started {
 		return true, nil
 	}
@@ -56,14 +53,46 @@ func (f *Feed) watchRuns(ctx context.Context, w *runWatch) (bool, error) {
 	key := func(o *runObject) pipeline.ObjectKey {
 		return pipeline.ObjectKey{Kind: w.Kind(), Namespace: o.Namespace, Name: o.Name}
 	}
+	// The first list is in no order. Applied as one step, it lets the runs that wait for it keep theirs.
+	first := &batch{desk: f.Desk}
+	defer first.flush()
 	return true, client.Run(ctx, informer, func(o *runObject) {
 		if !o.object.Ended {
 			f.warnOfUnknownKeys(o, &o.PartialObjectMetadata)
 		}
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.SetObject(key(o), o.object, now) })
+		first.do(func(s *desk.State, now time.Time) { s.Runs.SetObject(key(o), o.object, now) })
 	}, func(o *runObject) {
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.DeleteObject(key(o), now) })
+		first.do(func(s *desk.State, now time.Time) { s.Runs.DeleteObject(key(o), now) })
 	})
+}
+
+// batch collects events until it is flushed, and passes later ones straight on.
+type batch struct {
+	desk    *desk.Desk
+	mu      sync.Mutex
+	events  []func(*desk.State, time.Time)
+	flushed bool
+}
+
+func (b *batch) do(event func(*desk.State, time.Time)) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.flushed {
+		b.desk.Do(event)
+	} else {
+		b.events = append(b.events, event)
+	}
+}
+
+func (b *batch) flush() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.desk.Do(func(s *desk.State, now time.Time) {
+		for _, event := range b.events {
+			event(s, now)
+		}
+	})
+	b.events, b.flushed = nil, true
 }
 
 // condense reads a run's object. It builds the graph outside the desk's lock, and only when it is new.
@@ -89,28 +118,36 @@ func (f *Feed) condense(w *runWatch, full *unstructured.Unstructured) *runObject
 	}}
 }
 
-// Lookup settles whether a run's object exists, for a pod that came before any watch showed it.
-func (f *Feed) Lookup(key pipeline.ObjectKey) { f.lookups.Add(key) }
+// Lookup settles whether the objects of a kind exist that pods named before any watch showed them.
+func (f *Feed) Lookup(kind string) { f.lookups.Add(kind) }
 
-func (f *Feed) lookup(ctx context.Context, key pipeline.ObjectKey) error {
-	var asked []types.UID
-	if f.Desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(key) }); len(asked) == 0 {
+// lookup answers all open questions as one step, so that no run overtakes another by a quicker answer.
+func (f *Feed) lookup(ctx context.Context, kind string) error {
+	var asked map[pipeline.ObjectKey][]types.UID
+	if f.Desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(kind) }); len(asked) == 0 {
 		return nil
 	}
-	w := f.runWatches[key.Kind]
+	w := f.runWatches[kind]
 	watching, err := f.watchRuns(ctx, w)
 	if err != nil {
 		return err
 	}
-	found, err := f.Client.Dynamic.Resource(w.Resource()).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) && (watching || !apierrors.IsForbidden(err)) {
-		return err
-	}
-	for _, uid := range asked {
-		if err == nil && (uid == "" || uid == found.GetUID()) {
-			f.lookups.AddAfter(key, loop.Coalesce) // the watch will bring it, unless it is deleted first
-		} else {
-			f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.ObjectAbsent(key, uid, now) })
+	answers := &batch{desk: f.Desk}
+	defer answers.flush()
+	for key, uids := range asked {
+		var found *unstructured.Unstructured
+		if watching && len(content.IsDNS1123Subdomain(key.Name)) == 0 {
+			found, err = f.Client.Dynamic.Resource(w.Resource()).Namespace(key.Namespace).Get(ctx, key.Name, metav1.GetOptions{})
+		}
+		if client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		for _, uid := range uids {
+			if found != nil && (uid == "" || uid == found.GetUID()) {
+				f.lookups.AddAfter(kind, loop.Coalesce) // the watch will bring it, unless it is deleted first
+			} else {
+				answers.do(func(s *desk.State, now time.Time) { s.Runs.ObjectAbsent(key, uid, now) })
+			}
 		}
 	}
 	return nil

@@ -86,7 +86,7 @@ func (r *Registry) find(key ObjectKey, uid types.UID, ask bool) (live *Object, s
 	}
 	if ask && !o.absent.Has(uid) && !o.asked.Has(uid) {
 		o.asked.Insert(uid)
-		r.effects.Lookup = append(r.effects.Lookup, key)
+		r.effects.Lookup = append(r.effects.Lookup, key.Kind)
 	}
 	return nil, o.absent.Has(uid)
 }
@@ -120,12 +120,15 @@ func (r *Registry) DeleteObject(key ObjectKey, now time.Time) {
 	}
 }
 
-// Asked lists the UIDs that are being looked up under a name. An empty one stands for any.
-func (r *Registry) Asked(key ObjectKey) []types.UID {
-	if o := r.objects[key]; o != nil {
-		return o.asked.UnsortedList()
+// Asked lists the UIDs that are being looked up under each name of a kind. An empty one stands for any.
+func (r *Registry) Asked(kind string) map[ObjectKey][]types.UID {
+	asked := map[ObjectKey][]types.UID{}
+	for key, o := range r.objects {
+		if key.Kind == kind && len(o.asked) > 0 {
+			asked[key] = o.asked.UnsortedList()
+		}
 	}
-	return nil
+	return asked
 }
 
 // ObjectAbsent says that a live read, begun after Asked, did not find a UID.

@@ -30,8 +30,8 @@ type Config struct {
 type Effects struct {
 	Wake, Explain, Verify []*v1.Pod
 	Gangs                 map[types.NamespacedName]why.Wait
-	// Lookup lists the run objects that a pod names and no watch has shown. Each needs SetObject or ObjectAbsent.
-	Lookup []ObjectKey
+	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
+	Lookup []string
 	// Records lists the runs, and Limits the limit objects, whose status may have changed.
 	Records []Change
 	Limits  []types.NamespacedName

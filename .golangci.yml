@@ -35,6 +35,8 @@ linters:
               desc: imports point from the adapters to the core
   exclusions:
     presets: [std-error-handling]
+issues:
+  max-same-issues: 0
 formatters:
   enable: [gofmt, goimports]
   settings:

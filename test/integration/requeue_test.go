@@ -187,7 +187,7 @@ func TestUserParksAndResumesAGangAndARun(t *testing.T) {
 		s.Record(record.Spec.Subject.Name, scenario.InPhase(v1alpha1.PhaseParked))
 	}
 	s.Slots(1)
-	held := append(gang, s.Pod("second", h.InRun("p", "r"), h.CPU("1")))
+	held := append(s.Pods("second", 1, h.InRun("p", "r"), h.CPU("1")), gang...)
 	s.Say("Deactivated", "is parked", held...)
 	spared(s, scenario.AWhile, first)
 	for _, record := range records {

@@ -77,7 +77,7 @@ func TestUnreadableAnnotationHoldsOnlyItsOwnPods(t *testing.T) {
 		s.Say(limited, fmt.Sprintf("muster.dev/max-parallel-tasks is %q", value), held[i])
 	}
 	paused := s.Pod("paused", h.InRun("p", "other"), h.MaxTasks(0))
-	s.Bind(s.Pod("good", h.InRun("p", "r"), h.MaxTasks(3)), s.Pod("typo", h.Annotation("muster.dev/max-paralel-tasks", "1")))
+	s.Bind(s.Pod("good", h.InRun("p", "r"), h.MaxTasks(3)), s.Pod("typo", h.Annotation("muster.dev/max-parralle-tasks", "1")))
 	s.Event("UnknownKey", "did you mean muster.dev/max-parallel-tasks?")
 	s.Wait(append(held, paused)...)
 

@@ -29,11 +29,11 @@ func FuzzCount(f *testing.F) {
 
 func TestUnknownKeysGetTheNearestKnownOne(t *testing.T) {
 	got := Unknown(&metav1.ObjectMeta{
-		Annotations: map[string]string{"muster.dev/max-paralel-task": "1", "muster.dev/exempt": "true", "other.dev/x": ""},
+		Annotations: map[string]string{"muster.dev/max-parralle-task": "1", "muster.dev/exempt": "true", "other.dev/x": ""},
 		Labels:      map[string]string{"muster.dev/max-concurrent-runs": "1"},
 	})
 	want := []string{
-		"unknown annotation muster.dev/max-paralel-task; did you mean muster.dev/max-parallel-tasks?",
+		"unknown annotation muster.dev/max-parralle-task; did you mean muster.dev/max-parallel-tasks?",
 		"label muster.dev/max-concurrent-runs has no effect; it must be an annotation",
 	}
 	if diff := gocmp.Diff(want, got); diff != "" {

@@ -56,7 +56,7 @@ func (g *Graph) link(to int32, after []string) {
 		g.Visits++
 		from, known := g.index[name]
 		if next := g.nodes[from].next; known && (len(next) == 0 || next[len(next)-1] != to) {
-			g.nodes[from].next, g.nodes[to].before = append(next, to), append(g.nodes[to].before, from)
+			g.nodes[from].next, g.nodes[to].before = append(g.nodes[from].next, to), append(g.nodes[to].before, from)
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 
 func (l *Ledger) overtaken(e *entry) bool {
 	return slices.ContainsFunc(e.Claims, func(claim Claim) bool {
-		return l.bucket(claim).free() < 0 && !(claim.Limit.PerRun && e.Run.started)
+		return l.bucket(claim).free() < 0 && (!claim.Limit.PerRun || !e.Run.started)
 	})
 }
 

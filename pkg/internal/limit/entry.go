@@ -97,7 +97,7 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	if pod.Spec.NodeName != "" {
 		next = bound
 	}
-	unchanged := e.pod != nil && e.Request.equal(request)
+	unchanged := e.pod != nil && e.equal(request)
 	if e.pod = pod; unchanged {
 		if next != e.stage {
 			l.setStage(e, next)

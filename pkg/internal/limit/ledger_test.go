@@ -73,8 +73,8 @@ func (m *model) add() {
 }
 
 // truth counts the pods or runs of a limit that have passed Permit or are bound, and have not ended.
-func (m *model) truth(limit *Limit) (holders int, runs sets.Set[*Run]) {
-	runs = sets.New[*Run]()
+func (m *model) truth(limit *Limit) (holders int) {
+	runs := sets.New[*Run]()
 	for _, p := range m.pods {
 		if (p.permitted || p.committed) && slices.Contains(p.request.Claims, Claim{Limit: limit}) {
 			holders++
@@ -82,9 +82,9 @@ func (m *model) truth(limit *Limit) (holders int, runs sets.Set[*Run]) {
 		}
 	}
 	if limit.PerRun {
-		return len(runs), runs
+		return len(runs)
 	}
-	return holders, runs
+	return holders
 }
 
 func (m *model) permit(p *modelPod) {
@@ -93,7 +93,8 @@ func (m *model) permit(p *modelPod) {
 	}
 	p.permitted = true
 	for _, claim := range p.request.Claims {
-		if holders, _ := m.truth(claim.Limit); holders > claim.Limit.max && !p.committed && !(claim.Limit.PerRun && (p.request.Run.started || m.sibling(p))) {
+		underWay := claim.Limit.PerRun && (p.request.Run.started || m.sibling(p))
+		if holders := m.truth(claim.Limit); holders > claim.Limit.max && !p.committed && !underWay {
 			m.t.Fatalf("pod %s took limit %s to %d of %d", p.Name, claim.Limit.ID, holders, claim.Limit.max)
 		}
 	}

@@ -129,7 +129,8 @@ func (l *Ledger) Status(limit *Limit) v1alpha1.LimitStatus {
 			continue
 		}
 		for _, claim := range e.Claims {
-			if once := (runClaim{e.Run, claim.Group}); claim.Limit == limit && !(limit.PerRun && (counted.Has(once) || slices.Contains(e.Run.slots, claim))) {
+			once := runClaim{e.Run, claim.Group}
+			if claim.Limit == limit && (!limit.PerRun || !counted.Has(once) && !slices.Contains(e.Run.slots, claim)) {
 				counted.Insert(once)
 				group(claim.Group).Waiting++
 			}

@@ -195,21 +195,27 @@ func TestRefusalNamesTheNumbers(t *testing.T) {
 	}
 }
 
+// drawRunning puts pods on nodes, and takes their sizes off what is free. Some are members of one gang.
+func drawRunning(t *rapid.T, free []size) (running, members []*v1.Pod, sizes map[*v1.Pod]size) {
+	sizes = map[*v1.Pod]size{}
+	for i, s := range drawSizes(t, "running", 3, 7) {
+		if node := i % len(free); free[node].GPUs >= s.GPUs && free[node].Cores >= s.Cores {
+			pod := podsOf(fmt.Sprint("r", i), s)[0]
+			pod.Spec.NodeName, pod.Spec.Priority = fmt.Sprint("n", node), new(rapid.Int32Range(0, 2).Draw(t, "priority"))
+			free[node], sizes[pod], running = size{free[node].GPUs - s.GPUs, free[node].Cores - s.Cores}, s, append(running, pod)
+			if rapid.Bool().Draw(t, "member") {
+				members = append(members, pod)
+			}
+		}
+	}
+	return running, members, sizes
+}
+
 func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := slices.Repeat([]size{{4, 4}}, rapid.IntRange(1, 3).Draw(t, "nodes"))
-		free, sizes := slices.Clone(nodes), map[*v1.Pod]size{}
-		var running, members []*v1.Pod
-		for i, s := range drawSizes(t, "running", 3, 7) {
-			if node := i % len(nodes); free[node].GPUs >= s.GPUs && free[node].Cores >= s.Cores {
-				pod := podsOf(fmt.Sprint("r", i), s)[0]
-				pod.Spec.NodeName, pod.Spec.Priority = fmt.Sprint("n", node), new(rapid.Int32Range(0, 2).Draw(t, "priority"))
-				free[node], sizes[pod], running = size{free[node].GPUs - s.GPUs, free[node].Cores - s.Cores}, s, append(running, pod)
-				if rapid.Bool().Draw(t, "member") {
-					members = append(members, pod)
-				}
-			}
-		}
+		free := slices.Clone(nodes)
+		running, members, sizes := drawRunning(t, free)
 		gang, surplus := drawSizes(t, "gang", 3, 3), rapid.IntRange(0, 1).Draw(t, "surplus")
 		fitsWithout := func(gone []*v1.Pod) bool {
 			after := slices.Clone(free)

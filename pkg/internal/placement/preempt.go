@@ -85,18 +85,7 @@ func (pr *preemptor) takeCheapest() bool {
 		left := min(len(p.pods), pr.Need-len(pr.placed))
 		offers, seen := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes))
 		for left > 0 && pr.err == nil {
-			var best *offer
-			for node := range pr.nodes {
-				if seen[node] != pr.revisions[node] || pr.entangled {
-					offers[node] = pr.offers(p, node, left)
-					seen[node] = pr.revisions[node]
-				}
-				for i := range offers[node] {
-					if o := &offers[node][i]; best == nil || o.compare(best, left) < 0 {
-						best = o
-					}
-				}
-			}
+			best := pr.bestOffer(p, left, offers, seen)
 			if best == nil {
 				break
 			}
@@ -112,6 +101,22 @@ func (pr *preemptor) takeCheapest() bool {
 		}
 	}
 	return len(pr.placed) >= pr.Need && pr.enoughInTotal()
+}
+
+// bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.
+func (pr *preemptor) bestOffer(p *probe, left int, offers [][]offer, seen []int) (best *offer) {
+	for node := range pr.nodes {
+		if seen[node] != pr.revisions[node] || pr.entangled {
+			offers[node] = pr.offers(p, node, left)
+			seen[node] = pr.revisions[node]
+		}
+		for i := range offers[node] {
+			if o := &offers[node][i]; best == nil || o.compare(best, left) < 0 {
+				best = o
+			}
+		}
+	}
+	return best
 }
 
 // touch outdates the offers whose price a victim has changed: those of its gang's nodes and its budgets' nodes.

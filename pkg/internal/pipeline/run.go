@@ -117,7 +117,7 @@ func one(counts bool) int {
 // track takes in what a pod says of its run.
 func (r *Registry) track(t *task, now time.Time) {
 	run := t.run
-	busy := !t.ended() && t.Role == engine.Worker && !(t.wishes.exempt.V && t.pod.Spec.NodeName != "")
+	busy := !t.ended() && t.Role == engine.Worker && (!t.wishes.exempt.V || t.pod.Spec.NodeName == "")
 	if busy && run.ended != nil && !run.tracked {
 		run.reopen()
 	}

@@ -12,7 +12,9 @@ import (
 	"path/filepath"
 
 	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -24,7 +26,13 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
-func init() { log.SetLogger(logr.Discard()) }
+// kinds are those that a cluster's Client knows.
+var kinds = runtime.NewScheme()
+
+func init() {
+	log.SetLogger(logr.Discard())
+	utilruntime.Must(errors.Join(scheme.AddToScheme(kinds), pgv1alpha1.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)))
+}
 
 // Options vary a cluster.
 type Options struct {
@@ -36,6 +44,8 @@ type Options struct {
 	APIServer string
 	// Emulate is an older Kubernetes version for it to behave as.
 	Emulate string
+	// Fake has an API server in memory stand in for the control plane. Nothing is installed, and kubectl does not work.
+	Fake bool
 }
 
 // Cluster is a running control plane. Its clients are an administrator's.
@@ -46,7 +56,8 @@ type Cluster struct {
 	// Dir holds the cluster's files and logs until it stops. Kubeconfig is one of them.
 	Dir, Kubeconfig string
 
-	env *envtest.Environment
+	env  *envtest.Environment
+	stop func() error
 }
 
 // Root is the top of the repository that the process runs in.
@@ -76,13 +87,30 @@ func Binary(name string) string {
 
 // Start runs etcd and kube-apiserver, and installs Muster's manifests.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
+	dir, err := os.MkdirTemp("", "muster-")
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), stop: func() error { return nil }}
+	if options.Fake {
+		err = c.startFake()
+	} else if err = c.startControlPlane(options); err == nil {
+		err = c.install(ctx, options.Bare)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Stop())
+	}
+	return c, nil
+}
+
+func (c *Cluster) startControlPlane(options Options) (err error) {
 	server := &envtest.APIServer{Path: options.APIServer}
 	if server.Path == "" {
 		server.Path = Binary("kube-apiserver")
 	}
 	for _, path := range []string{server.Path, Binary("etcd"), Binary("kubectl")} {
 		if _, err := os.Stat(path); err != nil {
-			return nil, fmt.Errorf("%w; make builds it, so use make test, make demo or make bench", err)
+			return fmt.Errorf("%w; make builds it, so use make test, make demo or make bench", err)
 		}
 	}
 	// No node controller runs to take the not-ready taint off again.
@@ -94,41 +122,26 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 	if options.NativeGangs {
 		server.Configure().Set("feature-gates", "GenericWorkload=true").Set("runtime-config", "scheduling.k8s.io/v1beta1=true")
 	}
-	c := &Cluster{env: &envtest.Environment{
+	c.env = &envtest.Environment{
 		UseExistingCluster:       new(false),
 		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: &envtest.Etcd{Path: Binary("etcd")}, KubectlPath: Binary("kubectl")},
 		ControlPlaneStartTimeout: startTimeout, ControlPlaneStopTimeout: startTimeout,
-	}}
-	var err error
-	if c.Dir, err = os.MkdirTemp("", "muster-"); err != nil {
-		return nil, err
 	}
-	if c.Config, err = c.env.Start(); err == nil {
-		err = c.connect()
-	}
-	if err == nil {
-		err = c.install(ctx, options.Bare)
-	}
-	if err != nil {
-		return nil, errors.Join(err, c.Stop())
-	}
-	return c, nil
-}
-
-func (c *Cluster) connect() error {
-	c.Config.QPS = -1
-	c.Config.WarningHandler = rest.NoWarnings{}
-	c.Kubeconfig = filepath.Join(c.Dir, "kubeconfig")
-	types := runtime.NewScheme()
-	err := errors.Join(os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600),
-		scheme.AddToScheme(types), pgv1alpha1.AddToScheme(types), v1alpha1.AddToScheme(types))
-	if err != nil {
+	c.stop = c.env.Stop
+	if c.Config, err = c.env.Start(); err != nil {
 		return err
 	}
+	return errors.Join(os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600), c.connect(nil))
+}
+
+// connect makes the clients. With no mapper, they ask the API server for its resources.
+func (c *Cluster) connect(mapper meta.RESTMapper) (err error) {
+	c.Config.QPS = -1
+	c.Config.WarningHandler = rest.NoWarnings{}
 	if c.Kube, err = kubernetes.NewForConfig(c.Config); err != nil {
 		return err
 	}
-	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: types})
+	c.Client, err = client.NewWithWatch(c.Config, client.Options{Scheme: kinds, Mapper: mapper})
 	return err
 }
 
@@ -165,5 +178,5 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 
 // Stop ends the control plane and removes its files.
 func (c *Cluster) Stop() error {
-	return errors.Join(c.env.Stop(), os.RemoveAll(c.Dir))
+	return errors.Join(c.stop(), os.RemoveAll(c.Dir))
 }

@@ -52,6 +52,9 @@ func (p *Process) Log() string {
 	return string(data)
 }
 
+// ID is the process ID.
+func (p *Process) ID() int { return p.cmd.Process.Pid }
+
 // Exited reports whether the process has ended.
 func (p *Process) Exited() bool {
 	select {

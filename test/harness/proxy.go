@@ -1,7 +1,6 @@
 package harness
 
 import (
-	"encoding/pem"
 	"io"
 	"log"
 	"net/http"
@@ -31,6 +30,8 @@ const (
 	Expire
 )
 
+var quiet = log.New(io.Discard, "", 0)
+
 // Proxy stands between a scheduler and the API server, to count its writes and to break its requests.
 type Proxy struct {
 	server  *httptest.Server
@@ -42,9 +43,9 @@ type Proxy struct {
 	forbidden []string
 }
 
-// StartProxy listens on loopback. It adds no credentials of its own.
-func (c *Cluster) StartProxy() (*Proxy, error) {
-	target, err := url.Parse(c.Config.Host)
+// StartProxy listens on loopback, for one of the cluster's API servers. It adds no credentials of its own.
+func (c *Cluster) StartProxy(server string) (*Proxy, error) {
+	target, err := url.Parse(server)
 	if err != nil {
 		return nil, err
 	}
@@ -52,7 +53,6 @@ func (c *Cluster) StartProxy() (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	quiet := log.New(io.Discard, "", 0)
 	p := &Proxy{forward: httputil.NewSingleHostReverseProxy(target)}
 	p.forward.Transport, p.forward.ErrorLog, p.forward.ModifyResponse = transport, quiet, p.noteForbidden
 	p.server = httptest.NewUnstartedServer(http.HandlerFunc(p.serve))
@@ -62,8 +62,7 @@ func (c *Cluster) StartProxy() (*Proxy, error) {
 }
 
 func (p *Proxy) endpoint() *clientcmdapi.Cluster {
-	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.server.Certificate().Raw})
-	return &clientcmdapi.Cluster{Server: p.server.URL, CertificateAuthorityData: ca}
+	return &clientcmdapi.Cluster{Server: p.server.URL, CertificateAuthorityData: authorityOf(p.server)}
 }
 
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {

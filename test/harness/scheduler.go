@@ -42,7 +42,7 @@ func ConfigWith(coscheduling, concurrencyLimit string) string {
 
 // StartScheduler runs bin/muster-scheduler with the rights that the manifests give it. It does not wait for it.
 func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) (*Process, error) {
-	kubeconfig, err := c.KubeconfigOf(ctx, "muster-system", "muster", options.Proxy)
+	credentials, err := c.KubeconfigOf(ctx, "muster-system", "muster", options.Proxy)
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) 
 	if options.Binary != "" && options.Config == "" {
 		config = ""
 	}
-	flags := []string{"--config=" + config, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0", "--bind-address=127.0.0.1"}
+	flags := []string{"--config=" + config, "--kubeconfig", credentials, "--leader-elect=false", "--secure-port=0", "--bind-address=127.0.0.1"}
 	return c.Run(cmp.Or(options.Binary, filepath.Join(Root(), "bin", "muster-scheduler")), nil, append(flags, options.Flags...)...)
 }
 
@@ -72,16 +72,21 @@ func (c *Cluster) KubeconfigOf(ctx context.Context, namespace, account string, p
 	if proxy != nil {
 		server = proxy.endpoint()
 	}
-	data, err := clientcmd.Write(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{account: server},
-		AuthInfos:      map[string]*clientcmdapi.AuthInfo{account: {Token: token.Status.Token}},
-		Contexts:       map[string]*clientcmdapi.Context{account: {Cluster: account, AuthInfo: account}},
-		CurrentContext: account,
-	})
+	data, err := clientcmd.Write(kubeconfig(server, token.Status.Token))
 	if err != nil {
 		return "", err
 	}
 	return c.WriteFile("kubeconfig-*", data)
+}
+
+func kubeconfig(server *clientcmdapi.Cluster, token string) clientcmdapi.Config {
+	const name = "default"
+	return clientcmdapi.Config{
+		Clusters:       map[string]*clientcmdapi.Cluster{name: server},
+		AuthInfos:      map[string]*clientcmdapi.AuthInfo{name: {Token: token}},
+		Contexts:       map[string]*clientcmdapi.Context{name: {Cluster: name, AuthInfo: name}},
+		CurrentContext: name,
+	}
 }
 
 // WriteFile writes a file that goes when the cluster does, and returns its path.

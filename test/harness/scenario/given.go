@@ -188,8 +188,9 @@ func (s *Scenario) Limit(name string, maximum int32, edits ...func(*v1alpha1.Lim
 func (s *Scenario) InstallCRD(group, version, kind string) {
 	s.T.Helper()
 	plural := strings.ToLower(kind) + "s"
-	s.Create(s.Parse(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s},
+	crd := s.Parse(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s},
   spec: {group: %[2]s, scope: Namespaced, names: {plural: %[1]s, kind: %[3]s}, versions: [{name: %[4]s, served: true, storage: true,
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, group, kind, version)))
+    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, group, kind, version))
+	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Ctx, crd)))
 	s.Must(s.AwaitCRDs(s.Ctx))
 }

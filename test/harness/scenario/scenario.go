@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/promise"
 )
 
 // Scenario is one test's cluster.
@@ -23,7 +24,7 @@ type Scenario struct {
 	Ctx       context.Context
 	Namespace string
 	History   *harness.History
-	Checker   *harness.Checker
+	Checker   *promise.Checker
 	Kubelet   *harness.Kubelet
 	Proxy     *harness.Proxy
 	// Scheduler is the latest one started.
@@ -33,12 +34,17 @@ type Scenario struct {
 	processes  []*harness.Process
 	namespaces []string
 	nodes      int
+	// expected is true when promises are meant to be broken.
+	expected bool
 }
 
 var namespaces atomic.Int32
 
 // New gives a parallel test an empty cluster. No scheduler runs until Start.
-func New(t *testing.T) *Scenario {
+func New(t *testing.T) *Scenario { return NewChecked(t, promise.Options{}) }
+
+// NewChecked is New with other options for the checker.
+func NewChecked(t *testing.T, checks promise.Options) *Scenario {
 	t.Parallel()
 	cluster, err := borrow(t.Context())
 	if err != nil {
@@ -50,7 +56,7 @@ func New(t *testing.T) *Scenario {
 			t.Error(err)
 		}
 	})
-	s.begin()
+	s.begin(checks)
 	return s
 }
 
@@ -63,11 +69,11 @@ func NewOwn(t *testing.T, options harness.Options) *Scenario {
 	}
 	s := &Scenario{Cluster: cluster, T: t}
 	t.Cleanup(func() { s.Must(cluster.Stop()) })
-	s.begin()
+	s.begin(promise.Options{})
 	return s
 }
 
-func (s *Scenario) begin() {
+func (s *Scenario) begin(checks promise.Options) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.T.Cleanup(cancel)
 	s.Ctx, s.Kubelet = ctx, &harness.Kubelet{}
@@ -75,16 +81,16 @@ func (s *Scenario) begin() {
 	var err error
 	s.History, err = s.Watch(ctx)
 	s.Must(err)
-	s.Checker, err = s.Check(ctx, s.History)
+	s.Checker, err = promise.Check(ctx, s.Cluster, s.History, checks)
 	s.Must(err)
 	s.Kubelet.Start(ctx, s.Kube, s.History)
-	s.Proxy, err = s.StartProxy()
+	s.Proxy, err = s.StartProxy(s.Config.Host)
 	s.Must(err)
 	s.T.Cleanup(s.end)
 }
 
 func (s *Scenario) end() {
-	if !s.T.Failed() {
+	if !s.T.Failed() && !s.expected {
 		_ = s.Poll(Promptly, func() bool { return len(s.Checker.Violations()) == 0 })
 		for _, violation := range s.Checker.Violations() {
 			s.T.Error(violation)
@@ -105,6 +111,23 @@ func (s *Scenario) end() {
 		s.T.Log(s.describePods())
 	}
 	s.Proxy.Stop()
+}
+
+// Expect has the test pass only if the checker finds each of these promises broken.
+func (s *Scenario) Expect(promises ...string) {
+	s.T.Helper()
+	s.expected = true
+	counts := map[string]int{}
+	for _, violation := range s.Checker.Violations() {
+		name, _, _ := strings.Cut(violation, ":")
+		counts[name]++
+	}
+	s.T.Log("violations:", counts)
+	for _, name := range promises {
+		if counts[name] == 0 {
+			s.T.Errorf("the checker did not find %s broken", name)
+		}
+	}
 }
 
 // Must ends the test on an error.

@@ -3,15 +3,12 @@ package scenario
 import (
 	"context"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/kubernetes"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -175,17 +172,12 @@ func (s *Scenario) describePods() string {
 // StartWithMetrics is Start with the metrics endpoint open on loopback. It returns a way to read it.
 func (s *Scenario) StartWithMetrics() (scrape func() string) {
 	s.T.Helper()
-	port, err := harness.FreePort()
+	endpoint, err := s.NewEndpoint()
 	s.Must(err)
-	certs := s.T.TempDir()
-	s.Start(fmt.Sprint("--secure-port=", port), "--cert-dir", certs, "--authorization-always-allow-paths=/metrics,/livez,/readyz")
-	kube, err := kubernetes.NewForConfig(&rest.Config{
-		Host: fmt.Sprint("https://127.0.0.1:", port), TLSClientConfig: rest.TLSClientConfig{CAFile: filepath.Join(certs, "kube-scheduler.crt")},
-	})
-	s.Must(err)
+	s.Start(endpoint.Flags...)
 	return func() string {
-		text, err := kube.RESTClient().Get().AbsPath("/metrics").DoRaw(s.Ctx)
+		text, err := endpoint.Get(s.Ctx, "/metrics")
 		s.Must(err)
-		return string(text)
+		return text
 	}
 }

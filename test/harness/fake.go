@@ -1,0 +1,33 @@
+package harness
+
+import (
+	"encoding/pem"
+	"errors"
+	"net/http/httptest"
+
+	"k8s.io/apimachinery/pkg/api/meta/testrestmapper"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+
+	"github.com/muster-scheduler/muster/test/harness/fakeapi"
+)
+
+// startFake gives the cluster an API server in memory.
+func (c *Cluster) startFake() error {
+	server := httptest.NewUnstartedServer(fakeapi.New(kinds))
+	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
+	server.StartTLS()
+	c.stop = func() error {
+		server.CloseClientConnections()
+		server.Close()
+		return nil
+	}
+	c.Config = &rest.Config{Host: server.URL, TLSClientConfig: rest.TLSClientConfig{CAData: authorityOf(server)}}
+	return errors.Join(clientcmd.WriteToFile(kubeconfig(&clientcmdapi.Cluster{Server: server.URL, CertificateAuthorityData: c.Config.CAData}, ""), c.Kubeconfig),
+		c.connect(testrestmapper.TestOnlyStaticRESTMapper(kinds)))
+}
+
+func authorityOf(server *httptest.Server) []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+}

@@ -1,0 +1,149 @@
+// Package promise tests Muster's promises on a running cluster. It reads only watch streams, and shares no code with
+// the scheduler.
+package promise
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/dynamic/dynamicinformer"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+const (
+	// skew is how far two watch streams may be apart.
+	skew = time.Second
+	// inFlight is how long a binding may come after its decision, with its retries.
+	inFlight = 3 * time.Second
+)
+
+// Options say what a Checker may take for granted. The zero value has it test P1 and P7, for a scheduler that hears
+// of everything at once.
+type Options struct {
+	// Lag is how long the scheduler may not know of an event, unless the streams show that it does.
+	Lag time.Duration
+	// Model says that pods compete only for GPUs, that a gang's members are alike, and that every run with
+	// max-concurrent-runs has an object. P3, P5, P6 and P8 are then tested too.
+	Model bool
+	// ReserveAfter is the scheduler's setting, and Overtaking is for how many seconds after it a gang may be passed.
+	ReserveAfter time.Duration
+	Overtaking   int
+}
+
+// rule tests one promise. It sees each event after the world has.
+type rule interface {
+	pod(harness.Event)
+	violations(now time.Time) []string
+}
+
+// Checker tests the promises.
+type Checker struct {
+	mu        sync.Mutex
+	world     *world
+	whole     *whole
+	neverOver *neverOver
+	durable   *durable
+	rules     []rule
+}
+
+func newChecker(options Options) *Checker {
+	options.Lag = max(options.Lag, skew)
+	w := newWorld(options)
+	k := &Checker{world: w, whole: newWhole(options.Lag), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
+	if k.rules = []rule{k.whole, k.neverOver}; options.Model {
+		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w), newEvictions(w), k.durable)
+	}
+	return k
+}
+
+// Check starts a Checker that runs until ctx ends. It must start before the pods that it judges exist.
+func Check(ctx context.Context, c *harness.Cluster, history *harness.History, options Options) (*Checker, error) {
+	k := newChecker(options)
+	history.Subscribe(func(e harness.Event) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		k.pod(e)
+	})
+	err := errors.Join(
+		watchKind(ctx, c, k, pgv1alpha1.SchemeGroupVersion.WithResource("podgroups"), k.podGroup),
+		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("concurrencylimits"), k.neverOver.limit),
+		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("clusterconcurrencylimits"), k.neverOver.limit),
+	)
+	if err == nil && options.Model {
+		err = errors.Join(
+			watchKind(ctx, c, k, v1.SchemeGroupVersion.WithResource("nodes"), k.world.node),
+			watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("runrecords"), k.durable.record),
+		)
+	}
+	return k, err
+}
+
+func (k *Checker) pod(e harness.Event) {
+	k.world.pod(e)
+	for _, r := range k.rules {
+		r.pod(e)
+	}
+}
+
+func (k *Checker) podGroup(group *pgv1alpha1.PodGroup, deleted bool, at time.Time) {
+	k.world.podGroup(group, deleted)
+	k.whole.podGroup(group, deleted, at)
+}
+
+// watchKind passes each version of each object of a kind to seen, under the checker's lock. One that does not
+// decode is passed over.
+func watchKind[T any](ctx context.Context, c *harness.Cluster, k *Checker, resource schema.GroupVersionResource, seen func(object *T, deleted bool, at time.Time)) error {
+	client, err := dynamic.NewForConfig(c.Config)
+	if err != nil {
+		return err
+	}
+	informer := dynamicinformer.NewFilteredDynamicInformer(client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
+	return harness.Follow(ctx, informer, func(old, current *unstructured.Unstructured) {
+		deleted := current == nil
+		if deleted {
+			current = old
+		}
+		current = current.DeepCopy()
+		unstructured.RemoveNestedField(current.Object, "spec", "minResources")
+		var object T
+		if runtime.DefaultUnstructuredConverter.FromUnstructured(current.Object, &object) == nil {
+			k.mu.Lock()
+			defer k.mu.Unlock()
+			seen(&object, deleted, time.Now())
+		}
+	})
+}
+
+// Violations lists the promises broken so far. A gang that is being bound at this moment shows as one, and so does
+// usage that is about to be stored.
+func (k *Checker) Violations() []string {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.violations(time.Now())
+}
+
+func (k *Checker) violations(now time.Time) []string {
+	var found []string
+	for _, r := range k.rules {
+		found = append(found, r.violations(now)...)
+	}
+	return found
+}
+
+// Excuse lets a gang stay short, for a test that keeps its bindings from ever succeeding.
+func (k *Checker) Excuse(namespace, gang string) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.whole.gang(namespace, gang).excused = true
+}

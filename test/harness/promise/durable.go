@@ -1,0 +1,162 @@
+package promise
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// durable checks P8: what a record has said is never lost or counted twice, and the bindings keep to it.
+type durable struct {
+	*world
+	records map[types.UID]*storedRecord
+	// bound counts the pods of each gang or run that had a node, and finished those of them that ended and still exist.
+	bound, finished map[string]int
+	// spans holds, by pipeline and run, the events between which a run must have held its run slot.
+	spans   map[string]map[string]*span
+	maxRuns map[string]int
+	events  int
+	found   []string
+}
+
+type storedRecord struct {
+	*v1alpha1.RunRecord
+	// requeued is when its count last grew.
+	requeued time.Time
+}
+
+type span struct{ first, last int }
+
+func newDurable(w *world) *durable {
+	return &durable{
+		world: w, records: map[types.UID]*storedRecord{}, bound: map[string]int{}, finished: map[string]int{},
+		spans: map[string]map[string]*span{}, maxRuns: map[string]int{},
+	}
+}
+
+func (d *durable) failf(format string, args ...any) {
+	d.found = append(d.found, "P8: "+fmt.Sprintf(format, args...))
+}
+
+func requeues(record *v1alpha1.RunRecord) int {
+	return int(ptr.Deref(record.Status.RequeueState, v1alpha1.RequeueState{}).Count)
+}
+
+func charged(record *v1alpha1.RunRecord) int {
+	return int(ptr.Deref(record.Status.Usage, v1alpha1.Usage{}).Pods)
+}
+
+func failures(record *v1alpha1.RunRecord) int32 {
+	return ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).FailedAttempts
+}
+
+func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time) {
+	name, stored := record.Spec.Subject.Name, d.records[record.UID]
+	if stored == nil {
+		stored = &storedRecord{RunRecord: &v1alpha1.RunRecord{}}
+		d.records[record.UID] = stored
+	}
+	old := stored.RunRecord
+	if stored.RunRecord = record; deleted {
+		return
+	}
+	if charged(record) < charged(old) {
+		d.failf("the usage of %s fell from %d pods to %d", name, charged(old), charged(record))
+	}
+	if requeues(record) > requeues(old) {
+		stored.requeued = at
+	} else if requeues(record) < requeues(old) && record.Generation == 1 {
+		d.failf("the requeue count of %s fell from %d to %d", name, requeues(old), requeues(record))
+	}
+	g, place := d.gang(record.Namespace, name), record.Status.QueueTimestamp
+	if g.uid != record.Spec.Subject.UID || place == nil {
+		return
+	}
+	if old.Status.QueueTimestamp.Before(place) && g.starts == 0 && failures(record) == failures(old) {
+		d.failf("gang %s lost its place in the queue without failing", name)
+	}
+	g.timestamp = place.Time
+}
+
+func (d *durable) pod(e harness.Event) {
+	pod := e.Pod()
+	run := runOf(pod)
+	d.events++
+	if ended := func(pod *v1.Pod) bool { return pod != nil && pod.Spec.NodeName != "" && harness.Finished(pod) }; ended(e.New) && !ended(e.Old) {
+		d.finished[run]++
+	} else if ended(e.Old) && e.New == nil {
+		d.finished[run]--
+	}
+	if e.IsBinding() {
+		d.bound[run]++
+		d.checkBackoff(e)
+	}
+	if most, err := strconv.Atoi(pod.Annotations[v1alpha1.AnnotationMaxConcurrentRuns]); err == nil && (holdsSlot(e.Old) || holdsSlot(e.New)) {
+		pipeline := pod.Namespace + "/" + pod.Labels["tekton.dev/pipeline"]
+		if d.maxRuns[pipeline] = most; d.spans[pipeline] == nil {
+			d.spans[pipeline] = map[string]*span{}
+		}
+		d.spans[pipeline][run] = cmp.Or(d.spans[pipeline][run], &span{first: d.events})
+		d.spans[pipeline][run].last = d.events
+	}
+}
+
+// checkBackoff passes over a pod from before the requeue, whose binding may have been under way.
+func (d *durable) checkBackoff(e harness.Event) {
+	g := d.gangOf(e.New)
+	for _, stored := range d.records {
+		state := stored.Status.RequeueState
+		if g != nil && stored.Spec.Subject.UID == g.uid && state != nil && state.RequeueAt != nil &&
+			e.At.Before(state.RequeueAt.Time) && e.New.CreationTimestamp.After(stored.requeued.Add(-time.Second)) {
+			d.failf("%s was bound %v before the end of its gang's backoff", e.New.Name, state.RequeueAt.Sub(e.At))
+		}
+	}
+}
+
+func (d *durable) violations(time.Time) []string {
+	return slices.Concat(d.found, d.miscounted(), d.overlapping())
+}
+
+func (d *durable) miscounted() []string {
+	var found []string
+	pods := map[types.NamespacedName]int{}
+	for _, record := range d.records {
+		key := types.NamespacedName{Namespace: record.Namespace, Name: record.Spec.Subject.Name}
+		if pods[key] += charged(record.RunRecord); requeues(record.RunRecord) > d.gang(key.Namespace, key.Name).starts {
+			found = append(found, fmt.Sprintf("P8: gang %s has %d requeues, and fewer starts", key, requeues(record.RunRecord)))
+		}
+	}
+	for key, n := range pods {
+		if run := key.String(); n > d.bound[run] || n < d.finished[run] && !d.gang(key.Namespace, key.Name).recreated {
+			found = append(found, fmt.Sprintf("P8: %s is charged for %d pods, of %d bound and at least %d finished", key, n, d.bound[run], d.finished[run]))
+		}
+	}
+	return found
+}
+
+func (d *durable) overlapping() []string {
+	var found []string
+	for pipeline, runs := range d.spans {
+		for run, s := range runs {
+			holders := 0
+			for _, other := range runs {
+				if other.first <= s.first && s.first <= other.last {
+					holders++
+				}
+			}
+			if holders > d.maxRuns[pipeline] {
+				found = append(found, fmt.Sprintf("P8: run %s began as one of %d, where %d are allowed: a run slot was lost", run, holders, d.maxRuns[pipeline]))
+			}
+		}
+	}
+	return found
+}

@@ -1,0 +1,121 @@
+package promise
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// evictions checks P6: a pod is preempted only for something that would fit if every pod below it went, and a gang
+// that loses its quorum that way goes whole.
+type evictions struct {
+	*world
+	// able holds when each gang or pod last waited and could have fitted so.
+	able map[string]ability
+	// disturbed holds when each gang last lost a member otherwise, which the scheduler may have still counted.
+	disturbed map[*gang]time.Time
+	// remnants holds since when each member has been alive in a gang that preemption left without its quorum.
+	remnants map[types.UID]time.Time
+	found    []string
+}
+
+type ability struct {
+	at       time.Time
+	priority int32
+}
+
+func newEvictions(w *world) *evictions {
+	return &evictions{world: w, able: map[string]ability{}, disturbed: map[*gang]time.Time{}, remnants: map[types.UID]time.Time{}}
+}
+
+func preempted(pod *v1.Pod) bool {
+	return pod != nil && harness.Condition(pod, v1.DisruptionTarget).Reason == v1.PodReasonPreemptionByScheduler
+}
+
+var preemptorName = regexp.MustCompile(`room for ((?:gang|pod) \S+),`)
+
+func (v *evictions) pod(e harness.Event) {
+	v.noteAble(e.At)
+	pod, g := e.Pod(), v.gangOf(e.Pod())
+	if preempted(e.New) && !preempted(e.Old) {
+		v.justify(e)
+		if g != nil && !g.recreated && e.At.Sub(v.disturbed[g]) > v.Lag {
+			v.noteRemnants(g, e.At)
+		}
+	}
+	if g == nil {
+		return
+	}
+	if isLive(e.Old) && !isLive(e.New) && !preempted(pod) && !succeeds(e) {
+		v.disturbed[g] = e.At
+	}
+	if !isAlive(e.New) || preempted(pod) {
+		delete(v.remnants, pod.UID)
+	}
+	if e.IsBinding() && len(standing(g))+g.succeeded >= g.minMember {
+		maps.DeleteFunc(v.remnants, func(uid types.UID, _ time.Time) bool { return g.alive[uid] != nil })
+	}
+}
+
+func (v *evictions) noteAble(at time.Time) {
+	note := func(name string, need int, like *v1.Pod) {
+		priority := corehelpers.PodPriority(like)
+		if v.fits(need, like, func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) >= priority }) {
+			v.able[name] = ability{at, priority}
+		}
+	}
+	for _, g := range v.gangs {
+		if need := max(1, g.minMember-g.succeeded-len(g.alive)); len(g.waiting) >= need {
+			note("gang "+g.key.String(), need, g.sample())
+		}
+	}
+	for _, pod := range v.pods {
+		if g := v.gangOf(pod); waits(pod) && corehelpers.PodPriority(pod) > 0 && (g == nil || len(g.alive) > 0) {
+			note("pod "+pod.Namespace+"/"+pod.Name, 1, pod)
+		}
+	}
+}
+
+// justify looks for the preemptor. kube-scheduler's own message names none, and then any will do.
+func (v *evictions) justify(e harness.Event) {
+	message := harness.Condition(e.New, v1.DisruptionTarget).Message
+	named := preemptorName.FindStringSubmatch(message)
+	for name, able := range v.able {
+		if (named == nil || named[1] == name) && able.priority > corehelpers.PodPriority(e.New) && e.At.Sub(able.at) <= v.Lag {
+			return
+		}
+	}
+	v.found = append(v.found, fmt.Sprintf("P6: %s was preempted for nothing that could fit: %s", e.New.Name, message))
+}
+
+// standing lists the members that are alive and not preempted.
+func standing(g *gang) []*v1.Pod {
+	return slices.DeleteFunc(slices.Collect(maps.Values(g.alive)), preempted)
+}
+
+func (v *evictions) noteRemnants(g *gang, at time.Time) {
+	if left := standing(g); len(left)+g.succeeded < g.minMember {
+		for _, pod := range left {
+			v.remnants[pod.UID] = cmp.Or(v.remnants[pod.UID], at)
+		}
+	}
+}
+
+func (v *evictions) violations(now time.Time) []string {
+	found := slices.Clone(v.found)
+	for uid, since := range v.remnants {
+		if now.Sub(since) > skew {
+			found = append(found, fmt.Sprintf("P6: %s still runs, though preemption took its gang's quorum", v.pods[uid].Name))
+		}
+	}
+	return found
+}

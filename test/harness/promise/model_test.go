@@ -1,0 +1,189 @@
+package promise
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// stream plays events to a Checker with the model, on one node of 2 GPUs. Each comes two seconds after the last.
+type stream struct {
+	*Checker
+	now  time.Time
+	pods map[string]*v1.Pod
+}
+
+func newStream() *stream {
+	s := &stream{Checker: newChecker(Options{Model: true, Lag: 5 * time.Second, ReserveAfter: time.Second, Overtaking: 1}), now: time.Unix(1000, 0), pods: map[string]*v1.Pod{}}
+	s.world.node(harness.Node("node", 2), false, s.now)
+	return s
+}
+
+func (s *stream) set(name string, pod *v1.Pod) {
+	s.now = s.now.Add(2 * time.Second)
+	s.pod(harness.Event{Old: s.pods[name], New: pod, At: s.now})
+	s.pods[name] = pod
+}
+
+func (s *stream) edit(change harness.PodOption, names ...string) {
+	for _, name := range names {
+		pod := s.pods[name].DeepCopy()
+		change(pod)
+		s.set(name, pod)
+	}
+}
+
+func (s *stream) create(name string, priority int32, options ...harness.PodOption) {
+	pod := harness.Pod("ns", name, options...)
+	pod.UID, pod.CreationTimestamp, pod.Spec.Priority = types.UID(name), metav1.NewTime(s.now.Add(2*time.Second)), &priority
+	s.set(name, pod)
+}
+
+// gang creates one whose members are named after it, from 1.
+func (s *stream) gang(name string, size int, priority int32) {
+	group := harness.PodGroup("ns", name, size)
+	group.UID = types.UID(name)
+	s.podGroup(group, false, s.now)
+	for i := range size {
+		s.create(fmt.Sprint(name, i+1), priority, harness.In(name))
+	}
+}
+
+// store changes the record of gang g.
+func (s *stream) store(status v1alpha1.RunRecordStatus) {
+	s.durable.record(&v1alpha1.RunRecord{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Generation: 1}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Name: "g", UID: "g"}}, Status: status,
+	}, false, s.now)
+}
+
+var (
+	bind    = harness.On("node")
+	succeed = func(pod *v1.Pod) { pod.Status.Phase = v1.PodSucceeded }
+	refuse  = say(v1.PodScheduled, v1.PodReasonUnschedulable, "")
+	preempt = say(v1.DisruptionTarget, v1.PodReasonPreemptionByScheduler, "preempted to make room for gang ns/high, which has a higher priority")
+)
+
+func say(kind v1.PodConditionType, reason, message string) harness.PodOption {
+	return func(pod *v1.Pod) {
+		pod.Status.Conditions = []v1.PodCondition{{Type: kind, Reason: reason, Message: message}}
+	}
+}
+
+func usage(pods int64) v1alpha1.RunRecordStatus {
+	return v1alpha1.RunRecordStatus{Accounts: v1alpha1.Accounts{Usage: &v1alpha1.Usage{Pods: pods}}}
+}
+
+func requeued(count int32, at time.Time) v1alpha1.RunRecordStatus {
+	return v1alpha1.RunRecordStatus{RequeueState: &v1alpha1.RequeueState{Count: count, RequeueAt: &metav1.MicroTime{Time: at}}}
+}
+
+// pick is the first for a story that breaks its promise, and the second for the same story when it keeps it.
+func pick[T int | int32 | int64 | string | time.Duration](broken bool, breaks, keeps T) T {
+	if broken {
+		return breaks
+	}
+	return keeps
+}
+
+// stories are named for the violation that they end in if broken is true.
+var stories = map[string]func(s *stream, broken bool){
+	"P3: g1 was written to 4 times": func(s *stream, broken bool) {
+		s.gang("g", 3, 0)
+		s.edit(refuse, slices.Repeat([]string{"g1"}, pick(broken, 4, 3))...)
+	},
+	"P3: g1 is nominated": func(s *stream, broken bool) {
+		s.gang("g", 3, 0)
+		s.edit(func(pod *v1.Pod) { pod.Status.NominatedNodeName = pick(broken, "node", "") }, "g1")
+	},
+	"P5: newer pods took the room of gang ns/g in 2 seconds": func(s *stream, broken bool) {
+		s.gang("g", 2, 0)
+		s.edit(refuse, "g1", "g2")
+		for _, name := range []string{"a", "b"} {
+			s.create(name, pick[int32](broken, 0, 1))
+			s.edit(bind, name)
+		}
+	},
+	"P6: low was preempted for nothing that could fit": func(s *stream, broken bool) {
+		s.create("low", 0, bind)
+		s.gang("high", pick(broken, 3, 2), 1)
+		s.edit(preempt, "low")
+	},
+	"P6: g2 still runs": func(s *stream, broken bool) {
+		s.gang("g", 2, 0)
+		s.edit(bind, "g1", "g2")
+		s.gang("high", 1, 1)
+		s.edit(preempt, "g1", pick(broken, "g1", "g2"))
+	},
+	"P8: the usage of g fell": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(usage(1))
+		s.store(usage(pick[int64](broken, 0, 1)))
+	},
+	"P8: ns/g is charged for 2 pods, of 1 bound": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(usage(pick[int64](broken, 2, 1)))
+	},
+	"P8: ns/g is charged for 0 pods": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.edit(succeed, "g1")
+		s.store(usage(pick[int64](broken, 0, 1)))
+	},
+	"P8: the requeue count of g fell": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(requeued(1, s.now))
+		s.store(requeued(pick[int32](broken, 0, 1), s.now))
+	},
+	"P8: gang ns/g has 2 requeues, and fewer starts": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(requeued(pick[int32](broken, 2, 1), s.now))
+	},
+	"P8: again was bound 56s before the end of its gang's backoff": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(requeued(1, s.now.Add(pick(broken, time.Minute, time.Second))))
+		s.create("again", 0, harness.In("g"))
+		s.edit(bind, "again")
+	},
+	"P8: gang g lost its place": func(s *stream, broken bool) {
+		s.gang("g", 3, 0)
+		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now}})
+		s.store(v1alpha1.RunRecordStatus{
+			QueueTimestamp: &metav1.MicroTime{Time: s.now.Add(time.Second)}, Gang: &v1alpha1.GangStatus{FailedAttempts: pick[int32](broken, 0, 1)},
+		})
+	},
+	"P8: run ns/b began as one of 2": func(s *stream, broken bool) {
+		for i, run := range []string{"a", "b", pick(broken, "a", "b")} {
+			name := fmt.Sprint("task", i)
+			s.create(name, 0, harness.Label("tekton.dev/pipelineRun", run), harness.MaxRuns(1))
+			s.edit(bind, name)
+			s.edit(succeed, name)
+		}
+	},
+}
+
+func TestCheckerTellsABrokenPromiseFromAKeptOne(t *testing.T) {
+	for want, story := range stories {
+		for _, broken := range []bool{true, false} {
+			s := newStream()
+			story(s, broken)
+			got := strings.Join(s.violations(s.now.Add(time.Minute)), "; ")
+			if broken && !strings.Contains(got, want) || !broken && got != "" {
+				t.Errorf("%s, broken: %t: got %q", want, broken, got)
+			}
+		}
+	}
+}

@@ -1,0 +1,80 @@
+package promise
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// starvation checks P5. Once the first gang in the queue is overdue, room is held for it, so that newer plain pods of
+// its priority or lower cannot come to be in its way. It counts the seconds in which they did.
+type starvation struct {
+	*world
+	// newcomers holds the pods that have passed first.
+	first     *gang
+	newcomers sets.Set[types.UID]
+	seconds   map[*gang]sets.Set[int64]
+}
+
+func newStarvation(w *world) *starvation {
+	return &starvation{world: w, seconds: map[*gang]sets.Set[int64]{}}
+}
+
+func nobody(*v1.Pod) bool { return false }
+
+// head is the first in the queue of the gangs that would fit an empty cluster, or nil.
+func (s *starvation) head() *gang {
+	var gangs []*gang
+	for _, g := range s.gangs {
+		if need := max(1, g.minMember-g.succeeded); len(g.alive) == 0 && len(g.waiting) >= need && s.fits(need, g.sample(), nobody) {
+			gangs = append(gangs, g)
+		}
+	}
+	if len(gangs) == 0 {
+		return nil
+	}
+	return slices.MinFunc(gangs, func(a, b *gang) int {
+		return cmp.Or(cmp.Compare(corehelpers.PodPriority(b.sample()), corehelpers.PodPriority(a.sample())),
+			a.timestamp.Compare(b.timestamp), cmp.Compare(a.key.String(), b.key.String()))
+	})
+}
+
+func (s *starvation) pod(e harness.Event) {
+	if !e.IsBinding() || s.gangOf(e.New) != nil || runOf(e.New) != e.New.Namespace+"/"+e.New.Name {
+		return
+	}
+	g := s.head()
+	if g != s.first {
+		s.first, s.newcomers = g, sets.New[types.UID]()
+	}
+	if g == nil || e.At.Before(g.timestamp.Add(s.ReserveAfter)) || !e.New.CreationTimestamp.After(g.timestamp) {
+		return
+	}
+	member := g.sample()
+	outranks := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) > corehelpers.PodPriority(member) }
+	if outranks(e.New) || !s.fits(g.minMember-g.succeeded, member, outranks) || harness.Condition(member, v1.PodScheduled).Reason != v1.PodReasonUnschedulable {
+		return
+	}
+	s.newcomers.Insert(e.New.UID)
+	if !s.fits(g.minMember-g.succeeded, member, func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
+		s.seconds[g] = sets.New(e.At.Unix()).Union(s.seconds[g])
+	}
+}
+
+func (s *starvation) violations(time.Time) []string {
+	var found []string
+	for g, seconds := range s.seconds {
+		if len(seconds) > s.Overtaking {
+			found = append(found, fmt.Sprintf("P5: newer pods took the room of gang %s in %d seconds after it was due to be held", g.key, len(seconds)))
+		}
+	}
+	return found
+}

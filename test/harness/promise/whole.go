@@ -1,0 +1,183 @@
+package promise
+
+import (
+	"fmt"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// whole checks P1. A reservation is not in the stream, but its consequence is: when a gang's first member binds, a
+// quorum exists, and binds too, except for members that are deleted meanwhile.
+type whole struct {
+	lag   time.Duration
+	gangs map[types.NamespacedName]*watchedGang
+	// born holds when each pod was created. The scheduler that bound one knew of every pod's event until then.
+	born  map[types.UID]time.Time
+	heard []hearing
+}
+
+// hearing says that by a time the scheduler had heard of the events up to another.
+type hearing struct{ at, upTo time.Time }
+
+type watchedGang struct {
+	// minMember is the least that the PodGroup has had, since its stream is not ordered with the pods'.
+	minMember      int
+	excused        bool
+	waiting, alive map[types.UID]*v1.Pod
+	// succeeded is the credit by owner. forfeited is what went with the last PodGroup, and deleted is when.
+	succeeded, forfeited map[types.UID]int
+	deleted              time.Time
+	// lost holds when unbound members went away, and emptied when the last live member did.
+	lost     []time.Time
+	emptied  time.Time
+	attempts []*watchedAttempt
+}
+
+type watchedAttempt struct {
+	at time.Time
+	// existed, bound and lost count members; credit counts those that succeeded before.
+	existed, bound, lost, credit int
+	first                        string
+}
+
+func newWhole(lag time.Duration) *whole {
+	return &whole{lag: lag, gangs: map[types.NamespacedName]*watchedGang{}, born: map[types.UID]time.Time{}}
+}
+
+func (w *whole) gang(namespace, name string) *watchedGang {
+	key := types.NamespacedName{Namespace: namespace, Name: name}
+	if w.gangs[key] == nil {
+		w.gangs[key] = &watchedGang{
+			waiting: map[types.UID]*v1.Pod{}, alive: map[types.UID]*v1.Pod{}, succeeded: map[types.UID]int{},
+		}
+	}
+	return w.gangs[key]
+}
+
+func (w *whole) podGroup(group *pgv1alpha1.PodGroup, deleted bool, at time.Time) {
+	g := w.gang(group.Namespace, group.Name)
+	if size := int(group.Spec.MinMember); g.minMember == 0 || size > 0 && size < g.minMember {
+		g.minMember = size
+	}
+	if deleted {
+		g.succeeded, g.forfeited, g.deleted = map[types.UID]int{}, g.succeeded, at
+	}
+}
+
+func ownerOf(pod *v1.Pod) types.UID {
+	if ref := metav1.GetControllerOf(pod); ref != nil {
+		return ref.UID
+	}
+	return ""
+}
+
+func (w *whole) pod(e harness.Event) {
+	pod := e.Pod()
+	if e.Old == nil {
+		w.born[pod.UID] = e.At
+	}
+	if e.IsBinding() {
+		w.heard = append(w.heard, hearing{e.At, w.born[pod.UID]})
+	}
+	name := pod.Labels[pgv1alpha1.PodGroupLabel]
+	if name == "" {
+		return
+	}
+	g := w.gang(pod.Namespace, name)
+	if e.IsBinding() {
+		w.bind(g, e)
+	}
+	if succeeds(e) {
+		g.succeeded[ownerOf(pod)]++
+	}
+	wasWaiting, wasAlive := g.waiting[pod.UID] != nil, g.alive[pod.UID] != nil
+	delete(g.waiting, pod.UID)
+	delete(g.alive, pod.UID)
+	switch {
+	case isAlive(e.New):
+		g.alive[pod.UID] = pod
+	case waits(e.New):
+		g.waiting[pod.UID] = pod
+	case wasWaiting:
+		g.lost = append(g.lost, e.At)
+		if a := g.open(); a != nil {
+			a.lost++
+		}
+	case wasAlive && len(g.alive) == 0:
+		g.emptied = e.At
+	}
+}
+
+// open is the attempt that is still short of its quorum, or nil.
+func (g *watchedGang) open() *watchedAttempt {
+	if n := len(g.attempts); n > 0 && g.attempts[n-1].bound+g.attempts[n-1].lost < g.quorum(g.attempts[n-1]) {
+		return g.attempts[n-1]
+	}
+	return nil
+}
+
+func (g *watchedGang) quorum(a *watchedAttempt) int { return max(1, g.minMember-a.credit) }
+
+// known is the time up to which the scheduler must have known of every pod's event when it decided on a binding.
+func (w *whole) known(binding harness.Event) time.Time {
+	known := binding.At.Add(-w.lag)
+	for _, h := range w.heard {
+		if h.upTo.After(known) && binding.At.Sub(h.at) > inFlight {
+			known = h.upTo
+		}
+	}
+	return known
+}
+
+func (w *whole) bind(g *watchedGang, e harness.Event) {
+	if a := g.open(); a != nil {
+		a.bound++
+		return
+	}
+	known := w.known(e)
+	if len(g.alive) > 0 || g.emptied.After(known) && w.born[e.New.UID].Before(g.emptied) {
+		return // a replacement or a spare
+	}
+	a := &watchedAttempt{at: e.At, first: e.New.Name, bound: 1, existed: len(g.waiting)}
+	owners := map[types.UID]bool{}
+	for _, pod := range g.waiting {
+		owners[ownerOf(pod)] = true
+	}
+	for owner := range owners {
+		if owner == "" && g.succeeded[owner] >= g.minMember {
+			delete(g.succeeded, owner)
+		}
+		if a.credit += g.succeeded[owner]; e.At.Sub(g.deleted) < w.lag {
+			a.credit += g.forfeited[owner]
+		}
+	}
+	for _, at := range g.lost {
+		if at.After(known) {
+			a.existed, a.lost = a.existed+1, a.lost+1
+		}
+	}
+	g.attempts = append(g.attempts, a)
+}
+
+func (w *whole) violations(time.Time) []string {
+	var found []string
+	for key, g := range w.gangs {
+		for _, a := range g.attempts {
+			switch need := g.quorum(a); {
+			case g.minMember == 0:
+				found = append(found, fmt.Sprintf("P1: %s of gang %s was bound without a usable PodGroup", a.first, key))
+			case a.existed < need:
+				found = append(found, fmt.Sprintf("P1: %s of gang %s was bound when %d of %d members existed", a.first, key, a.existed, need))
+			case a.bound+a.lost < need && !g.excused:
+				found = append(found, fmt.Sprintf("P1: gang %s has %d of %d members bound", key, a.bound, need))
+			}
+		}
+	}
+	return found
+}

@@ -1,16 +1,20 @@
 package main
 
 import (
+	"fmt"
+	"os"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	schedulingv1beta1 "k8s.io/api/scheduling/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // qps is every scheduler's client rate, high enough not to be the limit.
-const qps = "5000"
+const qps = 5000
 
 // contender is a scheduler, and the way its gangs are written.
 type contender struct {
@@ -20,29 +24,89 @@ type contender struct {
 	// gang returns a gang's group object, or nil, and what marks its pods.
 	gang      func(name string, size int) (client.Object, harness.PodOption)
 	scheduler string
+	// size multiplies the scale workload.
+	size int
 }
 
 func labelledGang(name string, size int) (client.Object, harness.PodOption) {
 	return harness.PodGroup(namespace, name, size), harness.In(name)
 }
 
-func noGang(string, int) (client.Object, harness.PodOption) { return nil, func(*v1.Pod) {} }
-
-var rate = []string{"--kube-api-qps=" + qps, "--kube-api-burst=" + qps}
-
-var muster = contender{
-	name: "muster", scheduler: "muster", gang: labelledGang,
-	start: func(t *trial) (*harness.Process, error) {
-		return t.StartScheduler(t.ctx, harness.SchedulerOptions{Flags: rate})
-	},
+func nativeGang(name string, size int) (client.Object, harness.PodOption) {
+	group := &schedulingv1beta1.PodGroup{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name}}
+	group.Spec.SchedulingPolicy.Gang = &schedulingv1beta1.GangSchedulingPolicy{MinCount: int32(size)}
+	return group, func(pod *v1.Pod) { pod.Spec.SchedulingGroup = &v1.PodSchedulingGroup{PodGroupName: &name} }
 }
 
-var stock = contender{
-	name: "stock", scheduler: v1.DefaultSchedulerName, gang: noGang,
-	start: func(t *trial) (*harness.Process, error) { return t.startKubeScheduler() },
+func noGang(string, int) (client.Object, harness.PodOption) { return nil, func(*v1.Pod) {} }
+
+var rate = []string{fmt.Sprint("--kube-api-qps=", qps), fmt.Sprint("--kube-api-burst=", qps)}
+
+var (
+	muster = contender{
+		name: "muster", scheduler: "muster", gang: labelledGang,
+		start: func(t *trial) (*harness.Process, error) { return t.startMuster("") },
+	}
+	coscheduling = contender{name: "coscheduling", scheduler: v1.DefaultSchedulerName, gang: labelledGang, start: (*trial).startCoscheduling}
+	native       = contender{
+		name: "native", scheduler: v1.DefaultSchedulerName, gang: nativeGang, cluster: harness.Options{NativeGangs: true},
+		start: func(t *trial) (*harness.Process, error) {
+			return t.startKubeScheduler("--feature-gates=GenericWorkload=true")
+		},
+	}
+	stock = contender{
+		name: "stock", scheduler: v1.DefaultSchedulerName, gang: noGang,
+		start: func(t *trial) (*harness.Process, error) { return t.startKubeScheduler() },
+	}
+	floor = contender{name: "floor", scheduler: "floor", gang: noGang, start: (*trial).startFloor}
+)
+
+// musterAt is Muster on a fake API server, with records that go as soon as they finish.
+func musterAt(size int) contender {
+	c := muster
+	c.name, c.size, c.cluster = fmt.Sprintf("muster x%d", size), size, harness.Options{Fake: true}
+	c.start = func(t *trial) (*harness.Process, error) {
+		return t.startMuster(harness.ConfigWith("{recordRetentionSeconds: 1}", "{}"))
+	}
+	return c
+}
+
+// startMuster gives it the administrator's credentials, as the others have.
+func (t *trial) startMuster(config string) (*harness.Process, error) {
+	flags := append([]string{"--kubeconfig", t.Kubeconfig}, rate...)
+	if t.endpoint != nil {
+		flags = append(flags, t.endpoint.Flags...)
+	}
+	return t.StartScheduler(t.ctx, harness.SchedulerOptions{Config: config, Flags: flags})
 }
 
 func (t *trial) startKubeScheduler(flags ...string) (*harness.Process, error) {
 	return t.Run(harness.Binary("kube-scheduler"), nil,
 		slices.Concat([]string{"--kubeconfig", t.Kubeconfig, "--leader-elect=false", "--secure-port=0"}, rate, flags)...)
+}
+
+// startCoscheduling enables the plugin as upstream's own manifests do, and leaves its arguments at their defaults.
+func (t *trial) startCoscheduling() (*harness.Process, error) {
+	config, err := t.WriteFile("coscheduling-*.yaml", fmt.Appendf(nil, `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection: {leaderElect: false}
+clientConnection: {kubeconfig: %q, qps: %d, burst: %[2]d}
+profiles:
+  - plugins:
+      multiPoint: {enabled: [{name: Coscheduling}]}
+      queueSort: {enabled: [{name: Coscheduling}], disabled: [{name: "*"}]}
+`, t.Kubeconfig, qps))
+	if err != nil {
+		return nil, err
+	}
+	return t.Run(harness.Binary("coscheduling"), nil, "--config", config, "--secure-port=0")
+}
+
+func (t *trial) startFloor() (*harness.Process, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return t.Run(self, nil, "-floor", t.Kubeconfig)
 }

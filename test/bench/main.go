@@ -18,7 +18,10 @@ var (
 	runs      = flag.Int("runs", 3, "runs of each workload and scheduler; the median is reported")
 	only      = flag.String("workloads", "", "workloads to run, separated by commas; all if empty")
 	onlyWho   = flag.String("schedulers", "", "schedulers to run, separated by commas; all if empty")
-	timeLimit = flag.Duration("limit", 150*time.Second, "a scheduler that takes longer gets this as its figure")
+	timeLimit = flag.Duration("limit", 90*time.Second, "a scheduler that takes longer gets this as its figure")
+	profiles  = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
+	profiled  = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
+	floorOn   = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
 )
 
 func chosen(list, name string) bool {
@@ -37,6 +40,9 @@ func main() {
 }
 
 func run(ctx context.Context) error {
+	if *floorOn != "" {
+		return bindAll(ctx, *floorOn)
+	}
 	for _, w := range workloads {
 		if !chosen(*only, w.name) {
 			continue
@@ -57,6 +63,7 @@ func run(ctx context.Context) error {
 			}
 		}
 		results.print(os.Stdout, w)
+		results.judge(os.Stdout, w.targets)
 	}
 	return nil
 }

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"regexp"
+	"path/filepath"
 	"slices"
-	"strconv"
-	"syscall"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -19,11 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
-const (
-	namespace = "default"
-	// settle is how long a scheduler gets for its last status writes, which count against it.
-	settle = 3 * time.Second
-)
+const namespace = "default"
 
 // trial is one run of one workload by one scheduler, on a control plane of its own.
 type trial struct {
@@ -33,7 +28,10 @@ type trial struct {
 	history   *harness.History
 	process   *harness.Process
 	started   time.Time
-	// writesBefore is the API server's count of writes when the scheduler started.
+	// endpoint is Muster's, if its heap or a profile is wanted.
+	endpoint *harness.Endpoint
+	// own counts the benchmark's writes, and writesBefore the others' when the scheduler started.
+	own          atomic.Int64
 	writesBefore float64
 }
 
@@ -49,35 +47,50 @@ func measure(ctx context.Context, w workload, c contender) (result figures, err 
 	if t.history, err = cluster.Watch(watching); err != nil {
 		return nil, err
 	}
+	var profiling errgroup.Group
+	if wanted := *profiles != "" && c.scheduler == muster.scheduler; wanted || c.cluster.Fake {
+		if t.endpoint, err = cluster.NewEndpoint(); err != nil {
+			return nil, err
+		}
+		if wanted {
+			profiling.Go(func() error { return t.profile(filepath.Join(*profiles, w.name+".pprof")) })
+		}
+	}
 	result, err = w.run(t)
+	err = errors.Join(err, profiling.Wait(), ctx.Err())
 	if t.process != nil {
 		t.process.Kill()
 	}
-	return result, errors.Join(err, ctx.Err())
+	return result, err
 }
 
-func (t *trial) create(objects []client.Object) error {
+// write makes one request for each object.
+func (t *trial) write(objects []client.Object, request func(client.Object) error) error {
 	var group errgroup.Group
 	group.SetLimit(16)
 	for _, object := range objects {
-		group.Go(func() error { return t.Client.Create(t.ctx, object) })
+		group.Go(func() error { return request(object) })
 	}
+	t.own.Add(int64(len(objects)))
 	return group.Wait()
 }
 
-func (t *trial) addNodes(prefix string, n, gpus int) error {
-	var nodes []client.Object
-	for i := range n {
-		nodes = append(nodes, harness.Node(fmt.Sprint(prefix, "-", i), gpus))
-	}
-	return t.create(nodes)
+func (t *trial) create(objects ...client.Object) error {
+	return t.write(objects, func(object client.Object) error { return t.Client.Create(t.ctx, object) })
 }
 
-// addGangs creates the groups, and then all their pods, shuffled the same way every time.
-func (t *trial) addGangs(gangs, size int, options ...harness.PodOption) error {
-	var groups, pods []client.Object
-	for i := range gangs {
-		name := fmt.Sprint("gang-", i)
+func nodes(prefix string, n, gpus int) []client.Object {
+	var list []client.Object
+	for i := range n {
+		list = append(list, harness.Node(fmt.Sprint(prefix, "-", i), gpus))
+	}
+	return list
+}
+
+// gangs lists the group objects and the pods of gangs that are alike.
+func (t *trial) gangs(prefix string, n, size int, options ...harness.PodOption) (groups, pods []client.Object) {
+	for i := range n {
+		name := fmt.Sprint(prefix, "-", i)
 		group, member := t.contender.gang(name, size)
 		if group != nil {
 			groups = append(groups, group)
@@ -86,15 +99,15 @@ func (t *trial) addGangs(gangs, size int, options ...harness.PodOption) error {
 			pods = append(pods, t.pod(fmt.Sprint(name, "-", j), append(slices.Clone(options), member)...))
 		}
 	}
+	return groups, pods
+}
+
+// startWith creates the objects, and then the pods, shuffled the same way every time. Then it starts the scheduler.
+func (t *trial) startWith(objects, pods []client.Object) (err error) {
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(pods), func(i, j int) { pods[i], pods[j] = pods[j], pods[i] })
-	return errors.Join(t.create(groups), t.create(pods))
-}
-
-func (t *trial) pod(name string, options ...harness.PodOption) *v1.Pod {
-	return harness.Pod(namespace, name, append(options, harness.Scheduler(t.contender.scheduler))...)
-}
-
-func (t *trial) start() (err error) {
+	if err = errors.Join(t.create(objects...), t.create(pods...)); err != nil {
+		return err
+	}
 	if t.writesBefore, err = t.writes(); err != nil {
 		return err
 	}
@@ -103,56 +116,36 @@ func (t *trial) start() (err error) {
 	return err
 }
 
+func (t *trial) pod(name string, options ...harness.PodOption) *v1.Pod {
+	return harness.Pod(namespace, name, append(options, harness.Scheduler(t.contender.scheduler))...)
+}
+
 // await returns when the condition holds, or at the time limit.
-func (t *trial) await(done func() bool) {
+func (t *trial) await(done func() bool) error {
 	_ = wait.PollUntilContextTimeout(t.ctx, 100*time.Millisecond, *timeLimit, true, func(context.Context) (bool, error) {
 		return done() || t.process.Exited(), nil
 	})
-}
-
-func (t *trial) bindingSpan() (first, last time.Time) {
-	for _, life := range t.history.All() {
-		if life.Rank == 1 {
-			first = life.Bound
-		}
-		if life.Bound.After(last) {
-			last = life.Bound
-		}
-	}
-	return first, last
-}
-
-// stop waits until the scheduler has stopped writing, ends it, and returns what its whole life cost.
-func (t *trial) stop(pods int) (figures, error) {
-	var writes float64
-	for before, deadline := -1.0, time.Now().Add(10*settle); writes != before && time.Now().Before(deadline); {
-		time.Sleep(settle)
-		after, err := t.writes()
-		if err != nil {
-			return nil, err
-		}
-		before, writes = writes, after
-	}
 	if t.process.Exited() {
-		return nil, fmt.Errorf("the scheduler ended:\n%s", t.process.Log())
+		return fmt.Errorf("the scheduler ended:\n%s", t.process.Log())
 	}
-	state := t.process.Kill()
-	return figures{
-		{"CPU ms/pod", float64((state.UserTime() + state.SystemTime()).Microseconds()) / 1000 / float64(pods)},
-		{"peak MiB", float64(state.SysUsage().(*syscall.Rusage).Maxrss) / 1024},
-		{"writes/pod", (writes - t.writesBefore) / float64(pods)},
-	}, nil
+	return t.ctx.Err()
 }
 
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*resource="(?:pods|events|podgroups|runrecords)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
-
-// writes is the API server's own count of writes to pods, Events, groups and records.
-func (t *trial) writes() (float64, error) {
-	metrics, err := t.Kube.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.ctx)
-	var total float64
-	for _, match := range writeCount.FindAllSubmatch(metrics, -1) {
-		n, parseErr := strconv.ParseFloat(string(match[1]), 64)
-		total, err = total+n, errors.Join(err, parseErr)
+func (t *trial) sleep(d time.Duration) {
+	select {
+	case <-t.ctx.Done():
+	case <-time.After(d):
 	}
-	return total, err
+}
+
+// untilAll is the time from the scheduler's start until a moment has come for every pod, or the time limit.
+func (t *trial) untilAll(moment func(harness.Life) time.Time) time.Duration {
+	var longest time.Duration
+	for _, life := range t.history.All() {
+		if moment(life).IsZero() {
+			return *timeLimit
+		}
+		longest = max(longest, moment(life).Sub(t.started))
+	}
+	return min(longest, *timeLimit)
 }

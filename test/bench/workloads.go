@@ -1,39 +1,138 @@
 package main
 
 import (
-	"errors"
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
 	"time"
+
+	"github.com/muster-scheduler/muster/test/harness"
 )
 
-// workload is a cluster and what is asked of it.
+// workload is a cluster, what is asked of it, and what Muster must reach.
 type workload struct {
 	name, description string
 	contenders        []contender
 	run               func(*trial) (figures, error)
+	targets           []target
 }
+
+// The figures that a target refers to.
+const (
+	podsPerSecond = "pods/s"
+	cpuPerPod     = "CPU ms/pod"
+	peakMemory    = "peak MiB"
+	writesPerPod  = "writes/pod"
+	duration      = "seconds"
+	p99Latency    = "p99 ms"
+	otherWrites   = "other writes"
+	slotUse       = "slots used %"
+	refillRatio   = "refill p99/unlimited p50"
+)
 
 var workloads = []workload{
 	{
 		name: "burst", description: "500 nodes of 8 GPUs; 400 gangs of 8 one-GPU pods",
-		contenders: []contender{muster, stock},
+		contenders: []contender{muster, coscheduling, native, stock, floor},
 		run:        func(t *trial) (figures, error) { return throughput(t, 400, 8) },
+		targets: []target{
+			{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 1.5},
+			{figure: cpuPerPod, peerBy: podsPerSecond, atMost: 0.5},
+			{figure: writesPerPod, atMost: 2.6},
+		},
+	},
+	{
+		name: "giant", description: "500 nodes of 8 GPUs; one gang of 3,000",
+		contenders: []contender{muster, coscheduling, native, stock, floor},
+		run:        func(t *trial) (figures, error) { return throughput(t, 1, 3000) },
+		targets:    []target{{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 2}, {figure: peakMemory, peerBy: podsPerSecond, atMost: 1}},
+	},
+	{
+		name: "contend", description: "9 nodes; 40 gangs of 16 that each run 2 s; 20 s at best",
+		contenders: []contender{muster, coscheduling, native}, run: contend,
+		targets: []target{{figure: duration, peerBy: duration, atMost: 1 / 3.5}},
+	},
+	{
+		name: "backlog", description: "100 gangs of 20 wait for 16 GPUs; after 30 s, 150 small pods come for 200 other nodes",
+		contenders: []contender{muster, coscheduling, native}, run: backlog,
+		targets: []target{{figure: p99Latency, peerBy: p99Latency, atMost: 1.0 / 20}, {figure: otherWrites, atMost: 0}},
+	},
+	{
+		name: "limited", description: "15 runs of 96 tasks of 5 s, 10 at a time each",
+		contenders: []contender{muster}, run: limited,
+		targets: []target{{figure: slotUse, atLeast: 90}, {figure: refillRatio, atMost: 10}},
+	},
+	{
+		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",
+		contenders: []contender{musterAt(1), musterAt(10)}, run: scale,
 	},
 }
 
-// throughput measures from the first binding to the last, so that start-up does not count.
+// throughput measures from the scheduler's start, since all of a giant gang's planning comes before its first binding.
 func throughput(t *trial, gangs, size int) (figures, error) {
-	pods := gangs * size
-	if err := errors.Join(t.addNodes("gpu", 500, 8), t.addGangs(gangs, size)); err != nil {
+	groups, pods := t.gangs("gang", gangs, size)
+	if err := t.startWith(append(groups, nodes("gpu", 500, 8)...), pods); err != nil {
 		return nil, err
 	}
-	if err := t.start(); err != nil {
+	if err := t.await(func() bool { return t.history.Bindings() == len(pods) }); err != nil {
 		return nil, err
 	}
-	t.await(func() bool { return t.history.Bindings() == pods })
-	first, last := t.bindingSpan()
-	if t.history.Bindings() < pods {
-		first, last = t.started, time.Now()
-	}
-	cost, err := t.stop(pods)
-	return append(figures{{"pods/s", float64(pods) / last.Sub(first).Seconds()}}, cost...), err
+	n, took := float64(len(pods)), t.untilAll(func(life harness.Life) time.Time { return life.Bound })
+	spent, err := t.spent()
+	return figures{
+		{podsPerSecond, n / took.Seconds()}, {cpuPerPod, 1000 * spent.cpuSeconds / n}, {peakMemory, spent.peakMiB}, {writesPerPod, spent.writes / n},
+	}, err
 }
+
+func contend(t *trial) (figures, error) {
+	new(harness.Kubelet).Start(t.ctx, t.Kube, t.history)
+	groups, pods := t.gangs("gang", 40, 16, harness.RunFor(2*time.Second))
+	if err := t.startWith(append(groups, nodes("gpu", 9, 8)...), pods); err != nil {
+		return nil, err
+	}
+	err := t.await(func() bool { return t.count(ended) == len(pods) })
+	return figures{{duration, t.untilAll(ended).Seconds()}, {"pods done", float64(t.count(ended))}}, err
+}
+
+func ended(life harness.Life) time.Time { return life.Ended }
+
+// count is the number of pods for which a moment has come.
+func (t *trial) count(moment func(harness.Life) time.Time) int {
+	return len(slices.DeleteFunc(t.history.All(), func(life harness.Life) bool { return moment(life).IsZero() }))
+}
+
+// backlog counts the writes from the first small pod on, other than each one's binding and Event.
+func backlog(t *trial) (figures, error) {
+	const small = 150
+	groups, pods := t.gangs("gang", 100, 20)
+	if err := t.startWith(slices.Concat(groups, nodes("gpu", 2, 8), nodes("cpu", 200, 0)), pods); err != nil {
+		return nil, err
+	}
+	t.sleep(30 * time.Second)
+	before, err := t.writes()
+	for i, first := 0, time.Now(); i < small && err == nil; i++ {
+		t.sleep(time.Until(first.Add(time.Duration(i) * time.Second / 5)))
+		err = t.create(t.pod(fmt.Sprint("small-", i), harness.CPU("1")))
+	}
+	if err := cmp.Or(err, t.await(func() bool { return t.history.Bindings() >= small })); err != nil {
+		return nil, err
+	}
+	waits := t.waits("small-")
+	t.sleep(settle)
+	after, err := t.writes()
+	return figures{{"p50 ms", percentile(waits, 50)}, {p99Latency, percentile(waits, 99)}, {otherWrites, after - before - 2*float64(t.history.Bindings())}}, err
+}
+
+// waits lists the milliseconds from creation to binding of the pods with a prefix. One still unbound has waited until now.
+func (t *trial) waits(prefix string) []float64 {
+	var waits []float64
+	for _, life := range t.history.All() {
+		if strings.HasPrefix(life.Pod.Name, prefix) {
+			waits = append(waits, milliseconds(min(cmp.Or(life.Bound, time.Now()).Sub(life.Created), *timeLimit)))
+		}
+	}
+	return waits
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d) / float64(time.Millisecond) }

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/prometheus/procfs"
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/muster-scheduler/muster/test/harness"
+)
+
+// settle is how long a scheduler must have written nothing before it counts as done.
+const settle = 2 * time.Second
+
+// cost is what a scheduler has used so far.
+type cost struct {
+	cpuSeconds, peakMiB, writes float64
+}
+
+// spent waits until the scheduler has stopped writing, since its last status writes count against it. It reads the
+// peak from /proc: what wait(2) reports starts at the parent's.
+func (t *trial) spent() (cost, error) {
+	writes := t.writesBefore
+	for before, deadline := -1.0, time.Now().Add(*timeLimit); writes != before && time.Now().Before(deadline); {
+		t.sleep(settle)
+		after, err := t.writes()
+		if err != nil {
+			return cost{}, err
+		}
+		before, writes = writes, after
+	}
+	process, err := procfs.NewProc(t.process.ID())
+	if err != nil {
+		return cost{}, err
+	}
+	stat, statErr := process.Stat()
+	status, statusErr := process.NewStatus()
+	return cost{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), writes - t.writesBefore}, errors.Join(statErr, statusErr)
+}
+
+// writes is the API server's own count of writes to what a scheduler touches, less the benchmark's.
+func (t *trial) writes() (float64, error) {
+	metrics, err := t.Kube.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.ctx)
+	total, _ := harness.Sum(string(metrics),
+		`apiserver_request_total\{.*resource="(pods|nodes|events|podgroups|runrecords)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".*\}`)
+	return total - float64(t.own.Load()), err
+}
+
+// heapMiB is what is live in Muster's heap and stacks after a collection.
+func (t *trial) heapMiB() (float64, error) {
+	// The second collection empties the pools.
+	for range 2 {
+		profile, err := t.endpoint.Get(t.ctx, "/debug/pprof/heap?gc=1")
+		if err == nil && *profiles != "" {
+			err = os.WriteFile(filepath.Join(*profiles, "heap.pprof"), []byte(profile), 0o600)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	metrics, err := t.endpoint.Get(t.ctx, "/metrics")
+	live, _ := harness.Sum(metrics, "go_gc_heap_live_bytes|go_memstats_stack_inuse_bytes")
+	return live / (1 << 20), err
+}
+
+// profile writes a CPU profile that starts as soon as Muster serves one.
+func (t *trial) profile(path string) error {
+	return wait.PollUntilContextTimeout(t.ctx, 50*time.Millisecond, *profiled+*timeLimit, true, func(ctx context.Context) (bool, error) {
+		data, err := t.endpoint.Get(ctx, fmt.Sprint("/debug/pprof/profile?seconds=", int(profiled.Seconds())))
+		if err != nil {
+			return false, nil
+		}
+		return true, os.WriteFile(path, []byte(data), 0o600)
+	})
+}

@@ -32,7 +32,7 @@ func pluginOrder(t *testing.T, s *settings) *schedconfig.Plugins {
 		ComponentConfig: *s.KubeSchedulerConfiguration, Client: kube, InformerFactory: informers.NewSharedInformerFactory(kube, 0),
 		EventBroadcaster: events.NewEventBroadcasterAdapterWithContext(t.Context(), kube),
 	}).Complete()
-	_, profiles, err := newScheduler(t.Context(), &cc, coscheduling.New(nil), concurrencylimit.New(nil))
+	_, profiles, err := newScheduler(t.Context(), &cc, cc.EventBroadcaster.NewRecorder, coscheduling.New(nil), concurrencylimit.New(nil))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,8 +1,10 @@
 package scheduler
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -10,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/evict"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/groupstatus"
@@ -39,7 +41,8 @@ type leader struct {
 	hooks            *hooks.Hooks
 	engines          []engine.Adapter
 	pods, namespaces cache.SharedIndexInformer
-	recorder         events.EventRecorder
+	events           *announce.Writer
+	recorder         announce.Recorder
 
 	stored  records.Store
 	records *records.Writer
@@ -62,7 +65,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.records = records.NewWriter(l.client, l.desk, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
 	l.evictor = evict.NewEvictor(l.client.Kube)
 	l.groups = groupstatus.NewWriter(l.client, l.desk, podGroups)
-	l.explain = explain.NewWriter(l.client.Kube, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.desk)
+	l.explain = explain.NewWriter(l.client, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.desk)
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
 	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
 	l.limits = limitstatus.NewWriter(l.client, l.desk, limits.GetStore(), clusterLimits.GetStore())
@@ -72,6 +75,12 @@ func (l *leader) start(ctx context.Context) error {
 		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
 	}, l.recorder)
 
+	// What the last leader bound or charged, a standby may not have seen.
+	if l.settings.LeaderElection.LeaderElect {
+		if err := l.client.CatchUp(ctx, l.pods); err != nil {
+			return err
+		}
+	}
 	if err := l.records.Load(ctx); err != nil {
 		return err
 	}
@@ -81,6 +90,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.desk.Open(ctx, desk.Outlet{Wake: l.hooks.Wake, Reject: l.hooks.Reject, Changed: l.changed})
 	l.hooks.Wake(l.waitingPods())
 
+	l.events.Start(ctx)
 	l.records.Start(ctx)
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
@@ -101,6 +111,8 @@ func (l *leader) waitingPods() []*v1.Pod {
 			pods = append(pods, pod)
 		}
 	}
+	// Plain pods of one second are queued in the order in which they are woken.
+	slices.SortFunc(pods, func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }
 
@@ -121,7 +133,7 @@ func (l *leader) changed(changes desk.Changes) {
 			l.records.Changed(desk.Ref(run.ID), run.Durable)
 		}
 		for _, warning := range runs.Warnings {
-			l.recorder.Eventf(warning.Pod, nil, v1.EventTypeWarning, warning.Reason, "Scheduling", "%s", warning.Message)
+			l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)
 		}
 		each(runs.Explain, l.explain.PodChanged)
 		each(runs.Verify, l.feed.Verify)
@@ -132,14 +144,12 @@ func (l *leader) changed(changes desk.Changes) {
 
 func (l *leader) evict(eviction podgroup.Eviction) {
 	l.evictor.Evict(eviction.Pods, eviction.Cause)
-	cause := eviction.Cause
 	for _, pod := range eviction.Pods {
-		l.recorder.Eventf(pod, nil, v1.EventTypeWarning, cause.Reason, "Evicting", "%s", cause.Message)
+		l.recorder.Warn(pod, "Evicting", eviction.Cause)
 	}
 	if subject := eviction.Subject; eviction.First && subject.Kind == v1alpha1.KindPodGroup {
 		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
-		// Naming a related pod keeps this Event from being merged into that of the last eviction.
-		l.recorder.Eventf(group, eviction.Pods[0], v1.EventTypeWarning, cause.Reason, "Evicting", "%s", cause.Message)
+		l.recorder.Warn(group, "Evicting", eviction.Cause)
 	}
 }
 

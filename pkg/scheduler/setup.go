@@ -9,6 +9,7 @@ import (
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
@@ -16,9 +17,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/profile"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/plugins/concurrencylimit"
@@ -42,26 +45,34 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 	cc := incomplete.Complete()
-	pace, paced := hooks.NewPace(), rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "scheduler")
-	paced.Wrap(pace.Transport)
+	writers, err := client.New(rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "writer"))
+	if err != nil {
+		return nil, nil, err
+	}
+	paced := rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "scheduler")
+	paced.Wrap(writers.Bindings.Transport)
 	if cc.Client, err = kubernetes.NewForConfig(paced); err != nil {
 		return nil, nil, err
 	}
 
-	l := &leader{settings: s, engines: engines, recorder: cc.EventBroadcaster.NewRecorder(s.Profiles[0].SchedulerName)}
+	l := &leader{settings: s, engines: engines, client: writers, events: announce.NewWriter(writers)}
+	l.recorder = l.events.Recorder(s.Profiles[0].SchedulerName)
 	l.desk = newDesk(s, engines, &l.stored)
 	metrics.Register(l.desk)
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
 	gangs, limits := coscheduling.New(l.desk), concurrencylimit.New(l.desk)
-	sched, profiles, err := newScheduler(ctx, &cc, gangs, limits)
+	recorder := func(name string) events.EventRecorderLogger {
+		return announce.Scheduled{Stock: cc.EventBroadcaster.NewRecorder(name), Once: l.events.Recorder(name)}
+	}
+	sched, profiles, err := newScheduler(ctx, &cc, recorder, gangs, limits)
 	if err != nil {
 		return nil, nil, err
 	}
 	if err := options.LogOrWriteConfig(logger, opts.WriteConfigTo, &cc.ComponentConfig, profiles); err != nil {
 		return nil, nil, err
 	}
-	if l.client, err = connect(ctx, cc.KubeConfig); err != nil {
+	if err := requireCRDs(ctx, writers); err != nil {
 		return nil, nil, err
 	}
 	var percentage int32
@@ -69,21 +80,21 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		percentage = *s.PercentageOfNodesToScore
 	}
 	gangs.Connect(sched.Profiles, percentage)
-	l.hooks = hooks.Attach(ctx, sched, l.desk, pace, []hooks.Plugin{gangs, limits}, func() { l.mustStart(ctx) })
+	l.hooks = hooks.Attach(ctx, sched, l.desk, writers.Bindings, []hooks.Plugin{gangs, limits}, func() { l.mustStart(ctx) })
 	return &cc, sched, nil
 }
 
 // newScheduler also returns the profiles as the framework completed them.
-func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, plugins ...fwk.Plugin) (*scheduler.Scheduler, []schedconfig.KubeSchedulerProfile, error) {
+func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, recorder profile.RecorderFactory, plugins ...fwk.Plugin) (*scheduler.Scheduler, []schedconfig.KubeSchedulerProfile, error) {
 	registry := frameworkruntime.Registry{}
 	for _, plugin := range plugins {
 		registry[plugin.Name()] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
 	}
 	var profiles []schedconfig.KubeSchedulerProfile
 	cfg := &cc.ComponentConfig
-	sched, err := scheduler.New(ctx, cc.Client, cc.InformerFactory, cc.DynInformerFactory, cc.EventBroadcaster.NewRecorder,
+	sched, err := scheduler.New(ctx, cc.Client, cc.InformerFactory, cc.DynInformerFactory, recorder,
 		scheduler.WithFrameworkOutOfTreeRegistry(registry),
-		scheduler.WithBuildFrameworkCapturer(func(profile schedconfig.KubeSchedulerProfile) { profiles = append(profiles, profile) }),
+		scheduler.WithBuildFrameworkCapturer(func(p schedconfig.KubeSchedulerProfile) { profiles = append(profiles, p) }),
 		scheduler.WithKubeConfig(cc.KubeConfig),
 		scheduler.WithComponentConfigVersion(cfg.APIVersion),
 		scheduler.WithProfiles(cfg.Profiles...),
@@ -97,18 +108,11 @@ func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, plugins ..
 	return sched, profiles, err
 }
 
-// connect makes the writers' client, and checks for the CRDs: without one, a cache would wait for ever.
-func connect(ctx context.Context, config *rest.Config) (*client.Client, error) {
-	c, err := client.New(rest.AddUserAgent(rest.CopyConfig(config), "writer"))
-	if err != nil {
-		return nil, err
-	}
+// requireCRDs fails where a cache would wait for ever.
+func requireCRDs(ctx context.Context, c *client.Client) error {
 	missing, err := c.MissingCRDs(ctx)
-	if err != nil {
-		return nil, err
+	if err == nil && len(missing) > 0 {
+		return fmt.Errorf("the cluster lacks the CRD %s; install it with: kubectl apply -f manifests/crds", strings.Join(missing, " and "))
 	}
-	if len(missing) > 0 {
-		return nil, fmt.Errorf("the cluster lacks the CRD %s; install it with: kubectl apply -f manifests/crds", strings.Join(missing, " and "))
-	}
-	return c, nil
+	return err
 }

@@ -169,6 +169,28 @@ func TestWaitingGangCostsNothing(t *testing.T) {
 	s.Bind(s.Pod("plain"))
 }
 
+func TestParkedPodsCountAsGatedUntilTheyStartOrGo(t *testing.T) {
+	s := scenario.New(t)
+	s.Slots(2)
+	scrape := s.StartWithMetrics()
+	gated := func(want float64) {
+		s.Eventually(fmt.Sprint(want, " pods are gated"), func() bool {
+			got, _ := h.Sum(scrape(), `scheduler_pending_pods\{queue="gated"\}`)
+			return got == want
+		})
+	}
+	gang := s.Gang("g", 3)
+	s.Say("Unschedulable", "2 of 3 fit", gang...)
+	orphans := s.Members("orphan", 2)
+	gated(5)
+	s.Delete(orphans...)
+	gated(3)
+	s.Slots(1)
+	s.Bind(gang...)
+	gated(0)
+	s.Event("Scheduled", "Successfully assigned", "g-0")
+}
+
 func TestInterleavedGangsAllFinish(t *testing.T) {
 	s := scenario.New(t)
 	s.Nodes(8, 8)

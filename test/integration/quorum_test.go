@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -106,21 +105,4 @@ func TestReusedNameInheritsNothing(t *testing.T) {
 	if records := s.Records("g"); len(records) != 2 {
 		t.Errorf("got %d records, want one for each PodGroup", len(records))
 	}
-}
-
-func TestStandbyTakesOver(t *testing.T) {
-	s := scenario.New(t)
-	s.Slots(3)
-	s.Start("--leader-elect", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms")
-	leader, standby := s.Scheduler, s.Launch()
-	s.Must(standby.AwaitLog(s.Ctx, "muster-system/muster"))
-	gang := s.Gang("g", 3)
-	s.Bind(gang...)
-	if strings.Contains(standby.Log(), h.Scheduling) {
-		t.Fatal("the standby schedules while the leader lives")
-	}
-
-	leader.Kill()
-	s.Fail(gang[0])
-	s.Bind(s.Pod("replacement", h.In("g")))
 }

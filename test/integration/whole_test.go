@@ -5,7 +5,9 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"slices"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 
@@ -137,6 +139,28 @@ func TestBindingWhoseAnswerIsLostStillCounts(t *testing.T) {
 	s.Bind(s.Gang("g", 2)...)
 	s.Record("g", scenario.InPhase(v1alpha1.PhaseRunning))
 	s.Bind(s.Pod("next"))
+}
+
+func TestPodKnownToBeBoundIsNotMarkedUnscheduled(t *testing.T) {
+	s := scenario.New(t)
+	s.Slots(1)
+	var tries atomic.Int32
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if h.BindingOf(r) == "" {
+			return h.Pass
+		}
+		if tries.Add(1) == 1 {
+			return h.LoseAnswer
+		}
+		// The retry gets its conflict only when the scheduler has had time to see what came of the first try.
+		time.Sleep(scenario.AWhile)
+		return h.Pass
+	})
+	s.Start()
+	pod := s.Pod("p")
+	s.Bind(pod)
+	s.Eventually("the binding is tried again", func() bool { return tries.Load() > 1 })
+	s.Stays(2*scenario.AWhile, "the pod is scheduled", func() bool { return h.Condition(s.Now(pod), v1.PodScheduled).Status == v1.ConditionTrue })
 }
 
 func TestGangLeftShortByACrashIsCompletedFirst(t *testing.T) {

@@ -15,6 +15,8 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/gentype"
 	"k8s.io/client-go/kubernetes"
+	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -35,13 +37,27 @@ var (
 type Client struct {
 	Kube    kubernetes.Interface
 	Dynamic dynamic.Interface
-	muster  rest.Interface
-	params  runtime.ParameterCodec
+	// Events has yet another, so that a burst of them delays no record.
+	Events eventsclient.EventsGetter
+	// Bindings are the scheduler's, to which descriptive writes give way.
+	Bindings *Pace
+
+	metadata metadata.Interface
+	muster   rest.Interface
+	params   runtime.ParameterCodec
 }
 
 // New returns a Client.
 func New(config *rest.Config) (*Client, error) {
 	kube, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	events, err := eventsclient.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	partial, err := metadata.NewForConfig(config)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +77,7 @@ func New(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Kube: kube, Dynamic: dyn, muster: muster, params: runtime.NewParameterCodec(scheme)}, nil
+	return &Client{Kube: kube, Dynamic: dyn, Events: events, Bindings: NewPace(), metadata: partial, muster: muster, params: runtime.NewParameterCodec(scheme)}, nil
 }
 
 // RunRecords reaches the records of a namespace, or of all if it is empty.

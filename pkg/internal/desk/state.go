@@ -78,6 +78,9 @@ func (s *State) tick(now time.Time) {
 	s.Runs.Tick(now)
 }
 
+// Size counts the entries for pods, gangs and runs.
+func (s *State) Size() int { return s.Gangs.Size() + s.Runs.Size() + s.Usage.Size() + len(s.parking) }
+
 // SetPod takes a version of a pod that names one of our profiles.
 func (s *State) SetPod(pod *v1.Pod, profile pipeline.Profile, now time.Time) {
 	if key, member := podgroup.KeyOf(pod); member && profile.Gangs {

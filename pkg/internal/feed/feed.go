@@ -4,7 +4,6 @@ package feed
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,19 +14,20 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
-	"k8s.io/client-go/tools/events"
 	"k8s.io/utils/lru"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/why"
 	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
@@ -50,7 +50,7 @@ type Feed struct {
 	Sources
 	Desk *desk.Desk
 
-	recorder   events.EventRecorder
+	recorder   announce.Recorder
 	runWatches map[string]*runWatch
 	workloads  workloads
 	lookups    *loop.Loop[string]
@@ -60,7 +60,7 @@ type Feed struct {
 }
 
 // New returns a Feed that has read nothing yet.
-func New(d *desk.Desk, sources Sources, recorder events.EventRecorder) *Feed {
+func New(d *desk.Desk, sources Sources, recorder announce.Recorder) *Feed {
 	f := &Feed{Sources: sources, Desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096), workloads: newWorkloads()}
 	f.workloads.starts = loop.New("workload watches", f.watchWorkloads)
 	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
@@ -125,7 +125,7 @@ func (f *Feed) deletePod(pod *v1.Pod) {
 }
 
 func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {
-	for i, message := range annotation.Unknown(object) {
+	for _, message := range annotation.Unknown(object) {
 		source := object.GetUID()
 		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
 			source = owner.UID
@@ -133,7 +133,7 @@ func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object)
 		key := string(source) + message
 		if _, done := f.warned.Get(key); !done {
 			f.warned.Add(key, nil)
-			f.recorder.Eventf(regarding, nil, v1.EventTypeWarning, v1alpha1.ReasonUnknownKey, fmt.Sprint("Check", i), "%s", message)
+			f.recorder.Warn(regarding, "Checking", why.Wait{Reason: v1alpha1.ReasonUnknownKey, Message: message})
 		}
 	}
 }

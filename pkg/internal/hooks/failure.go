@@ -4,14 +4,11 @@ import (
 	"context"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 )
@@ -30,29 +27,16 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 		var parked bool
 		h.desk.Read(func(s *desk.State, _ time.Time) { parked = s.TakeParked(info.Pod.UID) })
 
-		current, err := f.SharedInformerFactory().Core().V1().Pods().Lister().Pods(info.Pod.Namespace).Get(info.Pod.Name)
+		current, err := h.queue.pods.Pods(info.Pod.Namespace).Get(info.Pod.Name)
 		switch {
-		case err != nil || current.UID != info.Pod.UID || podstate.Finished(current), parked && current.Spec.NodeName != "":
-			h.sched.SchedulingQueue.Done(info.Pod.UID)
 		case parked:
-			h.park(ctx, info, current)
+			h.queue.park(ctx, info.Pod)
+		case err != nil || current.UID != info.Pod.UID || podstate.Finished(current),
+			// Only the answer to its binding was lost. The stock handler would mark the pod as unscheduled.
+			current.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(current):
+			h.queue.Done(info.Pod.UID)
 		default:
 			stock(ctx, f, info, status, nominating, start)
 		}
 	}
-}
-
-func (h *Hooks) park(ctx context.Context, tried *framework.QueuedPodInfo, pod *v1.Pod) {
-	queue := h.sched.SchedulingQueue
-	info := tried.DeepCopy()
-	info.PodInfo, _ = framework.NewPodInfo(pod) // a bad affinity term fails the pod's own PreFilter
-	info.ClearRejectorPlugins()
-	info.UnschedulablePlugins = sets.New(config.CoschedulingName)
-	// Parking is no attempt: it neither lengthens the pod's backoff nor costs a plain pod its place.
-	info.Attempts, info.UnschedulableCount = info.Attempts-1, info.UnschedulableCount-1
-	if err := queue.AddUnschedulablePodIfNotPresent(h.logger, info, queue.SchedulingCycle()); err != nil {
-		utilruntime.HandleErrorWithContext(ctx, err, "Parking a pod failed")
-	}
-	// PreEnqueue now decides. This also makes up for a wake-up that came while the pod was in no queue.
-	h.Wake([]*v1.Pod{pod})
 }

@@ -14,11 +14,14 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"github.com/muster-scheduler/muster/pkg/internal/client"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 )
 
 // Plugin is what a plugin learns through the hooks.
 type Plugin interface {
+	// Holds reports whether the plugin keeps a pod out of the queue. Whoever ends that must wake the pod.
+	Holds(*v1.Pod) bool
 	// Dequeued is called when a pod has left the scheduling queue.
 	Dequeued(types.UID)
 	// CycleFailed is called for every failed cycle, before the pod is queued again. nominated is true if it
@@ -28,8 +31,7 @@ type Plugin interface {
 
 // Hooks are the attached hooks.
 type Hooks struct {
-	logger  klog.Logger
-	sched   *scheduler.Scheduler
+	queue   *parkingQueue
 	desk    *desk.Desk
 	plugins []Plugin
 	rejecter
@@ -37,42 +39,38 @@ type Hooks struct {
 
 // Attach wraps the scheduler's parts. lead runs once, before the first cycle: by then this process has the lease
 // and its caches are filled.
-func Attach(ctx context.Context, sched *scheduler.Scheduler, d *desk.Desk, pace Pace, plugins []Plugin, lead func()) *Hooks {
-	h := &Hooks{logger: klog.FromContext(ctx), sched: sched, desk: d, plugins: plugins}
-	for _, profile := range sched.Profiles {
-		h.waiting = profile // all profiles share the pods that wait in Permit
-	}
+func Attach(ctx context.Context, sched *scheduler.Scheduler, d *desk.Desk, pace *client.Pace, plugins []Plugin, lead func()) *Hooks {
 	sched.Cache = &watchedCache{Cache: sched.Cache, desk: d}
-	sched.SchedulingQueue = &watchedQueue{SchedulingQueue: sched.SchedulingQueue, hooks: h}
-	sched.FailureHandler = h.failureHandler(sched.FailureHandler)
+	h := &Hooks{desk: d, plugins: plugins, queue: &parkingQueue{
+		SchedulingQueue: &watchedQueue{SchedulingQueue: sched.SchedulingQueue, desk: d, cache: sched.Cache},
+		logger:          klog.FromContext(ctx), plugins: map[string][]Plugin{}, parked: map[types.UID]*v1.Pod{},
+	}}
+	for name, profile := range sched.Profiles {
+		// All profiles share the informers, and the pods that wait in Permit.
+		h.waiting, h.queue.pods = profile, profile.SharedInformerFactory().Core().V1().Pods().Lister()
+		for _, plugin := range profile.PreEnqueuePlugins() {
+			if ours, ok := plugin.(Plugin); ok {
+				h.queue.plugins[name] = append(h.queue.plugins[name], ours)
+			}
+		}
+	}
+	sched.SchedulingQueue, sched.FailureHandler = h.queue, h.failureHandler(sched.FailureHandler)
 
 	var once sync.Once
 	pop := sched.NextEntity
 	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
 		once.Do(lead)
 		h.rejectLate()
-		pace.wait()
+		pace.Wait()
 		d.Do(func(s *desk.State, _ time.Time) { s.EndCycle() })
 		entity, err := pop(logger)
 		if info, ok := entity.(*framework.QueuedPodInfo); ok && info.Pod != nil {
-			h.dequeued(info.Pod.UID)
+			h.queue.dequeued(info.Pod)
 		}
 		return entity, err
 	}
 	return h
 }
 
-func (h *Hooks) dequeued(uid types.UID) {
-	for _, plugin := range h.plugins {
-		plugin.Dequeued(uid)
-	}
-}
-
-// Wake moves pods to the active queue, if their PreEnqueue plugins agree.
-func (h *Hooks) Wake(pods []*v1.Pod) {
-	byUID := make(map[string]*v1.Pod, len(pods))
-	for _, pod := range pods {
-		byUID[string(pod.UID)] = pod
-	}
-	h.sched.SchedulingQueue.Activate(h.logger, byUID)
-}
+// Wake moves pods to the active queue, unless a plugin still holds them.
+func (h *Hooks) Wake(pods []*v1.Pod) { h.queue.wake(pods) }

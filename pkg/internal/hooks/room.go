@@ -93,19 +93,15 @@ func report(d *desk.Desk, cache internalcache.Cache, change room.Change) {
 // watchedQueue reports the rest of the changes, from the events that kube-scheduler sends its own waiting pods.
 type watchedQueue struct {
 	internalqueue.SchedulingQueue
-	hooks *Hooks
-}
-
-func (q *watchedQueue) Delete(logger klog.Logger, pod *v1.Pod) {
-	q.SchedulingQueue.Delete(logger, pod)
-	q.hooks.dequeued(pod.UID)
+	desk  *desk.Desk
+	cache internalcache.Cache
 }
 
 func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, old, obj any, preCheck internalqueue.PreEnqueueCheck) {
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, old, obj, preCheck)
 	pod, _ := old.(*v1.Pod)
 	if cause, node, ok := causeOf(event, pod); ok {
-		report(q.hooks.desk, q.hooks.sched.Cache, room.Change{Cause: cause, Node: node})
+		report(q.desk, q.cache, room.Change{Cause: cause, Node: node})
 	}
 }
 

@@ -20,7 +20,7 @@ type collector struct {
 
 func newCollector(d *desk.Desk) *collector {
 	c := &collector{desk: d, descs: map[string]*metrics.Desc{}}
-	for _, m := range []Definition{leader, waitingGangs, waitingPods, attempts, slotsInUse, slotsWaiting, evictions, preemptions} {
+	for _, m := range []Definition{leader, entries, waitingGangs, waitingPods, attempts, slotsInUse, slotsWaiting, evictions, preemptions} {
 		c.descs[m.Name] = metrics.NewDesc(m.Name, m.Help, m.Labels, nil, metrics.ALPHA, "")
 	}
 	return c
@@ -41,12 +41,13 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 		out <- metrics.NewLazyConstMetric(c.descs[m.Name], kind, float64(value), labelValues...)
 	}
 	var open bool
+	var size int
 	var gangs podgroup.Census
 	var limits []pipeline.LimitUse
 	var limited map[string]int
 	c.desk.Read(func(s *desk.State, _ time.Time) {
 		if open = s.Open; open {
-			gangs, limits, limited = s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
+			size, gangs, limits, limited = s.Size(), s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
 		}
 	})
 	if !open {
@@ -54,6 +55,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 		return
 	}
 	emit(leader, 1)
+	emit(entries, size)
 	for _, reason := range v1alpha1.WaitingReasons() {
 		emit(waitingGangs, gangs.Gangs[reason], reason)
 		emit(waitingPods, gangs.Pods[reason]+limited[reason], reason)

@@ -20,7 +20,8 @@ type Definition struct {
 }
 
 var (
-	leader = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
+	leader  = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
+	entries = Definition{"muster_state_entries", "gauge", "Entries that the leader keeps for pods, gangs and runs. It returns to 0 when they are gone.", nil}
 
 	waitingGangs = Definition{"muster_waiting_gangs", "gauge", "Gangs that have pods and are parked.", []string{"reason"}}
 	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang or for a limit.", []string{"reason"}}
@@ -39,7 +40,7 @@ var (
 )
 
 // All lists Muster's metrics.
-var All = []Definition{leader, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, evictions, preemptions, usageHours, usageCost}
+var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, evictions, preemptions, usageHours, usageCost}
 
 var (
 	usageHoursCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageHours.Name, Help: usageHours.Help}, usageHours.Labels)

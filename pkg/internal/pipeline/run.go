@@ -187,7 +187,10 @@ func (r *Registry) settle(run *run, now time.Time) {
 
 	view := runView{
 		since: run.since, plan: run.plan, keyLimit: run.keyLimit, limited: run.maxTasks.value().Set, ended: run.ended != nil, inactive: run.inactive,
-		overruled: [3]bool{run.maxTasks.overruled, run.maxRuns.overruled, run.key.overruled}, problem: fmt.Sprint(run.problem(wishes{})),
+		overruled: [3]bool{run.maxTasks.overruled, run.maxRuns.overruled, run.key.overruled},
+	}
+	if err := run.problem(wishes{}); err != nil {
+		view.problem = err.Error()
 	}
 	if view != run.applied {
 		r.changed(run, view.ended != run.applied.ended && len(run.stored) > 0)

@@ -50,18 +50,19 @@ func (e *Evictor) Evict(pods []*v1.Pod, cause why.Wait) {
 	}
 }
 
-// evict marks the pod first, so that a Job's podFailurePolicy can tell the eviction from a failure.
+// evict marks the pod first, so that a Job's podFailurePolicy can tell the eviction from a failure. A pod that
+// finishes in between is left alone.
 func (e *Evictor) evict(ctx context.Context, victim Victim) error {
 	pods := e.kube.CoreV1().Pods(victim.Namespace)
 	pod, err := pods.Get(ctx, victim.Name, metav1.GetOptions{})
 	if err != nil || pod.UID != victim.UID || pod.DeletionTimestamp != nil || podstate.Finished(pod) {
 		return client.IgnoreNotFound(err)
 	}
-	_, err = client.SetPodCondition(ctx, e.kube, pod, v1.PodCondition{
+	pod, err = client.SetPodCondition(ctx, e.kube, pod, v1.PodCondition{
 		Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: victim.Cause.Reason, Message: victim.Cause.Message,
 	})
 	if err == nil {
-		err = pods.Delete(ctx, victim.Name, metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(victim.UID))})
+		err = pods.Delete(ctx, victim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}})
 	}
 	return client.IgnoreNotFound(err)
 }

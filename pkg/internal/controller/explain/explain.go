@@ -10,9 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/client-go/tools/events"
 
 	"github.com/muster-scheduler/muster/pkg/internal/client"
+	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
@@ -27,7 +27,7 @@ const pausePerPod = 100 * time.Millisecond
 type Writer struct {
 	kube     kubernetes.Interface
 	lister   corelisters.PodLister
-	recorder events.EventRecorder
+	recorder announce.Recorder
 	desk     *desk.Desk
 	gangs    *loop.Loop[podgroup.Key]
 	pods     *loop.Loop[types.NamespacedName]
@@ -38,9 +38,9 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer.
-func NewWriter(kube kubernetes.Interface, lister corelisters.PodLister, recorder events.EventRecorder, d *desk.Desk) *Writer {
-	w := &Writer{kube: kube, lister: lister, recorder: recorder, desk: d, quietUntil: map[podgroup.Key]time.Time{}}
-	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod)
+func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, d *desk.Desk) *Writer {
+	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, desk: d, quietUntil: map[podgroup.Key]time.Time{}}
+	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod).After(c.Bindings)
 	return w
 }
 
@@ -103,6 +103,6 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	w.recorder.Eventf(written, nil, v1.EventTypeWarning, "FailedScheduling", "Scheduling", "%s", wait.Message)
+	w.recorder.Warn(written, "Scheduling", why.Wait{Reason: "FailedScheduling", Message: wait.Message})
 	return nil
 }

@@ -31,7 +31,7 @@ type Writer struct {
 // NewWriter returns a Writer for the PodGroups of an informer.
 func NewWriter(c *client.Client, d *desk.Desk, groups cache.SharedIndexInformer) *Writer {
 	w := &Writer{client: c, desk: d, groups: groups}
-	w.loop = loop.New("podgroups", w.sync)
+	w.loop = loop.New("podgroups", w.sync).After(c.Bindings)
 	return w
 }
 

@@ -34,7 +34,7 @@ type Writer struct {
 // NewWriter returns a Writer that has read nothing yet.
 func NewWriter(c *client.Client, d *desk.Desk, store *Store, retention time.Duration) *Writer {
 	w := &Writer{client: c, desk: d, store: store, retention: retention}
-	w.durable, w.descriptive = loop.New("records", w.sync), loop.New("records", w.sync)
+	w.durable, w.descriptive = loop.New("records", w.sync), loop.New("records", w.sync).After(c.Bindings)
 	return w
 }
 

@@ -49,10 +49,10 @@ func noSlot() *fwk.Status {
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod waits for a slot")
 }
 
-// PreEnqueue keeps a pod out of the active queue until it has its slots.
-func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
+// Holds is true until a pod has its slots.
+func (p *Plugin) Holds(pod *v1.Pod) bool {
 	if pod.Spec.SchedulingGroup != nil {
-		return nil
+		return false
 	}
 	var has, asked bool
 	p.desk.Read(func(s *desk.State, now time.Time) {
@@ -66,7 +66,12 @@ func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
 	if asked {
 		p.desk.Nudge()
 	}
-	if !has {
+	return !has
+}
+
+// PreEnqueue gates a queued pod that has passed its turn on, until it has its slots again.
+func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
+	if p.Holds(pod) {
 		return noSlot()
 	}
 	return nil

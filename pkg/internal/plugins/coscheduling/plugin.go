@@ -69,25 +69,38 @@ func (p *Plugin) Name() string { return Name }
 
 const parked = "the pod waits with its gang"
 
-// PreEnqueue keeps the members of a parked gang out of the active queue, and fixes the others' sort key.
+// Holds is true for the members of a parked gang.
+func (p *Plugin) Holds(pod *v1.Pod) bool {
+	key, member := podgroup.KeyOf(pod)
+	if !member {
+		return false
+	}
+	_, mayRun := p.orderOf(key, pod)
+	return !mayRun
+}
+
+// PreEnqueue gates a queued pod whose gang has been parked since, and fixes the other members' sort key.
 func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
 	key, member := podgroup.KeyOf(pod)
 	if !member {
 		p.keys.drop(pod.UID)
 		return nil
 	}
-	var order podgroup.Order
-	var mayRun bool
-	p.desk.Read(func(s *desk.State, _ time.Time) {
-		if mayRun = s.Open && s.Gangs.MayRun(key, pod.UID); mayRun {
-			order = s.Gangs.OrderOf(key)
-		}
-	})
+	order, mayRun := p.orderOf(key, pod)
 	if !mayRun {
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, parked)
 	}
 	p.keys.set(pod, order)
 	return nil
+}
+
+func (p *Plugin) orderOf(key podgroup.Key, pod *v1.Pod) (order podgroup.Order, mayRun bool) {
+	p.desk.Read(func(s *desk.State, _ time.Time) {
+		if mayRun = s.Open && s.Gangs.MayRun(key, pod.UID); mayRun {
+			order = s.Gangs.OrderOf(key)
+		}
+	})
+	return order, mayRun
 }
 
 // EventsToRegister asks for a pod's own edits only. The desk wakes parked pods for everything else, so that an

@@ -1,0 +1,67 @@
+package integration
+
+import (
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+var elect = []string{"--leader-elect", "--leader-elect-lease-duration=6s", "--leader-elect-renew-deadline=5s", "--leader-elect-retry-period=500ms"}
+
+func TestStandbyTakesOver(t *testing.T) {
+	s := scenario.New(t)
+	s.Slots(3)
+	s.Start(elect...)
+	leader, standby := s.Scheduler, s.Launch()
+	s.Must(standby.AwaitLog(s.Ctx, "muster-system/muster"))
+	gang := s.Gang("g", 3)
+	s.Bind(gang...)
+	if strings.Contains(standby.Log(), h.Scheduling) {
+		t.Fatal("the standby schedules while the leader lives")
+	}
+
+	leader.Kill()
+	s.Fail(gang[0])
+	s.Bind(s.Pod("replacement", h.In("g")))
+}
+
+func TestStandbyWithABrokenWatchCatchesUpBeforeItDecides(t *testing.T) {
+	for name, missed := range map[string]func(s *scenario.Scenario, gang scenario.Pods, db h.PodOption){
+		"a binding":  func(s *scenario.Scenario, _ scenario.Pods, db h.PodOption) { s.Pod("holder", db, h.On("node-0")) },
+		"a deletion": func(s *scenario.Scenario, gang scenario.Pods, _ h.PodOption) { s.Delete(gang[1]) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := scenario.NewOwn(t, h.Options{})
+			s.Nodes(8)
+			_, db := s.Limit("db", 2)
+			gang := s.Gang("g", 2, db)
+			lease := s.Parse(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: muster-system, name: muster},
+  spec: {holderIdentity: leader, leaseDurationSeconds: 3600}}`)
+			s.Create(lease)
+			s.Must(s.Launch(elect...).AwaitLog(s.Ctx, "muster-system/muster"))
+
+			var blind atomic.Bool
+			s.Proxy.Inject(func(r *http.Request) h.Fault {
+				// The informer asks for whole pods, and not for their metadata.
+				if r.URL.Path == "/api/v1/pods" && !strings.Contains(r.Header.Get("Accept"), "PartialObjectMetadata") {
+					blind.Store(true)
+					return h.Expire
+				}
+				return h.Pass
+			})
+			s.Proxy.Cut()
+			s.Eventually("the watch is broken", blind.Load)
+			missed(s, gang, db)
+			s.Must(s.Client.Delete(s.Ctx, lease))
+			s.Must(s.Scheduler.AwaitLog(s.Ctx, "Successfully acquired lease"))
+			s.Wait(gang...)
+			s.Proxy.Inject(nil)
+			s.Must(s.Scheduler.AwaitLog(s.Ctx, h.Scheduling))
+			s.Wait(gang...)
+		})
+	}
+}

@@ -6,6 +6,7 @@ import (
 
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
 )
@@ -61,6 +62,25 @@ func TestGangThatCouldNeverFitHoldsNothing(t *testing.T) {
 	s.Wait(huge...)
 	s.Wait(huge...)
 	s.Bind(s.Pods("small", 5)...)
+}
+
+func TestHoldOutlastsAPodThatOutranksTheGang(t *testing.T) {
+	s := scenario.New(t)
+	s.Configure(`{reserveAfterSeconds: 1}`)
+	s.Slots(3)
+	s.Start()
+	running := s.Pod("running")
+	s.Bind(running)
+	gang := s.Gang("big", 3)
+	s.Say("Unschedulable", "is held for it", gang...)
+	s.Record("big", func(status v1alpha1.RunRecordStatus) bool { return status.Gang.ReservedUntil != nil })
+	urgent := s.Pod("urgent", s.Priority(10))
+	s.Bind(urgent)
+	s.Succeed(running)
+	s.Restart()
+	s.Wait(s.Pod("newer"))
+	s.Succeed(urgent)
+	s.Bind(gang...)
 }
 
 func TestHoldLetsRunningWorkEndAndThenLapses(t *testing.T) {

@@ -112,14 +112,15 @@ func (t *trial) scan(p *probe) {
 func (t *trial) scores(p *probe) bool { return !p.dependent }
 
 // nodesToScore follows kube-scheduler's documented rule: a share that shrinks from 50% to 5% as the cluster
-// grows, unless one is configured, and at least 100.
+// grows, unless one is configured, and at least 100. Only a configured share goes beyond 250, so that a plan costs no
+// more in a larger cluster.
 func (t *trial) nodesToScore(p *probe) int {
 	percentage := int(t.planner.percentage)
 	if own := p.framework.PercentageOfNodesToScore(); own != nil {
 		percentage = int(*own)
 	}
 	if percentage == 0 {
-		percentage = max(5, 50-len(t.nodes)/125)
+		return min(250, max(100, len(t.nodes)*max(5, 50-len(t.nodes)/125)/100))
 	}
 	return max(100, len(t.nodes)*percentage/100)
 }

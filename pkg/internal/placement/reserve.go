@@ -33,7 +33,7 @@ func Departure(pod *v1.Pod) room.Departure {
 	return room.Departure{Priority: corehelpers.PodPriority(pod), Permanent: permanent(&alive)}
 }
 
-// Reserve finds the room to hold for a gang that would fit once running work of its priority or lower has ended. It
+// Reserve finds the room to hold for a gang that would fit once running work up to a priority has ended. It
 // returns no spots for a gang that would not. Room held for others is not in its way: the caller settles that.
 func (p *Problem) Reserve(ctx context.Context, priority int32) (room.Reservation, error) {
 	unheld := *p

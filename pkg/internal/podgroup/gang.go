@@ -60,8 +60,9 @@ type queuedPodGroup struct {
 	attempt *attempt
 	// limited is set while the gang waits for slots.
 	limited why.Wait
-	// line is set while the gang is known not to fit.
-	line *line
+	// line and place are set while the gang is known not to fit.
+	line  *line
+	place place
 	// scout is the member that ran the last plan, and is woken to run the next.
 	scout *member
 	// revision counts the changes to the gang that outdate a plan; planned is the one that the last plan saw.

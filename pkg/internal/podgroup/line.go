@@ -1,9 +1,10 @@
 package podgroup
 
 import (
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/third_party/forked/golang/btree"
 
 	"github.com/muster-scheduler/muster/pkg/internal/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
@@ -16,6 +17,9 @@ var (
 	closerPause   = backoff.Exponential{Base: time.Second, Max: 5 * time.Minute}
 )
 
+// retellPause, for each other gang in a line, is how long its gangs keep their numbers. New ones cost a write a pod.
+const retellPause = time.Second
+
 // mostFruitless is where counting stops: every pause is at its longest by then.
 const mostFruitless = 64
 
@@ -23,7 +27,7 @@ const mostFruitless = 64
 // wakes only the first, and the next only when the first has gone ahead.
 type line struct {
 	class   string
-	gangs   sets.Set[*queuedPodGroup]
+	gangs   *btree.BTree[*queuedPodGroup]
 	refusal Refusal
 	// open is true when the refusal no longer stands. scout is then the gang that was woken to find out.
 	open  bool
@@ -32,6 +36,19 @@ type line struct {
 	refusedAt time.Time
 	fruitless int32
 	wakeAt    time.Time
+	// retellAt is when the gangs may next get the refusal's numbers.
+	retellAt time.Time
+}
+
+// place is where a gang stands in its line, and what it says there.
+type place struct {
+	order   Order
+	message string
+}
+
+func newLine(class string) *line {
+	const degree = 16
+	return &line{class: class, gangs: btree.New(degree, func(a, b *queuedPodGroup) bool { return a.place.order.Compare(b.place.order) < 0 })}
 }
 
 // Refusal is a plan's finding that a gang does not fit.
@@ -80,12 +97,10 @@ func (m *Manager) Refuse(key Key, class string, refusal Refusal, missed []room.C
 func (m *Manager) joinLine(g *queuedPodGroup, class string, refusal Refusal, now time.Time) *line {
 	l := m.lines[class]
 	if l == nil {
-		l = &line{class: class, gangs: sets.New[*queuedPodGroup]()}
+		l = newLine(class)
 		m.lines[class] = l
 	} else if l.refusal.Shortfall.Message() != refusal.Shortfall.Message() {
-		for other := range l.gangs {
-			m.changed(other, false)
-		}
+		m.retellAlarms.Set(l, slices.MaxFunc([]time.Time{now, l.retellAt}, time.Time.Compare))
 	}
 	l.refusal, l.refusedAt, l.open, l.scout = refusal, now, false, nil
 	m.setLineAlarm(l, time.Time{})
@@ -96,9 +111,22 @@ func (m *Manager) joinLine(g *queuedPodGroup, class string, refusal Refusal, now
 func (m *Manager) enter(g *queuedPodGroup, l *line) {
 	if g.line != l {
 		m.leaveLine(g)
-		g.line = l
-		l.gangs.Insert(g)
+		g.line, g.place.order = l, g.order()
+		l.gangs.ReplaceOrInsert(g)
 	}
+	g.place.message = l.refusal.Shortfall.Message()
+}
+
+// retell gives all the gangs of a line its latest numbers.
+func (m *Manager) retell(l *line, now time.Time) {
+	l.retellAt = now.Add(time.Duration(l.gangs.Len()-1) * retellPause)
+	l.gangs.Ascend(func(g *queuedPodGroup) bool {
+		if message := l.refusal.Shortfall.Message(); g.place.message != message {
+			g.place.message = message
+			m.changed(g, false)
+		}
+		return true
+	})
 }
 
 func (m *Manager) leaveLine(g *queuedPodGroup) {
@@ -109,7 +137,8 @@ func (m *Manager) leaveLine(g *queuedPodGroup) {
 	l.gangs.Delete(g)
 	m.dropScout(g)
 	g.line = nil
-	if len(l.gangs) == 0 {
+	if l.gangs.Len() == 0 {
+		m.retellAlarms.Set(l, time.Time{})
 		m.setLineAlarm(l, time.Time{})
 		delete(m.lines, l.class)
 	}
@@ -174,19 +203,16 @@ func (m *Manager) ensureScout(l *line) {
 	if !l.open || l.scout != nil {
 		return
 	}
-	var order Order
-	for g := range l.gangs {
-		if g.state != Short && g.state != Admitted {
-			continue
+	l.gangs.Ascend(func(g *queuedPodGroup) bool {
+		if g.state == Short || g.state == Admitted {
+			l.scout = g
 		}
-		if o := g.order(); l.scout == nil || o.Compare(order) < 0 {
-			l.scout, order = g, o
-		}
-	}
+		return l.scout == nil
+	})
 	if l.scout == nil {
 		return
 	}
-	if m.firstWoken == nil || order.Compare(*m.firstWoken) < 0 {
+	if order := l.scout.order(); m.firstWoken == nil || order.Compare(*m.firstWoken) < 0 {
 		m.firstWoken = &order
 	}
 	m.changed(l.scout, false)

@@ -66,10 +66,10 @@ type Manager struct {
 	// firstWoken is the foremost gang that room has woken since NextCycle.
 	firstWoken *Order
 
-	gangAlarms alarm.Set[*queuedPodGroup]
-	lineAlarms alarm.Set[*line]
-	effects    Effects
-	totals     Totals
+	gangAlarms               alarm.Set[*queuedPodGroup]
+	lineAlarms, retellAlarms alarm.Set[*line]
+	effects                  Effects
+	totals                   Totals
 }
 
 // NewManager returns a Manager that knows no gang.
@@ -94,7 +94,7 @@ func (m *Manager) Drain() Effects {
 
 // NextAlarm is when Tick has work to do, or zero.
 func (m *Manager) NextAlarm() time.Time {
-	return alarm.Earliest(m.gangAlarms.Next(), m.lineAlarms.Next())
+	return alarm.Earliest(m.gangAlarms.Next(), m.lineAlarms.Next(), m.retellAlarms.Next())
 }
 
 // Tick ends the attempts, backoffs and holds whose time is up.
@@ -107,6 +107,9 @@ func (m *Manager) Tick(now time.Time) {
 	}
 	for _, l := range m.lineAlarms.Due(now) {
 		m.wakeLine(l)
+	}
+	for _, l := range m.retellAlarms.Due(now) {
+		m.retell(l, now)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -139,6 +140,30 @@ func TestRoomWakesOneGangOfAClassAtATime(t *testing.T) {
 	}
 	if w.run(); len(w.where("g1", isAlive)) != 2 || w.cycles != 3 {
 		t.Fatalf("%v run after %d cycles, want g1 after its own 2 and one to find the room gone", w.where("", isAlive), w.cycles)
+	}
+}
+
+func TestLongLineGetsNewNumbersRarelyAndInTheEnd(t *testing.T) {
+	w := newWorld(t.Fatalf, 0)
+	const gangs = 50
+	for i := range gangs {
+		w.group(fmt.Sprint("g", i), 2)
+		w.add(fmt.Sprint("g", i), 2)
+		w.wait(time.Second)
+	}
+	w.run()
+	first, last := Key{Name: "g0"}, Key{Name: fmt.Sprint("g", gangs-1)}
+	says := func(key Key) string { return w.gangs[key].why().Message }
+	told := sets.New(says(last))
+	for second := range 2 * gangs {
+		w.Refuse(first, w.gangs[first].line.class, Refusal{Shortfall: shortOf(100 + second)}, nil, w.now)
+		if w.wait(time.Second); !strings.HasSuffix(says(first), fmt.Sprint("needs ", 100+second)) {
+			t.Fatalf("the gang that was planned says %q", says(first))
+		}
+		told.Insert(says(last))
+	}
+	if w.rest(); len(told) != 4 || !strings.HasSuffix(says(last), "needs 199") {
+		t.Fatalf("the last gang said %q, and in the end %q", sets.List(told), says(last))
 	}
 }
 

@@ -71,11 +71,11 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 		g.counts[ignored]++
 	}
 	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
-	m.observe(mem, pod, isNew)
+	credited := m.observe(mem, pod, isNew)
 	switch {
 	case mem.stage == idle && (before != idle || edited):
 		m.arrive(mem, now)
-	case mem.stage != before || mem.ready != wasReady:
+	case mem.stage != before || mem.ready != wasReady || credited:
 		m.depart(mem, before, now)
 	}
 }
@@ -116,8 +116,9 @@ func placementChanged(old, pod *v1.Pod) bool {
 		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
 }
 
-// observe brings a member in line with its pod. firstSight is true when the pod is new to this PodGroup.
-func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) {
+// observe brings a member in line with its pod. firstSight is true when the pod is new to this PodGroup. It
+// reports whether the gang got credit for it.
+func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited bool) {
 	g := mem.gang
 	mem.pod = pod
 	if firstSight && g.spec != nil && pod.Spec.NodeName != "" && podstate.BoundAt(pod).Before(g.spec.Created) {
@@ -133,12 +134,13 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) {
 	if !mem.former && mem.stage != ignored {
 		g.followEarliest(pod)
 	}
-	if pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight) {
+	if credited = pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight); credited {
 		m.changed(g, true)
 	}
 	if mem.stage == bound || mem.stage == running {
 		g.noteBound(pod)
 	}
+	return credited
 }
 
 func stageOf(mem *member) stage {

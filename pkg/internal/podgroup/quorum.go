@@ -21,9 +21,11 @@ type credit struct {
 	counted tally.Tally
 }
 
-// add counts a succeeded member once, and reports whether that changed the credit.
+// add counts a succeeded member once, and reports whether that changed the credit. A victim counts only if it was done
+// before its deletion: its controller will not replace it then, and may if it exits with 0 on a signal.
 func (c *credit) add(mem *member, seenUnfinished bool) bool {
-	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former || mem.victim {
+	evicted := mem.victim && mem.pod.DeletionTimestamp != nil
+	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former || evicted {
 		return false
 	}
 	if c.byOwner == nil {

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -87,6 +89,21 @@ func TestRequeueCountOfAnySizeWaitsTheMaximum(t *testing.T) {
 		w.wait(time.Second)
 		if delay := w.record("g").Status.RequeueState.RequeueAt.Sub(w.now); delay.Truncate(time.Second) != 8*time.Second {
 			t.Errorf("after %d requeues the wait is %v", count, delay)
+		}
+	}
+}
+
+func TestVictimCountsAsSucceededOnlyIfItWasDoneBeforeItsDeletion(t *testing.T) {
+	for deleted, wantAlive := range map[*metav1.Time]int{nil: 1, {}: 0} {
+		w := stuckGang(t, ReadyPolicy{Timeout: time.Second, Limit: -1, Asked: true})
+		w.wait(time.Second)
+		first := w.where("g", isAlive)[0]
+		w.remove(w.where("g", isAlive)[1])
+		w.add("g", 1)
+		w.pods[first].DeletionTimestamp = deleted
+		w.finish(first, v1.PodSucceeded)
+		if w.run(); len(w.where("g", isAlive)) != wantAlive {
+			t.Errorf("deleted at %v: %v are alive, want %d", deleted, w.where("g", isAlive), wantAlive)
 		}
 	}
 }

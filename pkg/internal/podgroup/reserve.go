@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"math"
 	"slices"
 	"time"
 
@@ -23,6 +24,15 @@ func (m *Manager) reserveAt(g *queuedPodGroup, now time.Time) time.Time {
 func (m *Manager) mayReserve(g *queuedPodGroup, now time.Time) bool {
 	at := m.reserveAt(g, now)
 	return !at.IsZero() && !now.Before(at)
+}
+
+// outlasts is the highest priority of the work that a gang waits out. Once room is held for it that is any: each
+// pod that outranks it would otherwise end the hold, and let the rest in.
+func (g *queuedPodGroup) outlasts(now time.Time) int32 {
+	if now.Before(g.reservedUntil) {
+		return math.MaxInt32
+	}
+	return g.priority()
 }
 
 // seekReservation has a gang that is short of room planned again when it has waited long enough, and returns when

@@ -56,11 +56,11 @@ func (g *queuedPodGroup) why() why.Wait {
 	case Limited:
 		return g.limited
 	case Short:
-		return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.line.refusal.Shortfall.Message(), g.whyHeld())
+		return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.place.message, g.whyHeld())
 	case Admitted:
 		if g.line != nil && g.counts[idle] > 0 {
 			return why.Waitf(v1alpha1.ReasonUnschedulable, "gang %s lacks %d of %d members: %s",
-				name, g.missing(), g.spec.MinMember, g.line.refusal.Shortfall.Message())
+				name, g.missing(), g.spec.MinMember, g.place.message)
 		}
 		return why.Wait{}
 	default:

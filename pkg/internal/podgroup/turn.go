@@ -42,9 +42,9 @@ type Demand struct {
 	MinResources v1.ResourceList
 	// Retry is true when the last attempt failed.
 	Retry bool
-	// Priority is the gang's, and Reserve is true when it has waited long enough to have room held.
-	Priority int32
+	// Reserve is true when the gang has waited long enough to have room held, which work up to Outlasts will free.
 	Reserve  bool
+	Outlasts int32
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
 	Avoid []sets.Set[string]
 }
@@ -72,7 +72,7 @@ func (m *Manager) Turn(key Key, uid types.UID, now time.Time) Turn {
 	g.scout = mem
 	g.planned = g.revision
 	demand := g.demand()
-	demand.Priority, demand.Reserve = g.priority(), m.mayReserve(g, now)
+	demand.Reserve, demand.Outlasts = m.mayReserve(g, now), g.outlasts(now)
 	demand.Pods = slices.DeleteFunc(demand.Pods, func(pod *v1.Pod) bool { return !m.hasSlots(pod.UID) })
 	if len(demand.Pods) < demand.Need {
 		return Turn{Action: Park}

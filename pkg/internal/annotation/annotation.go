@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 )
 
 // Value is an annotation's value. Set is false when it is absent or unreadable.
@@ -48,7 +49,7 @@ func Flag(annotations map[string]string, key string) (Value[bool], error) {
 func Name(annotations map[string]string, key string) (Value[string], error) {
 	const longest = 253
 	return read(annotations, key, "1 to 253 bytes of printable text", func(text string) (string, bool) {
-		return text, text != "" && len(text) <= longest && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
+		return text, text != "" && len(text) <= longest && utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 	})
 }
 

@@ -2,9 +2,12 @@ package annotation
 
 import (
 	"math/big"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 	"unicode"
+	"unicode/utf8"
 
 	gocmp "github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,4 +42,35 @@ func TestUnknownKeysGetTheNearestKnownOne(t *testing.T) {
 	if diff := gocmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
+}
+
+// FuzzOtherValues checks that a value is either usable, or an error that is one line and names its key.
+func FuzzOtherValues(f *testing.F) {
+	for _, seed := range []string{" True\n", "falſe", "5m", "-0s", "876001h", "1e3s", "deploy-prod", "a\x1b[2J", "\xff", "\u00a0", ""} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		entries, trimmed := map[string]string{"key": text}, strings.TrimSpace(text)
+		flag, flagErr := Flag(entries, "key")
+		if flag.Set && !strings.EqualFold(trimmed, strconv.FormatBool(flag.V)) {
+			t.Errorf("the flag is %+v", flag)
+		}
+		name, nameErr := Name(entries, "key")
+		if name.Set && (name.V != trimmed || name.V == "" || len(name.V) > 253 || !printable(name.V)) {
+			t.Errorf("the name is %+v", name)
+		}
+		duration, durationErr := Duration(entries, "key")
+		if now := time.Now(); duration.Set && (now.Add(duration.V).Before(now) || 2*duration.V < 0) {
+			t.Errorf("the duration is %+v", duration)
+		}
+		for i, err := range []error{flagErr, nameErr, durationErr} {
+			if set := []bool{flag.Set, name.Set, duration.Set}[i]; set != (err == nil) || err != nil && (!strings.Contains(err.Error(), "key") || !printable(err.Error())) {
+				t.Errorf("value %d is set: %t, with the error %q", i, set, err)
+			}
+		}
+	})
+}
+
+func printable(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, unicode.IsControl)
 }

@@ -10,12 +10,14 @@ LDFLAGS := -s -w -X github.com/muster-scheduler/muster/pkg/internal/version.rele
 IMAGE ?= muster-scheduler:dev
 ARCH ?= $(shell go env GOARCH)
 PLATFORMS ?= $(shell go env GOOS)/$(ARCH)
+SEED ?= 1
+SEEDS ?= 3
 CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 # Binaries in KUBEBUILDER_ASSETS are used as they are; the rest are built.
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release bench lint generate verify presubmit clean
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak bench lint generate verify presubmit clean
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -51,7 +53,10 @@ test-e2e: build $(ASSETS) bin/tekton-controller ## Drive the real Tekton control
 test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 ## Test the chart, image and archive, and Kubernetes 1.34
 	go test -count=1 -parallel 3 ./test/release/...
 
-bench: build $(ASSETS) bin/kube-scheduler ## Measure Muster beside other schedulers
+soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
+	go test -count=1 -timeout 0 -parallel 4 -v -artifacts -outputdir bin ./test/soak -seed $(SEED) -seeds $(SEEDS)
+
+bench: build $(ASSETS) bin/kube-scheduler bin/coscheduling ## Measure Muster beside other schedulers
 	go build -o bin/bench ./test/bench && bin/bench $(BENCH)
 
 lint: bin/golangci-lint ## Type-check and lint
@@ -59,6 +64,7 @@ lint: bin/golangci-lint ## Type-check and lint
 	go vet ./...
 	bin/golangci-lint run
 	cd test/image && go vet . && ../../bin/golangci-lint run
+	cd test/bench/coscheduling && go vet . && ../../../bin/golangci-lint run
 
 generate: bin/helm ## Write the generated code, manifests and reference pages
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds
@@ -71,7 +77,7 @@ verify: ## Fail if go.mod or a generated file is out of date
 	go mod tidy -diff
 	test/unchanged.sh $(MAKE) generate
 
-presubmit: verify lint test test-e2e test-release ## Run what CI runs
+presubmit: verify lint test test-e2e test-release soak ## Run what CI runs
 
 clean:
 	rm -rf bin dist
@@ -84,6 +90,9 @@ bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl: g
 
 bin/tekton-controller: test/e2e/tekton/go.mod
 	@cd $(<D) && $(CURDIR)/$(BUILD) tekton-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/tektoncd/pipeline/cmd/controller && touch $(CURDIR)/$@
+
+bin/coscheduling: test/bench/coscheduling/go.mod test/bench/coscheduling/main.go
+	@cd $(<D) && $(CURDIR)/$(BUILD) coscheduling -ldflags '-s -w' -o $(CURDIR)/$@ . && touch $(CURDIR)/$@
 
 bin/kubernetes-1.34:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge kubernetes-server=1.34

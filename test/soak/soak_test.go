@@ -1,0 +1,201 @@
+// Package soak runs a seeded random workload on two replicas while things go wrong, under the promise checker.
+package soak
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/promise"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 1, "the first seed")
+	seeds     = flag.Uint64("seeds", 3, "how many seeds to run")
+)
+
+const (
+	// Work arrives, and faults may happen, at each beat.
+	beats, beat  = 80, 300 * time.Millisecond
+	reserveAfter = 2 * time.Second
+	// patience is how long the soak waits without a binding. It is above an informer's longest backoff, and below the
+	// scheduler's flush, which would hide a lost wake-up.
+	patience = 70 * time.Second
+)
+
+// checks allow for an informer whose backoff has grown.
+var checks = promise.Options{Model: true, Lag: time.Minute, ReserveAfter: reserveAfter, Overtaking: 5}
+
+type soak struct {
+	*scenario.Scenario
+	workload
+	server    *h.APIServer
+	replicas  []*replica
+	processes []*h.Process
+	// machines names the nodes, and removed the one that is away.
+	machines []string
+	removed  string
+	// happened counts the faults, and calm is true when they are over.
+	happened map[string]int
+	calm     bool
+	story    story
+}
+
+func TestMain(m *testing.M) { scenario.Main(m) }
+
+func newSoak(s *scenario.Scenario, seed uint64) *soak {
+	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0))}, happened: map[string]int{}}
+	s.History.Subscribe(k.story.pod)
+	k.prepare()
+	return k
+}
+
+func TestSoak(t *testing.T) {
+	for i := range *seeds {
+		seed := *firstSeed + i
+		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			t.Cleanup(func() {
+				if t.Failed() {
+					t.Logf("seed %d failed; repeat it with: make soak SEED=%[1]d SEEDS=1", seed)
+				}
+			})
+			s := newSoak(scenario.NewChecked(t, checks), seed)
+			t.Cleanup(s.tell)
+			s.startReplicas()
+			idle := s.measure("go_goroutines")
+			s.play(s.disturb)
+			s.drain()
+			s.takeEverything()
+			s.keptPromises()
+			s.leaveNothing(idle)
+		})
+	}
+}
+
+// TestCheckerFailsStockScheduler shows that the checker can fail.
+func TestCheckerFailsStockScheduler(t *testing.T) {
+	s := newSoak(scenario.NewChecked(t, checks), 1)
+	config, err := s.WriteFile("stock-*.yaml", fmt.Appendf(nil, `
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+leaderElection: {leaderElect: false}
+clientConnection: {kubeconfig: %q}
+profiles: [{schedulerName: muster}]
+`, s.Kubeconfig))
+	s.Must(err)
+	s.Adopt(s.Cluster.Run(h.Binary("kube-scheduler"), nil, "--config", config, "--secure-port=0"))
+	s.play(func(int) {})
+	s.Expect("P1", "P7")
+}
+
+// play submits the workload.
+func (s *soak) play(disturb func(beat int)) {
+	s.open()
+	for n := range beats {
+		s.arrive(n)
+		disturb(n)
+		next := time.Now().Add(beat)
+		s.until("the next beat comes", func() bool { return time.Now().After(next) })
+	}
+}
+
+// until keeps the controllers and the replicas going until a condition holds.
+func (s *soak) until(what string, done func() bool) {
+	s.T.Helper()
+	bindings, since := s.History.Bindings(), time.Now()
+	s.Within(5*patience, what, func() bool {
+		s.supervise()
+		s.collectGarbage()
+		s.reconcile()
+		if n := s.History.Bindings(); n != bindings {
+			bindings, since = n, time.Now()
+		} else if time.Since(since) > patience {
+			s.T.Fatalf("nothing was bound for %v, and it is not so that %s", patience, what)
+		}
+		return done()
+	})
+}
+
+func (s *soak) drain() {
+	s.calm = true
+	s.restoreNode()
+	s.setDB(mostOfDB)
+	s.until("everything feasible finishes", func() bool { return len(s.pending) == 0 })
+}
+
+// takeEverything shows that no node or slot is held, though the hopeless gangs still wait: one gang of the lowest
+// priority gets them all.
+func (s *soak) takeEverything() {
+	const size = nodes * gpusPerNode
+	g := s.newGang("everything", size, size, s.low, h.RunFor(time.Millisecond))
+	for i, member := range g.members[:mostOfDB+6] {
+		limit := []h.PodOption{s.inDB, s.inBuild}
+		if i >= mostOfDB {
+			limit = []h.PodOption{s.inPool, h.Label("team", fmt.Sprint(i%2))}
+		}
+		member.options = slices.Concat(member.options, limit)
+	}
+	s.submit(g)
+	s.until("a gang gets every GPU and slot", func() bool { return len(s.pending) == 0 })
+}
+
+// keptPromises leaves the cluster still for long enough to show a hot loop, and then asks the checker.
+func (s *soak) keptPromises() {
+	still := time.Now().Add(5 * time.Second)
+	s.until("the checker is content", func() bool {
+		return time.Now().After(still) && (len(s.Checker.Violations()) == 0 || time.Since(still) > scenario.Promptly)
+	})
+	if found := s.Checker.Violations(); len(found) > 0 {
+		s.T.Fatal(strings.Join(found, "\n"))
+	}
+}
+
+// leaveNothing deletes the workload, and waits until the leader is as it was when idle.
+func (s *soak) leaveNothing(idleGoroutines float64) {
+	// Open connections come and go.
+	const spareGoroutines = 10
+	s.hopeless = nil
+	for _, kind := range []client.Object{&v1.Pod{}, &pgv1alpha1.PodGroup{}, s.Parse(`{apiVersion: tekton.dev/v1, kind: PipelineRun}`)} {
+		s.Must(s.Client.DeleteAllOf(s.Ctx, kind, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
+	}
+	for series, most := range map[string]float64{
+		"muster_state_entries": 0, `muster_limit_slots_in_use\{.*\}`: 0, `scheduler_pending_pods\{.*\}`: 0,
+		"go_goroutines": idleGoroutines + spareGoroutines,
+	} {
+		s.until(fmt.Sprint(series, " is at most ", most), func() bool { return s.measure(series) <= most })
+	}
+	for _, record := range s.allRecords() {
+		if run := record.Status.Run; run != nil && len(run.Slots) > 0 {
+			s.T.Errorf("the record of %s keeps a run slot", record.Spec.Subject.Name)
+		}
+	}
+}
+
+func (s *soak) allRecords() []v1alpha1.RunRecord {
+	var list v1alpha1.RunRecordList
+	s.Must(s.Client.List(s.Ctx, &list, client.InNamespace(s.Namespace)))
+	return list.Items
+}
+
+// measure sums series of the leader's metrics.
+func (s *soak) measure(series string) (sum float64) {
+	s.until("the leader reports "+series, func() (found bool) {
+		if r := s.leader(); r != nil {
+			metrics, _ := r.endpoint.Get(s.Ctx, "/metrics") // it is asked again
+			sum, found = h.Sum(metrics, series)
+		}
+		return found
+	})
+	return sum
+}

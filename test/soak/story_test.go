@@ -1,0 +1,66 @@
+package soak
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	h "github.com/muster-scheduler/muster/test/harness"
+)
+
+// story is what happened, for whoever looks into a failure. Its times are in the form of the scheduler's log.
+type story struct {
+	mu    sync.Mutex
+	lines []string
+}
+
+func (s *story) add(text string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.lines = append(s.lines, time.Now().Format("15:04:05.000 ")+text)
+}
+
+func (s *story) pod(e h.Event) {
+	switch {
+	case e.New == nil:
+		s.add(e.Old.Name + " is gone")
+	case e.Old == nil:
+		s.add(fmt.Sprintf("%s is created: priority %d, %v", e.New.Name, *e.New.Spec.Priority, e.New.Labels))
+	default:
+		s.add(describe(e.New))
+	}
+}
+
+func describe(pod *v1.Pod) string {
+	words := []string{pod.Name, string(pod.Status.Phase), pod.Spec.NodeName}
+	if pod.DeletionTimestamp != nil {
+		words = append(words, "terminating")
+	}
+	return strings.Join(append(words, h.Condition(pod, v1.PodScheduled).Message, h.Condition(pod, v1.DisruptionTarget).Message), " ")
+}
+
+// tell logs what happened. After a failure it keeps the story, the records and the schedulers' logs.
+func (s *soak) tell() {
+	s.T.Logf("%d pods, %d bindings; faults: %v", len(s.History.All()), s.History.Bindings(), s.happened)
+	if !s.T.Failed() {
+		return
+	}
+	for _, pod := range s.unfinished() {
+		s.story.add("LEFT " + describe(pod))
+	}
+	s.story.mu.Lock()
+	defer s.story.mu.Unlock()
+	files := map[string]string{"story.txt": strings.Join(s.story.lines, "\n"), "records.yaml": s.Run("get", "runrecords", "-o", "yaml")}
+	for i, process := range s.processes {
+		files[fmt.Sprintf("scheduler-%02d.log", i)] = process.Log()
+	}
+	for name, text := range files {
+		s.Must(os.WriteFile(filepath.Join(s.T.ArtifactDir(), name), []byte(text), 0o600))
+	}
+	s.T.Logf("the story is in %s", s.T.ArtifactDir())
+}

@@ -1,0 +1,169 @@
+package soak
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+// work is something that a user submitted, together with the controller that sees it through.
+type work interface {
+	// reconcile reports whether the work is done.
+	reconcile() bool
+}
+
+// task keeps a pod of one name until it has succeeded.
+type task struct {
+	name    string
+	options []h.PodOption
+	pod     *v1.Pod
+	done    bool
+}
+
+func (s *soak) keep(t *task, more ...h.PodOption) (done bool) {
+	var life h.Life
+	if t.pod != nil {
+		life = s.History.Of(t.pod.UID)
+	}
+	switch {
+	case t.done || t.pod != nil && life.Pod == nil:
+	case t.pod != nil && life.Pod.Status.Phase == v1.PodSucceeded:
+		t.done = true
+	case t.pod == nil || !life.Deleted.IsZero():
+		pod := h.Pod(s.Namespace, t.name, slices.Concat(t.options, more)...)
+		if err := s.Client.Create(s.Ctx, pod); !apierrors.IsAlreadyExists(err) {
+			s.Must(err)
+			t.pod = pod
+		}
+	}
+	return t.done
+}
+
+func (s *soak) keepAll(tasks []*task, more ...h.PodOption) (done bool) {
+	done = true
+	for _, t := range tasks {
+		done = s.keep(t, more...) && done
+	}
+	return done
+}
+
+func tasks(prefix string, n int, options ...h.PodOption) []*task {
+	var list []*task
+	for i := range n {
+		list = append(list, &task{name: fmt.Sprint(prefix, "-", i), options: options})
+	}
+	return list
+}
+
+// plain is a pod on its own.
+type plain struct {
+	*soak
+	task
+}
+
+func (p *plain) reconcile() bool { return p.keep(&p.task) }
+
+// gang is a Job with a PodGroup.
+type gang struct {
+	*soak
+	group   *pgv1alpha1.PodGroup
+	members []*task
+	// created is how many of the members it has begun to create, one at each turn.
+	created int
+	// owners counts the Jobs that it has had, and recreated is true once its PodGroup is not its first.
+	owners    int
+	recreated bool
+	// fixedAt is when its image can be pulled.
+	fixedAt time.Time
+	// endless members run until the faults are over.
+	endless bool
+}
+
+func (g *gang) reconcile() bool {
+	options := []h.PodOption{h.In(g.group.Name), scenario.OwnedBy("Job", fmt.Sprint(g.group.Name, "-", g.owners))}
+	if time.Now().Before(g.fixedAt) {
+		options = append(options, func(pod *v1.Pod) { pod.Spec.Containers[0].Image = h.MissingImage })
+	}
+	g.created = min(g.created+2, len(g.members))
+	done, lacking := g.keepAll(g.members[:g.created], options...) && g.created == len(g.members), false
+	for _, t := range g.members[:g.created] {
+		if t.done || t.pod == nil {
+			continue
+		}
+		pod := g.Now(t.pod)
+		lacking = lacking || h.Condition(pod, v1.PodScheduled).Reason == v1alpha1.ReasonWaitingForMembers
+		if g.calm && pod.Status.StartTime != nil && pod.DeletionTimestamp == nil {
+			g.finish(pod)
+		}
+	}
+	// A new PodGroup has no credit for the members that succeeded, so its user must start over.
+	if g.recreated && lacking && slices.ContainsFunc(g.members, func(t *task) bool { return t.done }) {
+		g.startOver()
+	}
+	return done
+}
+
+// finish ends a member that would not end by itself.
+func (g *gang) finish(pod *v1.Pod) {
+	if stalled := pod.Status.Phase != v1.PodRunning; !h.Finished(pod) && (g.endless || stalled) {
+		pod = pod.DeepCopy()
+		h.Exit(pod, 0, time.Now())
+		g.ignoreRace(g.Client.Status().Update(g.Ctx, pod))
+	}
+}
+
+// startOver replaces the Job, with pods of the same names.
+func (g *gang) startOver() {
+	for _, t := range g.members {
+		if t.pod != nil {
+			g.ignoreRace(g.Client.Delete(g.Ctx, t.pod, client.Preconditions{UID: &t.pod.UID}))
+		}
+		t.pod, t.done = nil, false
+	}
+	g.owners++
+}
+
+func (g *gang) recreateGroup() {
+	g.Must(g.Client.Delete(g.Ctx, g.group))
+	g.group.ObjectMeta = metav1.ObjectMeta{Namespace: g.Namespace, Name: g.group.Name, Annotations: g.group.Annotations}
+	g.Create(g.group)
+	g.recreated = true
+}
+
+// run is a pipeline's run, stage after stage. One that is known only by labels has no object.
+type run struct {
+	*soak
+	object *unstructured.Unstructured
+	stages [][]*task
+}
+
+func (r *run) reconcile() bool {
+	for _, stage := range r.stages {
+		if !r.keepAll(stage) {
+			return false
+		}
+	}
+	if r.object != nil {
+		r.Patch(r.object, `{"status": {"conditions": [{"type": "Succeeded", "status": "True"}]}}`)
+	}
+	return true
+}
+
+// ignoreRace is Must for a write to a pod that may have changed or gone.
+func (s *soak) ignoreRace(err error) {
+	s.T.Helper()
+	if !apierrors.IsConflict(err) {
+		s.Must(client.IgnoreNotFound(err))
+	}
+}

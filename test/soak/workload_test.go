@@ -1,0 +1,139 @@
+package soak
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+)
+
+const (
+	nodes, gpusPerNode = 6, 4
+	// mostOfDB is the most that the edited limit allows.
+	mostOfDB = 4
+)
+
+// workload is what the submitted work draws on.
+type workload struct {
+	dice   *rand.Rand
+	serial int
+	// low is for work that runs until it is preempted.
+	low, normal, high h.PodOption
+	// db is edited, pool counts by team, and builds counts runs.
+	db                    *v1alpha1.ConcurrencyLimit
+	inDB, inPool, inBuild h.PodOption
+
+	pending []work
+	// gangs lists those that were submitted, the hopeless included.
+	gangs, hopeless []*gang
+}
+
+func (s *soak) prepare() {
+	s.InstallCRD("tekton.dev", "v1", "PipelineRun")
+	s.machines = s.Nodes(slices.Repeat([]int{gpusPerNode}, nodes)...)
+	s.low, s.normal, s.high = s.Priority(0), s.Priority(10), s.Priority(20)
+	s.db, s.inDB = s.Limit("db", 2)
+	_, s.inPool = s.Limit("pool", 3, func(spec *v1alpha1.LimitSpec) { spec.GroupBy = []v1alpha1.LabelKey{"team"} })
+	_, s.inBuild = s.Limit("builds", 2, func(spec *v1alpha1.LimitSpec) { spec.Unit = v1alpha1.UnitRuns })
+}
+
+func (s *soak) name(kind string) string {
+	s.serial++
+	return fmt.Sprint(kind, s.serial)
+}
+
+func (s *soak) chance(percent int) bool { return s.dice.IntN(100) < percent }
+
+// traits draws a priority, a duration and perhaps a limit.
+func (s *soak) traits(limited bool) []h.PodOption {
+	options := []h.PodOption{s.normal, h.RunFor(time.Duration(200+s.dice.IntN(1300)) * time.Millisecond)}
+	if s.chance(15) {
+		options[0] = s.high
+	}
+	if s.chance(25) {
+		options = append(options, h.Annotation(h.AnnotationLinger, "500ms"))
+	}
+	if db, pool := s.chance(20), s.chance(30); limited && db {
+		options = append(options, s.inDB)
+	} else if limited && pool {
+		options = append(options, s.inPool, h.Label("team", fmt.Sprint(s.dice.IntN(2))))
+	}
+	return options
+}
+
+func (s *soak) newGang(kind string, minMember, size int, options ...h.PodOption) *gang {
+	name := s.name(kind)
+	g := &gang{soak: s, group: h.PodGroup(s.Namespace, name, minMember), members: tasks(name, size, options...)}
+	s.gangs = append(s.gangs, g)
+	return g
+}
+
+func (s *soak) submit(g *gang) {
+	s.Create(g.group)
+	s.pending = append(s.pending, g)
+}
+
+// open submits the gangs that every soak has: two that can never start, and would preempt if they could.
+func (s *soak) open() {
+	s.hopeless = []*gang{s.newGang("huge", nodes+1, nodes+1, s.high, h.GPUs(gpusPerNode)), s.newGang("short", 3, 2, s.high, s.inDB)}
+	for _, g := range s.hopeless {
+		s.Create(g.group)
+	}
+}
+
+// arrive submits what comes in one beat.
+func (s *soak) arrive(beat int) {
+	s.pending = append(s.pending, &plain{s, task{name: s.name("pod"), options: s.traits(true)}})
+	if beat == beats/5 {
+		s.submit(s.newGang("big", nodes-1, nodes-1, s.normal, h.GPUs(gpusPerNode), h.RunFor(time.Second)))
+	}
+	switch roll, size := s.dice.IntN(100), 2+s.dice.IntN(4); {
+	case roll < 20:
+		s.submit(s.newGang("gang", size, size+s.dice.IntN(4)/3, append(s.traits(size <= 3), h.GPUs(1+s.dice.IntN(2)))...))
+	case roll < 26:
+		g := s.newGang("endless", size, size+s.dice.IntN(2), s.low)
+		g.endless = true
+		s.submit(g)
+	case roll < 30:
+		g := s.newGang("stuck", size, size, s.traits(false)...)
+		g.fixedAt, g.group.Annotations = time.Now().Add(6*time.Second), map[string]string{
+			v1alpha1.AnnotationPodsReadyTimeout: "1s", v1alpha1.AnnotationBackoffBase: "3s", v1alpha1.AnnotationBackoffMax: "5s",
+		}
+		s.submit(g)
+	case roll < 39:
+		s.pending = append(s.pending, s.newRun(size))
+	}
+}
+
+// newRun fans out and in again. Only a run with an object is counted by max-concurrent-runs, since only its end is
+// in the watch stream.
+func (s *soak) newRun(width int) *run {
+	name, pipeline := s.name("run"), s.dice.IntN(2)
+	r, options := &run{soak: s}, s.traits(true)
+	if s.chance(40) {
+		options = append(options, h.InRun("labelled", name), h.MaxTasks(1+s.dice.IntN(3)))
+	} else {
+		r.object = s.Parse(fmt.Sprintf(`{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: %s}, spec: {pipelineRef: {name: p%d}},
+  status: {pipelineSpec: {tasks: [{name: s0}, {name: s1, runAfter: [s0]}, {name: s2, runAfter: [s1]}]}}}`, name, pipeline))
+		s.Create(r.object)
+		options = append(options, s.inBuild, h.MaxRuns(1+pipeline), h.Label("tekton.dev/pipeline", fmt.Sprint("p", pipeline)),
+			h.Label("tekton.dev/pipelineRun", name), h.Label("tekton.dev/pipelineRunUID", string(r.object.GetUID())))
+	}
+	for i, n := range []int{1, width, 1} {
+		stage := fmt.Sprint("s", i)
+		r.stages = append(r.stages, tasks(name+"-"+stage, n,
+			slices.Concat(options, []h.PodOption{h.Label("tekton.dev/pipelineTask", stage), h.RunFor(400 * time.Millisecond)})...))
+	}
+	return r
+}
+
+// reconcile gives every controller a turn.
+func (s *soak) reconcile() {
+	s.pending = slices.DeleteFunc(s.pending, work.reconcile)
+	for _, g := range s.hopeless {
+		g.reconcile()
+	}
+}

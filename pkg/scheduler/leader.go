@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -27,7 +26,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/feed"
 	"github.com/muster-scheduler/muster/pkg/internal/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/metrics"
-	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
@@ -95,11 +93,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
 	l.evictor.Start(ctx)
-	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(oldObj, newObj any) {
-		if pod := newObj.(*v1.Pod); oldObj.(*v1.Pod).Spec.NodeName == "" && pod.Spec.NodeName != "" && l.settings.profiles.Has(pod.Spec.SchedulerName) {
-			metrics.PodBound(pod, time.Now())
-		}
-	}})
+	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: l.countBinding})
 	klog.FromContext(ctx).Info("Muster is scheduling", "version", version.String())
 	return errors.Join(err, l.groups.Start(ctx))
 }
@@ -116,45 +110,9 @@ func (l *leader) waitingPods() []*v1.Pod {
 	return pods
 }
 
-func (l *leader) changed(changes desk.Changes) {
-	for _, gang := range changes.Gangs {
-		l.explain.GangChanged(gang.Key)
-		if gang.Subject.UID != "" {
-			l.records.Changed(desk.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
-			l.groups.Changed(gang.Key)
-		}
-	}
-	for _, change := range changes.Usage {
-		l.records.Changed(desk.Ref(change.Payer), change.Durable)
-	}
-	each(changes.Evictions, l.evict)
-	for _, runs := range changes.Runs {
-		for _, run := range runs.Records {
-			l.records.Changed(desk.Ref(run.ID), run.Durable)
-		}
-		for _, warning := range runs.Warnings {
-			l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)
-		}
-		each(runs.Explain, l.explain.PodChanged)
-		each(runs.Verify, l.feed.Verify)
-		each(runs.Lookup, l.feed.Lookup)
-		each(runs.Limits, l.limits.Changed)
-	}
-}
-
-func (l *leader) evict(eviction podgroup.Eviction) {
-	l.evictor.Evict(eviction.Pods, eviction.Cause)
-	for _, pod := range eviction.Pods {
-		l.recorder.Warn(pod, "Evicting", eviction.Cause)
-	}
-	if subject := eviction.Subject; eviction.First && subject.Kind == v1alpha1.KindPodGroup {
-		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
-		l.recorder.Warn(group, "Evicting", eviction.Cause)
-	}
-}
-
-func each[T *v1.Pod | podgroup.Eviction | string | types.NamespacedName](items []T, do func(T)) {
-	for _, item := range items {
-		do(item)
+func (l *leader) countBinding(oldObj, newObj any) {
+	old, pod := oldObj.(*v1.Pod), newObj.(*v1.Pod)
+	if old.Spec.NodeName == "" && pod.Spec.NodeName != "" && l.settings.profiles.Has(pod.Spec.SchedulerName) {
+		metrics.PodBound(pod, time.Now())
 	}
 }

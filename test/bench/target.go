@@ -33,8 +33,12 @@ func (t table) judge(out io.Writer, targets []target) {
 		if goal.atLeast > 0 {
 			bound, met = fmt.Sprintf("at least %.3g", goal.atLeast), value >= goal.atLeast
 		}
+		verdict := "MISSED"
+		if met {
+			verdict = "met"
+		}
 		if !math.IsNaN(value) {
-			fmt.Fprintf(out, "%-6s %s is %.3g%s, and must be %s\n", map[bool]string{true: "met", false: "MISSED"}[met], goal.figure, value, of, bound)
+			fmt.Fprintf(out, "%-6s %s is %.3g%s, and must be %s\n", verdict, goal.figure, value, of, bound)
 		}
 	}
 }

@@ -48,8 +48,8 @@ type Sources struct {
 // Feed keeps the desk in step with the cluster.
 type Feed struct {
 	Sources
-	Desk *desk.Desk
 
+	desk       *desk.Desk
 	recorder   announce.Recorder
 	runWatches map[string]*runWatch
 	workloads  workloads
@@ -61,7 +61,7 @@ type Feed struct {
 
 // New returns a Feed that has read nothing yet.
 func New(d *desk.Desk, sources Sources, recorder announce.Recorder) *Feed {
-	f := &Feed{Sources: sources, Desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096), workloads: newWorkloads()}
+	f := &Feed{Sources: sources, desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096), workloads: newWorkloads()}
 	f.workloads.starts = loop.New("workload watches", f.watchWorkloads)
 	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
 	for _, adapter := range sources.Engines {
@@ -89,7 +89,7 @@ func (f *Feed) Start(ctx context.Context) error {
 	}
 	f.workloads.starts.Start(ctx, 1)
 	for _, record := range f.Records.All() {
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
+		f.desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
 	}
 	f.lookups.Start(ctx, len(f.runWatches))
 	f.doubts.Start(ctx, 2)
@@ -115,12 +115,12 @@ func (f *Feed) setPod(pod *v1.Pod) {
 		f.warnOfUnknownKeys(pod, pod)
 	}
 	f.trackImplied(pod, !profile.Gangs)
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, profile, now) })
+	f.desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, profile, now) })
 }
 
 // deletePod takes any scheduler's pods, since any can have been a victim.
 func (f *Feed) deletePod(pod *v1.Pod) {
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
+	f.desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
 	f.trackImplied(pod, true)
 }
 

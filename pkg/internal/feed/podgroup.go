@@ -32,11 +32,11 @@ func (f *Feed) setPodGroup(obj *unstructured.Unstructured) {
 
 func (f *Feed) setSpec(key podgroup.Key, spec podgroup.Spec) {
 	stored := f.Records.Get(desk.Ref{Namespace: key.Namespace, Subject: spec.Subject})
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
+	f.desk.Do(func(s *desk.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
 }
 
 func (f *Feed) deletePodGroup(obj *unstructured.Unstructured) {
-	f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(keyOf(obj), now) })
+	f.desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(keyOf(obj), now) })
 }
 
 // specOf reads a PodGroup. What is wrong with it goes into Problem.

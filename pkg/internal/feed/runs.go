@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -54,7 +53,7 @@ func (f *Feed) watchRuns(ctx context.Context, w *runWatch) (bool, error) {
 		return pipeline.ObjectKey{Kind: w.Kind(), Namespace: o.Namespace, Name: o.Name}
 	}
 	// The first list is in no order. Applied as one step, it lets the runs that wait for it keep theirs.
-	first := &batch{desk: f.Desk}
+	first := &batch{desk: f.desk}
 	defer first.flush()
 	return true, client.Run(ctx, informer, func(o *runObject) {
 		if !o.object.Ended {
@@ -64,35 +63,6 @@ func (f *Feed) watchRuns(ctx context.Context, w *runWatch) (bool, error) {
 	}, func(o *runObject) {
 		first.do(func(s *desk.State, now time.Time) { s.Runs.DeleteObject(key(o), now) })
 	})
-}
-
-// batch collects events until it is flushed, and passes later ones straight on.
-type batch struct {
-	desk    *desk.Desk
-	mu      sync.Mutex
-	events  []func(*desk.State, time.Time)
-	flushed bool
-}
-
-func (b *batch) do(event func(*desk.State, time.Time)) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.flushed {
-		b.desk.Do(event)
-	} else {
-		b.events = append(b.events, event)
-	}
-}
-
-func (b *batch) flush() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.desk.Do(func(s *desk.State, now time.Time) {
-		for _, event := range b.events {
-			event(s, now)
-		}
-	})
-	b.events, b.flushed = nil, true
 }
 
 // condense reads a run's object. It builds the graph outside the desk's lock, and only when it is new.
@@ -105,7 +75,7 @@ func (f *Feed) condense(w *runWatch, full *unstructured.Unstructured) *runObject
 	}
 	if !object.Ended {
 		key := pipeline.ObjectKey{Kind: w.Kind(), Namespace: full.GetNamespace(), Name: full.GetName()}
-		f.Desk.Read(func(s *desk.State, _ time.Time) { object.Plan = s.Runs.KnownPlan(key, object) })
+		f.desk.Read(func(s *desk.State, _ time.Time) { object.Plan = s.Runs.KnownPlan(key, object) })
 		if object.Plan == nil {
 			object.Plan = pipeline.NewPlan(w.Plan(full))
 		}
@@ -124,7 +94,7 @@ func (f *Feed) Lookup(kind string) { f.lookups.Add(kind) }
 // lookup answers all open questions as one step, so that no run overtakes another by a quicker answer.
 func (f *Feed) lookup(ctx context.Context, kind string) error {
 	var asked map[pipeline.ObjectKey][]types.UID
-	if f.Desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(kind) }); len(asked) == 0 {
+	if f.desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(kind) }); len(asked) == 0 {
 		return nil
 	}
 	w := f.runWatches[kind]
@@ -132,7 +102,7 @@ func (f *Feed) lookup(ctx context.Context, kind string) error {
 	if err != nil {
 		return err
 	}
-	answers := &batch{desk: f.Desk}
+	answers := &batch{desk: f.desk}
 	defer answers.flush()
 	for key, uids := range asked {
 		var found *unstructured.Unstructured

@@ -151,7 +151,7 @@ func (f *Feed) imply(key workloadKey, ref workload.Ref) {
 		known = false
 	}
 	if !known {
-		f.Desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(name, now) })
+		f.desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(name, now) })
 		return
 	}
 	spec := podgroup.Spec{

@@ -8,14 +8,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/dag"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 )
-
-// maxNesting bounds the walk up a chain of nested runs, which bad data can make a loop.
-const maxNesting = 16
 
 // ObjectKey names a run's API object.
 type ObjectKey struct {
@@ -29,29 +23,6 @@ type Object struct {
 	Annotations map[string]string
 	Plan        *Plan
 }
-
-// Plan is a run's graph, ready for use.
-type Plan struct {
-	// Graph is nil if there is none to use, and Problem then says why.
-	Graph    *dag.Graph
-	Problem  string
-	Pending  bool
-	IsHelper func(task string) bool
-}
-
-// NewPlan ranks an engine's graph.
-func NewPlan(plan engine.Plan) *Plan {
-	out := &Plan{Problem: plan.Problem, Pending: plan.Pending, IsHelper: plan.IsHelper}
-	if out.Problem == "" {
-		var err error
-		if out.Graph, err = dag.New(plan.Nodes); err != nil {
-			out.Problem = err.Error()
-		}
-	}
-	return out
-}
-
-var noPlan = NewPlan(engine.Plan{})
 
 // object is a name that a run's object has, or that something looks for.
 type object struct {
@@ -150,42 +121,6 @@ func (r *Registry) objectChanged(key ObjectKey, now time.Time) {
 		r.sync(t, now)
 	}
 	r.dropIfUnused(key)
-}
-
-// place is where a pod stands in its outermost run.
-type place struct {
-	id   ID
-	task string
-	// nested is true for a pod of an inner run, and settled when every object on the way is known or known absent.
-	nested, settled bool
-	// via lists the objects that the answer depends on.
-	via []ObjectKey
-}
-
-// locate follows a pod's run up to its root.
-func (r *Registry) locate(t *task) place {
-	p := place{task: t.Name, settled: true}
-	ref := t.Run
-	for range maxNesting {
-		p.id = ID{t.pod.Namespace, v1alpha1.Subject{Kind: t.kind, Name: ref.Name, UID: ref.UID}}
-		if !r.hasObjects(t.kind) {
-			break
-		}
-		p.via = append(p.via, p.id.objectKey())
-		var live *Object
-		if live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod)); live == nil {
-			break
-		}
-		if p.id.Subject.UID = live.UID; live.Parent.Name == "" {
-			return p
-		}
-		ref, p.task, p.nested = live.Parent, live.ParentTask, true
-	}
-	// A pod stays with the run that it was found in, when the objects that led there are gone.
-	if t.run != nil && t.place.settled && t.run.tracked && len(t.place.via) > 0 && len(p.via) > 0 && t.place.via[0] == p.via[0] {
-		p.id, p.task, p.nested = t.place.id, t.place.task, t.place.nested
-	}
-	return p
 }
 
 func (r *Registry) hasObjects(kind string) bool {

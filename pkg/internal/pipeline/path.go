@@ -72,3 +72,26 @@ func (run *run) ahead(remaining int) int {
 		return run.progress.Ahead(max(remaining, 1))
 	}
 }
+
+// Plan is a run's graph, ready for use.
+type Plan struct {
+	// Graph is nil if there is none to use, and Problem then says why.
+	Graph    *dag.Graph
+	Problem  string
+	Pending  bool
+	IsHelper func(task string) bool
+}
+
+// NewPlan ranks an engine's graph.
+func NewPlan(plan engine.Plan) *Plan {
+	out := &Plan{Problem: plan.Problem, Pending: plan.Pending, IsHelper: plan.IsHelper}
+	if out.Problem == "" {
+		var err error
+		if out.Graph, err = dag.New(plan.Nodes); err != nil {
+			out.Problem = err.Error()
+		}
+	}
+	return out
+}
+
+var noPlan = NewPlan(engine.Plan{})

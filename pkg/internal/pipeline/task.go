@@ -1,20 +1,15 @@
 package pipeline
 
 import (
-	"cmp"
-	"slices"
 	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // task is a pod, and what is known of it.
@@ -105,108 +100,4 @@ func (r *Registry) sync(t *task, now time.Time) {
 		r.settle(t.run, now)
 	}
 	r.request(t, shared)
-}
-
-// placeOf gives a pod that is in no run a transient one if a limit needs that: its gang, or the pod alone.
-func (r *Registry) placeOf(t *task, shared []limit.Claim) place {
-	if t.Run.Name != "" {
-		return r.locate(t)
-	}
-	if !t.wishes.any() && !slices.ContainsFunc(shared, func(c limit.Claim) bool { return c.Limit.PerRun }) {
-		return place{settled: true}
-	}
-	subject := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}
-	if gang, member := t.gang(); member {
-		subject = v1alpha1.Subject{Kind: kindGang, Name: gang.Name}
-	}
-	return place{id: ID{t.pod.Namespace, subject}, settled: true}
-}
-
-func (r *Registry) move(t *task, to place, now time.Time) {
-	from, old := t.place, t.run
-	for _, key := range to.via {
-		r.object(key).tasks.Insert(t)
-	}
-	for _, key := range from.via {
-		if !slices.Contains(to.via, key) {
-			r.object(key).tasks.Delete(t)
-			r.dropIfUnused(key)
-		}
-	}
-	if old != nil && (from.id != to.id || from.task != to.task) {
-		r.changed(old, false)
-		old.count(t, false, false)
-		old.tasks.Delete(t)
-		t.run = nil
-	}
-	if t.place = to; t.run == nil && to.id != (ID{}) {
-		t.run = r.run(to.id)
-		t.run.tasks.Insert(t)
-	}
-	if old != nil && old != t.run {
-		r.settle(old, now)
-	}
-}
-
-// request tells the ledger what the pod needs.
-func (r *Registry) request(t *task, shared []limit.Claim) {
-	request := r.requestOf(t, shared)
-	waits := podstate.Waiting(t.pod)
-	if len(request.Claims) == 0 && request.Held.Reason == "" || t.ended() || !waits && t.pod.Spec.NodeName == "" {
-		r.taskAlarms.Set(t, time.Time{})
-		if r.Slots.Remove(t.pod) && waits {
-			r.effects.Wake = append(r.effects.Wake, t.pod)
-		}
-		return
-	}
-	r.Slots.Set(t.pod, request)
-	r.taskAlarms.Set(t, t.warnAt())
-}
-
-func (r *Registry) requestOf(t *task, shared []limit.Claim) limit.Request {
-	// A native group is placed as a whole by kube-scheduler, which no limit can hold one member of.
-	if !t.profile.Limits || t.Role == engine.Outsider || t.pod.Spec.SchedulingGroup != nil {
-		return limit.Request{}
-	}
-	request := limit.Request{Claims: shared, Order: limit.Order{Priority: corehelpers.PodPriority(t.pod), Since: t.arrival, Arrival: t.arrival}}
-	request.Gang, _ = t.gang()
-	if run := t.run; run != nil {
-		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
-		if !t.wishes.exempt.V {
-			request.Claims = append(request.Claims, run.claims()...)
-		}
-	}
-	if t.role() == engine.Helper {
-		request.Claims = slices.DeleteFunc(request.Claims, func(c limit.Claim) bool { return !c.Limit.PerRun })
-	}
-	perRun := func(c limit.Claim) bool { return c.Limit.PerRun }
-	if slices.ContainsFunc(request.Claims, perRun) {
-		request.Order.Priority = 0 // runs go first come, first served
-		if t.run.ended != nil {
-			request.Claims = slices.DeleteFunc(request.Claims, perRun)
-			request.Held = why.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
-		}
-	}
-	if request.Held = cmp.Or(r.obstacle(t), request.Held); t.pod.Spec.NodeName != "" {
-		request.Held = why.Wait{}
-	}
-	return request
-}
-
-// obstacle is what keeps a pod's limits from being known.
-func (r *Registry) obstacle(t *task) why.Wait {
-	switch {
-	case !t.place.settled:
-		return why.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the limits of %s %s", t.place.id.Subject.Kind, t.place.id.Subject.Name)
-	case r.needsNamespace(t.pod.Namespace):
-		return why.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the labels of namespace %s", t.pod.Namespace)
-	case t.run == nil:
-		return why.Wait{}
-	case t.run.inactive:
-		return t.run.whyParked()
-	}
-	if err := t.run.problemFor(t); err != nil {
-		return why.Waitf(v1alpha1.ReasonConcurrencyLimited, "%v", err)
-	}
-	return why.Wait{}
 }

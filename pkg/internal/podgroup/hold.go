@@ -1,7 +1,6 @@
 package podgroup
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -213,17 +212,5 @@ func (m *Manager) HeldBack(pod *v1.Pod, ids []HoldID) {
 	}
 	for _, id := range ids {
 		m.holders[id].holds.heldBack[pod.UID] = pod
-	}
-}
-
-// whyHeld adds to a short gang's message what is held for it.
-func (g *queuedPodGroup) whyHeld() string {
-	switch until := g.holds.until.UTC().Format(time.RFC3339); g.holds.kind {
-	case forPreemption:
-		return "; it has preempted pods, and waits for them to exit"
-	case againstStarvation:
-		return fmt.Sprintf("; room on %d nodes is held for it until %s", len(g.holds.nodes()), until)
-	default:
-		return ""
 	}
 }

@@ -146,3 +146,10 @@ func (m *Manager) wakeMembers(g *queuedPodGroup) {
 		}
 	}
 }
+
+func (m *Manager) find(id Identity) *queuedPodGroup {
+	if g := m.gangs[id.Key]; g != nil && g.spec != nil && g.spec.Subject == id.Subject {
+		return g
+	}
+	return nil
+}

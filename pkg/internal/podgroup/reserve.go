@@ -73,6 +73,7 @@ func (m *Manager) Reserve(key Key, reservation room.Reservation, now time.Time) 
 	}
 	if !now.Before(g.reservedUntil) {
 		g.reservedUntil = now.Add(m.config.ReserveFor)
+		m.changed(g, true)
 	}
 	m.setHolds(g, holds{kind: againstStarvation, spots: reservation.Spots, spare: reservation.Spare, until: g.reservedUntil, priority: g.priority()})
 	for _, other := range behind {

@@ -1,0 +1,68 @@
+package podgroup
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// Spec is what a PodGroup asks for.
+type Spec struct {
+	Subject v1alpha1.Subject
+	Created time.Time
+	// Version differs between any two specs of one subject.
+	Version      string
+	MinMember    int
+	MinResources v1.ResourceList
+	// Total, if not 0, is how many pods of a Job must succeed, and Done how many it says have. Each wave of its pods is
+	// then a gang of MinMember, or of what is left.
+	Total, Done int
+	// Timeout is the deadline of an attempt; 0 means the default.
+	Timeout time.Duration
+	Ready   ReadyPolicy
+	// Problem, if not empty, says why the PodGroup cannot be used.
+	Problem string
+}
+
+// SetSpec adds or edits a PodGroup. stored is its RunRecord, if it has one; it is read when the PodGroup is new.
+func (m *Manager) SetSpec(key Key, spec Spec, stored *v1alpha1.RunRecord, now time.Time) {
+	if g := m.gangs[key]; g != nil && g.spec != nil {
+		if g.spec.Subject != spec.Subject {
+			m.DeleteSpec(key, now)
+		} else if g.spec.Version == spec.Version {
+			return
+		}
+	}
+	g := m.gang(key)
+	isNew := g.spec == nil
+	g.spec = &spec
+	if isNew {
+		g.restore(stored)
+		for _, mem := range g.members {
+			m.observe(mem, mem.pod, true)
+		}
+	}
+	m.abandonAttempt(g)
+	m.reconsider(g, now)
+}
+
+// DeleteSpec removes a PodGroup. A later one of its name inherits nothing.
+func (m *Manager) DeleteSpec(key Key, now time.Time) {
+	g := m.gangs[key]
+	if g == nil || g.spec == nil {
+		return
+	}
+	m.abandonAttempt(g)
+	m.endHolds(g)
+	m.changed(g, false)
+	g.spec, g.history = nil, history{}
+	for _, mem := range g.members {
+		if mem.victim = false; mem.pod.Spec.NodeName != "" || mem.stage == binding {
+			mem.former = true
+		}
+		m.observe(mem, mem.pod, false)
+	}
+	m.reconsider(g, now)
+}

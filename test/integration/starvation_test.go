@@ -83,6 +83,22 @@ func TestHoldOutlastsAPodThatOutranksTheGang(t *testing.T) {
 	s.Bind(gang...)
 }
 
+func TestHoldOutlastsAPodThatPreemptsOnItsNodes(t *testing.T) {
+	s := scenario.New(t)
+	s.Configure(`{reserveAfterSeconds: 1}`)
+	s.Nodes(2, 1, 1)
+	s.Start()
+	slow, running := s.Pod("slow", h.GPUs(2), h.Annotation(h.AnnotationLinger, "1h")), s.Pod("running")
+	s.Bind(slow, running)
+	gang := s.Gang("big", 4)
+	s.Say("Unschedulable", "is held for it", gang...)
+	urgent := s.Pod("urgent", h.GPUs(2), s.Priority(10))
+	s.Eventually("it is nominated", func() bool { return s.Now(urgent).Status.NominatedNodeName != "" })
+	s.Succeed(running)
+	s.Say("Unschedulable", "2 of 4 fit", gang...)
+	s.Wait(s.Pod("newer"))
+}
+
 func TestHoldLetsRunningWorkEndAndThenLapses(t *testing.T) {
 	s := newContended(t)
 	nodes := s.Slots(5)

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -35,7 +36,7 @@ const (
 )
 
 // checks allow for an informer whose backoff has grown.
-var checks = promise.Options{Model: true, Lag: time.Minute, ReserveAfter: reserveAfter, Overtaking: 5}
+var checks = promise.Options{Model: true, Lag: time.Minute, ReserveAfter: reserveAfter, Overtaking: 3}
 
 type soak struct {
 	*scenario.Scenario
@@ -73,7 +74,8 @@ func TestSoak(t *testing.T) {
 			s := newSoak(scenario.NewChecked(t, checks), seed)
 			t.Cleanup(s.tell)
 			s.startReplicas()
-			idle := s.measure("go_goroutines")
+			idle := sum(s.measure("go_goroutines"))
+			s.open()
 			s.play(s.disturb)
 			s.drain()
 			s.takeEverything()
@@ -83,7 +85,8 @@ func TestSoak(t *testing.T) {
 	}
 }
 
-// TestCheckerFailsStockScheduler shows that the checker can fail.
+// TestCheckerFailsStockScheduler shows that the checker can fail. It has no hopeless gang, one of which would fill
+// the cluster for good.
 func TestCheckerFailsStockScheduler(t *testing.T) {
 	s := newSoak(scenario.NewChecked(t, checks), 1)
 	config, err := s.WriteFile("stock-*.yaml", fmt.Appendf(nil, `
@@ -101,7 +104,6 @@ profiles: [{schedulerName: muster}]
 
 // play submits the workload.
 func (s *soak) play(disturb func(beat int)) {
-	s.open()
 	for n := range beats {
 		s.arrive(n)
 		disturb(n)
@@ -170,10 +172,16 @@ func (s *soak) leaveNothing(idleGoroutines float64) {
 		s.Must(s.Client.DeleteAllOf(s.Ctx, kind, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
 	}
 	for series, most := range map[string]float64{
-		"muster_state_entries": 0, `muster_limit_slots_in_use\{.*\}`: 0, `scheduler_pending_pods\{.*\}`: 0,
+		`muster_state_entries\{.*\}`: 0, `muster_limit_slots_in_use\{.*\}`: 0, `scheduler_pending_pods\{.*\}`: 0,
 		"go_goroutines": idleGoroutines + spareGoroutines,
 	} {
-		s.until(fmt.Sprint(series, " is at most ", most), func() bool { return s.measure(series) <= most })
+		var lines []string
+		if s.Poll(scenario.Promptly, func() bool {
+			lines = s.measure(series)
+			return sum(lines) <= most
+		}) != nil {
+			s.T.Errorf("more than %v is left: %q", most, lines)
+		}
 	}
 	for _, record := range s.allRecords() {
 		if run := record.Status.Run; run != nil && len(run.Slots) > 0 {
@@ -188,14 +196,19 @@ func (s *soak) allRecords() []v1alpha1.RunRecord {
 	return list.Items
 }
 
-// measure sums series of the leader's metrics.
-func (s *soak) measure(series string) (sum float64) {
-	s.until("the leader reports "+series, func() (found bool) {
+// measure returns the series of the leader's metrics that match a pattern.
+func (s *soak) measure(series string) (lines []string) {
+	s.until("the leader reports "+series, func() bool {
 		if r := s.leader(); r != nil {
 			metrics, _ := r.endpoint.Get(s.Ctx, "/metrics") // it is asked again
-			sum, found = h.Sum(metrics, series)
+			lines = regexp.MustCompile(`(?m)^`+series+` .*`).FindAllString(metrics, -1)
 		}
-		return found
+		return len(lines) > 0
 	})
-	return sum
+	return lines
+}
+
+func sum(series []string) float64 {
+	total, _ := h.Sum(strings.Join(series, "\n"), ".*")
+	return total
 }

@@ -78,8 +78,10 @@ func (s *State) tick(now time.Time) {
 	s.Runs.Tick(now)
 }
 
-// Size counts the entries for pods, gangs and runs.
-func (s *State) Size() int { return s.Gangs.Size() + s.Runs.Size() + s.Usage.Size() + len(s.parking) }
+// Sizes counts the entries of each part.
+func (s *State) Sizes() map[string]int {
+	return map[string]int{"gangs": s.Gangs.Size(), "runs": s.Runs.Size(), "usage": s.Usage.Size(), "cycles": len(s.parking)}
+}
 
 // SetPod takes a version of a pod that names one of our profiles.
 func (s *State) SetPod(pod *v1.Pod, profile pipeline.Profile, now time.Time) {

@@ -41,13 +41,13 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 		out <- metrics.NewLazyConstMetric(c.descs[m.Name], kind, float64(value), labelValues...)
 	}
 	var open bool
-	var size int
+	var sizes map[string]int
 	var gangs podgroup.Census
 	var limits []pipeline.LimitUse
 	var limited map[string]int
 	c.desk.Read(func(s *desk.State, _ time.Time) {
 		if open = s.Open; open {
-			size, gangs, limits, limited = s.Size(), s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
+			sizes, gangs, limits, limited = s.Sizes(), s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
 		}
 	})
 	if !open {
@@ -55,7 +55,9 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 		return
 	}
 	emit(leader, 1)
-	emit(entries, size)
+	for part, size := range sizes {
+		emit(entries, size, part)
+	}
 	for _, reason := range v1alpha1.WaitingReasons() {
 		emit(waitingGangs, gangs.Gangs[reason], reason)
 		emit(waitingPods, gangs.Pods[reason]+limited[reason], reason)

@@ -21,7 +21,7 @@ type Definition struct {
 
 var (
 	leader  = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
-	entries = Definition{"muster_state_entries", "gauge", "Entries that the leader keeps for pods, gangs and runs. It returns to 0 when they are gone.", nil}
+	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, usage or cycles. Each returns to 0 when the work is gone.", []string{"part"}}
 
 	waitingGangs = Definition{"muster_waiting_gangs", "gauge", "Gangs that have pods and are parked.", []string{"reason"}}
 	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang or for a limit.", []string{"reason"}}

@@ -39,9 +39,10 @@ func (p *Problem) Reserve(ctx context.Context, priority int32) (room.Reservation
 	unheld := *p
 	unheld.Held = nil
 	t := newWhatIf(ctx, &unheld)
-	work := p.residents(func(pod *v1.Pod) bool {
+	t.outwaits = func(pod *v1.Pod) bool {
 		return !permanent(pod) && (corehelpers.PodPriority(pod) <= priority || pod.DeletionTimestamp != nil)
-	})
+	}
+	work := p.residents(t.outwaits)
 	reservation := room.Reservation{Usable: sets.New[string]()}
 	drains := make([]drain, len(work))
 	for node, residents := range work {

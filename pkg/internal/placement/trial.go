@@ -25,7 +25,9 @@ type trial struct {
 	// revisions counts the changes to each node.
 	revisions    []int
 	sawNominated bool
-	avoid        sets.Set[string]
+	// outwaits, if set, picks the nominated pods that are in nobody's way, since they will have come and gone.
+	outwaits func(*v1.Pod) bool
+	avoid    sets.Set[string]
 	// entangled is true when a change to one node can decide whether a pod fits another.
 	entangled bool
 	standIns  int
@@ -67,7 +69,7 @@ func (t *trial) view(node int) fwk.NodeInfo {
 	t.views[node] = t.nodes[node]
 	first := t.shapes[0]
 	for _, nominee := range first.framework.NominatedPodsForNode(t.name(node)) {
-		if t.yieldsTo(nominee.GetPod()) {
+		if pod := nominee.GetPod(); t.yieldsTo(pod) && (t.outwaits == nil || !t.outwaits(pod)) {
 			t.own(node).AddPodInfo(nominee)
 			t.sawNominated = true
 		}

@@ -78,7 +78,7 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 		d.failf("the requeue count of %s fell from %d to %d", name, requeues(old), requeues(record))
 	}
 	g, place := d.gang(record.Namespace, name), record.Status.QueueTimestamp
-	if g.uid != record.Spec.Subject.UID || place == nil {
+	if g.uid == "" || g.uid != record.Spec.Subject.UID || place == nil {
 		return
 	}
 	if old.Status.QueueTimestamp.Before(place) && g.starts == 0 && failures(record) == failures(old) {

@@ -14,12 +14,18 @@ import (
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
-// starvation checks P5. Once the first gang in the queue is overdue, room is held for it, so that newer plain pods of
-// its priority or lower cannot come to be in its way. It counts the seconds in which they did.
+// replan is how long the scheduler may take to see that work which outranked a gang is out of its way.
+const replan = 3 * time.Second
+
+// starvation checks P5. Once the first gang in the queue is overdue, and would fit beside the work that outranks it,
+// room is held for it, so that newer plain pods cannot come to be in its way. It counts the seconds in which they did.
 type starvation struct {
 	*world
-	// newcomers holds the pods that have passed first.
-	first     *gang
+	first *gang
+	// outranked is when other work last kept first from having room held, and held is true once it must have some.
+	outranked time.Time
+	held      bool
+	// newcomers holds the pods that have passed it since.
 	newcomers sets.Set[types.UID]
 	seconds   map[*gang]sets.Set[int64]
 }
@@ -48,26 +54,31 @@ func (s *starvation) head() *gang {
 }
 
 func (s *starvation) pod(e harness.Event) {
-	if !e.IsBinding() || s.gangOf(e.New) != nil || runOf(e.New) != e.New.Namespace+"/"+e.New.Name {
-		return
-	}
 	g := s.head()
 	if g != s.first {
-		s.first, s.newcomers = g, sets.New[types.UID]()
+		s.first, s.held, s.newcomers = g, false, sets.New[types.UID]()
 	}
-	if g == nil || e.At.Before(g.timestamp.Add(s.ReserveAfter)) || !e.New.CreationTimestamp.After(g.timestamp) {
+	if g == nil {
 		return
 	}
-	member := g.sample()
+	member, need := g.sample(), g.minMember-g.succeeded
 	outranks := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) > corehelpers.PodPriority(member) }
-	if outranks(e.New) || !s.fits(g.minMember-g.succeeded, member, outranks) || harness.Condition(member, v1.PodScheduled).Reason != v1.PodReasonUnschedulable {
+	if !s.fits(need, member, outranks) {
+		s.outranked = e.At
+	}
+	short := harness.Condition(member, v1.PodScheduled).Reason == v1.PodReasonUnschedulable
+	s.held = short && (s.held || e.At.After(g.timestamp.Add(s.ReserveAfter)) && e.At.Sub(s.outranked) > replan)
+	if !s.held || !e.IsBinding() || !isPlain(e.New) || outranks(e.New) || !e.New.CreationTimestamp.After(g.timestamp) {
 		return
 	}
 	s.newcomers.Insert(e.New.UID)
-	if !s.fits(g.minMember-g.succeeded, member, func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
+	if !s.fits(need, member, func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
 		s.seconds[g] = sets.New(e.At.Unix()).Union(s.seconds[g])
 	}
 }
+
+// isPlain is true for a pod in no gang or run, which a hold never lets in as work under way.
+func isPlain(pod *v1.Pod) bool { return runOf(pod) == pod.Namespace+"/"+pod.Name }
 
 func (s *starvation) violations(time.Time) []string {
 	var found []string

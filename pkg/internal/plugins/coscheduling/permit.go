@@ -22,10 +22,9 @@ func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node s
 	if !member {
 		return nil, 0
 	}
-	pods := p.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(pod.Namespace)
 	exists := func(name string, uid types.UID) bool {
-		current, err := pods.Get(name)
-		return err == nil && current.UID == uid && podstate.Waiting(current)
+		current := p.current(pod.Namespace, name, uid)
+		return current != nil && podstate.Waiting(current)
 	}
 	stillWaits := func(name string, uid types.UID) bool { return exists(name, uid) && p.handle.GetWaitingPod(uid) != nil }
 

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -62,6 +63,15 @@ func (p *Plugin) Connect(profiles map[string]framework.Framework, percentageOfNo
 		}
 	}
 	p.planner = placement.NewPlanner(profiles, percentageOfNodesToScore)
+}
+
+// current is the informer's version of a pod, or nil if it is gone.
+func (p *Plugin) current(namespace, name string, uid types.UID) *v1.Pod {
+	pod, err := p.handle.SharedInformerFactory().Core().V1().Pods().Lister().Pods(namespace).Get(name)
+	if err != nil || pod.UID != uid {
+		return nil
+	}
+	return pod
 }
 
 // Name implements fwk.Plugin.

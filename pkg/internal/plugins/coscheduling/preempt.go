@@ -68,46 +68,14 @@ func (p *Plugin) findVictims(ctx context.Context, problem *placement.Problem, ke
 	}})
 }
 
+// existing drops the victims that the snapshot has and the informer no longer. It is called under the desk's lock,
+// so the desk has yet to hear of the others' deletion.
+func (p *Plugin) existing(victims []*v1.Pod) []*v1.Pod {
+	return slices.DeleteFunc(victims, func(pod *v1.Pod) bool { return p.current(pod.Namespace, pod.Name, pod.UID) == nil })
+}
+
 func preemptedBy(kind, name string) why.Wait {
 	return why.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s %s, which has a higher priority", kind, name)
-}
-
-// refusal is a plan's finding that a gang does not fit, on its way from PreFilter to PostFilter.
-type refusal struct {
-	podgroup.Refusal
-	problem   *placement.Problem
-	shortfall *placement.Shortfall
-	class     string
-	demand    podgroup.Demand
-}
-
-// makeRoom does what can be done for a gang that does not fit: it preempts, or else holds room, and parks it.
-func (p *Plugin) makeRoom(ctx context.Context, key podgroup.Key, r *refusal) error {
-	var victims *placement.Preemption
-	var reservation room.Reservation
-	var err error
-	if priority, may := p.preemptsBelow(r.demand.Pods...); may && r.problem.AnyBelow(priority) {
-		r.shortfall.AlsoWatch(int64(priority))
-		victims, err = p.findVictims(ctx, r.problem, key, priority)
-	}
-	if r.TriedReserving = r.demand.Reserve; err == nil && victims == nil && r.demand.Reserve {
-		if reservation, err = r.problem.Reserve(ctx, r.demand.Outlasts); len(reservation.Spots) == 0 {
-			r.shortfall.AlsoWatch(int64(r.demand.Outlasts) + 1)
-		}
-	}
-	if err != nil {
-		victims, reservation = nil, room.Reservation{}
-	}
-	p.desk.Do(func(s *desk.State, now time.Time) {
-		switch {
-		case victims == nil:
-			r.Holds = append(r.Holds, s.Gangs.Reserve(key, reservation, now)...)
-		case s.Gangs.AwaitVictims(key, victims.Spots, victims.Spare, victims.Grace, len(victims.Pods)+len(victims.Gangs) > 0, now):
-			s.Gangs.Preempt(victims.Pods, victims.Gangs, preemptedBy("gang", key.String()), now)
-		}
-		s.Gangs.Refuse(key, r.class, r.Refusal, s.Missed(), now)
-	})
-	return err
 }
 
 // preemptAlone finds victims for one pod while a gang is among the candidates. Otherwise, or if it finds none, it
@@ -131,7 +99,7 @@ func (p *Plugin) preemptAlone(ctx context.Context, pod *v1.Pod) (*fwk.PostFilter
 		return nil, pass
 	}
 	p.desk.Do(func(s *desk.State, now time.Time) {
-		s.Gangs.Preempt(victims.Pods, victims.Gangs, preemptedBy("pod", klog.KObj(pod).String()), now)
+		s.Gangs.Preempt(p.existing(victims.Pods), victims.Gangs, preemptedBy("pod", klog.KObj(pod).String()), now)
 	})
 	return framework.NewPostFilterResultWithNominatedNode(victims.Spots[pod.UID].Node), nil
 }

@@ -12,12 +12,13 @@ ARCH ?= $(shell go env GOARCH)
 PLATFORMS ?= $(shell go env GOOS)/$(ARCH)
 SEED ?= 1
 SEEDS ?= 3
+FUZZTIME ?= 1m
 CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 # Binaries in KUBEBUILDER_ASSETS are used as they are; the rest are built.
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak bench lint generate verify presubmit clean
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify presubmit clean
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -55,6 +56,11 @@ test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 ## Test th
 
 soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
 	go test -count=1 -timeout 0 -parallel 4 -v -artifacts -outputdir bin ./test/soak -seed $(SEED) -seeds $(SEEDS)
+
+fuzz: ## Fuzz each parser for FUZZTIME
+	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' pkg | while IFS=: read -r file target; do \
+		go test ./$$(dirname $$file) -run '^$$' -fuzz "^$${target#func }\$$" -fuzztime $(FUZZTIME) || exit; \
+	done
 
 bench: build $(ASSETS) bin/kube-scheduler bin/coscheduling ## Measure Muster beside other schedulers
 	go build -o bin/bench ./test/bench && bin/bench $(BENCH)

@@ -88,7 +88,9 @@ func TestSoak(t *testing.T) {
 // TestCheckerFailsStockScheduler shows that the checker can fail. It has no hopeless gang, one of which would fill
 // the cluster for good.
 func TestCheckerFailsStockScheduler(t *testing.T) {
-	s := newSoak(scenario.NewChecked(t, checks), 1)
+	prompt := checks
+	prompt.Lag = 0
+	s := newSoak(scenario.NewChecked(t, prompt), 1)
 	config, err := s.WriteFile("stock-*.yaml", fmt.Appendf(nil, `
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration

@@ -73,8 +73,9 @@ func (l *leader) start(ctx context.Context) error {
 		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
 	}, l.recorder)
 
-	// What the last leader bound or charged, a standby may not have seen.
+	// A standby may have missed a restart of the API server, and what the last leader bound or charged.
 	if l.settings.LeaderElection.LeaderElect {
+		l.client.Warm(ctx)
 		if err := l.client.CatchUp(ctx, l.pods); err != nil {
 			return err
 		}

@@ -75,6 +75,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	if err := requireCRDs(ctx, writers); err != nil {
 		return nil, nil, err
 	}
+	writers.Warm(ctx)
 	var percentage int32
 	if s.PercentageOfNodesToScore != nil {
 		percentage = *s.PercentageOfNodesToScore

@@ -136,3 +136,11 @@ func (c *Client) MissingCRDs(ctx context.Context) ([]string, error) {
 	}
 	return missing, nil
 }
+
+// Warm asks for each required resource once. An API server starts its cache of a custom resource at the first
+// request, and turns watches away until it is ready, which costs each informer a second of backoff.
+func (c *Client) Warm(ctx context.Context) {
+	for _, resource := range Required {
+		_, _ = c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}) // the informer reports any error
+	}
+}

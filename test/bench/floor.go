@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 )
 
-// bindAll is the floor: it decides nothing, and posts one binding and one Event for each pod. Like a scheduler, it
-// then runs until it is ended.
+// bindAll is the floor: it decides nothing, and posts one binding for each pod, and then one Event. Like a scheduler,
+// it runs until it is ended.
 func bindAll(ctx context.Context, kubeconfig string) error {
 	connection, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
 	if err != nil {
@@ -30,25 +30,28 @@ func bindAll(ctx context.Context, kubeconfig string) error {
 	if err := errors.Join(podsErr, nodesErr); err != nil {
 		return err
 	}
-	var group errgroup.Group
-	group.SetLimit(64)
-	for i := range pods.Items {
-		group.Go(func() error { return bind(ctx, kube, &pods.Items[i], nodes.Items[i%len(nodes.Items)].Name) })
-	}
-	if err := group.Wait(); err != nil {
-		return err
+	for _, post := range []func(context.Context, kubernetes.Interface, *v1.Pod, string) error{bind, announce} {
+		var group errgroup.Group
+		group.SetLimit(64)
+		for i := range pods.Items {
+			group.Go(func() error { return post(ctx, kube, &pods.Items[i], nodes.Items[i%len(nodes.Items)].Name) })
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
 	}
 	<-ctx.Done()
 	return nil
 }
 
 func bind(ctx context.Context, kube kubernetes.Interface, pod *v1.Pod, node string) error {
-	name := metav1.ObjectMeta{Name: pod.Name}
-	if err := kube.CoreV1().Pods(namespace).Bind(ctx, &v1.Binding{ObjectMeta: name, Target: v1.ObjectReference{Kind: "Node", Name: node}}, metav1.CreateOptions{}); err != nil {
-		return err
-	}
+	binding := &v1.Binding{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: v1.ObjectReference{Kind: "Node", Name: node}}
+	return kube.CoreV1().Pods(namespace).Bind(ctx, binding, metav1.CreateOptions{})
+}
+
+func announce(ctx context.Context, kube kubernetes.Interface, pod *v1.Pod, node string) error {
 	_, err := kube.EventsV1().Events(namespace).Create(ctx, &eventsv1.Event{
-		ObjectMeta: name, EventTime: metav1.NowMicro(), ReportingController: "floor", ReportingInstance: "floor",
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, EventTime: metav1.NowMicro(), ReportingController: "floor", ReportingInstance: "floor",
 		Type: v1.EventTypeNormal, Action: "Binding", Reason: "Scheduled", Note: "Successfully assigned " + pod.Name + " to " + node,
 		Regarding: v1.ObjectReference{Kind: "Pod", Namespace: namespace, Name: pod.Name, UID: pod.UID},
 	}, metav1.CreateOptions{})

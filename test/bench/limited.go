@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -14,7 +16,8 @@ import (
 
 const limitedRuns, tasksPerRun, slotsPerRun = 15, 96, 10
 
-// limited has unlimited pods come five a second for as long as tasks wait.
+// limited has two kinds of unlimited pod come while tasks wait. Slots free in waves, so the even ones, five a second,
+// mostly find the control plane idle. The paired ones come as every tenth task ends, and meet the same load as a refill.
 func limited(t *trial) (figures, error) {
 	new(harness.Kubelet).Start(t.ctx, t.Kube, t.history)
 	var tasks []client.Object
@@ -27,22 +30,34 @@ func limited(t *trial) (figures, error) {
 	if err := t.startWith(nodes("gpu", 50, 8), tasks); err != nil {
 		return nil, err
 	}
+	var done atomic.Int64
+	var paired errgroup.Group
+	refilled := int64(len(tasks) - limitedRuns*slotsPerRun)
+	t.history.Subscribe(func(e harness.Event) {
+		if e.Old == nil || harness.Finished(e.Old) || !harness.Finished(e.Pod()) {
+			return
+		}
+		if n := done.Add(1); n%10 == 0 && n <= refilled {
+			paired.Go(func() error { return t.create(t.pod(fmt.Sprint("paired-", n), harness.CPU("1"))) })
+		}
+	})
 	err := t.await(func() bool { return t.history.Bindings() > 0 })
-	for free := 0; err == nil && t.history.Bindings() < len(tasks)+free && time.Since(t.started) < *timeLimit; free++ {
-		err = t.create(t.pod(fmt.Sprint("free-", free), harness.CPU("1")))
+	for n := 0; err == nil && done.Load() < refilled && time.Since(t.started) < *timeLimit; n++ {
+		err = t.create(t.pod(fmt.Sprint("even-", n), harness.CPU("1")))
 		t.sleep(time.Second / 5)
 	}
-	if err := cmp.Or(err, t.await(func() bool { return t.count(ended) == len(tasks) })); err != nil {
+	if err := cmp.Or(err, t.await(func() bool { return done.Load() == int64(len(tasks)) }), paired.Wait()); err != nil {
 		return nil, err
 	}
-	if t.count(ended) < len(tasks) {
-		return nil, fmt.Errorf("only %d of %d tasks ended within the time limit", t.count(ended), len(tasks))
+	if done.Load() < int64(len(tasks)) {
+		return nil, fmt.Errorf("only %d of %d tasks ended within the time limit", done.Load(), len(tasks))
 	}
 	used, refills := slotsOver(t.history.All())
-	unlimited := percentile(t.waits("free-"), 50)
+	p99, pairedWaits, evenWaits := percentile(refills, 99), t.waits("paired-"), t.waits("even-")
 	return figures{
-		{slotUse, 100 * used}, {"refill p50 ms", percentile(refills, 50)}, {"refill p99 ms", percentile(refills, 99)},
-		{"unlimited p50 ms", unlimited}, {refillRatio, percentile(refills, 99) / unlimited},
+		{slotUse, 100 * used}, {"refill p50 ms", percentile(refills, 50)}, {"refill p99 ms", p99},
+		{"paired p50 ms", percentile(pairedWaits, 50)}, {"paired p99 ms", percentile(pairedWaits, 99)}, {"even p50 ms", percentile(evenWaits, 50)},
+		{pairedRatio, p99 / percentile(pairedWaits, 50)}, {evenRatio, p99 / percentile(evenWaits, 50)},
 	}, nil
 }
 

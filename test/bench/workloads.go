@@ -28,7 +28,8 @@ const (
 	p99Latency    = "p99 ms"
 	otherWrites   = "other writes"
 	slotUse       = "slots used %"
-	refillRatio   = "refill p99/unlimited p50"
+	pairedRatio   = "p99/paired p50"
+	evenRatio     = "p99/even p50"
 )
 
 var workloads = []workload{
@@ -61,7 +62,7 @@ var workloads = []workload{
 	{
 		name: "limited", description: "15 runs of 96 tasks of 5 s, 10 at a time each",
 		contenders: []contender{muster}, run: limited,
-		targets: []target{{figure: slotUse, atLeast: 90}, {figure: refillRatio, atMost: 10}},
+		targets: []target{{figure: slotUse, atLeast: 90}, {figure: pairedRatio, atMost: 10}, {figure: evenRatio, atMost: 10}},
 	},
 	{
 		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/muster-scheduler/muster/test/harness"
-	"github.com/muster-scheduler/muster/test/harness/promise"
 )
 
 const (
@@ -29,7 +28,7 @@ type stage struct {
 	*harness.Cluster
 	ctx     context.Context
 	history *harness.History
-	checker *promise.Checker
+	checker *harness.Checker
 	began   time.Time
 }
 
@@ -86,7 +85,7 @@ func (s *stage) addNodes() (err error) {
 	if s.history, err = s.Watch(s.ctx); err != nil {
 		return err
 	}
-	if s.checker, err = promise.Check(s.ctx, s.Cluster, s.history, promise.Options{}); err != nil {
+	if s.checker, err = s.Check(s.ctx, s.history); err != nil {
 		return err
 	}
 	(&harness.Kubelet{}).Start(s.ctx, s.Kube, s.history)

@@ -8,8 +8,7 @@ import (
 
 // APIServer is a further API server on a cluster's etcd. A test can restart it, and go on watching through the first.
 type APIServer struct {
-	URL string
-
+	url     string
 	cluster *Cluster
 	flags   []string
 	process *Process
@@ -22,7 +21,7 @@ func (c *Cluster) StartAPIServer() (*APIServer, error) {
 		return nil, err
 	}
 	first := c.env.ControlPlane.APIServer
-	s := &APIServer{URL: fmt.Sprint("https://127.0.0.1:", port), cluster: c, flags: first.Configure().AsStrings(map[string][]string{
+	s := &APIServer{url: fmt.Sprint("https://127.0.0.1:", port), cluster: c, flags: first.Configure().AsStrings(map[string][]string{
 		"secure-port": {strconv.Itoa(port)}, "bind-address": {"127.0.0.1"}, "etcd-servers": {first.EtcdURL.String()},
 		"authorization-mode": {"RBAC"}, "cert-dir": {first.CertDir}, "service-cluster-ip-range": {"10.0.0.0/24"},
 		"service-account-issuer":           {first.SecureServing.URL("https", "/").String()},
@@ -31,6 +30,9 @@ func (c *Cluster) StartAPIServer() (*APIServer, error) {
 	})}
 	return s, s.Restart()
 }
+
+// StartProxy starts a proxy for this server.
+func (s *APIServer) StartProxy() (*Proxy, error) { return s.cluster.startProxy(s.url) }
 
 // Restart kills the server and starts it again.
 func (s *APIServer) Restart() (err error) {

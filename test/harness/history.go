@@ -53,13 +53,13 @@ type History struct {
 // Watch starts a History that runs until ctx ends.
 func (c *Cluster) Watch(ctx context.Context) (*History, error) {
 	h := &History{lives: map[types.UID]*Life{}}
-	return h, Follow(ctx, coreinformers.NewPodInformer(c.Kube, metav1.NamespaceAll, 0, nil), func(old, pod *v1.Pod) {
+	return h, follow(ctx, coreinformers.NewPodInformer(c.Kube, metav1.NamespaceAll, 0, nil), func(old, pod *v1.Pod) {
 		h.record(Event{Old: old, New: pod, At: time.Now()})
 	})
 }
 
-// Follow runs an informer, and calls back with nil for the side of a change on which the object does not exist.
-func Follow[T metav1.Object](ctx context.Context, informer cache.SharedInformer, changed func(old, current T)) error {
+// follow runs an informer, and calls back with nil for the side of a change on which the object does not exist.
+func follow[T metav1.Object](ctx context.Context, informer cache.SharedInformer, changed func(old, current T)) error {
 	var none T
 	registration, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc: func(obj any) { changed(none, obj.(T)) },

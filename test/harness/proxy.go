@@ -43,8 +43,10 @@ type Proxy struct {
 	forbidden []string
 }
 
-// StartProxy listens on loopback, for one of the cluster's API servers. It adds no credentials of its own.
-func (c *Cluster) StartProxy(server string) (*Proxy, error) {
+// StartProxy listens on loopback. It adds no credentials of its own.
+func (c *Cluster) StartProxy() (*Proxy, error) { return c.startProxy(c.Config.Host) }
+
+func (c *Cluster) startProxy(server string) (*Proxy, error) {
 	target, err := url.Parse(server)
 	if err != nil {
 		return nil, err

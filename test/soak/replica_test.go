@@ -33,7 +33,7 @@ func (s *soak) startReplicas() {
 	s.T.Cleanup(s.server.Stop)
 	for range 2 {
 		r := &replica{}
-		r.proxy, err = s.StartProxy(s.server.URL)
+		r.proxy, err = s.server.StartProxy()
 		s.Must(err)
 		r.endpoint, err = s.NewEndpoint()
 		s.Must(err)

@@ -17,7 +17,6 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
-	"github.com/muster-scheduler/muster/test/harness/promise"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
 )
 
@@ -36,7 +35,7 @@ const (
 )
 
 // checks allow for an informer whose backoff has grown.
-var checks = promise.Options{Model: true, Lag: time.Minute, ReserveAfter: reserveAfter, Overtaking: 3}
+var checks = h.CheckOptions{Model: true, Lag: time.Minute, ReserveAfter: reserveAfter, Overtaking: 3}
 
 type soak struct {
 	*scenario.Scenario
@@ -175,7 +174,7 @@ func (s *soak) leaveNothing(idleGoroutines float64) {
 	}
 	for series, most := range map[string]float64{
 		`muster_state_entries\{.*\}`: 0, `muster_limit_slots_in_use\{.*\}`: 0, `scheduler_pending_pods\{.*\}`: 0,
-		"go_goroutines": idleGoroutines + spareGoroutines,
+		`scheduler_cache_size\{type="(assumed_)?pods"\}`: 0, "go_goroutines": idleGoroutines + spareGoroutines,
 	} {
 		var lines []string
 		if s.Poll(scenario.Promptly, func() bool {

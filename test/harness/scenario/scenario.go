@@ -14,7 +14,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/test/harness"
-	"github.com/muster-scheduler/muster/test/harness/promise"
 )
 
 // Scenario is one test's cluster.
@@ -24,7 +23,7 @@ type Scenario struct {
 	Ctx       context.Context
 	Namespace string
 	History   *harness.History
-	Checker   *promise.Checker
+	Checker   *harness.Checker
 	Kubelet   *harness.Kubelet
 	Proxy     *harness.Proxy
 	// Scheduler is the latest one started.
@@ -41,10 +40,10 @@ type Scenario struct {
 var namespaces atomic.Int32
 
 // New gives a parallel test an empty cluster. No scheduler runs until Start.
-func New(t *testing.T) *Scenario { return NewChecked(t, promise.Options{}) }
+func New(t *testing.T) *Scenario { return NewChecked(t, harness.CheckOptions{}) }
 
 // NewChecked is New with other options for the checker.
-func NewChecked(t *testing.T, checks promise.Options) *Scenario {
+func NewChecked(t *testing.T, checks harness.CheckOptions) *Scenario {
 	t.Parallel()
 	cluster, err := borrow(t.Context())
 	if err != nil {
@@ -69,11 +68,11 @@ func NewOwn(t *testing.T, options harness.Options) *Scenario {
 	}
 	s := &Scenario{Cluster: cluster, T: t}
 	t.Cleanup(func() { s.Must(cluster.Stop()) })
-	s.begin(promise.Options{})
+	s.begin(harness.CheckOptions{})
 	return s
 }
 
-func (s *Scenario) begin(checks promise.Options) {
+func (s *Scenario) begin(checks harness.CheckOptions) {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.T.Cleanup(cancel)
 	s.Ctx, s.Kubelet = ctx, &harness.Kubelet{}
@@ -81,10 +80,10 @@ func (s *Scenario) begin(checks promise.Options) {
 	var err error
 	s.History, err = s.Watch(ctx)
 	s.Must(err)
-	s.Checker, err = promise.Check(ctx, s.Cluster, s.History, checks)
+	s.Checker, err = s.CheckWith(ctx, s.History, checks)
 	s.Must(err)
 	s.Kubelet.Start(ctx, s.Kube, s.History)
-	s.Proxy, err = s.StartProxy(s.Config.Host)
+	s.Proxy, err = s.StartProxy()
 	s.Must(err)
 	s.T.Cleanup(s.end)
 }

@@ -1,6 +1,4 @@
-// Package promise tests Muster's promises on a running cluster. It reads only watch streams, and shares no code with
-// the scheduler.
-package promise
+package harness
 
 import (
 	"context"
@@ -18,7 +16,6 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 const (
@@ -28,9 +25,9 @@ const (
 	inFlight = 3 * time.Second
 )
 
-// Options say what a Checker may take for granted. The zero value has it test P1 and P7, for a scheduler that hears
+// CheckOptions say what a Checker may take for granted. The zero value has it test P1 and P7, for a scheduler that hears
 // of everything at once.
-type Options struct {
+type CheckOptions struct {
 	// Lag is how long the scheduler may not know of an event, unless the streams show that it does.
 	Lag time.Duration
 	// Model says that pods compete only for GPUs, that a gang's members are alike, and that every run with
@@ -43,11 +40,11 @@ type Options struct {
 
 // rule tests one promise. It sees each event after the world has.
 type rule interface {
-	pod(harness.Event)
+	pod(Event)
 	violations(now time.Time) []string
 }
 
-// Checker tests the promises.
+// Checker tests Muster's promises. It reads only watch streams, and shares no code with the scheduler.
 type Checker struct {
 	mu        sync.Mutex
 	world     *world
@@ -57,7 +54,7 @@ type Checker struct {
 	rules     []rule
 }
 
-func newChecker(options Options) *Checker {
+func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(options.Lag), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
@@ -68,9 +65,14 @@ func newChecker(options Options) *Checker {
 }
 
 // Check starts a Checker that runs until ctx ends. It must start before the pods that it judges exist.
-func Check(ctx context.Context, c *harness.Cluster, history *harness.History, options Options) (*Checker, error) {
+func (c *Cluster) Check(ctx context.Context, history *History) (*Checker, error) {
+	return c.CheckWith(ctx, history, CheckOptions{})
+}
+
+// CheckWith is Check with options.
+func (c *Cluster) CheckWith(ctx context.Context, history *History, options CheckOptions) (*Checker, error) {
 	k := newChecker(options)
-	history.Subscribe(func(e harness.Event) {
+	history.Subscribe(func(e Event) {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.pod(e)
@@ -89,7 +91,7 @@ func Check(ctx context.Context, c *harness.Cluster, history *harness.History, op
 	return k, err
 }
 
-func (k *Checker) pod(e harness.Event) {
+func (k *Checker) pod(e Event) {
 	k.world.pod(e)
 	for _, r := range k.rules {
 		r.pod(e)
@@ -103,13 +105,13 @@ func (k *Checker) podGroup(group *pgv1alpha1.PodGroup, deleted bool, at time.Tim
 
 // watchKind passes each version of each object of a kind to seen, under the checker's lock. One that does not
 // decode is passed over.
-func watchKind[T any](ctx context.Context, c *harness.Cluster, k *Checker, resource schema.GroupVersionResource, seen func(object *T, deleted bool, at time.Time)) error {
+func watchKind[T any](ctx context.Context, c *Cluster, k *Checker, resource schema.GroupVersionResource, seen func(object *T, deleted bool, at time.Time)) error {
 	client, err := dynamic.NewForConfig(c.Config)
 	if err != nil {
 		return err
 	}
 	informer := dynamicinformer.NewFilteredDynamicInformer(client, resource, metav1.NamespaceAll, 0, nil, nil).Informer()
-	return harness.Follow(ctx, informer, func(old, current *unstructured.Unstructured) {
+	return follow(ctx, informer, func(old, current *unstructured.Unstructured) {
 		deleted := current == nil
 		if deleted {
 			current = old

@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"fmt"
@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // stream plays events to a Checker with the model, on one node of 2 GPUs. Each comes two seconds after the last.
@@ -23,18 +22,18 @@ type stream struct {
 }
 
 func newStream() *stream {
-	s := &stream{Checker: newChecker(Options{Model: true, Lag: 5 * time.Second, ReserveAfter: time.Second, Overtaking: 1}), now: time.Unix(1000, 0), pods: map[string]*v1.Pod{}}
-	s.world.node(harness.Node("node", 2), false, s.now)
+	s := &stream{Checker: newChecker(CheckOptions{Model: true, Lag: 5 * time.Second, ReserveAfter: time.Second, Overtaking: 1}), now: time.Unix(1000, 0), pods: map[string]*v1.Pod{}}
+	s.world.node(Node("node", 2), false, s.now)
 	return s
 }
 
 func (s *stream) set(name string, pod *v1.Pod) {
 	s.now = s.now.Add(2 * time.Second)
-	s.pod(harness.Event{Old: s.pods[name], New: pod, At: s.now})
+	s.pod(Event{Old: s.pods[name], New: pod, At: s.now})
 	s.pods[name] = pod
 }
 
-func (s *stream) edit(change harness.PodOption, names ...string) {
+func (s *stream) edit(change PodOption, names ...string) {
 	for _, name := range names {
 		pod := s.pods[name].DeepCopy()
 		change(pod)
@@ -42,19 +41,19 @@ func (s *stream) edit(change harness.PodOption, names ...string) {
 	}
 }
 
-func (s *stream) create(name string, priority int32, options ...harness.PodOption) {
-	pod := harness.Pod("ns", name, options...)
+func (s *stream) create(name string, priority int32, options ...PodOption) {
+	pod := Pod("ns", name, options...)
 	pod.UID, pod.CreationTimestamp, pod.Spec.Priority = types.UID(name), metav1.NewTime(s.now.Add(2*time.Second)), &priority
 	s.set(name, pod)
 }
 
 // gang creates one whose members are named after it, from 1.
 func (s *stream) gang(name string, size int, priority int32) {
-	group := harness.PodGroup("ns", name, size)
+	group := PodGroup("ns", name, size)
 	group.UID = types.UID(name)
 	s.podGroup(group, false, s.now)
 	for i := range size {
-		s.create(fmt.Sprint(name, i+1), priority, harness.In(name))
+		s.create(fmt.Sprint(name, i+1), priority, In(name))
 	}
 }
 
@@ -66,13 +65,13 @@ func (s *stream) store(status v1alpha1.RunRecordStatus) {
 }
 
 var (
-	bind    = harness.On("node")
+	bind    = On("node")
 	succeed = func(pod *v1.Pod) { pod.Status.Phase = v1.PodSucceeded }
 	refuse  = say(v1.PodScheduled, v1.PodReasonUnschedulable, "")
 	preempt = say(v1.DisruptionTarget, v1.PodReasonPreemptionByScheduler, "preempted to make room for gang ns/high, which has a higher priority")
 )
 
-func say(kind v1.PodConditionType, reason, message string) harness.PodOption {
+func say(kind v1.PodConditionType, reason, message string) PodOption {
 	return func(pod *v1.Pod) {
 		pod.Status.Conditions = []v1.PodCondition{{Type: kind, Reason: reason, Message: message}}
 	}
@@ -155,7 +154,7 @@ var stories = map[string]func(s *stream, broken bool){
 		s.gang("g", 1, 0)
 		s.edit(bind, "g1")
 		s.store(requeued(1, s.now.Add(pick(broken, time.Minute, time.Second))))
-		s.create("again", 0, harness.In("g"))
+		s.create("again", 0, In("g"))
 		s.edit(bind, "again")
 	},
 	"P8: gang g lost its place": func(s *stream, broken bool) {
@@ -168,7 +167,7 @@ var stories = map[string]func(s *stream, broken bool){
 	"P8: run ns/b began as one of 2": func(s *stream, broken bool) {
 		for i, run := range []string{"a", "b", pick(broken, "a", "b")} {
 			name := fmt.Sprint("task", i)
-			s.create(name, 0, harness.Label("tekton.dev/pipelineRun", run), harness.MaxRuns(1))
+			s.create(name, 0, Label("tekton.dev/pipelineRun", run), MaxRuns(1))
 			s.edit(bind, name)
 			s.edit(succeed, name)
 		}

@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"fmt"
@@ -8,8 +8,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
-
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // whole checks P1. A reservation is not in the stream, but its consequence is: when a gang's first member binds, a
@@ -77,7 +75,7 @@ func ownerOf(pod *v1.Pod) types.UID {
 	return ""
 }
 
-func (w *whole) pod(e harness.Event) {
+func (w *whole) pod(e Event) {
 	pod := e.Pod()
 	if e.Old == nil {
 		w.born[pod.UID] = e.At
@@ -125,7 +123,7 @@ func (g *watchedGang) open() *watchedAttempt {
 func (g *watchedGang) quorum(a *watchedAttempt) int { return max(1, g.minMember-a.credit) }
 
 // known is the time up to which the scheduler must have known of every pod's event when it decided on a binding.
-func (w *whole) known(binding harness.Event) time.Time {
+func (w *whole) known(binding Event) time.Time {
 	known := binding.At.Add(-w.lag)
 	for _, h := range w.heard {
 		if h.upTo.After(known) && binding.At.Sub(h.at) > inFlight {
@@ -135,7 +133,7 @@ func (w *whole) known(binding harness.Event) time.Time {
 	return known
 }
 
-func (w *whole) bind(g *watchedGang, e harness.Event) {
+func (w *whole) bind(g *watchedGang, e Event) {
 	if a := g.open(); a != nil {
 		a.bound++
 		return

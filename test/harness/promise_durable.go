@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"cmp"
@@ -12,7 +12,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // durable checks P8: what a record has said is never lost or counted twice, and the bindings keep to it.
@@ -87,11 +86,11 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 	g.timestamp = place.Time
 }
 
-func (d *durable) pod(e harness.Event) {
+func (d *durable) pod(e Event) {
 	pod := e.Pod()
 	run := runOf(pod)
 	d.events++
-	if ended := func(pod *v1.Pod) bool { return pod != nil && pod.Spec.NodeName != "" && harness.Finished(pod) }; ended(e.New) && !ended(e.Old) {
+	if ended := func(pod *v1.Pod) bool { return pod != nil && pod.Spec.NodeName != "" && Finished(pod) }; ended(e.New) && !ended(e.Old) {
 		d.finished[run]++
 	} else if ended(e.Old) && e.New == nil {
 		d.finished[run]--
@@ -111,7 +110,7 @@ func (d *durable) pod(e harness.Event) {
 }
 
 // checkBackoff passes over a pod from before the requeue, whose binding may have been under way.
-func (d *durable) checkBackoff(e harness.Event) {
+func (d *durable) checkBackoff(e Event) {
 	g := d.gangOf(e.New)
 	for _, stored := range d.records {
 		state := stored.Status.RequeueState

@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"strings"
@@ -9,18 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // replay plays steps such as "create a" and "bind a", a minute apart, and passes each event on.
-func replay(script string, see func(harness.Event), options ...harness.PodOption) {
+func replay(script string, see func(Event), options ...PodOption) {
 	pods, at := map[string]*v1.Pod{}, time.Unix(0, 0)
 	for step := range strings.SplitSeq(script, ", ") {
 		verb, name, _ := strings.Cut(step, " ")
 		old, pod := pods[name], pods[name].DeepCopy()
 		switch verb {
 		case "create":
-			pod = harness.Pod("ns", name, options...)
+			pod = Pod("ns", name, options...)
 			pod.UID = types.UID(name)
 		case "bind":
 			pod.Spec.NodeName = "node"
@@ -30,7 +29,7 @@ func replay(script string, see func(harness.Event), options ...harness.PodOption
 			pod = nil
 		}
 		pods[name], at = pod, at.Add(time.Minute)
-		see(harness.Event{Old: old, New: pod, At: at})
+		see(Event{Old: old, New: pod, At: at})
 	}
 }
 
@@ -46,8 +45,8 @@ func TestCheckerFindsPartialGangs(t *testing.T) {
 		"create a, create b, bind a, bind b, succeed a, delete b, create c, bind c": "",
 	} {
 		w := newWhole(skew)
-		w.podGroup(harness.PodGroup("ns", "g", 2), false, time.Time{})
-		replay(script, w.pod, harness.In("g"))
+		w.podGroup(PodGroup("ns", "g", 2), false, time.Time{})
+		replay(script, w.pod, In("g"))
 		if got := strings.Join(w.violations(time.Time{}), "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: got %q, want %q", script, got, want)
 		}
@@ -62,7 +61,7 @@ func TestCheckerFindsExceededLimits(t *testing.T) {
 	} {
 		limit := &v1alpha1.ClusterConcurrencyLimit{Spec: v1alpha1.ClusterLimitSpec{LimitSpec: v1alpha1.LimitSpec{Max: 1}}}
 		n := &neverOver{lag: skew, limits: map[types.UID][]limitVersion{"": {{ClusterConcurrencyLimit: limit}}}}
-		replay(script, n.pod, harness.InRun("p", "r"), harness.MaxTasks(1))
+		replay(script, n.pod, InRun("p", "r"), MaxTasks(1))
 		if got := n.violations(time.Time{}); len(got) != want {
 			t.Errorf("%s: got %q, want %d violations", script, got, want)
 		}

@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"cmp"
@@ -15,7 +15,6 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // neverOver checks P7: no binding takes a limit above its maximum. It judges limit objects, and max-parallel-tasks on
@@ -30,7 +29,7 @@ type neverOver struct {
 }
 
 type slotEvent struct {
-	harness.Event
+	Event
 	delta int
 }
 
@@ -41,7 +40,7 @@ type limitVersion struct {
 }
 
 func holdsSlot(pod *v1.Pod) bool {
-	if pod == nil || pod.Spec.NodeName == "" || harness.Finished(pod) || pod.Labels["app.kubernetes.io/component"] == "affinity-assistant" {
+	if pod == nil || pod.Spec.NodeName == "" || Finished(pod) || pod.Labels["app.kubernetes.io/component"] == "affinity-assistant" {
 		return false
 	}
 	return !slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool {
@@ -54,7 +53,7 @@ func runOf(pod *v1.Pod) string {
 		pod.Labels["workflows.argoproj.io/workflow"], pod.Labels[pgv1alpha1.PodGroupLabel], pod.Name)
 }
 
-func (n *neverOver) pod(e harness.Event) {
+func (n *neverOver) pod(e Event) {
 	if value, err := strconv.Atoi(strings.TrimSpace(e.Pod().Annotations[v1alpha1.AnnotationMaxParallelTasks])); err == nil && e.Pod().Labels[v1alpha1.LabelRun] != "" {
 		if n.maxTasks == nil {
 			n.maxTasks = map[string]int{}

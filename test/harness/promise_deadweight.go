@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"fmt"
@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // mostRewrites is how often a waiting pod may be written to while nothing else happens: what it says can be a few
@@ -28,7 +26,7 @@ func newDeadWeight(w *world) *deadWeight {
 	return &deadWeight{world: w, rewrites: map[types.UID]int{}, nominated: map[types.UID]time.Time{}}
 }
 
-func (d *deadWeight) pod(e harness.Event) {
+func (d *deadWeight) pod(e Event) {
 	pod := e.Pod()
 	if !waits(e.Old) || !waits(e.New) {
 		clear(d.rewrites)

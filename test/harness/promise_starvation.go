@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"cmp"
@@ -10,8 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // replan is how long the scheduler may take to see that work which outranked a gang is out of its way.
@@ -53,7 +51,7 @@ func (s *starvation) head() *gang {
 	})
 }
 
-func (s *starvation) pod(e harness.Event) {
+func (s *starvation) pod(e Event) {
 	g := s.head()
 	if g != s.first {
 		s.first, s.held, s.newcomers = g, false, sets.New[types.UID]()
@@ -66,7 +64,7 @@ func (s *starvation) pod(e harness.Event) {
 	if !s.fits(need, member, outranks) {
 		s.outranked = e.At
 	}
-	short := harness.Condition(member, v1.PodScheduled).Reason == v1.PodReasonUnschedulable
+	short := Condition(member, v1.PodScheduled).Reason == v1.PodReasonUnschedulable
 	s.held = short && (s.held || e.At.After(g.timestamp.Add(s.ReserveAfter)) && e.At.Sub(s.outranked) > replan)
 	if !s.held || !e.IsBinding() || !isPlain(e.New) || outranks(e.New) || !e.New.CreationTimestamp.After(g.timestamp) {
 		return

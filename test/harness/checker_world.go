@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"maps"
@@ -7,13 +7,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
-
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // world is the cluster as the streams show it now, with GPUs as its one resource.
 type world struct {
-	Options
+	CheckOptions
 	nodes map[string]int
 	// pods holds those that exist and have not finished.
 	pods  map[types.UID]*v1.Pod
@@ -33,8 +31,8 @@ type gang struct {
 	timestamp time.Time
 }
 
-func newWorld(options Options) *world {
-	return &world{Options: options, nodes: map[string]int{}, pods: map[types.UID]*v1.Pod{}, gangs: map[types.NamespacedName]*gang{}}
+func newWorld(options CheckOptions) *world {
+	return &world{CheckOptions: options, nodes: map[string]int{}, pods: map[types.UID]*v1.Pod{}, gangs: map[types.NamespacedName]*gang{}}
 }
 
 func (w *world) gang(namespace, name string) *gang {
@@ -54,7 +52,7 @@ func (w *world) gangOf(pod *v1.Pod) *gang {
 }
 
 func (w *world) node(node *v1.Node, deleted bool, _ time.Time) {
-	if w.nodes[node.Name] = int(node.Status.Allocatable.Name(harness.GPU, "").Value()); deleted {
+	if w.nodes[node.Name] = int(node.Status.Allocatable.Name(GPU, "").Value()); deleted {
 		delete(w.nodes, node.Name)
 	}
 }
@@ -64,9 +62,9 @@ func (w *world) podGroup(group *pgv1alpha1.PodGroup, deleted bool) {
 	g.uid, g.minMember, g.recreated = group.UID, int(group.Spec.MinMember), g.recreated || deleted
 }
 
-func (w *world) pod(e harness.Event) {
+func (w *world) pod(e Event) {
 	pod := e.Pod()
-	if w.pods[pod.UID] = pod; e.New == nil || harness.Finished(pod) {
+	if w.pods[pod.UID] = pod; e.New == nil || Finished(pod) {
 		delete(w.pods, pod.UID)
 	}
 	g := w.gangOf(pod)
@@ -92,19 +90,19 @@ func (w *world) pod(e harness.Event) {
 }
 
 func isLive(pod *v1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil && !harness.Finished(pod)
+	return pod != nil && pod.DeletionTimestamp == nil && !Finished(pod)
 }
 func isAlive(pod *v1.Pod) bool { return isLive(pod) && pod.Spec.NodeName != "" }
 func waits(pod *v1.Pod) bool {
 	return isLive(pod) && pod.Spec.NodeName == "" && len(pod.Spec.SchedulingGates) == 0
 }
 
-func succeeds(e harness.Event) bool {
-	return e.New != nil && e.New.Status.Phase == v1.PodSucceeded && (e.Old == nil || !harness.Finished(e.Old))
+func succeeds(e Event) bool {
+	return e.New != nil && e.New.Status.Phase == v1.PodSucceeded && (e.Old == nil || !Finished(e.Old))
 }
 
 func gpusOf(pod *v1.Pod) int {
-	return int(pod.Spec.Containers[0].Resources.Requests.Name(harness.GPU, "").Value())
+	return int(pod.Spec.Containers[0].Resources.Requests.Name(GPU, "").Value())
 }
 
 // sample is one of the members that wait, or nil.

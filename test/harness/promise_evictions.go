@@ -1,4 +1,4 @@
-package promise
+package harness
 
 import (
 	"cmp"
@@ -11,8 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-
-	"github.com/muster-scheduler/muster/test/harness"
 )
 
 // evictions checks P6: a pod is preempted only for something that would fit if every pod below it went, and a gang
@@ -38,12 +36,12 @@ func newEvictions(w *world) *evictions {
 }
 
 func preempted(pod *v1.Pod) bool {
-	return pod != nil && harness.Condition(pod, v1.DisruptionTarget).Reason == v1.PodReasonPreemptionByScheduler
+	return pod != nil && Condition(pod, v1.DisruptionTarget).Reason == v1.PodReasonPreemptionByScheduler
 }
 
 var preemptorName = regexp.MustCompile(`room for ((?:gang|pod) \S+),`)
 
-func (v *evictions) pod(e harness.Event) {
+func (v *evictions) pod(e Event) {
 	v.noteAble(e.At)
 	pod, g := e.Pod(), v.gangOf(e.Pod())
 	if preempted(e.New) && !preempted(e.Old) {
@@ -86,8 +84,8 @@ func (v *evictions) noteAble(at time.Time) {
 }
 
 // justify looks for the preemptor. kube-scheduler's own message names none, and then any will do.
-func (v *evictions) justify(e harness.Event) {
-	message := harness.Condition(e.New, v1.DisruptionTarget).Message
+func (v *evictions) justify(e Event) {
+	message := Condition(e.New, v1.DisruptionTarget).Message
 	named := preemptorName.FindStringSubmatch(message)
 	for name, able := range v.able {
 		if (named == nil || named[1] == name) && able.priority > corehelpers.PodPriority(e.New) && e.At.Sub(able.at) <= v.Lag {

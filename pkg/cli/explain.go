@@ -63,7 +63,8 @@ func (e *env) explain(s *subject) (explanation, error) {
 	if pod != nil {
 		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(podstate.Told(pod), wait)
 	}
-	if x.Reason, x.Message = wait.Reason, wait.Message; x.State == string(v1alpha1.PhaseFinished) || pod == nil && wait.Reason == "" {
+	x.Reason, x.Message = wait.Reason, wait.Message
+	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && wait.Reason == "" {
 		return x, nil
 	}
 	x.Remedy = remedy(s, pod, wait)

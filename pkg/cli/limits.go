@@ -125,7 +125,8 @@ func annotationRows(records []*v1alpha1.RunRecord) []limitRow {
 		}
 		id, title := runLimitOf(record)
 		row := cmp.Or(byKey[id], limitRow{Namespace: record.Namespace, Unit: v1alpha1.UnitRuns, Max: math.MaxInt32})
-		if row.Limit, row.Key, _ = strings.Cut(title, " of "); run.MaxConcurrentRuns != nil {
+		row.Limit, row.Key, _ = strings.Cut(title, " of ")
+		if run.MaxConcurrentRuns != nil {
 			row.Max = min(row.Max, *run.MaxConcurrentRuns)
 		}
 		if slices.ContainsFunc(run.Slots, func(slot v1alpha1.Slot) bool { return slot.Limit == id }) {

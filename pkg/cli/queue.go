@@ -92,12 +92,14 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 		Priority: status.Priority, Since: record.CreationTimestamp, Reason: status.Reason, Message: status.Message,
 	}
 	if status.QueueTimestamp != nil {
-		if entry.Timestamp = status.QueueTimestamp.Time; entry.Timestamp.Before(entry.Since.Time) {
+		entry.Timestamp = status.QueueTimestamp.Time
+		if entry.Timestamp.Before(entry.Since.Time) {
 			entry.Since.Time = entry.Timestamp
 		}
 	}
 	count := func(attempts int32, retry *metav1.MicroTime) {
-		if entry.Attempts += attempts; retry != nil && retry.After(now) {
+		entry.Attempts += attempts
+		if retry != nil && retry.After(now) {
 			entry.NextRetry = &retry.Time
 		}
 	}

@@ -58,7 +58,8 @@ func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(options.Lag), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
-	if k.rules = []rule{k.whole, k.neverOver}; options.Model {
+	k.rules = []rule{k.whole, k.neverOver}
+	if options.Model {
 		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w), newEvictions(w), k.durable)
 	}
 	return k

@@ -52,7 +52,8 @@ func (w *world) gangOf(pod *v1.Pod) *gang {
 }
 
 func (w *world) node(node *v1.Node, deleted bool, _ time.Time) {
-	if w.nodes[node.Name] = int(node.Status.Allocatable.Name(GPU, "").Value()); deleted {
+	w.nodes[node.Name] = int(node.Status.Allocatable.Name(GPU, "").Value())
+	if deleted {
 		delete(w.nodes, node.Name)
 	}
 }
@@ -64,7 +65,8 @@ func (w *world) podGroup(group *pgv1alpha1.PodGroup, deleted bool) {
 
 func (w *world) pod(e Event) {
 	pod := e.Pod()
-	if w.pods[pod.UID] = pod; e.New == nil || Finished(pod) {
+	w.pods[pod.UID] = pod
+	if e.New == nil || Finished(pod) {
 		delete(w.pods, pod.UID)
 	}
 	g := w.gangOf(pod)

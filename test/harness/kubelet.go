@@ -83,7 +83,8 @@ func (k *Kubelet) sync(ctx context.Context, uid types.UID) error {
 		start(pod)
 		k.started.Store(uid, time.Now())
 	case pod.Status.Phase == v1.PodRunning && pod.Annotations[AnnotationRunFor] != "" && k.elapsed(&k.started, pod, AnnotationRunFor):
-		if Exit(pod, 0, time.Now()); k.Finish != nil {
+		Exit(pod, 0, time.Now())
+		if k.Finish != nil {
 			k.Finish(pod)
 		}
 	default:

@@ -69,7 +69,8 @@ func Exit(pod *v1.Pod, code int32, at time.Time) {
 		Run(pod, at)
 	}
 	reason := "Completed"
-	if pod.Status.Phase = v1.PodSucceeded; code != 0 {
+	pod.Status.Phase = v1.PodSucceeded
+	if code != 0 {
 		pod.Status.Phase, reason = v1.PodFailed, "Error"
 	}
 	for i, c := range pod.Status.ContainerStatuses {

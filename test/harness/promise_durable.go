@@ -65,7 +65,8 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 		d.records[record.UID] = stored
 	}
 	old := stored.RunRecord
-	if stored.RunRecord = record; deleted {
+	stored.RunRecord = record
+	if deleted {
 		return
 	}
 	if charged(record) < charged(old) {
@@ -101,7 +102,8 @@ func (d *durable) pod(e Event) {
 	}
 	if most, err := strconv.Atoi(pod.Annotations[v1alpha1.AnnotationMaxConcurrentRuns]); err == nil && (holdsSlot(e.Old) || holdsSlot(e.New)) {
 		pipeline := pod.Namespace + "/" + pod.Labels["tekton.dev/pipeline"]
-		if d.maxRuns[pipeline] = most; d.spans[pipeline] == nil {
+		d.maxRuns[pipeline] = most
+		if d.spans[pipeline] == nil {
 			d.spans[pipeline] = map[string]*span{}
 		}
 		d.spans[pipeline][run] = cmp.Or(d.spans[pipeline][run], &span{first: d.events})
@@ -130,7 +132,8 @@ func (d *durable) miscounted() []string {
 	pods := map[types.NamespacedName]int{}
 	for _, record := range d.records {
 		key := types.NamespacedName{Namespace: record.Namespace, Name: record.Spec.Subject.Name}
-		if pods[key] += charged(record.RunRecord); requeues(record.RunRecord) > d.gang(key.Namespace, key.Name).starts {
+		pods[key] += charged(record.RunRecord)
+		if requeues(record.RunRecord) > d.gang(key.Namespace, key.Name).starts {
 			found = append(found, fmt.Sprintf("P8: gang %s has %d requeues, and fewer starts", key, requeues(record.RunRecord)))
 		}
 	}

@@ -113,7 +113,8 @@ func (n *neverOver) replay(name string, classify func(*v1.Pod) (group, holder st
 		if holders[group] == nil {
 			holders[group] = map[string]int{}
 		}
-		if holders[group][holder] += e.delta; holders[group][holder] <= 0 {
+		holders[group][holder] += e.delta
+		if holders[group][holder] <= 0 {
 			delete(holders[group], holder)
 		}
 		if count := len(holders[group]); e.IsBinding() && holders[group][holder] == 1 && count > allowed(group, e.At) {

@@ -151,7 +151,8 @@ func (w *whole) bind(g *watchedGang, e Event) {
 		if owner == "" && g.succeeded[owner] >= g.minMember {
 			delete(g.succeeded, owner)
 		}
-		if a.credit += g.succeeded[owner]; e.At.Sub(g.deleted) < w.lag {
+		a.credit += g.succeeded[owner]
+		if e.At.Sub(g.deleted) < w.lag {
 			a.credit += g.forfeited[owner]
 		}
 	}

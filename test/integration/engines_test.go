@@ -176,7 +176,8 @@ func TestRecordedArgoWorkflowRunsUnderALimitOfOne(t *testing.T) {
 			pods = append(pods, node(name))
 		}
 		for i, pod := range pods {
-			if s.Bind(pod); i == 0 {
+			s.Bind(pod)
+			if i == 0 {
 				s.Say(limited, "max-parallel-tasks of Workflow train.v1-first", pods[1:]...)
 			}
 			s.Succeed(pod)

@@ -69,7 +69,8 @@ func TestPlainPodTakesPlainPodsAndSparesBeforeAWholeGang(t *testing.T) {
 	s.Bind(s.Pods("high", 2, s.Priority(10))...)
 	evicted(s, preempted, plain)
 	left := slices.DeleteFunc(slices.Clone(gang), func(pod *v1.Pod) bool { return s.Now(pod).DeletionTimestamp != nil })
-	if spared(s, scenario.AWhile, left...); len(left) != 4 {
+	spared(s, scenario.AWhile, left...)
+	if len(left) != 4 {
 		t.Fatalf("%d members are left, want 4", len(left))
 	}
 

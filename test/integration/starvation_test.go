@@ -39,7 +39,8 @@ func TestStreamOfSmallPodsDoesNotStarveAGang(t *testing.T) {
 	var small scenario.Pods
 	for i, pod := range running {
 		small = append(small, s.Pod(fmt.Sprint("small-", i)))
-		if s.Succeed(pod); i == 1 {
+		s.Succeed(pod)
+		if i == 1 {
 			s.Say("Unschedulable", "room held for gang "+s.Namespace+"/g", small...)
 			s.Bind(s.Pod("no-gpu", h.CPU("1")))
 		}
@@ -128,7 +129,8 @@ func TestOnlyTheOldestGangHoldsAndOnTheFewestNodes(t *testing.T) {
 	s.Wait(younger...)
 	s.Wait(younger...)
 	outside := s.Pod("outside")
-	if s.Bind(outside); s.Now(outside).Spec.NodeName != nodes[3] {
+	s.Bind(outside)
+	if s.Now(outside).Spec.NodeName != nodes[3] {
 		t.Errorf("the newcomer went to %s, and %s is the likeliest to drain", s.Now(outside).Spec.NodeName, nodes[2])
 	}
 	s.Succeed(running[2])

@@ -57,7 +57,8 @@ func (l *library) fill(t *template, scope string, source tree.Node) {
 	t.podless = source.Get("suspend").Or(source.Get("http")).Or(source.Get("plugin")).Exists()
 	for task := range source.Get("dag", "tasks").Items {
 		c := l.call(scope, task)
-		if c.after = dependsOn(task.Get("depends").Text()); len(c.after) == 0 {
+		c.after = dependsOn(task.Get("depends").Text())
+		if len(c.after) == 0 {
 			task.EachText(func(name string) { c.after = append(c.after, name) }, "dependencies")
 		}
 		t.calls = append(t.calls, c)

@@ -50,7 +50,8 @@ func (c *Client) listPods(ctx context.Context) (*livePods, error) {
 		return page, err
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
 		pod := item.(*metav1.PartialObjectMetadata)
-		if live.uids.Insert(pod.UID); live.newest == "" || before(live.newest, pod.ResourceVersion) {
+		live.uids.Insert(pod.UID)
+		if live.newest == "" || before(live.newest, pod.ResourceVersion) {
 			live.newest = pod.ResourceVersion
 		}
 		return nil

@@ -56,7 +56,8 @@ func (p *Pace) add(delta int) {
 	if p.pending == 0 {
 		p.idle = make(chan struct{})
 	}
-	if p.pending += delta; p.pending == 0 {
+	p.pending += delta
+	if p.pending == 0 {
 		close(p.idle)
 	}
 }

@@ -67,7 +67,8 @@ func (g *Graph) rank() bool {
 	unranked := make([]int, len(g.nodes))
 	ready := make([]int32, 0, len(g.nodes))
 	for i := range g.nodes {
-		if unranked[i] = len(g.nodes[i].next); unranked[i] == 0 {
+		unranked[i] = len(g.nodes[i].next)
+		if unranked[i] == 0 {
 			ready = append(ready, int32(i))
 		}
 	}
@@ -80,7 +81,8 @@ func (g *Graph) rank() bool {
 		for _, earlier := range n.before {
 			g.Visits++
 			g.nodes[earlier].remaining = max(g.nodes[earlier].remaining, n.remaining)
-			if unranked[earlier]--; unranked[earlier] == 0 {
+			unranked[earlier]--
+			if unranked[earlier] == 0 {
 				ready = append(ready, earlier)
 			}
 		}

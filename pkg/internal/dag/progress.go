@@ -22,7 +22,8 @@ func NewProgress(g *Graph, until time.Time) *Progress {
 	p := &Progress{graph: g, open: make([]int, n), seen: make([]bool, n), ended: make([]bool, n), expected: map[int32]time.Time{}}
 	var first []int32
 	for i := range g.nodes {
-		if p.open[i] = len(g.nodes[i].before); p.open[i] == 0 {
+		p.open[i] = len(g.nodes[i].before)
+		if p.open[i] == 0 {
 			first = append(first, int32(i))
 		}
 	}
@@ -49,7 +50,8 @@ func (p *Progress) end(i int32) []int32 {
 	p.ended[i] = true
 	var ready []int32
 	for _, next := range p.graph.nodes[i].next {
-		if p.open[next]--; p.open[next] == 0 {
+		p.open[next]--
+		if p.open[next] == 0 {
 			ready = append(ready, next)
 		}
 	}

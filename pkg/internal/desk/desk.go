@@ -108,7 +108,8 @@ func (d *Desk) run(ctx context.Context) {
 		wait := idle
 		d.Do(func(s *State, now time.Time) {
 			s.tick(now)
-			if d.alarm = s.nextAlarm(); !d.alarm.IsZero() {
+			d.alarm = s.nextAlarm()
+			if !d.alarm.IsZero() {
 				wait = d.alarm.Sub(now)
 			}
 		})

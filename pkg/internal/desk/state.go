@@ -62,7 +62,8 @@ func (s *State) drain(now time.Time) effects {
 		out.wake, out.reject = slices.Concat(out.wake, gangs.Wake, runs.Wake), append(out.reject, gangs.Reject...)
 		out.changes.Gangs = append(out.changes.Gangs, gangs.Changed...)
 		out.changes.Evictions = append(out.changes.Evictions, gangs.Evict...)
-		if out.changes.Runs = append(out.changes.Runs, runs); len(runs.Gangs) == 0 {
+		out.changes.Runs = append(out.changes.Runs, runs)
+		if len(runs.Gangs) == 0 {
 			return out
 		}
 		for key, wait := range runs.Gangs {

@@ -67,7 +67,8 @@ func readSpec(obj *unstructured.Unstructured, spec *podgroup.Spec) error {
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &typed); err != nil {
 		return err
 	}
-	if spec.MinMember = int(typed.MinMember); spec.MinMember < 1 {
+	spec.MinMember = int(typed.MinMember)
+	if spec.MinMember < 1 {
 		return fmt.Errorf("spec.minMember is %d or missing, and must be at least 1", spec.MinMember)
 	}
 	if seconds := typed.ScheduleTimeoutSeconds; seconds != nil {

@@ -94,7 +94,8 @@ func (f *Feed) Lookup(kind string) { f.lookups.Add(kind) }
 // lookup answers all open questions as one step, so that no run overtakes another by a quicker answer.
 func (f *Feed) lookup(ctx context.Context, kind string) error {
 	var asked map[pipeline.ObjectKey][]types.UID
-	if f.desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(kind) }); len(asked) == 0 {
+	f.desk.Read(func(s *desk.State, _ time.Time) { asked = s.Runs.Asked(kind) })
+	if len(asked) == 0 {
 		return nil
 	}
 	w := f.runWatches[kind]

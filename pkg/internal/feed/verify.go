@@ -25,7 +25,8 @@ type podRef struct {
 
 func (f *Feed) verify(ctx context.Context, ref podRef) error {
 	var doubt int
-	if f.desk.Read(func(s *desk.State, _ time.Time) { doubt = s.Runs.Slots.Doubt(ref.uid) }); doubt == 0 {
+	f.desk.Read(func(s *desk.State, _ time.Time) { doubt = s.Runs.Slots.Doubt(ref.uid) })
+	if doubt == 0 {
 		return nil
 	}
 	pod, err := f.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})

@@ -91,7 +91,8 @@ func (f *Feed) setWorkload(key workloadKey, object *unstructured.Unstructured) {
 	w := &f.workloads
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.objects[key] = object; object == nil {
+	w.objects[key] = object
+	if object == nil {
 		delete(w.objects, key)
 	}
 	for ref := range w.gangs[key] {
@@ -133,7 +134,8 @@ func (f *Feed) trackImplied(pod *v1.Pod, inNone bool) {
 	if !pod.CreationTimestamp.Before(&g.newest.CreationTimestamp) && !podstate.Finished(pod) && pod.DeletionTimestamp == nil {
 		g.newest = pod
 	}
-	if f.imply(key, ref); ref.Kind != workload.KindPod && !w.watched.Has(ref.Kind) {
+	f.imply(key, ref)
+	if ref.Kind != workload.KindPod && !w.watched.Has(ref.Kind) {
 		w.starts.Add(ref.Kind)
 	}
 }
@@ -145,7 +147,8 @@ func (f *Feed) imply(key workloadKey, ref workload.Ref) {
 	name := podgroup.Key{Namespace: key.namespace, Name: workload.GangName(ref.Kind, ref.Name)}
 	gang, known := workload.Read(ref, g.newest, object)
 	if g.pods == 0 && object == nil {
-		if delete(w.gangs[key], ref); len(w.gangs[key]) == 0 {
+		delete(w.gangs[key], ref)
+		if len(w.gangs[key]) == 0 {
 			delete(w.gangs, key)
 		}
 		known = false

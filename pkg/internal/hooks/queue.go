@@ -72,7 +72,8 @@ func (q *parkingQueue) admit(ctx context.Context, pod *v1.Pod) {
 // set parks a pod, or with nil takes it out.
 func (q *parkingQueue) set(uid types.UID, pod *v1.Pod) {
 	before := len(q.parked)
-	if q.parked[uid] = pod; pod == nil {
+	q.parked[uid] = pod
+	if pod == nil {
 		delete(q.parked, uid)
 	}
 	if change := len(q.parked) - before; change != 0 {

@@ -30,7 +30,8 @@ func (l *Ledger) dispatch(now time.Time) {
 			continue
 		}
 		heap.Push(&stopped, w)
-		if touched = append(touched, b); w.stoppedBy != b {
+		touched = append(touched, b)
+		if w.stoppedBy != b {
 			w.stoppedBy = b
 			l.announce(w)
 		}
@@ -40,7 +41,8 @@ func (l *Ledger) dispatch(now time.Time) {
 		heap.Push(&w.stoppedBy.line, w)
 	}
 	for _, b := range slices.AppendSeq(touched, maps.Keys(l.dirty)) {
-		if b.kept = 0; b.used == 0 && len(b.line) == 0 && b.Limit.buckets[b.Group] == b {
+		b.kept = 0
+		if b.used == 0 && len(b.line) == 0 && b.Limit.buckets[b.Group] == b {
 			delete(b.Limit.buckets, b.Group)
 			l.buckets--
 		}

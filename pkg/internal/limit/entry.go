@@ -98,7 +98,8 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		next = bound
 	}
 	unchanged := e.pod != nil && e.equal(request)
-	if e.pod = pod; unchanged {
+	e.pod = pod
+	if unchanged {
 		if next != e.stage {
 			l.setStage(e, next)
 		}
@@ -166,7 +167,8 @@ func (l *Ledger) count(e *entry, delta int) {
 			l.use(claim, delta)
 			continue
 		}
-		if e.Run.users += delta; delta > 0 {
+		e.Run.users += delta
+		if delta > 0 {
 			l.acquire(e.Run, claim)
 		}
 	}

@@ -52,7 +52,8 @@ func (l *Ledger) joinGang(e *entry) {
 	if e.Gang.Name == "" {
 		return
 	}
-	if e.gang = l.gangs[e.Gang]; e.gang == nil {
+	e.gang = l.gangs[e.Gang]
+	if e.gang == nil {
 		e.gang = &gang{key: e.Gang, members: sets.New[*entry]()}
 		l.gangs[e.Gang] = e.gang
 	}
@@ -88,7 +89,8 @@ func (l *Ledger) tellGang(g *gang, wait why.Wait) {
 func (l *Ledger) syncGang(g *gang) {
 	l.withdrawQuorum(g)
 	before := g.need.Phase
-	if g.need = l.askGang(g.key); g.need.Phase == Asking {
+	g.need = l.askGang(g.key)
+	if g.need.Phase == Asking {
 		l.askForQuorum(g)
 	} else {
 		l.tellGang(g, why.Wait{})
@@ -123,7 +125,8 @@ func (l *Ledger) askForQuorum(g *gang) {
 		default:
 			candidates = append(candidates, e)
 		}
-		if lacking++; e.stage == granted {
+		lacking++
+		if e.stage == granted {
 			turns++
 		}
 	}

@@ -88,7 +88,8 @@ func (m *model) truth(limit *Limit) (holders int) {
 }
 
 func (m *model) permit(p *modelPod) {
-	if p.awake = false; !m.Take(p.UID, m.now) {
+	p.awake = false
+	if !m.Take(p.UID, m.now) {
 		return
 	}
 	p.permitted = true
@@ -206,7 +207,8 @@ func TestAnyOrderOfEventsIsNeverOverNeverIdleAndLeaksNothing(t *testing.T) {
 		for _, run := range m.runs {
 			m.Release(run, func(Claim) bool { return true })
 		}
-		if m.Drain(m.now); m.Size() != 0 || !m.NextAlarm().IsZero() {
+		m.Drain(m.now)
+		if m.Size() != 0 || !m.NextAlarm().IsZero() {
 			t.Fatalf("%d entries and an alarm at %v are left", m.Size(), m.NextAlarm())
 		}
 	})

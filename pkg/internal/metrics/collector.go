@@ -46,7 +46,8 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	var limits []pipeline.LimitUse
 	var limited map[string]int
 	c.desk.Read(func(s *desk.State, _ time.Time) {
-		if open = s.Open; open {
+		open = s.Open
+		if open {
 			sizes, gangs, limits, limited = s.Sizes(), s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
 		}
 	})

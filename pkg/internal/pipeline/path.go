@@ -49,7 +49,8 @@ func (run *run) advance(t *task, until time.Time) {
 
 // expire stops waiting for what is overdue, and returns when to look again.
 func (run *run) expire(now time.Time) time.Time {
-	if run.Note = ""; run.plan.Problem != "" && !run.plan.Pending && !run.Transient {
+	run.Note = ""
+	if run.plan.Problem != "" && !run.plan.Pending && !run.Transient {
 		run.Note = "; tasks go in order of arrival, because " + run.plan.Problem
 	}
 	if !now.Before(run.graphDue) {

@@ -33,10 +33,12 @@ func (r *Registry) locate(t *task) place {
 		}
 		p.via = append(p.via, p.id.objectKey())
 		var live *Object
-		if live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod)); live == nil {
+		live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod))
+		if live == nil {
 			break
 		}
-		if p.id.Subject.UID = live.UID; live.Parent.Name == "" {
+		p.id.Subject.UID = live.UID
+		if live.Parent.Name == "" {
 			return p
 		}
 		ref, p.task, p.nested = live.Parent, live.ParentTask, true
@@ -80,7 +82,8 @@ func (r *Registry) move(t *task, to place, now time.Time) {
 		old.tasks.Delete(t)
 		t.run = nil
 	}
-	if t.place = to; t.run == nil && to.id != (ID{}) {
+	t.place = to
+	if t.run == nil && to.id != (ID{}) {
 		t.run = r.run(to.id)
 		t.run.tasks.Insert(t)
 	}

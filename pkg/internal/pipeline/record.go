@@ -119,7 +119,8 @@ func (r *Registry) why(run *run) why.Wait {
 		if wait.Reason != "" {
 			break
 		}
-		if wait = r.Slots.Why(t.pod.UID); wait.Reason == "" && !run.began && podstate.Waiting(t.pod) {
+		wait = r.Slots.Why(t.pod.UID)
+		if wait.Reason == "" && !run.began && podstate.Waiting(t.pod) {
 			wait = podstate.Told(t.pod)
 		}
 	}

@@ -120,10 +120,12 @@ func TestHoldForASkippedTaskEnds(t *testing.T) {
 	b.create("t0", nil)
 	b.create("t7", nil)
 	b.succeed("t0")
-	if b.wait(1999 * time.Millisecond); len(b.running) > 0 {
+	b.wait(1999 * time.Millisecond)
+	if len(b.running) > 0 {
 		t.Fatalf("%v took the slot of t1", b.running)
 	}
-	if b.wait(time.Millisecond); !slices.Equal(b.running, []string{"t7"}) {
+	b.wait(time.Millisecond)
+	if !slices.Equal(b.running, []string{"t7"}) {
 		t.Fatalf("%v run after the hold", b.running)
 	}
 }
@@ -158,7 +160,8 @@ func TestLiveObjectWinsOverCopiesOnPods(t *testing.T) {
 	b.setRun("two", nil)
 	b.succeed("t0")
 	expect("under an unreadable value", "t1")
-	if b.setRun("", nil); len(b.running) != 3 {
+	b.setRun("", nil)
+	if len(b.running) != 3 {
 		t.Fatalf("with the annotation removed, %v run", b.running)
 	}
 }
@@ -175,7 +178,8 @@ func TestNothingIsLeftOfARun(t *testing.T) {
 	id, status := ID{Subject: v1alpha1.Subject{Kind: "PipelineRun", Name: "run", UID: "run"}}, &v1alpha1.RunRecordStatus{}
 	b.Describe(id, status, b.now)
 	b.Stored(id, status, b.now)
-	if b.schedule(); b.Size() != 0 || !b.NextAlarm().IsZero() || status.Reason != v1alpha1.ReasonDeleted {
+	b.schedule()
+	if b.Size() != 0 || !b.NextAlarm().IsZero() || status.Reason != v1alpha1.ReasonDeleted {
 		t.Errorf("%d entries and an alarm at %v are left, and the record says %q", b.Size(), b.NextAlarm(), status.Reason)
 	}
 }

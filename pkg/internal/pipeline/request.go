@@ -53,7 +53,8 @@ func (r *Registry) requestOf(t *task, shared []limit.Claim) limit.Request {
 			request.Held = why.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
 		}
 	}
-	if request.Held = cmp.Or(r.obstacle(t), request.Held); t.pod.Spec.NodeName != "" {
+	request.Held = cmp.Or(r.obstacle(t), request.Held)
+	if t.pod.Spec.NodeName != "" {
 		request.Held = why.Wait{}
 	}
 	return request

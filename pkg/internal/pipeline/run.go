@@ -101,7 +101,8 @@ func (r *Registry) run(id ID) *run {
 // count enters a task in the run's counts.
 func (run *run) count(t *task, busy, open bool) {
 	run.busy += one(busy) - one(t.busy)
-	if run.open[t.place.task] += one(open) - one(t.open); run.open[t.place.task] == 0 {
+	run.open[t.place.task] += one(open) - one(t.open)
+	if run.open[t.place.task] == 0 {
 		delete(run.open, t.place.task)
 	}
 	t.busy, t.open = busy, open
@@ -215,7 +216,8 @@ func (r *Registry) readObject(run *run, now time.Time) {
 	if live == run.live {
 		return
 	}
-	if run.live = live; live == nil {
+	run.live = live
+	if live == nil {
 		return
 	}
 	run.tracked, run.pipeline = true, cmp.Or(run.pipeline, live.Pipeline)

@@ -81,7 +81,8 @@ func (r *Registry) SetNamespace(name string, current labels.Set, now time.Time) 
 		delete(r.namespaces, name)
 		return
 	}
-	if r.namespaces[name] = current; known && labels.Equals(old, current) {
+	r.namespaces[name] = current
+	if known && labels.Equals(old, current) {
 		return
 	}
 	for _, l := range r.shared {

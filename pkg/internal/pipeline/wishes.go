@@ -116,7 +116,8 @@ func (r *Registry) applyWishes(run *run) {
 		value = annotation.Value[int32]{}
 	}
 	old := run.keyLimit.values[run]
-	if run.keyLimit.values[run] = value; old != value {
+	run.keyLimit.values[run] = value
+	if old != value {
 		r.resize(run.keyLimit)
 	}
 }
@@ -126,7 +127,8 @@ func (r *Registry) leaveKey(run *run) {
 	r.Slots.Release(&run.Run, func(c limit.Claim) bool { return c.Limit == &k.Limit })
 	old := k.values[run]
 	run.keyLimit = nil
-	if delete(k.values, run); len(k.values) == 0 {
+	delete(k.values, run)
+	if len(k.values) == 0 {
 		delete(r.keys, k.ID)
 	}
 	if old.Set {

@@ -120,7 +120,8 @@ func (t *trial) solve() Result {
 	if len(placed) < t.Need {
 		fit := len(placed)
 		var proven bool
-		if placed, proven = t.secondOpinion(placed); proven {
+		placed, proven = t.secondOpinion(placed)
+		if proven {
 			return Result{Shortfall: t.shortfall(fit)}
 		}
 	}

@@ -56,7 +56,8 @@ func (p *Problem) Preempt(ctx context.Context, rules Victims) (*Preemption, erro
 	for _, v := range slices.Concat(all.byNode...) {
 		all.take(v)
 	}
-	if all.placed = all.pack(func(int, int) int { return 0 }); all.placed == nil {
+	all.placed = all.pack(func(int, int) int { return 0 })
+	if all.placed == nil {
 		return nil, all.err
 	}
 	best := all

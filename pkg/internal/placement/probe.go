@@ -57,7 +57,8 @@ func (t *trial) newProbe(s *shape) *probe {
 	}
 	p.state.Write(trialKey, trialMarker{})
 	allowed, status, _ := p.framework.RunPreFilterPlugins(t.ctx, p.state, p.pod)
-	if p.allowed = allowed; !t.succeeded(status) {
+	p.allowed = allowed
+	if !t.succeeded(status) {
 		p.refused = status
 		return p
 	}
@@ -109,7 +110,8 @@ func (t *trial) fits(p *probe, node int) bool {
 		status = notAllowed
 	default:
 		info := t.view(node)
-		if status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info); status.IsSuccess() {
+		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
+		if status.IsSuccess() {
 			status = RespectHolds(t.Held, p.requests, info)
 		}
 	}

@@ -77,7 +77,8 @@ func drainOf(residents []*resident, shapes []*probe) drain {
 			continue
 		}
 		bound := podstate.BoundAt(pod).Unix()
-		if d.youngest = max(d.youngest, bound); pod.Spec.ActiveDeadlineSeconds == nil {
+		d.youngest = max(d.youngest, bound)
+		if pod.Spec.ActiveDeadlineSeconds == nil {
 			d.open++
 		} else {
 			d.deadline = max(d.deadline, bound+*pod.Spec.ActiveDeadlineSeconds)

@@ -25,7 +25,8 @@ func (t *trial) secondOpinion(greedy []step) (placed []step, proven bool) {
 	if bound < t.Need || t.exceedsTotals() {
 		return nil, true
 	}
-	if placed = t.easiestFirst(); len(placed) >= t.Need {
+	placed = t.easiestFirst()
+	if len(placed) >= t.Need {
 		return placed, false
 	}
 	t.undo(placed...)
@@ -128,7 +129,8 @@ func (s *search) from(shape, done, first int) bool {
 	}
 	p := s.shapes[shape]
 	for i := first; done < len(p.pods) && i < len(s.options[shape]) && s.budget > 0; i++ {
-		if s.budget--; !s.fits(p, s.options[shape][i]) {
+		s.budget--
+		if !s.fits(p, s.options[shape][i]) {
 			continue
 		}
 		st := s.place(p, s.options[shape][i])

@@ -163,7 +163,8 @@ func (s *supply) observe(change room.Change, held room.Resources) bool {
 		}
 	}
 	s.total += int(copies) - s.byNode[change.Node]
-	if s.byNode[change.Node] = int(copies); copies == 0 {
+	s.byNode[change.Node] = int(copies)
+	if copies == 0 {
 		delete(s.byNode, change.Node)
 	}
 	return copies > 0

@@ -115,7 +115,8 @@ func (pr *preemptor) take(v *victim) {
 	if v.gone || !pr.mayAlsoTake(v) {
 		return
 	}
-	if pr.setGone(true, v.resident); v.gang != nil && v.gang.broken() {
+	pr.setGone(true, v.resident)
+	if v.gang != nil && v.gang.broken() {
 		for _, member := range v.gang.members {
 			pr.setGone(true, member.resident)
 		}

@@ -59,7 +59,8 @@ func (t *trial) setGone(gone bool, residents ...*resident) {
 		if r.gone == gone {
 			continue
 		}
-		if r.gone = gone; gone {
+		r.gone = gone
+		if gone {
 			t.remove(r.PodInfo, r.node)
 		} else {
 			t.add(r.PodInfo, r.node)

@@ -67,7 +67,8 @@ func (m *Manager) setHolds(g *queuedPodGroup, h holds) {
 		old.spots, old.spare, old.until = h.spots, h.spare, h.until
 		return
 	}
-	if m.endHolds(g); len(h.spots)+len(h.spare) > 0 {
+	m.endHolds(g)
+	if len(h.spots)+len(h.spare) > 0 {
 		m.lastHold++
 		h.id, h.heldBack = m.lastHold, map[types.UID]*v1.Pod{}
 		g.holds, m.holders[h.id] = h, g
@@ -138,7 +139,8 @@ func (m *Manager) dropSpot(g *queuedPodGroup, uid types.UID) {
 
 func (m *Manager) expireHolds(g *queuedPodGroup, now time.Time) {
 	if kind := g.holds.kind; g.holds.id != 0 && !now.Before(g.holds.until) {
-		if m.endHolds(g); kind >= forPreemption {
+		m.endHolds(g)
+		if kind >= forPreemption {
 			m.reconsider(g, now)
 		}
 	}

@@ -121,7 +121,8 @@ func TestOneDeadlineRollsTheWholeAttemptBack(t *testing.T) {
 	w.cycle()
 	w.wait(59 * time.Second)
 	w.cycle()
-	if w.wait(time.Second); len(w.turnedAway) != 2 || len(w.holders) > 0 || w.StateOf(Key{Name: "g"}) != BackingOff {
+	w.wait(time.Second)
+	if len(w.turnedAway) != 2 || len(w.holders) > 0 || w.StateOf(Key{Name: "g"}) != BackingOff {
 		t.Fatalf("turned away %v, with %d holds left, in state %v", w.turnedAway, len(w.holders), w.StateOf(Key{Name: "g"}))
 	}
 }
@@ -138,7 +139,8 @@ func TestRoomWakesOneGangOfAClassAtATime(t *testing.T) {
 	for _, uid := range w.where("g0", isAlive) {
 		w.finish(uid, v1.PodSucceeded)
 	}
-	if w.run(); len(w.where("g1", isAlive)) != 2 || w.cycles != 3 {
+	w.run()
+	if len(w.where("g1", isAlive)) != 2 || w.cycles != 3 {
 		t.Fatalf("%v run after %d cycles, want g1 after its own 2 and one to find the room gone", w.where("", isAlive), w.cycles)
 	}
 }
@@ -157,12 +159,14 @@ func TestLongLineGetsNewNumbersRarelyAndInTheEnd(t *testing.T) {
 	told := sets.New(says(last))
 	for second := range 2 * gangs {
 		w.Refuse(first, w.gangs[first].line.class, Refusal{Shortfall: shortOf(100 + second)}, nil, w.now)
-		if w.wait(time.Second); !strings.HasSuffix(says(first), fmt.Sprint("needs ", 100+second)) {
+		w.wait(time.Second)
+		if !strings.HasSuffix(says(first), fmt.Sprint("needs ", 100+second)) {
 			t.Fatalf("the gang that was planned says %q", says(first))
 		}
 		told.Insert(says(last))
 	}
-	if w.rest(); len(told) != 4 || !strings.HasSuffix(says(last), "needs 199") {
+	w.rest()
+	if len(told) != 4 || !strings.HasSuffix(says(last), "needs 199") {
 		t.Fatalf("the last gang said %q, and in the end %q", sets.List(told), says(last))
 	}
 }
@@ -193,7 +197,8 @@ func TestAnotherMemberPlansWhenTheWokenOneIsDeleted(t *testing.T) {
 	w.slots = 1
 	w.add("g", 1)
 	w.remove(w.gangs[Key{Name: "g"}].scout.pod.UID)
-	if w.run(); len(w.where("g", isAlive)) != 1 {
+	w.run()
+	if len(w.where("g", isAlive)) != 1 {
 		t.Fatal("the gang was not woken")
 	}
 }
@@ -223,7 +228,8 @@ func TestEveryFeasibleGangStartsUnderAStreamOfSmallOnes(t *testing.T) {
 			}
 			w.run()
 			for _, uid := range w.where("", isAlive) {
-				if started.Insert(keyOf(w.pods[uid]).Name); ends[uid] == 0 {
+				started.Insert(keyOf(w.pods[uid]).Name)
+				if ends[uid] == 0 {
 					ends[uid] = second + 1 + random.IntN(longestRun)
 				} else if ends[uid] <= second {
 					w.remove(uid)

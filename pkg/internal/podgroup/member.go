@@ -104,7 +104,8 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	if !mem.former && mem.stage != ignored {
 		g.followEarliest(pod)
 	}
-	if credited = pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight); credited {
+	credited = pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight)
+	if credited {
 		m.changed(g, true)
 	}
 	if mem.stage == bound || mem.stage == running {

@@ -119,7 +119,8 @@ func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now ti
 // describeRequeue sets the conditions, in Kueue's words.
 func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now time.Time) {
 	r := &g.requeue
-	if status.RequeueState = nil; r.count > 0 {
+	status.RequeueState = nil
+	if r.count > 0 {
 		status.RequeueState = &v1alpha1.RequeueState{Count: r.count}
 		if now.Before(r.at) {
 			status.RequeueState.RequeueAt = microTime(r.at)

@@ -45,7 +45,8 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 	}
 	cause := why.Waitf(v1alpha1.ReasonPodsReadyTimeout, "%d of %d members were ready %s; %s", g.ready+g.credit.total(), g.spec.MinMember, waited, culprit)
 	r.blame(nodes)
-	if r.exhausted = policy.Limit >= 0 && r.count >= policy.Limit; !r.exhausted {
+	r.exhausted = policy.Limit >= 0 && r.count >= policy.Limit
+	if !r.exhausted {
 		r.count = max(r.count, r.count+1) // stays at the largest int32
 		r.at = now.Add(backoff.Jitter(policy.Backoff.Delay(r.count), fmt.Sprint(g.spec.Subject.UID, r.count)))
 		if !policy.KeepPlace {

@@ -50,7 +50,8 @@ func TestEachAttemptIsCountedOnceWheneverTheSchedulerCrashes(t *testing.T) {
 			w.run()
 		}
 		for n, gap := range []time.Duration{2, 4, 8, 8, 0} {
-			if wait(29 * time.Second); w.evict() > 0 {
+			wait(29 * time.Second)
+			if w.evict() > 0 {
 				r.Fatalf("attempt %d was evicted early", n+1)
 			}
 			wait(time.Second)
@@ -70,13 +71,15 @@ func TestEachAttemptIsCountedOnceWheneverTheSchedulerCrashes(t *testing.T) {
 			if int(status.RequeueState.Count) != n+1 || delay < gap*time.Second || delay >= gap*1010*time.Millisecond || !status.QueueTimestamp.Time.Equal(place) {
 				r.Fatalf("requeue %d has count %d, waits %v, and has the timestamp %v", n+1, status.RequeueState.Count, delay, status.QueueTimestamp)
 			}
-			if wait(delay - time.Millisecond); len(w.where("g", isAlive)) > 0 {
+			wait(delay - time.Millisecond)
+			if len(w.where("g", isAlive)) > 0 {
 				r.Fatalf("requeue %d did not wait", n+1)
 			}
 			wait(time.Second)
 			w.now = w.now.Truncate(time.Microsecond)
 		}
-		if wait(time.Hour); w.record("g").Status.Phase != v1alpha1.PhaseParked || len(w.where("g", isAlive)) > 0 {
+		wait(time.Hour)
+		if w.record("g").Status.Phase != v1alpha1.PhaseParked || len(w.where("g", isAlive)) > 0 {
 			r.Fatalf("past the limit the gang is %+v", w.record("g").Status)
 		}
 	})
@@ -102,7 +105,8 @@ func TestVictimCountsAsSucceededOnlyIfItWasDoneBeforeItsDeletion(t *testing.T) {
 		w.add("g", 1)
 		w.pods[first].DeletionTimestamp = deleted
 		w.finish(first, v1.PodSucceeded)
-		if w.run(); len(w.where("g", isAlive)) != wantAlive {
+		w.run()
+		if len(w.where("g", isAlive)) != wantAlive {
 			t.Errorf("deleted at %v: %v are alive, want %d", deleted, w.where("g", isAlive), wantAlive)
 		}
 	}

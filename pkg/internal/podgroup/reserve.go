@@ -63,7 +63,8 @@ func (m *Manager) Reserve(key Key, reservation room.Reservation, now time.Time) 
 		if other == g || other.holds.kind != againstStarvation || !slices.ContainsFunc(other.holds.nodes(), reservation.Usable.Has) {
 			continue
 		}
-		if behind = append(behind, other); other.order().Compare(g.order()) < 0 {
+		behind = append(behind, other)
+		if other.order().Compare(g.order()) < 0 {
 			ahead = append(ahead, other.holds.id)
 		}
 	}

@@ -31,7 +31,8 @@ func (m *Manager) SetLimited(key Key, wait why.Wait, now time.Time) {
 	if g == nil || g.limited == wait {
 		return
 	}
-	if g.limited = wait; wait.Reason != "" {
+	g.limited = wait
+	if wait.Reason != "" {
 		m.abandonAttempt(g)
 	}
 	m.reconsider(g, now)

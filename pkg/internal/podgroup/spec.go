@@ -59,7 +59,8 @@ func (m *Manager) DeleteSpec(key Key, now time.Time) {
 	m.changed(g, false)
 	g.spec, g.history = nil, history{}
 	for _, mem := range g.members {
-		if mem.victim = false; mem.pod.Spec.NodeName != "" || mem.stage == binding {
+		mem.victim = false
+		if mem.pod.Spec.NodeName != "" || mem.stage == binding {
 			mem.former = true
 		}
 		m.observe(mem, mem.pod, false)

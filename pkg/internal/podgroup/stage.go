@@ -93,7 +93,8 @@ func (m *Manager) count(mem *member, delta int) {
 }
 
 func adjust[K comparable](counts map[K]int, key K, delta int) {
-	if counts[key] += delta; counts[key] == 0 {
+	counts[key] += delta
+	if counts[key] == 0 {
 		delete(counts, key)
 	}
 }

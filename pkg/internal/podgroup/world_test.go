@@ -265,7 +265,8 @@ func (w *world) run() {
 // rest runs until no alarm is left either.
 func (w *world) rest() {
 	for range 1000 {
-		if w.run(); w.NextAlarm().IsZero() {
+		w.run()
+		if w.NextAlarm().IsZero() {
 			return
 		}
 		w.wait(w.NextAlarm().Sub(w.now))

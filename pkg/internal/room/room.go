@@ -107,7 +107,8 @@ func (r Resources) Take(other Resources) Resources {
 		if amount > r[name] {
 			lacked[name] = amount - r[name]
 		}
-		if r[name] -= amount; r[name] <= 0 {
+		r[name] -= amount
+		if r[name] <= 0 {
 			delete(r, name)
 		}
 	}
@@ -129,7 +130,8 @@ func (s Spare) Add(node string, resources Resources) {
 func (s Spare) Take(node string, requests Resources) {
 	for _, from := range append([]string{node}, slices.Sorted(maps.Keys(s))...) {
 		if s[from] != nil {
-			if requests = s[from].Take(requests); len(s[from]) == 0 {
+			requests = s[from].Take(requests)
+			if len(s[from]) == 0 {
 				delete(s, from)
 			}
 		}

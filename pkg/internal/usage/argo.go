@@ -69,7 +69,8 @@ func duration(amount resource.Quantity, seconds, base int64) int64 {
 	default:
 		milli, _ = big.NewFloat(min(size, math.MaxInt64) * 1000).Int(nil)
 	}
-	if milli.Mul(milli, big.NewInt(seconds)).Quo(milli, big.NewInt(base*1000)); !milli.IsInt64() {
+	milli.Mul(milli, big.NewInt(seconds)).Quo(milli, big.NewInt(base*1000))
+	if !milli.IsInt64() {
 		return math.MaxInt64
 	}
 	return milli.Int64()

@@ -139,7 +139,8 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 	a := b.accounts[e.Payer]
 	a.counted.Forget(pod.UID)
 	delete(b.pods, pod.UID)
-	if a.pods--; a.unstored() {
+	a.pods--
+	if a.unstored() {
 		b.changes = append(b.changes, Change{Payer: e.Payer, Durable: true})
 	} else if a.pods == 0 {
 		delete(b.accounts, e.Payer)
@@ -209,7 +210,8 @@ func (b *Book) Stored(payer Payer, status *v1alpha1.RunRecordStatus) map[v1.Reso
 			growth[name] = v1alpha1.ResourceUsage{Unit: now.Unit, Amount: max(0, now.Amount-before.Amount), Cost: max(0, now.Cost-before.Cost)}
 		}
 	}
-	if a.published = status.Usage; a.pods == 0 && !a.unstored() {
+	a.published = status.Usage
+	if a.pods == 0 && !a.unstored() {
 		delete(b.accounts, payer)
 	}
 	return growth

@@ -65,7 +65,8 @@ func (c *collection) change(key client.ObjectKey, how watch.EventType, edit func
 func (c *collection) commit(how watch.EventType, object client.Object) client.Object {
 	object.GetObjectKind().SetGroupVersionKind(c.kind)
 	object.SetResourceVersion(strconv.FormatInt(c.version.Add(1), 10))
-	if c.objects[client.ObjectKeyFromObject(object)] = object; how == watch.Deleted {
+	c.objects[client.ObjectKeyFromObject(object)] = object
+	if how == watch.Deleted {
 		delete(c.objects, client.ObjectKeyFromObject(object))
 	}
 	c.log = append(c.log, watch.Event{Type: how, Object: object})

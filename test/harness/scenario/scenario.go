@@ -99,7 +99,8 @@ func (s *Scenario) end() {
 		s.T.Errorf("the shipped RBAC refused %v", forbidden)
 	}
 	for _, process := range s.processes {
-		if process.Kill(); strings.Contains(process.Log(), "panic") {
+		process.Kill()
+		if strings.Contains(process.Log(), "panic") {
 			s.T.Error("a process panicked")
 		}
 		if log := process.Log(); s.T.Failed() {
@@ -163,7 +164,8 @@ func (s *Scenario) UseConfig(config string) { s.options.Config = config }
 // Launch starts a scheduler, and does not wait for it. Later ones get the same flags.
 func (s *Scenario) Launch(flags ...string) *harness.Process {
 	s.T.Helper()
-	if s.options.Proxy = s.Proxy; len(flags) > 0 {
+	s.options.Proxy = s.Proxy
+	if len(flags) > 0 {
 		s.options.Flags = flags
 	}
 	s.Scheduler = s.Adopt(s.StartScheduler(s.Ctx, s.options))

@@ -64,7 +64,8 @@ func (w *Writer) sync(ctx context.Context, key podgroup.Key) error {
 	id := podgroup.Identity{Key: key, Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: key.Name, UID: obj.GetUID()}}
 	var summary podgroup.Summary
 	var ours bool
-	if w.desk.Read(func(s *desk.State, _ time.Time) { summary, ours = s.Gangs.Summary(id) }); !ours {
+	w.desk.Read(func(s *desk.State, _ time.Time) { summary, ours = s.Gangs.Summary(id) })
+	if !ours {
 		return nil
 	}
 	// A status that cannot be read counts as empty, and is overwritten.

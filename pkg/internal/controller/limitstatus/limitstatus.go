@@ -40,7 +40,8 @@ func (w *Writer) Changed(key types.NamespacedName) { w.loop.AddAfter(key, loop.C
 func (w *Writer) sync(ctx context.Context, key types.NamespacedName) error {
 	var status v1alpha1.LimitStatus
 	var known bool
-	if w.desk.Read(func(s *desk.State, _ time.Time) { status, known = s.Runs.LimitStatus(key) }); !known {
+	w.desk.Read(func(s *desk.State, _ time.Time) { status, known = s.Runs.LimitStatus(key) })
+	if !known {
 		return nil
 	}
 	store := w.limits

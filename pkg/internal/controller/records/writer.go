@@ -78,7 +78,8 @@ func (w *Writer) sync(ctx context.Context, ref desk.Ref) (err error) {
 	var wanted bool
 	var now time.Time
 	w.desk.Do(func(s *desk.State, at time.Time) {
-		if now = at; record != nil {
+		now = at
+		if record != nil {
 			record.Status.DeepCopyInto(status)
 			status.ObservedGeneration = record.Generation
 			s.SetActive(ref, record, now)

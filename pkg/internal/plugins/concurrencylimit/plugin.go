@@ -59,7 +59,8 @@ func (p *Plugin) Holds(pod *v1.Pod) bool {
 		if !s.Open || !s.Runs.Knows(pod.UID) {
 			return
 		}
-		if has = s.Runs.Slots.HasSlots(pod.UID); !has {
+		has = s.Runs.Slots.HasSlots(pod.UID)
+		if !has {
 			has, asked = s.Runs.Slots.Ask(pod.UID, now), true
 		}
 	})
@@ -106,7 +107,8 @@ func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ stri
 
 func (p *Plugin) orPark(pod *v1.Pod, try func(*limit.Ledger, types.UID, time.Time) bool) (ok bool) {
 	p.desk.Do(func(s *desk.State, now time.Time) {
-		if ok = try(s.Runs.Slots, pod.UID, now); !ok {
+		ok = try(s.Runs.Slots, pod.UID, now)
+		if !ok {
 			s.Park(pod.UID)
 		}
 	})
@@ -130,7 +132,8 @@ func (p *Plugin) PreBindPreFlight(context.Context, fwk.CycleState, *v1.Pod, stri
 func (p *Plugin) PreBind(ctx context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
 	stored := func(context.Context) (ok bool, _ error) {
 		p.desk.Read(func(s *desk.State, _ time.Time) {
-			if ok = !s.Runs.Unstored(pod.UID); ok {
+			ok = !s.Runs.Unstored(pod.UID)
+			if ok {
 				s.Runs.Slots.Sending(pod.UID)
 			}
 		})

@@ -34,7 +34,8 @@ func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node s
 		if exists(pod.Name, pod.UID) {
 			permit = s.Gangs.Permit(key, pod.UID, node, stillWaits, now)
 		}
-		if wait = permit.Deadline.Sub(now); !permit.Granted && permit.Deadline.IsZero() {
+		wait = permit.Deadline.Sub(now)
+		if !permit.Granted && permit.Deadline.IsZero() {
 			s.Park(pod.UID)
 		}
 	})

@@ -18,7 +18,8 @@ import (
 func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod, c *cycle) (podgroup.Turn, error) {
 	var turn podgroup.Turn
 	ask := func(s *desk.State, now time.Time) { turn = s.Gangs.Turn(key, pod.UID, now) }
-	if p.desk.Read(ask); turn.Action != podgroup.MakePlan {
+	p.desk.Read(ask)
+	if turn.Action != podgroup.MakePlan {
 		return turn, nil
 	}
 	var err error

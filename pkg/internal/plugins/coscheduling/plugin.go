@@ -58,7 +58,8 @@ func New(d *desk.Desk) *Plugin { return &Plugin{desk: d, preempting: sets.New[st
 // Connect gives the plugin the profiles, which exist only after every plugin does.
 func (p *Plugin) Connect(profiles map[string]framework.Framework, percentageOfNodesToScore int32) {
 	for _, profile := range profiles {
-		if p.handle = profile; p.guardMembers(profile) {
+		p.handle = profile
+		if p.guardMembers(profile) {
 			p.preempting.Insert(profile.ProfileName())
 		}
 	}
@@ -106,7 +107,8 @@ func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
 
 func (p *Plugin) orderOf(key podgroup.Key, pod *v1.Pod) (order podgroup.Order, mayRun bool) {
 	p.desk.Read(func(s *desk.State, _ time.Time) {
-		if mayRun = s.Open && s.Gangs.MayRun(key, pod.UID); mayRun {
+		mayRun = s.Open && s.Gangs.MayRun(key, pod.UID)
+		if mayRun {
 			order = s.Gangs.OrderOf(key)
 		}
 	})

@@ -28,7 +28,8 @@ func (p *Plugin) makeRoom(ctx context.Context, key podgroup.Key, r *refusal) err
 		r.shortfall.AlsoWatch(int64(priority))
 		victims, err = p.findVictims(ctx, r.problem, key, priority)
 	}
-	if r.TriedReserving = r.demand.Reserve; err == nil && victims == nil && r.demand.Reserve {
+	r.TriedReserving = r.demand.Reserve
+	if err == nil && victims == nil && r.demand.Reserve {
 		if reservation, err = r.problem.Reserve(ctx, r.demand.Outlasts); len(reservation.Spots) == 0 {
 			r.shortfall.AlsoWatch(int64(r.demand.Outlasts) + 1)
 		}

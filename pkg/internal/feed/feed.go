@@ -28,7 +28,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
 )
 
 // Sources are what a Feed reads.
@@ -52,7 +51,7 @@ type Feed struct {
 	desk       *desk.Desk
 	recorder   announce.Recorder
 	runWatches map[string]*runWatch
-	workloads  workloads
+	workloads  *workloads
 	lookups    *loop.Loop[string]
 	doubts     *loop.Loop[podRef]
 	// warned holds the latest warnings, so that a typo in a template is reported once and not for each pod.
@@ -61,8 +60,8 @@ type Feed struct {
 
 // New returns a Feed that has read nothing yet.
 func New(d *desk.Desk, sources Sources, recorder announce.Recorder) *Feed {
-	f := &Feed{Sources: sources, desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096), workloads: newWorkloads()}
-	f.workloads.starts = loop.New("workload watches", f.watchWorkloads)
+	f := &Feed{Sources: sources, desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096)}
+	f.workloads = newWorkloads(f)
 	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
 	for _, adapter := range sources.Engines {
 		if reader, ok := adapter.(engine.RunReader); ok {
@@ -82,12 +81,7 @@ func (f *Feed) Start(ctx context.Context) error {
 			utilruntime.HandleErrorWithContext(ctx, err, "Watching runs failed; it is tried again when a pod needs one", "kind", w.Kind())
 		}
 	}
-	for kind := range workload.Resources {
-		if f.watchWorkloads(ctx, kind) != nil {
-			f.workloads.starts.Add(kind)
-		}
-	}
-	f.workloads.starts.Start(ctx, 1)
+	f.workloads.start(ctx)
 	for _, record := range f.Records.All() {
 		f.desk.Do(func(s *desk.State, now time.Time) { s.Runs.Restore(record, now) })
 	}
@@ -114,14 +108,14 @@ func (f *Feed) setPod(pod *v1.Pod) {
 	if podstate.Waiting(pod) {
 		f.warnOfUnknownKeys(pod, pod)
 	}
-	f.trackImplied(pod, !profile.Gangs)
+	f.workloads.track(pod, !profile.Gangs)
 	f.desk.Do(func(s *desk.State, now time.Time) { s.SetPod(pod, profile, now) })
 }
 
 // deletePod takes any scheduler's pods, since any can have been a victim.
 func (f *Feed) deletePod(pod *v1.Pod) {
 	f.desk.Do(func(s *desk.State, now time.Time) { s.DeletePod(pod, now) })
-	f.trackImplied(pod, true)
+	f.workloads.track(pod, true)
 }
 
 func (f *Feed) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {

@@ -30,6 +30,7 @@ type workloadKey struct{ kind, namespace, name string }
 
 // workloads gives the gangs that have no PodGroup their specs, from their pods and their workloads.
 type workloads struct {
+	feed *Feed
 	// mu is taken before the desk's lock, so that specs reach the desk in the order in which they were made.
 	mu      sync.Mutex
 	objects map[workloadKey]*unstructured.Unstructured
@@ -44,16 +45,28 @@ type impliedGang struct {
 	newest *v1.Pod
 }
 
-func newWorkloads() workloads {
-	return workloads{
-		objects: map[workloadKey]*unstructured.Unstructured{}, gangs: map[workloadKey]map[workload.Ref]*impliedGang{},
+func newWorkloads(f *Feed) *workloads {
+	w := &workloads{
+		feed: f, objects: map[workloadKey]*unstructured.Unstructured{}, gangs: map[workloadKey]map[workload.Ref]*impliedGang{},
 		byPod: map[types.UID]workload.Ref{}, watched: sets.New[string](),
 	}
+	w.starts = loop.New("workload watches", w.watch)
+	return w
 }
 
-// watchWorkloads starts the informer of a kind, if it is installed. If not, it looks again while it has gangs.
-func (f *Feed) watchWorkloads(ctx context.Context, kind string) error {
-	w, resource := &f.workloads, workload.Resources[kind]
+// start reads the workloads of the kinds that are installed.
+func (w *workloads) start(ctx context.Context) {
+	for kind := range workload.Resources {
+		if w.watch(ctx, kind) != nil {
+			w.starts.Add(kind)
+		}
+	}
+	w.starts.Start(ctx, 1)
+}
+
+// watch starts the informer of a kind, if it is installed. If not, it looks again while it has gangs.
+func (w *workloads) watch(ctx context.Context, kind string) error {
+	resource := workload.Resources[kind]
 	w.mu.Lock()
 	done := w.watched.Has(kind)
 	needed := slices.ContainsFunc(slices.Collect(maps.Keys(w.gangs)), func(key workloadKey) bool { return key.kind == kind })
@@ -61,13 +74,13 @@ func (f *Feed) watchWorkloads(ctx context.Context, kind string) error {
 	if done {
 		return nil
 	}
-	if listable, err := f.listable(ctx, resource); !listable {
+	if listable, err := w.feed.listable(ctx, resource); !listable {
 		if needed {
 			w.starts.AddAfter(kind, crdRecheck)
 		}
 		return err
 	}
-	informer := f.Client.NewDynamicInformer(resource)
+	informer := w.feed.Client.NewDynamicInformer(resource)
 	utilruntime.Must(informer.SetTransform(func(obj any) (any, error) {
 		if object, ok := obj.(*unstructured.Unstructured); ok {
 			object.SetManagedFields(nil)
@@ -80,15 +93,14 @@ func (f *Feed) watchWorkloads(ctx context.Context, kind string) error {
 	w.mu.Unlock()
 	return client.Run(ctx, informer,
 		func(object *unstructured.Unstructured) {
-			f.setWorkload(workloadKey{kind, object.GetNamespace(), object.GetName()}, object)
+			w.set(workloadKey{kind, object.GetNamespace(), object.GetName()}, object)
 		},
 		func(object *unstructured.Unstructured) {
-			f.setWorkload(workloadKey{kind, object.GetNamespace(), object.GetName()}, nil)
+			w.set(workloadKey{kind, object.GetNamespace(), object.GetName()}, nil)
 		})
 }
 
-func (f *Feed) setWorkload(key workloadKey, object *unstructured.Unstructured) {
-	w := &f.workloads
+func (w *workloads) set(key workloadKey, object *unstructured.Unstructured) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.objects[key] = object
@@ -96,13 +108,12 @@ func (f *Feed) setWorkload(key workloadKey, object *unstructured.Unstructured) {
 		delete(w.objects, key)
 	}
 	for ref := range w.gangs[key] {
-		f.imply(key, ref)
+		w.imply(key, ref)
 	}
 }
 
-// trackImplied notes which gang without a PodGroup a pod is in, if any.
-func (f *Feed) trackImplied(pod *v1.Pod, inNone bool) {
-	w := &f.workloads
+// track notes which gang without a PodGroup a pod is in, if any.
+func (w *workloads) track(pod *v1.Pod, inNone bool) {
 	ref, implied := workload.Of(pod)
 	if key, _ := podgroup.KeyOf(pod); inNone || key.Name != workload.GangName(ref.Kind, ref.Name) {
 		implied = false
@@ -114,7 +125,7 @@ func (f *Feed) trackImplied(pod *v1.Pod, inNone bool) {
 		key := workloadKey{old.Kind, pod.Namespace, old.Object}
 		delete(w.byPod, pod.UID)
 		w.gangs[key][old].pods--
-		f.imply(key, old)
+		w.imply(key, old)
 	}
 	if !implied || known && old == ref && ref.Kind != workload.KindPod {
 		return
@@ -134,15 +145,14 @@ func (f *Feed) trackImplied(pod *v1.Pod, inNone bool) {
 	if !pod.CreationTimestamp.Before(&g.newest.CreationTimestamp) && !podstate.Finished(pod) && pod.DeletionTimestamp == nil {
 		g.newest = pod
 	}
-	f.imply(key, ref)
+	w.imply(key, ref)
 	if ref.Kind != workload.KindPod && !w.watched.Has(ref.Kind) {
 		w.starts.Add(ref.Kind)
 	}
 }
 
 // imply brings a gang's spec in line with its workload. The gang lasts while it has pods or a workload.
-func (f *Feed) imply(key workloadKey, ref workload.Ref) {
-	w := &f.workloads
+func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 	g, object := w.gangs[key][ref], w.objects[key]
 	name := podgroup.Key{Namespace: key.namespace, Name: workload.GangName(ref.Kind, ref.Name)}
 	gang, known := workload.Read(ref, g.newest, object)
@@ -154,12 +164,12 @@ func (f *Feed) imply(key workloadKey, ref workload.Ref) {
 		known = false
 	}
 	if !known {
-		f.desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(name, now) })
+		w.feed.desk.Do(func(s *desk.State, now time.Time) { s.Gangs.DeleteSpec(name, now) })
 		return
 	}
 	spec := podgroup.Spec{
 		Subject:   v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name, UID: gang.UID},
-		MinMember: gang.Size, Total: gang.Total, Done: gang.Done, Problem: gang.Problem, Ready: f.Ready,
+		MinMember: gang.Size, Total: gang.Total, Done: gang.Done, Problem: gang.Problem, Ready: w.feed.Ready,
 	}
 	if object != nil {
 		spec.Created = object.GetCreationTimestamp().Time
@@ -168,5 +178,5 @@ func (f *Feed) imply(key workloadKey, ref workload.Ref) {
 		}
 	}
 	spec.Version = fmt.Sprint(gang, spec.Ready, spec.Problem)
-	f.setSpec(name, spec)
+	w.feed.setSpec(name, spec)
 }

@@ -25,7 +25,7 @@ type Eviction struct {
 // evict ends an admitted attempt. Its members stop counting at once, so that it cannot end a second time.
 func (m *Manager) evict(g *queuedPodGroup, cause why.Wait) {
 	for _, mem := range g.members {
-		if mem.stage >= binding && mem.stage <= running {
+		if mem.stage.placed() {
 			m.setStage(mem, ignored)
 			mem.victim = true
 		}

@@ -108,7 +108,7 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	if credited {
 		m.changed(g, true)
 	}
-	if mem.stage == bound || mem.stage == running {
+	if mem.stage.alive() {
 		g.noteBound(pod)
 	}
 	return credited

@@ -112,7 +112,7 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 func (m *Manager) bindingFailed(mem *member, now time.Time) {
 	g := mem.gang
 	m.setStage(mem, idle)
-	if g.alive()+g.counts[binding] > 0 {
+	if g.placed() > 0 {
 		m.holdFor(mem, mem.node, now)
 	} else if !g.whole {
 		g.admittedAt = time.Time{}

@@ -20,13 +20,13 @@ func (m *Manager) Standing(pod *v1.Pod, preemptor Key) room.Standing {
 		return room.Standing{Leaving: true}
 	case mem == nil || mem.stage == leftover || mem.gang.spec == nil:
 		return room.Standing{}
-	case mem.gang.key == preemptor || mem.stage < binding || mem.stage > running:
+	case mem.gang.key == preemptor || !mem.stage.placed():
 		return room.Standing{Protected: true}
 	}
 	g := mem.gang
-	size := g.alive() + g.counts[binding]
+	size := g.placed()
 	for uid := range m.doomed {
-		if other := g.members[uid]; other != nil && other.stage >= binding && other.stage <= running {
+		if other := g.members[uid]; other != nil && other.stage.placed() {
 			size--
 		}
 	}
@@ -55,7 +55,7 @@ func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause why.Wait, now time.
 	for _, key := range gangs {
 		if g := m.gangs[key]; g != nil && g.spec != nil {
 			m.totals.PreemptedGangs++
-			m.totals.PreemptedPods += g.alive() + g.counts[binding]
+			m.totals.PreemptedPods += g.placed()
 			m.evict(g, cause)
 			m.settle(g, now)
 		}

@@ -57,6 +57,9 @@ func (c *credit) snapshot() []v1alpha1.OwnerCount {
 // alive counts the members that are bound, unfinished and not terminating.
 func (g *queuedPodGroup) alive() int { return g.counts[bound] + g.counts[running] }
 
+// placed counts those, and the ones that are being bound.
+func (g *queuedPodGroup) placed() int { return g.alive() + g.counts[binding] }
+
 // creditOf is how many succeeded members stand in for an owner's pods.
 func (g *queuedPodGroup) creditOf(owner types.UID) int {
 	n := g.credit.byOwner[owner]
@@ -90,7 +93,7 @@ func (g *queuedPodGroup) quorum() int {
 
 // missing is how many members an admitted gang lacks.
 func (g *queuedPodGroup) missing() int {
-	return max(0, g.spec.MinMember-g.alive()-g.counts[binding]-g.credit.total())
+	return max(0, g.spec.MinMember-g.placed()-g.credit.total())
 }
 
 // keepCredit drops, as an attempt is admitted, the credit that it had no claim to.

@@ -87,7 +87,7 @@ func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
 	var stuck, unready []*member
 	for _, mem := range g.members {
 		switch {
-		case mem.stage != bound && mem.stage != running || mem.ready:
+		case !mem.stage.alive() || mem.ready:
 		case mem.stage == bound || waitingContainer(mem.pod) != nil:
 			stuck = append(stuck, mem)
 		default:

@@ -20,7 +20,7 @@ func (m *Manager) LeftShort() map[Key][]*v1.Pod {
 		}
 		pods := g.waitingPods()
 		for _, mem := range g.members {
-			for (mem.stage == bound || mem.stage == running) && len(pods) < min(g.missing(), maxStandIns) {
+			for mem.stage.alive() && len(pods) < min(g.missing(), maxStandIns) {
 				standIn := mem.pod.DeepCopy()
 				standIn.UID, standIn.Spec.NodeName = types.UID(fmt.Sprintf("%s-%d", mem.pod.UID, len(pods))), ""
 				pods = append(pods, standIn)
@@ -57,7 +57,7 @@ func (m *Manager) Drivers(now time.Time) map[Key]Driver {
 		}
 		driver := Driver{Want: room.FromList(g.spec.MinResources)}
 		for _, mem := range g.members {
-			if mem.stage == bound || mem.stage == running {
+			if mem.stage.alive() {
 				driver.Want.Take(room.Requests(mem.pod))
 				driver.Pod = mem.pod.DeepCopy()
 				driver.Pod.Spec.NodeName = ""

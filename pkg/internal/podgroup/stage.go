@@ -35,6 +35,10 @@ const (
 )
 
 func (s stage) waits() bool { return s >= idle && s <= rejected }
+func (s stage) alive() bool { return s == bound || s == running }
+
+// placed is true for a member that is alive, or whose binding is on its way.
+func (s stage) placed() bool { return s == binding || s.alive() }
 
 func stageOf(mem *member) stage {
 	pod := mem.pod
@@ -66,15 +70,15 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
-	mem.ready = isReady(mem.pod) && (to == bound || to == running || to == leftover && mem.owner != "")
-	mem.irreplaceable = to >= binding && to <= running && !comesBack(mem.pod)
+	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
+	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
 	m.count(mem, +1)
 }
 
 func (m *Manager) count(mem *member, delta int) {
 	g := mem.gang
 	g.counts[mem.stage] += delta
-	if mem.stage >= binding && mem.stage <= running {
+	if mem.stage.placed() {
 		adjust(m.placed, mem.priority, delta)
 	}
 	if mem.ready {

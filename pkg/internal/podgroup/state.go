@@ -68,7 +68,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	before := g.state
 	wasAdmitted := g.admitted
-	g.admitted = g.alive()+g.counts[binding] > 0
+	g.admitted = g.placed() > 0
 	if wasAdmitted && !g.admitted {
 		m.endAdmission(g)
 	}

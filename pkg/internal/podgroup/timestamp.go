@@ -55,7 +55,7 @@ func (g *queuedPodGroup) followEarliest(pod *v1.Pod) {
 // startOver gives a gang that has finished a first timestamp again, when a pod comes that owes nothing to it.
 // A PodGroup that is used every night would otherwise be the oldest for ever.
 func (g *queuedPodGroup) startOver(mem *member) {
-	if g.spec != nil && g.waiting() == 1 && g.alive()+g.counts[binding] == 0 && !g.admittedAt.IsZero() &&
+	if g.spec != nil && g.waiting() == 1 && g.placed() == 0 && !g.admittedAt.IsZero() &&
 		g.credit.total() >= g.spec.MinMember && g.creditOf(mem.owner) == 0 {
 		g.timestamp, g.fixed, g.admittedAt = mem.pod.CreationTimestamp.Time, true, time.Time{}
 		g.requeue = requeue{}

@@ -33,6 +33,7 @@ func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *desk
 	for name, price := range args.Usage.Prices {
 		accounts.Prices[name] = price.Amount()
 	}
+	accounts.Namesakes = func(payer usage.Payer) []*v1alpha1.RunRecord { return stored.Namesakes(desk.Ref(payer)) }
 	book := usage.NewBook(accounts, func(payer usage.Payer) *v1alpha1.RunRecord { return stored.Get(desk.Ref(payer)) })
 	return desk.New(clock.RealClock{}, desk.NewState(gangs, runs, book))
 }

@@ -9,6 +9,7 @@ import (
 	gocmp "github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
@@ -74,6 +75,35 @@ func TestUsageCountsEachPodOnceThroughRetriesRestartsAndDeletion(t *testing.T) {
 	}
 	if gang := s.Record("g", scenario.InPhase(v1alpha1.PhaseFinished)).Status; gang.Usage != nil {
 		t.Errorf("the pod was charged to its gang too: %+v", gang.Usage)
+	}
+}
+
+func TestPodIsNotChargedAgainToAPodGroupOfTheSameName(t *testing.T) {
+	s := scenario.New(t)
+	s.Configure(`{usage: {enabled: true}}`)
+	s.Slots(1)
+	s.Start()
+	group, member := s.Group("g", 1), s.Members("g", 1)
+	s.Bind(member...)
+	s.Eventually("it runs", func() bool { return s.Now(member[0]).Status.Phase == v1.PodRunning })
+	s.Succeed(member...)
+	s.Record("g", func(status v1alpha1.RunRecordStatus) bool { return status.Usage != nil })
+	s.Scheduler.Kill()
+	s.Must(s.Client.Delete(s.Ctx, group))
+	s.Group("g", 1)
+	// It seems to have been bound under the new one, as it would if both happened within a second.
+	s.Report(func(pod *v1.Pod) {
+		for i := range pod.Status.Conditions {
+			pod.Status.Conditions[i].LastTransitionTime = metav1.Now()
+		}
+	}, member...)
+	s.Start()
+	s.Eventually("both have a record", func() bool {
+		records := s.Records("g")
+		return len(records) == 2 && records[0].Status.Phase != "" && records[1].Status.Phase != ""
+	})
+	if records := s.Records("g"); records[0].Status.Usage != nil && records[1].Status.Usage != nil {
+		t.Error("the pod is charged to both")
 	}
 }
 

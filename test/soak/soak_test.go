@@ -168,10 +168,7 @@ func (s *soak) keptPromises() {
 func (s *soak) leaveNothing(idleGoroutines float64) {
 	// Open connections come and go.
 	const spareGoroutines = 10
-	s.hopeless = nil
-	for _, kind := range []client.Object{&v1.Pod{}, &pgv1alpha1.PodGroup{}, s.Parse(`{apiVersion: tekton.dev/v1, kind: PipelineRun}`)} {
-		s.Must(s.Client.DeleteAllOf(s.Ctx, kind, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
-	}
+	s.deleteWork()
 	for series, most := range map[string]float64{
 		`muster_state_entries\{.*\}`: 0, `muster_limit_slots_in_use\{.*\}`: 0, `scheduler_pending_pods\{.*\}`: 0,
 		`scheduler_cache_size\{type="(assumed_)?pods"\}`: 0, "go_goroutines": idleGoroutines + spareGoroutines,
@@ -188,6 +185,14 @@ func (s *soak) leaveNothing(idleGoroutines float64) {
 		if run := record.Status.Run; run != nil && len(run.Slots) > 0 {
 			s.T.Errorf("the record of %s keeps a run slot", record.Spec.Subject.Name)
 		}
+	}
+}
+
+// deleteWork also runs after a failure, since the next seed gets the same control plane.
+func (s *soak) deleteWork() {
+	s.hopeless = nil
+	for _, kind := range []client.Object{&v1.Pod{}, &pgv1alpha1.PodGroup{}, s.Parse(`{apiVersion: tekton.dev/v1, kind: PipelineRun}`)} {
+		s.Must(s.Client.DeleteAllOf(s.Ctx, kind, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
 	}
 }
 

@@ -33,6 +33,7 @@ type workload struct {
 
 func (s *soak) prepare() {
 	s.InstallCRD("tekton.dev", "v1", "PipelineRun")
+	s.T.Cleanup(s.deleteWork)
 	s.machines = s.Nodes(slices.Repeat([]int{gpusPerNode}, nodes)...)
 	s.low, s.normal, s.high = s.Priority(0), s.Priority(10), s.Priority(20)
 	s.db, s.inDB = s.Limit("db", 2)

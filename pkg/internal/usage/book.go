@@ -25,6 +25,8 @@ type Config struct {
 	Prices  Prices
 	// Retention is how long a finished record stays.
 	Retention time.Duration
+	// Namesakes, if set, lists the records of the others that have had a payer's name.
+	Namesakes func(Payer) []*v1alpha1.RunRecord
 }
 
 // Payer is the gang or run that a pod is charged to.
@@ -161,7 +163,7 @@ func (b *Book) account(payer Payer) *account {
 
 func (b *Book) charge(pod *v1.Pod, e *entry, end time.Time) {
 	a := b.accounts[e.Payer]
-	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), e.seenUnfinished) {
+	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), e.seenUnfinished) || !e.seenUnfinished && b.chargedToNamesake(pod, e.Payer) {
 		return
 	}
 	figures := v1alpha1.Accounts{ResourcesDuration: ResourcesDuration(pod, end), Usage: Requested(pod, end, b.config.Prices)}
@@ -170,6 +172,15 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end time.Time) {
 		Add(a.task(e.Task), figures)
 	}
 	b.changes = append(b.changes, Change{Payer: e.Payer, Durable: pod.DeletionTimestamp != nil})
+}
+
+// chargedToNamesake reports whether an earlier process charged a pod to another payer of the same name. When a
+// PodGroup is replaced, times cannot always tell under which one a pod was bound.
+func (b *Book) chargedToNamesake(pod *v1.Pod, payer Payer) bool {
+	return b.config.Namesakes != nil && slices.ContainsFunc(b.config.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
+		counted := tally.Restore(record.Status.Counted)
+		return !counted.Add(pod.UID, podstate.EndedAt(pod), false)
+	})
 }
 
 func (a *account) task(name string) *v1alpha1.Accounts {

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/desk"
@@ -16,10 +17,30 @@ import (
 type Store struct {
 	mu     sync.Mutex
 	latest map[desk.Ref]*v1alpha1.RunRecord
+	// byName holds the subjects that have had each name.
+	byName map[desk.Ref]sets.Set[desk.Ref]
 }
 
 func refOf(record *v1alpha1.RunRecord) desk.Ref {
 	return desk.Ref{Namespace: record.Namespace, Subject: record.Spec.Subject}
+}
+
+func withoutUID(ref desk.Ref) desk.Ref {
+	ref.Subject.UID = ""
+	return ref
+}
+
+// Namesakes lists the records of the other subjects that have had a subject's kind and name.
+func (s *Store) Namesakes(ref desk.Ref) []*v1alpha1.RunRecord {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var found []*v1alpha1.RunRecord
+	for other := range s.byName[withoutUID(ref)] {
+		if other != ref {
+			found = append(found, s.latest[other])
+		}
+	}
+	return found
 }
 
 // Get returns a subject's record, or nil.
@@ -43,22 +64,32 @@ func (s *Store) remember(record *v1alpha1.RunRecord) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.latest[refOf(record)]; known != nil {
+	ref := refOf(record)
+	if known := s.latest[ref]; known != nil {
 		if order, err := resourceversion.CompareResourceVersion(record.ResourceVersion, known.ResourceVersion); err == nil && order <= 0 {
 			return false
 		}
 	}
 	if s.latest == nil {
-		s.latest = map[desk.Ref]*v1alpha1.RunRecord{}
+		s.latest, s.byName = map[desk.Ref]*v1alpha1.RunRecord{}, map[desk.Ref]sets.Set[desk.Ref]{}
 	}
-	s.latest[refOf(record)] = record
+	s.latest[ref] = record
+	if s.byName[withoutUID(ref)] == nil {
+		s.byName[withoutUID(ref)] = sets.New[desk.Ref]()
+	}
+	s.byName[withoutUID(ref)].Insert(ref)
 	return true
 }
 
 func (s *Store) forget(record *v1alpha1.RunRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known := s.latest[refOf(record)]; known != nil && known.UID == record.UID {
-		delete(s.latest, refOf(record))
+	ref := refOf(record)
+	if known := s.latest[ref]; known == nil || known.UID != record.UID {
+		return
+	}
+	delete(s.latest, ref)
+	if len(s.byName[withoutUID(ref)].Delete(ref)) == 0 {
+		delete(s.byName, withoutUID(ref))
 	}
 }

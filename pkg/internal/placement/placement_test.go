@@ -211,20 +211,39 @@ func drawRunning(t *rapid.T, free []size) (running, members []*v1.Pod, sizes map
 	return running, members, sizes
 }
 
+// unitsOf lists what could be given back on its own: each single victim, and the gang if it goes whole.
+func unitsOf(result *Preemption, members []*v1.Pod) [][]*v1.Pod {
+	units := slices.Collect(slices.Chunk(result.Pods, 1))
+	if len(result.Gangs) > 0 {
+		units = append(units, members)
+	}
+	return units
+}
+
+// planFits reports whether each pod has room on its planned node. It uses free up.
+func planFits(plan room.Spots, free []size) bool {
+	for _, spot := range plan {
+		node := &free[spot.Node[1]-'0']
+		node.GPUs, node.Cores = node.GPUs-spot.Requests[gpu], node.Cores-spot.Requests[v1.ResourceCPU]/1000
+	}
+	return !slices.ContainsFunc(free, func(s size) bool { return s.GPUs < 0 || s.Cores < 0 })
+}
+
 func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		nodes := slices.Repeat([]size{{4, 4}}, rapid.IntRange(1, 3).Draw(t, "nodes"))
 		free := slices.Clone(nodes)
 		running, members, sizes := drawRunning(t, free)
 		gang, surplus := drawSizes(t, "gang", 3, 3), rapid.IntRange(0, 1).Draw(t, "surplus")
-		fitsWithout := func(gone []*v1.Pod) bool {
+		freeWithout := func(gone []*v1.Pod) []size {
 			after := slices.Clone(free)
 			for _, pod := range gone {
 				node := int(pod.Spec.NodeName[1] - '0')
 				after[node] = size{after[node].GPUs + sizes[pod].GPUs, after[node].Cores + sizes[pod].Cores}
 			}
-			return mostThatFit(after, gang) == len(gang)
+			return after
 		}
+		fitsWithout := func(gone []*v1.Pod) bool { return mostThatFit(freeWithout(gone), gang) == len(gang) }
 		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, running, nodes...)
 		result, err := must(planner.Prepare(Request{Pods: podsOf("p", gang...), Need: len(gang)})).Preempt(t.Context(), Victims{Below: 2, Standing: func(pod *v1.Pod) room.Standing {
 			if slices.Contains(members, pod) {
@@ -249,8 +268,10 @@ func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) 
 		if !fitsWithout(victims) || slices.ContainsFunc(victims, func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 }) {
 			t.Fatalf("evicting %v is useless or not allowed", victims)
 		}
-		if len(gang) == 1 && fitsWithout(nil) && len(victims) > 0 {
-			t.Fatalf("%v were evicted for a pod that fits", victims)
+		for _, unit := range unitsOf(result, members) {
+			if planFits(result.Spots, freeWithout(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(unit, pod) }))) {
+				t.Fatalf("%s could be given back", unit[0].Name)
+			}
 		}
 	})
 }

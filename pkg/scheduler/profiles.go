@@ -5,6 +5,7 @@ import (
 
 	"k8s.io/klog/v2"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/config"
 )
@@ -15,6 +16,7 @@ func (s *settings) arrangeProfiles(logger klog.Logger) {
 	for _, profile := range s.Profiles {
 		s.profiles.Insert(profile.SchedulerName)
 		p, name := profile.Plugins, profile.SchedulerName
+		exposePreemption(p)
 		gangs := enables(p, config.CoschedulingName)
 		if enables(p, config.ConcurrencyLimitName) || gangs && !disables(p, config.ConcurrencyLimitName) {
 			s.limitProfiles.Insert(name)
@@ -36,6 +38,14 @@ func (s *settings) arrangeProfiles(logger klog.Logger) {
 			Enabled:  []schedconfig.Plugin{{Name: config.CoschedulingName}},
 			Disabled: []schedconfig.Plugin{{Name: "*"}},
 		}
+	}
+}
+
+// exposePreemption enables DefaultPreemption at preEnqueue, where Coscheduling finds it to keep it off gangs.
+func exposePreemption(p *schedconfig.Plugins) {
+	const name = names.DefaultPreemption
+	if enables(p, name) && !slices.ContainsFunc(p.PreEnqueue.Enabled, named(name)) {
+		putFirst(name, &p.PreEnqueue)
 	}
 }
 

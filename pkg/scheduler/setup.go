@@ -80,7 +80,9 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	if s.PercentageOfNodesToScore != nil {
 		percentage = *s.PercentageOfNodesToScore
 	}
-	gangs.Connect(sched.Profiles, percentage)
+	if err := gangs.Connect(sched.Profiles, percentage); err != nil {
+		return nil, nil, err
+	}
 	l.hooks = hooks.Attach(ctx, sched, l.desk, writers.Bindings, []hooks.Plugin{gangs, limits}, func() { l.mustStart(ctx) })
 	return &cc, sched, nil
 }

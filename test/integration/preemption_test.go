@@ -107,3 +107,23 @@ func TestGangPreemptsOnceAPeerHasEnded(t *testing.T) {
 	s.Succeed(peer)
 	s.Bind(gang...)
 }
+
+func TestStockPreemptionIsKeptOffGangsWhereverItIsEnabled(t *testing.T) {
+	s := scenario.New(t)
+	s.UseConfig(`
+apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles:
+  - schedulerName: muster
+    plugins:
+      multiPoint: {enabled: [{name: Coscheduling}]}
+      preEnqueue: {disabled: [{name: DefaultPreemption}]}
+`)
+	s.Slots(2)
+	s.Start()
+	s.Group("g", 2)
+	gang := scenario.Pods{s.Pod("low", h.In("g")), s.Pod("high", h.In("g"), s.Priority(20))}
+	s.Bind(gang...)
+	s.Wait(s.Pod("middle", s.Priority(10)))
+	spared(s, scenario.AWhile, gang...)
+}

@@ -56,14 +56,19 @@ var (
 func New(d *desk.Desk) *Plugin { return &Plugin{desk: d, preempting: sets.New[string]()} }
 
 // Connect gives the plugin the profiles, which exist only after every plugin does.
-func (p *Plugin) Connect(profiles map[string]framework.Framework, percentageOfNodesToScore int32) {
-	for _, profile := range profiles {
+func (p *Plugin) Connect(profiles map[string]framework.Framework, percentageOfNodesToScore int32) error {
+	for name, profile := range profiles {
 		p.handle = profile
-		if p.guardMembers(profile) {
-			p.preempting.Insert(profile.ProfileName())
+		if !preempts(profile) {
+			continue
 		}
+		if err := p.guardMembers(profile); err != nil {
+			return err
+		}
+		p.preempting.Insert(name)
 	}
 	p.planner = placement.NewPlanner(profiles, percentageOfNodesToScore)
+	return nil
 }
 
 // current is the informer's version of a pod, or nil if it is gone.

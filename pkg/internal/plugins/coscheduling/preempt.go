@@ -2,6 +2,7 @@ package coscheduling
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -24,9 +26,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
-// guardMembers keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one. It
-// reports whether the profile preempts at all.
-func (p *Plugin) guardMembers(profile framework.Framework) bool {
+func preempts(profile framework.Framework) bool {
+	return slices.ContainsFunc(profile.ListPlugins().PostFilter.Enabled, func(plugin schedconfig.Plugin) bool { return plugin.Name == names.DefaultPreemption })
+}
+
+// guardMembers keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one. Only the
+// list of PreEnqueue plugins leads to its instance.
+func (p *Plugin) guardMembers(profile framework.Framework) error {
 	for _, plugin := range profile.PreEnqueuePlugins() {
 		if stock, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
 			stock.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, _ *v1.Pod) (eligible bool) {
@@ -35,14 +41,10 @@ func (p *Plugin) guardMembers(profile framework.Framework) bool {
 				})
 				return eligible
 			}
+			return nil
 		}
 	}
-	for _, plugin := range profile.ListPlugins().PostFilter.Enabled {
-		if plugin.Name == names.DefaultPreemption {
-			return true
-		}
-	}
-	return false
+	return fmt.Errorf("profile %s preempts, and its %s is not among its preEnqueue plugins, so it cannot be kept from breaking gangs", profile.ProfileName(), names.DefaultPreemption)
 }
 
 // preemptsBelow is the priority below which the pods may preempt together, which is their lowest.

@@ -2,6 +2,7 @@
 package alarm
 
 import (
+	"cmp"
 	"container/heap"
 	"time"
 )
@@ -10,6 +11,8 @@ import (
 type Set[K comparable] struct {
 	entries entries[K]
 	byKey   map[K]*entry[K]
+	// made counts the alarms ever set, so that those of one time ring in the order in which they were.
+	made uint64
 }
 
 // Set makes the key's alarm ring at the given time. The zero time clears it.
@@ -26,7 +29,8 @@ func (s *Set[K]) Set(key K, at time.Time) {
 		if s.byKey == nil {
 			s.byKey = map[K]*entry[K]{}
 		}
-		s.byKey[key] = &entry[K]{key: key, at: at}
+		s.made++
+		s.byKey[key] = &entry[K]{key: key, at: at, serial: s.made}
 		heap.Push(&s.entries, s.byKey[key])
 	}
 }
@@ -62,15 +66,18 @@ func Earliest(times ...time.Time) time.Time {
 }
 
 type entry[K comparable] struct {
-	key   K
-	at    time.Time
-	index int
+	key    K
+	at     time.Time
+	serial uint64
+	index  int
 }
 
 type entries[K comparable] []*entry[K]
 
-func (h entries[K]) Len() int           { return len(h) }
-func (h entries[K]) Less(i, j int) bool { return h[i].at.Before(h[j].at) }
+func (h entries[K]) Len() int { return len(h) }
+func (h entries[K]) Less(i, j int) bool {
+	return cmp.Or(h[i].at.Compare(h[j].at), cmp.Compare(h[i].serial, h[j].serial)) < 0
+}
 func (h entries[K]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
 	h[i].index, h[j].index = i, j

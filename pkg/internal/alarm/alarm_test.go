@@ -40,3 +40,14 @@ func TestEachAlarmRingsOnceAtItsLatestSetting(t *testing.T) {
 		})
 	})
 }
+
+func TestAlarmsOfOneTimeRingInTheOrderInWhichTheyWereSet(t *testing.T) {
+	var set Set[int]
+	want := []int{3, 1, 4, 5, 9, 2, 6}
+	for _, key := range want {
+		set.Set(key, time.Unix(1, 0))
+	}
+	if got := set.Due(time.Unix(1, 0)); !slices.Equal(got, want) {
+		t.Errorf("they rang as %v", got)
+	}
+}

@@ -66,8 +66,8 @@ func (s *State) drain(now time.Time) effects {
 		if len(runs.Gangs) == 0 {
 			return out
 		}
-		for key, wait := range runs.Gangs {
-			s.Gangs.SetLimited(key, wait, now)
+		for _, gang := range runs.Gangs {
+			s.Gangs.SetLimited(gang.Key, gang.Wait, now)
 		}
 	}
 }

@@ -10,7 +10,7 @@ import (
 // HasSlots reports whether a pod holds its slots, or needs none.
 func (l *Ledger) HasSlots(uid types.UID) bool {
 	e := l.entries[uid]
-	return e == nil || e.stage >= granted && !e.refused
+	return e == nil || e.stage.holdsSlots() && !e.refused
 }
 
 // Ask is called when a pod is up for a cycle. One that had passed its turn on takes its old place in line again.
@@ -55,9 +55,12 @@ func (l *Ledger) withdrawTurns(e *entry) {
 	var withdrawn []*entry
 	for _, other := range l.entries {
 		if other.stage == granted && (other == e || e.Run != nil && other.Run == e.Run || e.gang != nil && other.gang == e.gang) {
-			l.giveUp(other)
 			withdrawn = append(withdrawn, other)
 		}
+	}
+	slices.SortFunc(withdrawn, byPod)
+	for _, other := range withdrawn {
+		l.giveUp(other)
 	}
 	for _, other := range withdrawn {
 		l.enqueue(other)

@@ -1,6 +1,7 @@
 package limit
 
 import (
+	"cmp"
 	"container/heap"
 	"maps"
 	"slices"
@@ -13,10 +14,12 @@ import (
 
 // dispatch gives slots to every waiter that can have all of its own, in order. A waiter that cannot is passed over.
 func (l *Ledger) dispatch(now time.Time) {
-	for g := range l.dirtyGangs {
-		l.syncGang(g)
+	if len(l.dirtyGangs) > 0 {
+		for _, g := range slices.SortedFunc(maps.Keys(l.dirtyGangs), func(a, b *gang) int { return cmp.Compare(a.key.String(), b.key.String()) }) {
+			l.syncGang(g)
+		}
+		clear(l.dirtyGangs)
 	}
-	clear(l.dirtyGangs)
 	if len(l.fresh)+len(l.dirty) == 0 {
 		return
 	}

@@ -18,7 +18,7 @@ const (
 	preemptionTimeout = 5 * time.Minute
 )
 
-// stage is where a pod stands. From granted on it holds its slots.
+// stage is where a pod stands.
 type stage int
 
 const (
@@ -32,6 +32,10 @@ const (
 	doubtful
 	bound
 )
+
+func (s stage) holdsSlots() bool { return s == granted || s.passedPermit() }
+
+func (s stage) passedPermit() bool { return s == reserved || s == doubtful || s == bound }
 
 // Order is a waiter's place in every line.
 type Order struct {
@@ -112,7 +116,7 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	l.dequeue(e)
 	e.Request, e.stage = request, resting
 	l.joinGang(e)
-	if next > granted {
+	if next.passedPermit() {
 		l.setStage(e, next)
 	} else {
 		l.setStage(e, resting)
@@ -143,7 +147,7 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 func (l *Ledger) setStage(e *entry, to stage) {
 	l.dequeue(e)
 	l.turns.Set(e, time.Time{})
-	if (e.stage >= granted) != (to >= granted) {
+	if e.stage.holdsSlots() != to.holdsSlots() {
 		l.count(e, -1)
 		e.stage = to
 		l.count(e, +1)
@@ -159,7 +163,7 @@ func (l *Ledger) setStage(e *entry, to stage) {
 }
 
 func (l *Ledger) count(e *entry, delta int) {
-	if e.stage < granted {
+	if !e.stage.holdsSlots() {
 		return
 	}
 	for _, claim := range e.Claims {

@@ -2,11 +2,13 @@ package limit
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
@@ -31,6 +33,12 @@ type GangNeed struct {
 	Quorum, Waiting int
 }
 
+// GangWait says what a gang waits for. An empty Wait lets it go on.
+type GangWait struct {
+	Key types.NamespacedName
+	why.Wait
+}
+
 type gang struct {
 	key     types.NamespacedName
 	members sets.Set[*entry]
@@ -38,6 +46,10 @@ type gang struct {
 	waiter  *waiter
 	told    why.Wait
 }
+
+func (g *gang) sorted() []*entry { return slices.SortedFunc(maps.Keys(g.members), byPod) }
+
+func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
 
 // GangChanged is called when askGang may give another answer.
 func (l *Ledger) GangChanged(key types.NamespacedName) {
@@ -82,7 +94,7 @@ func (l *Ledger) withdrawQuorum(g *gang) {
 
 func (l *Ledger) tellGang(g *gang, wait why.Wait) {
 	if g.told != wait {
-		g.told, l.effects.Gangs[g.key] = wait, wait
+		g.told, l.effects.Gangs = wait, append(l.effects.Gangs, GangWait{Key: g.key, Wait: wait})
 	}
 }
 
@@ -94,7 +106,7 @@ func (l *Ledger) syncGang(g *gang) {
 		l.askForQuorum(g)
 	} else {
 		l.tellGang(g, why.Wait{})
-		for e := range g.members {
+		for _, e := range g.sorted() {
 			switch {
 			case g.need.Phase == Resting && (e.stage == waiting || e.stage == granted):
 				l.giveUp(e)
@@ -114,9 +126,9 @@ func (l *Ledger) askForQuorum(g *gang) {
 	var candidates []*entry
 	var held why.Wait
 	lacking, turns := g.need.Quorum-g.need.Waiting, 0
-	for e := range g.members {
+	for _, e := range g.sorted() {
 		switch {
-		case e.stage > granted:
+		case e.stage.passedPermit():
 			continue
 		case e.Held.Reason != "":
 			if held.Reason == "" || e.Held.Message < held.Message {
@@ -153,7 +165,7 @@ func lightest(entries []*entry) []*entry {
 		weights[e] = room.Requests(e.pod).Weight()
 	}
 	slices.SortFunc(entries, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), cmp.Compare(a.pod.Name, b.pod.Name))
+		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), byPod(a, b))
 	})
 	return entries
 }

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
 // Limit is a maximum that applies to each of its groups.
@@ -55,7 +54,7 @@ type Effects struct {
 	// Verify lists the pods whose binding may or may not have happened. Each needs a live read, and then Unbound.
 	Verify []*v1.Pod
 	// Gangs says, for each gang whose standing has changed, what it waits for, if anything.
-	Gangs map[types.NamespacedName]why.Wait
+	Gangs []GangWait
 	// Limits lists the limits whose use has changed, and Runs the runs whose slots have.
 	Limits sets.Set[*Limit]
 	Runs   sets.Set[*Run]
@@ -88,7 +87,7 @@ func NewLedger(askGang func(types.NamespacedName) GangNeed) *Ledger {
 }
 
 func (l *Ledger) resetEffects() {
-	l.effects = Effects{Gangs: map[types.NamespacedName]why.Wait{}, Limits: sets.New[*Limit](), Runs: sets.New[*Run]()}
+	l.effects = Effects{Limits: sets.New[*Limit](), Runs: sets.New[*Run]()}
 }
 
 // Drain hands out the free slots, and returns the effects of the events since the last call.

@@ -20,7 +20,7 @@ type waiter struct {
 }
 
 func (w *waiter) before(other *waiter) bool {
-	return cmp.Or(w.order.compare(other.order), cmp.Compare(w.pods[0].pod.Name, other.pods[0].pod.Name)) < 0
+	return cmp.Or(w.order.compare(other.order), byPod(w.pods[0], other.pods[0])) < 0
 }
 
 // line is a heap of waiters.

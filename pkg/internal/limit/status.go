@@ -21,7 +21,7 @@ const busiestShown = 20
 // Why says what a pod waits for. It is empty for one that does not wait for a slot on its own.
 func (l *Ledger) Why(uid types.UID) why.Wait {
 	switch e := l.entries[uid]; {
-	case e == nil || e.stage >= granted:
+	case e == nil || e.stage.holdsSlots():
 		return why.Wait{}
 	case e.waiter != nil && e.waiter.stoppedBy != nil:
 		return e.waiter.why()

@@ -113,8 +113,8 @@ func (r *Registry) ObjectAbsent(key ObjectKey, uid types.UID, now time.Time) {
 
 func (r *Registry) objectChanged(key ObjectKey, now time.Time) {
 	o := r.objects[key]
-	tasks := o.tasks.UnsortedList()
-	for _, run := range o.runs.UnsortedList() {
+	tasks := byArrival(maps.Keys(o.tasks))
+	for _, run := range slices.SortedFunc(maps.Keys(o.runs), func(a, b *run) int { return byRun(&a.Run, &b.Run) }) {
 		r.settle(run, now)
 	}
 	for _, t := range tasks {

@@ -115,13 +115,17 @@ func (run *run) recorded() bool {
 // why is what the run's foremost waiting pod waits for.
 func (r *Registry) why(run *run) why.Wait {
 	wait := run.Why()
+	if wait.Reason != "" {
+		return wait
+	}
+	var first *task
 	for t := range run.tasks {
-		if wait.Reason != "" {
-			break
+		own := r.Slots.Why(t.pod.UID)
+		if own.Reason == "" && !run.began && podstate.Waiting(t.pod) {
+			own = podstate.Told(t.pod)
 		}
-		wait = r.Slots.Why(t.pod.UID)
-		if wait.Reason == "" && !run.began && podstate.Waiting(t.pod) {
-			wait = podstate.Told(t.pod)
+		if own.Reason != "" && (first == nil || t.compare(first) < 0) {
+			first, wait = t, own
 		}
 	}
 	return wait

@@ -3,6 +3,8 @@
 package pipeline
 
 import (
+	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -29,7 +31,7 @@ type Config struct {
 // Effects is what the caller must do after events.
 type Effects struct {
 	Wake, Explain, Verify []*v1.Pod
-	Gangs                 map[types.NamespacedName]why.Wait
+	Gangs                 []limit.GangWait
 	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
 	Lookup []string
 	// Records lists the runs, and Limits the limit objects, whose status may have changed.
@@ -82,7 +84,7 @@ func NewRegistry(config Config, askGang func(types.NamespacedName) limit.GangNee
 // Drain hands out the free slots, and returns the effects of the events since the last call.
 func (r *Registry) Drain(now time.Time) Effects {
 	slots := r.Slots.Drain(now)
-	for holder := range slots.Runs {
+	for _, holder := range slices.SortedFunc(maps.Keys(slots.Runs), byRun) {
 		r.changed(r.runs[ID{holder.Namespace, holder.Subject}], true)
 	}
 	for _, pod := range slices.Concat(slots.Explain, slots.Wake) {
@@ -90,7 +92,7 @@ func (r *Registry) Drain(now time.Time) Effects {
 			r.changed(t.run, false)
 		}
 	}
-	for l := range slots.Limits {
+	for _, l := range slices.SortedFunc(maps.Keys(slots.Limits), func(a, b *limit.Limit) int { return cmp.Compare(a.ID, b.ID) }) {
 		if key, ok := SharedKey(l.ID); ok {
 			r.effects.Limits = append(r.effects.Limits, key)
 		}
@@ -99,6 +101,10 @@ func (r *Registry) Drain(now time.Time) Effects {
 	effects.Wake, effects.Explain, effects.Verify, effects.Gangs = append(effects.Wake, slots.Wake...), slots.Explain, slots.Verify, slots.Gangs
 	r.effects = Effects{}
 	return effects
+}
+
+func byRun(a, b *limit.Run) int {
+	return cmp.Or(cmp.Compare(a.Subject.Name, b.Subject.Name), cmp.Compare(a.Subject.UID, b.Subject.UID), cmp.Compare(a.Namespace, b.Namespace))
 }
 
 // NextAlarm is when Tick has work to do, or zero.

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -157,7 +158,7 @@ func (r *Registry) track(t *task, now time.Time) {
 
 // wakeRefused retries the pods that found no node, since room held against starvation is open to a started run.
 func (r *Registry) wakeRefused(run *run) {
-	for t := range run.tasks {
+	for _, t := range byArrival(maps.Keys(run.tasks)) {
 		if podstate.Waiting(t.pod) && podstate.Told(t.pod).Reason == v1alpha1.ReasonUnschedulable {
 			r.effects.Wake = append(r.effects.Wake, t.pod)
 		}
@@ -196,7 +197,7 @@ func (r *Registry) settle(run *run, now time.Time) {
 	if view != run.applied {
 		r.changed(run, view.ended != run.applied.ended && len(run.stored) > 0)
 		run.applied = view
-		for t := range run.tasks {
+		for _, t := range byArrival(maps.Keys(run.tasks)) {
 			r.request(t, r.sharedClaims(t))
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -100,7 +101,7 @@ func (r *Registry) rescope(namespace string, old *sharedLimit, now time.Time) {
 			r.Slots.Release(&run.Run, func(c limit.Claim) bool { return c.Limit == &old.Limit })
 		}
 	}
-	for _, t := range r.pods {
+	for _, t := range byArrival(maps.Values(r.pods)) {
 		if (namespace == "" || t.pod.Namespace == namespace) && !t.ended() {
 			r.sync(t, now)
 		}

@@ -1,6 +1,9 @@
 package pipeline
 
 import (
+	"cmp"
+	"iter"
+	"slices"
 	"strconv"
 	"time"
 
@@ -101,3 +104,10 @@ func (r *Registry) sync(t *task, now time.Time) {
 	}
 	r.request(t, shared)
 }
+
+func (t *task) compare(other *task) int {
+	return cmp.Or(t.arrival.Compare(other.arrival), podstate.Compare(t.pod, other.pod))
+}
+
+// byArrival sorts tasks, so that no effect follows the order of a map.
+func byArrival(tasks iter.Seq[*task]) []*task { return slices.SortedFunc(tasks, (*task).compare) }

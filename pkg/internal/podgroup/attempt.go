@@ -99,11 +99,9 @@ func (m *Manager) review(g *queuedPodGroup, cause Failure, now time.Time) {
 	case g.counts[idle] > 0:
 	case a.progress && g.counts[deferred] > 0:
 		a.progress = false
-		for _, mem := range g.members {
-			if mem.stage == deferred {
-				m.setStage(mem, idle)
-				m.wake(mem.pod)
-			}
+		for _, mem := range g.at(deferred.is) {
+			m.setStage(mem, idle)
+			m.wake(mem.pod)
 		}
 	default:
 		m.rollBack(g, now)
@@ -124,7 +122,7 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 		g.failure.inVain = 0
 	}
 	if !a.began || g.failure.inVain >= triesInVain {
-		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: room.Unproven(cause.Message), Holds: slices.Collect(maps.Keys(m.holders)), TriedReserving: true}, now)
+		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: room.Unproven(cause.Message), Holds: slices.Sorted(maps.Keys(m.holders)), TriedReserving: true}, now)
 		g.failure.parked = min(g.failure.parked+1, mostFruitless)
 		l.fruitless = g.failure.parked
 		if g.failure.inVain < triesInVain {
@@ -147,11 +145,11 @@ func (m *Manager) abandonAttempt(g *queuedPodGroup) {
 	}
 	g.attempt = nil
 	m.endHolds(g)
-	for uid, mem := range g.members {
+	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
 		case reserved:
 			m.setStage(mem, rejected)
-			m.effects.Reject = append(m.effects.Reject, uid)
+			m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
 		case deferred, skipped:
 			m.setStage(mem, idle)
 		default:

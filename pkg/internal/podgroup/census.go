@@ -15,7 +15,7 @@ type Census struct {
 func (m *Manager) Census() Census {
 	census := Census{Totals: m.totals, Gangs: map[string]int{}, Pods: map[string]int{}}
 	for _, g := range m.gangs {
-		if g.state < Queued && g.waiting() > 0 {
+		if !g.state.mayRun() && g.waiting() > 0 {
 			reason := g.why().Reason
 			census.Gangs[reason]++
 			census.Pods[reason] += g.waiting()

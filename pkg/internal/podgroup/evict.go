@@ -59,6 +59,7 @@ func (m *Manager) Stored(id Identity, status *v1alpha1.RunRecordStatus) {
 		}
 	}
 	if len(eviction.Pods) > 0 {
+		slices.SortFunc(eviction.Pods, podstate.Compare)
 		g.requeue.announced, m.effects.Evict = true, append(m.effects.Evict, eviction)
 	}
 }

@@ -1,11 +1,13 @@
 package podgroup
 
 import (
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/why"
 )
 
@@ -110,4 +112,16 @@ func (m *Manager) timeout(g *queuedPodGroup) time.Duration {
 		return min(g.spec.Timeout, MaxAttemptTimeout)
 	}
 	return min(m.config.AttemptTimeout, MaxAttemptTimeout)
+}
+
+// at lists the members whose stage passes a test, by name, so that no effect follows the order of a map.
+func (g *queuedPodGroup) at(test func(stage) bool) []*member {
+	var found []*member
+	for _, mem := range g.members {
+		if test(mem.stage) {
+			found = append(found, mem)
+		}
+	}
+	slices.SortFunc(found, func(a, b *member) int { return podstate.Compare(a.pod, b.pod) })
+	return found
 }

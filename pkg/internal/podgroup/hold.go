@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/room"
 )
 
@@ -26,6 +27,9 @@ const (
 	// againstStarvation yields to older pods, and to what running work needs in order to end.
 	againstStarvation
 )
+
+// waiting is true for the kinds that are for a gang which does not fit yet.
+func (k holdKind) waiting() bool { return k == forPreemption || k == againstStarvation }
 
 // holds is the room that is kept for a gang, against pods of its priority or lower, until a deadline.
 type holds struct {
@@ -101,13 +105,8 @@ func (m *Manager) useHold(mem *member, node string) {
 	}
 	uid := mem.pod.UID
 	_, found := g.holds.spots[uid]
-	for other := range g.holds.spots {
-		if found {
-			break
-		}
-		if o := g.members[other]; o == nil || !o.stage.waits() {
-			uid, found = other, true
-		}
+	if !found {
+		uid, found = g.replaced(node)
 	}
 	if !found && g.admitted && len(g.holds.spare) > 0 {
 		g.holds.spare.Take(node, room.Requests(mem.pod))
@@ -115,6 +114,21 @@ func (m *Manager) useHold(mem *member, node string) {
 		m.renewHolds(g)
 	}
 	m.dropSpot(g, uid)
+}
+
+// replaced finds the spot of a member that no longer waits. One on the replacement's own node comes first: freeing
+// another would open a sibling's room to newcomers.
+func (g *queuedPodGroup) replaced(node string) (uid types.UID, found bool) {
+	for _, other := range slices.Sorted(maps.Keys(g.holds.spots)) {
+		if o := g.members[other]; o != nil && o.stage.waits() {
+			continue
+		}
+		if g.holds.spots[other].Node == node {
+			return other, true
+		}
+		uid, found = other, true
+	}
+	return uid, found
 }
 
 func (m *Manager) renewHolds(g *queuedPodGroup) {
@@ -140,7 +154,7 @@ func (m *Manager) dropSpot(g *queuedPodGroup, uid types.UID) {
 func (m *Manager) expireHolds(g *queuedPodGroup, now time.Time) {
 	if kind := g.holds.kind; g.holds.id != 0 && !now.Before(g.holds.until) {
 		m.endHolds(g)
-		if kind >= forPreemption {
+		if kind.waiting() {
 			m.reconsider(g, now)
 		}
 	}
@@ -154,10 +168,10 @@ func (m *Manager) endHolds(g *queuedPodGroup) {
 	}
 	g.holds = holds{}
 	delete(m.holders, ended.id)
-	for _, pod := range ended.heldBack {
+	for _, pod := range slices.SortedFunc(maps.Values(ended.heldBack), podstate.Compare) {
 		m.wake(pod)
 	}
-	for _, l := range m.lines {
+	for _, l := range m.sortedLines {
 		if slices.Contains(l.refusal.Holds, ended.id) {
 			m.wakeLine(l)
 		}

@@ -98,7 +98,7 @@ func (m *Manager) joinLine(g *queuedPodGroup, class string, refusal Refusal, now
 	l := m.lines[class]
 	if l == nil {
 		l = newLine(class)
-		m.lines[class] = l
+		m.lines[class], m.sortedLines = l, append(m.sortedLines, l)
 	} else if l.refusal.Shortfall.Message() != refusal.Shortfall.Message() {
 		m.retellAlarms.Set(l, slices.MaxFunc([]time.Time{now, l.retellAt}, time.Time.Compare))
 	}
@@ -141,6 +141,7 @@ func (m *Manager) leaveLine(g *queuedPodGroup) {
 		m.retellAlarms.Set(l, time.Time{})
 		m.setLineAlarm(l, time.Time{})
 		delete(m.lines, l.class)
+		m.sortedLines = slices.DeleteFunc(m.sortedLines, func(other *line) bool { return other == l })
 	}
 }
 
@@ -157,7 +158,7 @@ func (m *Manager) RoomChanged(change room.Change, now time.Time) {
 	if change.Cause != room.RolledBack {
 		m.roomChanges++
 	}
-	for _, l := range m.lines {
+	for _, l := range m.sortedLines {
 		m.consider(l, l.refusal.Shortfall.Observe(change), now)
 	}
 }

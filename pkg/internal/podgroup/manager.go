@@ -50,12 +50,14 @@ type Change struct {
 
 // Manager is the PodGroupManager: it holds a queuedPodGroup for each namespace/name that has a PodGroup or a pod.
 type Manager struct {
-	config   Config
-	gangs    map[Key]*queuedPodGroup
-	members  map[types.UID]*member
-	lines    map[string]*line
-	holders  map[HoldID]*queuedPodGroup
-	lastHold HoldID
+	config  Config
+	gangs   map[Key]*queuedPodGroup
+	members map[types.UID]*member
+	lines   map[string]*line
+	// sortedLines holds the lines, oldest first.
+	sortedLines []*line
+	holders     map[HoldID]*queuedPodGroup
+	lastHold    HoldID
 	// doomed holds the pods that are being preempted on their own, and placed counts the placed members by priority.
 	doomed sets.Set[types.UID]
 	placed map[int32]int
@@ -140,10 +142,8 @@ func (m *Manager) wakeMembers(g *queuedPodGroup) {
 	if g.counts[idle] == 0 {
 		return
 	}
-	for _, mem := range g.members {
-		if mem.stage == idle {
-			m.wake(mem.pod)
-		}
+	for _, mem := range g.at(idle.is) {
+		m.wake(mem.pod)
 	}
 }
 

@@ -245,3 +245,19 @@ func TestEveryFeasibleGangStartsUnderAStreamOfSmallOnes(t *testing.T) {
 		}
 	})
 }
+
+func TestReplacementUsesTheRoomKeptOnItsOwnNode(t *testing.T) {
+	for _, node := range []string{"a", "b", "c"} {
+		w := newWorld(t.Fatalf, 1)
+		w.group("g", 4)
+		w.add("g", 1)
+		w.bind(w.where("g", podstate.Waiting)[0])
+		one := room.Resources{v1.ResourcePods: 1}
+		w.KeepRoom(Key{Name: "g"}, room.Spots{"1": {Node: "a", Requests: one}, "2": {Node: "b", Requests: one}, "3": {Node: "c", Requests: one}}, 0, w.now)
+		w.add("g", 1)
+		w.Permit(Key{Name: "g"}, w.where("g", podstate.Waiting)[0], node, nil, w.now)
+		if held, _ := w.HeldFrom(&v1.Pod{}, false); len(held) != 2 || held[node].For != "" {
+			t.Errorf("with a replacement on %s, room is kept on %v", node, slices.Sorted(maps.Keys(held)))
+		}
+	}
+}

@@ -20,7 +20,7 @@ type Permit struct {
 // the caller may know of a deletion that has not reached the Manager.
 func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(name string, uid types.UID) bool, now time.Time) Permit {
 	mem := m.member(key, uid)
-	if mem == nil || mem.stage != idle || mem.gang.state < Placing {
+	if mem == nil || mem.stage != idle || !mem.gang.state.takesNodes() {
 		return Permit{}
 	}
 	g := mem.gang
@@ -47,10 +47,10 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 }
 
 func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWaits func(string, types.UID) bool) {
-	for uid, mem := range g.members {
-		if mem.stage == reserved && mem != last && !stillWaits(mem.pod.Name, uid) {
+	for _, mem := range g.at(reserved.is) {
+		if mem != last && !stillWaits(mem.pod.Name, mem.pod.UID) {
 			m.setStage(mem, rejected)
-			m.effects.Reject = append(m.effects.Reject, uid)
+			m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
 			g.attempt.cause = memberLeft(mem)
 		}
 	}
@@ -63,12 +63,12 @@ func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.
 	g.whole, g.readiness, g.reservedUntil, g.victimsDue = false, readiness{}, time.Time{}, time.Time{}
 	m.changed(g, g.spec.Ready.timed())
 	release := make([]types.UID, 0, g.counts[reserved])
-	for uid, mem := range g.members {
+	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
 		case reserved:
 			m.setStage(mem, binding)
 			if mem != last {
-				release = append(release, uid)
+				release = append(release, mem.pod.UID)
 			}
 		case deferred, skipped:
 			m.setStage(mem, idle)

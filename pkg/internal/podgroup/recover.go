@@ -19,8 +19,8 @@ func (m *Manager) LeftShort() map[Key][]*v1.Pod {
 			continue
 		}
 		pods := g.waitingPods()
-		for _, mem := range g.members {
-			for mem.stage.alive() && len(pods) < min(g.missing(), maxStandIns) {
+		for _, mem := range g.at(stage.alive) {
+			for len(pods) < min(g.missing(), maxStandIns) {
 				standIn := mem.pod.DeepCopy()
 				standIn.UID, standIn.Spec.NodeName = types.UID(fmt.Sprintf("%s-%d", mem.pod.UID, len(pods))), ""
 				pods = append(pods, standIn)
@@ -56,12 +56,10 @@ func (m *Manager) Drivers(now time.Time) map[Key]Driver {
 			continue
 		}
 		driver := Driver{Want: room.FromList(g.spec.MinResources)}
-		for _, mem := range g.members {
-			if mem.stage.alive() {
-				driver.Want.Take(room.Requests(mem.pod))
-				driver.Pod = mem.pod.DeepCopy()
-				driver.Pod.Spec.NodeName = ""
-			}
+		for _, mem := range g.at(stage.alive) {
+			driver.Want.Take(room.Requests(mem.pod))
+			driver.Pod = mem.pod.DeepCopy()
+			driver.Pod.Spec.NodeName = ""
 		}
 		if len(driver.Want) > 0 && driver.Pod != nil {
 			drivers[key] = driver

@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -59,7 +60,8 @@ func (m *Manager) Reserve(key Key, reservation room.Reservation, now time.Time) 
 		return nil
 	}
 	var behind []*queuedPodGroup
-	for _, other := range m.holders {
+	for _, id := range slices.Sorted(maps.Keys(m.holders)) {
+		other := m.holders[id]
 		if other == g || other.holds.kind != againstStarvation || !slices.ContainsFunc(other.holds.nodes(), reservation.Usable.Has) {
 			continue
 		}

@@ -16,13 +16,13 @@ func (m *Manager) hasSlots(uid types.UID) bool {
 // SlotNeed is what a gang wants of the slot ledger. It asks only while nothing else keeps it from starting.
 func (m *Manager) SlotNeed(key Key) limit.GangNeed {
 	switch g := m.gangs[key]; {
-	case g == nil || g.state < Limited || g.state == Short && g.line.scout != g && g.holds.kind != forPreemption:
-		return limit.GangNeed{Phase: limit.Resting}
+	case g == nil:
 	case g.state == Admitted:
 		return limit.GangNeed{Phase: limit.Admitted}
-	default:
+	case g.state == Limited, g.state.mayRun(), g.state == Short && (g.line.scout == g || g.holds.kind == forPreemption):
 		return limit.GangNeed{Phase: limit.Asking, Quorum: g.quorum(), Waiting: g.waiting()}
 	}
+	return limit.GangNeed{Phase: limit.Resting}
 }
 
 // SetLimited parks a gang until its slots are free, or with an empty wait lets it go on. Neither costs it its place.

@@ -34,8 +34,12 @@ const (
 	stageCount
 )
 
-func (s stage) waits() bool { return s >= idle && s <= rejected }
-func (s stage) alive() bool { return s == bound || s == running }
+func (s stage) is(other stage) bool { return s == other }
+func (s stage) waits() bool         { return s >= idle && s <= rejected }
+func (s stage) alive() bool         { return s == bound || s == running }
+
+// tentative is true for a member that has a node which it may yet give up.
+func (s stage) tentative() bool { return s == reserved || s == rejected || s == binding }
 
 // placed is true for a member that is alive, or whose binding is on its way.
 func (s stage) placed() bool { return s == binding || s.alive() }
@@ -59,7 +63,7 @@ func stageOf(mem *member) stage {
 		return bound
 	case len(pod.Spec.SchedulingGates) > 0:
 		return gated
-	case mem.stage >= idle && mem.stage <= binding:
+	case mem.stage.waits() || mem.stage == binding:
 		return mem.stage
 	default:
 		return idle
@@ -91,7 +95,7 @@ func (m *Manager) count(mem *member, delta int) {
 		adjust(g.priorities, mem.priority, delta)
 		adjust(g.owners, mem.owner, delta)
 	}
-	if mem.stage >= reserved && mem.stage <= binding {
+	if mem.stage.tentative() {
 		m.reserved += delta
 	}
 }

@@ -11,7 +11,7 @@ import (
 // State is where a gang stands. It is derived, by settle, after every event.
 type State int
 
-// The states of a gang. Before Queued it is parked.
+// The states of a gang.
 const (
 	// Missing has pods and no PodGroup.
 	Missing State = iota
@@ -36,6 +36,15 @@ const (
 	// Admitted has a member alive, so that further members need no quorum.
 	Admitted
 )
+
+// mayRun is true when the members may have scheduling cycles.
+func (s State) mayRun() bool { return s == Queued || s.takesNodes() }
+
+// takesNodes is true when a member that finds a node may keep it.
+func (s State) takesNodes() bool { return s == Placing || s == Admitted }
+
+// awaitsPlan is true when only a plan stands between the gang and an attempt.
+func (s State) awaitsPlan() bool { return s == Short || s == Queued }
 
 func (g *queuedPodGroup) deriveState(now time.Time) State {
 	switch {
@@ -92,7 +101,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 		delete(m.gangs, g.key)
 		return
 	}
-	if g.holds.kind >= forPreemption && g.state != Short && g.state != Queued {
+	if g.holds.kind.waiting() && !g.state.awaitsPlan() {
 		m.endHolds(g)
 	}
 	next := alarm.Earliest(g.holds.until, g.readyBy(), m.seekReservation(g, now))
@@ -143,7 +152,7 @@ func (m *Manager) MayRun(key Key, uid types.UID) bool {
 		return false
 	}
 	g := mem.gang
-	return g.state >= Queued || g.state == Short && g.line.scout == g
+	return g.state.mayRun() || g.state == Short && g.line.scout == g
 }
 
 func (m *Manager) member(key Key, uid types.UID) *member {

@@ -95,10 +95,8 @@ func (g *queuedPodGroup) demand() Demand {
 
 func (g *queuedPodGroup) waitingPods() []*v1.Pod {
 	pods := make([]*v1.Pod, 0, g.waiting())
-	for _, mem := range g.members {
-		if mem.stage.waits() {
-			pods = append(pods, mem.pod)
-		}
+	for _, mem := range g.at(stage.waits) {
+		pods = append(pods, mem.pod)
 	}
 	return pods
 }
@@ -106,7 +104,7 @@ func (g *queuedPodGroup) waitingPods() []*v1.Pod {
 // awaitingPlan finds the gang that a plan was made for, unless it has changed since.
 func (m *Manager) awaitingPlan(key Key) *queuedPodGroup {
 	g := m.gangs[key]
-	if g == nil || g.planned != g.revision || g.state != Queued && g.state != Short {
+	if g == nil || g.planned != g.revision || !g.state.awaitsPlan() {
 		return nil
 	}
 	return g

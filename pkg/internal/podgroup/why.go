@@ -14,7 +14,7 @@ import (
 
 // Why says what a parked member waits for. It is empty for any other pod.
 func (m *Manager) Why(uid types.UID) why.Wait {
-	if mem := m.members[uid]; mem != nil && mem.stage.waits() && mem.gang.state < Queued {
+	if mem := m.members[uid]; mem != nil && mem.stage.waits() && !mem.gang.state.mayRun() {
 		return mem.gang.why()
 	}
 	return why.Wait{}
@@ -22,7 +22,7 @@ func (m *Manager) Why(uid types.UID) why.Wait {
 
 // Parked lists the members that wait with a parked gang, and why.
 func (m *Manager) Parked(key Key) ([]*v1.Pod, why.Wait) {
-	if g := m.gangs[key]; g != nil && g.state < Queued {
+	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
 		return g.waitingPods(), g.why()
 	}
 	return nil, why.Wait{}

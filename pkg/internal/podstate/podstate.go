@@ -2,6 +2,7 @@
 package podstate
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -86,3 +87,6 @@ func Told(pod *v1.Pod) why.Wait {
 	}
 	return why.Wait{}
 }
+
+// Compare orders pods by name, and then by UID. It is for ties that nothing else breaks.
+func Compare(a, b *v1.Pod) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) }

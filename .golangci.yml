@@ -9,30 +9,40 @@ linters:
       min-complexity: 30
     depguard:
       rules:
+        # The layers of doc/architecture.md, from the top.
+        live:
+          files: ["**/pkg/internal/live/**", "!$test"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/sim, desc: live and sim share only what lies below them}
+        sim:
+          files: ["**/pkg/internal/sim/**"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/live, desc: live and sim share only what lies below them}
+        admitter:
+          files: ["**/pkg/internal/admitter/**", "**/pkg/internal/placement/**", "**/pkg/internal/core/**", "**/pkg/internal/model/**", "!$test"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/live, desc: imports point down the layers}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/sim, desc: imports point down the layers}
+        placement:
+          files: ["**/pkg/internal/placement/**"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/admitter, desc: imports point down the layers}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core, desc: imports point down the layers}
         core:
-          files:
-            - "**/pkg/internal/{alarm,backoff,dag,limit,pipeline,podgroup,podstate,room,tally,usage,why}/*.go"
+          files: ["**/pkg/internal/core/**", "**/pkg/internal/model/**"]
           deny:
-            - pkg: k8s.io/client-go
-              desc: the core holds no client or informer
-            - pkg: k8s.io/kubernetes
-              desc: the core does not know the scheduler framework
-            - pkg: k8s.io/kube-scheduler
-              desc: the core does not know the scheduler framework
-            - pkg: sync
-              desc: the core has no goroutines; the desk holds the lock
-        direction:
-          files:
-            - "**/pkg/internal/{alarm,backoff,dag,limit,pipeline,placement,podgroup,podstate,room,tally,usage,why}/*.go"
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/admitter, desc: imports point down the layers}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/placement, desc: imports point down the layers}
+            - {pkg: k8s.io/client-go, desc: the core holds no client or informer}
+            - {pkg: k8s.io/kubernetes, desc: the core does not know the scheduler framework}
+            - {pkg: k8s.io/kube-scheduler, desc: the core does not know the scheduler framework}
+            - {pkg: k8s.io/klog, desc: the core returns what is to be logged}
+            - {pkg: k8s.io/utils/clock, desc: the time is an argument}
+            - {pkg: sync, desc: the admitter holds the lock}
+        model:
+          files: ["**/pkg/internal/model/**"]
           deny:
-            - pkg: github.com/muster-scheduler/muster/pkg/internal/client
-              desc: imports point from the adapters to the core
-            - pkg: github.com/muster-scheduler/muster/pkg/internal/controller
-              desc: imports point from the adapters to the core
-            - pkg: github.com/muster-scheduler/muster/pkg/internal/desk
-              desc: imports point from the adapters to the core
-            - pkg: github.com/muster-scheduler/muster/pkg/internal/plugins
-              desc: imports point from the adapters to the core
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core, desc: imports point down the layers}
   exclusions:
     presets: [std-error-handling]
 issues:

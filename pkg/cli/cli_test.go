@@ -16,8 +16,8 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/why"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 
@@ -62,7 +62,7 @@ func accounts(pods int64, coreHours float64) v1alpha1.Accounts {
 func TestUsageByEachGrouping(t *testing.T) {
 	since := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 	record := func(namespace, kind, name string, finished time.Time, status v1alpha1.RunRecordStatus) *v1alpha1.RunRecord {
-		why.Finish(&status, v1alpha1.ReasonSucceeded, "", finished)
+		reason.Finish(&status, v1alpha1.ReasonSucceeded, "", finished)
 		return &v1alpha1.RunRecord{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Kind: kind, Name: name}}, Status: status}
 	}
 	run := v1alpha1.RunRecordStatus{Accounts: accounts(3, 6), Run: &v1alpha1.RunStatus{Pipeline: "=HYPERLINK(\"x\")"}, Tasks: []v1alpha1.TaskAccounts{

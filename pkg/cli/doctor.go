@@ -22,10 +22,10 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/manifests"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/annotation"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/limit"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 type finding struct {

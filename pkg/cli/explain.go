@@ -10,8 +10,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/why"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 type explanation struct {
@@ -55,9 +55,9 @@ func explainCommand(e *env) *cobra.Command {
 
 func (e *env) explain(s *subject) (explanation, error) {
 	x := explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
-	var wait why.Wait
+	var wait reason.Wait
 	if s.record != nil && s.Kind != kindPod {
-		x.State, wait = string(s.record.Status.Phase), why.Wait{Reason: s.record.Status.Reason, Message: s.record.Status.Message}
+		x.State, wait = string(s.record.Status.Phase), reason.Wait{Reason: s.record.Status.Reason, Message: s.record.Status.Message}
 	}
 	pod := firstWaiting(s.pods, wait)
 	if pod != nil {
@@ -80,7 +80,7 @@ func (e *env) explain(s *subject) (explanation, error) {
 }
 
 // firstWaiting is the oldest unbound pod, of those that say what the record says if any does.
-func firstWaiting(pods []*v1.Pod, recorded why.Wait) *v1.Pod {
+func firstWaiting(pods []*v1.Pod, recorded reason.Wait) *v1.Pod {
 	unbound := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
 		return pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || podstate.Finished(pod)
 	})
@@ -112,7 +112,7 @@ func headcount(pods []*v1.Pod) string {
 	return strings.Join(parts, ", ")
 }
 
-func remedy(s *subject, pod *v1.Pod, wait why.Wait) string {
+func remedy(s *subject, pod *v1.Pod, wait reason.Wait) string {
 	switch wait.Reason {
 	case v1alpha1.ReasonUnschedulable:
 		return "Add nodes that fit it, ask for less, raise its priority, or wait for running work to end."

@@ -15,10 +15,10 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/annotation"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // visible lists things in every namespace if the user may, and else in one.
@@ -97,7 +97,7 @@ func (e *env) roomHolders(pod *v1.Pod, message string) ([]string, error) {
 	for _, match := range heldFor.FindAllStringSubmatch(message, -1) {
 		holders = append(holders, match[1]+" (held for it)")
 	}
-	requests := room.Requests(pod)
+	requests := capacity.Requests(pod)
 	var lacking v1.ResourceName
 	for _, resource := range slices.Sorted(maps.Keys(requests)) {
 		if strings.Contains(message, "short of "+string(resource)) || strings.Contains(message, "Insufficient "+string(resource)) {
@@ -107,12 +107,12 @@ func (e *env) roomHolders(pod *v1.Pod, message string) ([]string, error) {
 	pods, err := visible(pod.Namespace, e.pods)
 	taken := map[string]int64{}
 	for _, p := range pods {
-		if amount := room.Requests(p)[lacking]; amount > 0 && p.Spec.NodeName != "" && !podstate.Finished(p) {
+		if amount := capacity.Requests(p)[lacking]; amount > 0 && p.Spec.NodeName != "" && !podstate.Finished(p) {
 			taken[titleOf(namesOf(p)[0], p.Namespace, pod.Namespace)] += amount
 		}
 	}
 	for _, holder := range slices.SortedFunc(maps.Keys(taken), func(a, b string) int { return cmp.Or(cmp.Compare(taken[b], taken[a]), cmp.Compare(a, b)) }) {
-		holders = append(holders, fmt.Sprintf("%s (%s %s)", holder, room.Format(lacking, taken[holder]), lacking))
+		holders = append(holders, fmt.Sprintf("%s (%s %s)", holder, capacity.Format(lacking, taken[holder]), lacking))
 	}
 	return holders, err
 }

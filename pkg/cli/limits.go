@@ -16,7 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 )
 
 // limitObject is a ConcurrencyLimit or a ClusterConcurrencyLimit.

@@ -13,8 +13,8 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 type queueEntry struct {

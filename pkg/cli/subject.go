@@ -20,8 +20,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
-	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 var engines = []engine.Adapter{tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{}}

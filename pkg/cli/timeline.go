@@ -12,11 +12,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/dag"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dag"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // bar is one pod's life. A pod that is not bound, or has not ended, is taken to do so now.

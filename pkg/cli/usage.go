@@ -18,7 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 )
 
 type usageReport struct {

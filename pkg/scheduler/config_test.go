@@ -18,8 +18,8 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/manifests"
-	"github.com/muster-scheduler/muster/pkg/internal/plugins/concurrencylimit"
-	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
+	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
+	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
 )
 
 const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"

@@ -4,22 +4,22 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/desk"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 )
 
-func (l *leader) changed(changes desk.Changes) {
+func (l *leader) changed(changes admitter.Changes) {
 	for _, gang := range changes.Gangs {
 		l.explain.GangChanged(gang.Key)
 		if gang.Subject.UID != "" {
-			l.records.Changed(desk.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
+			l.records.Changed(admitter.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
 			l.groups.Changed(gang.Key)
 		}
 	}
 	for _, change := range changes.Usage {
-		l.records.Changed(desk.Ref(change.Payer), change.Durable)
+		l.records.Changed(admitter.Ref(change.Payer), change.Durable)
 	}
 	for _, eviction := range changes.Evictions {
 		l.evict(eviction)
@@ -31,7 +31,7 @@ func (l *leader) changed(changes desk.Changes) {
 
 func (l *leader) runsChanged(runs pipeline.Effects) {
 	for _, run := range runs.Records {
-		l.records.Changed(desk.Ref(run.ID), run.Durable)
+		l.records.Changed(admitter.Ref(run.ID), run.Durable)
 	}
 	for _, warning := range runs.Warnings {
 		l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)

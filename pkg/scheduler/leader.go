@@ -15,18 +15,18 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/evict"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/explain"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/groupstatus"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/limitstatus"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/records"
-	"github.com/muster-scheduler/muster/pkg/internal/desk"
-	"github.com/muster-scheduler/muster/pkg/internal/feed"
-	"github.com/muster-scheduler/muster/pkg/internal/hooks"
-	"github.com/muster-scheduler/muster/pkg/internal/metrics"
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/evict"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/explain"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/groupstatus"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/limitstatus"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
+	"github.com/muster-scheduler/muster/pkg/internal/live/handlers"
+	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
 
@@ -34,7 +34,7 @@ import (
 // from the stored records when it takes over.
 type leader struct {
 	settings         *settings
-	desk             *desk.Desk
+	desk             *admitter.Admitter
 	client           *client.Client
 	hooks            *hooks.Hooks
 	engines          []engine.Adapter
@@ -48,7 +48,7 @@ type leader struct {
 	groups  *groupstatus.Writer
 	explain *explain.Writer
 	limits  *limitstatus.Writer
-	feed    *feed.Feed
+	feed    *handlers.Handlers
 }
 
 func (l *leader) mustStart(ctx context.Context) {
@@ -67,7 +67,7 @@ func (l *leader) start(ctx context.Context) error {
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
 	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
 	l.limits = limitstatus.NewWriter(l.client, l.desk, limits.GetStore(), clusterLimits.GetStore())
-	l.feed = feed.New(l.desk, feed.Sources{
+	l.feed = handlers.New(l.desk, handlers.Sources{
 		Client: l.client, Records: &l.stored, Engines: l.engines, Ready: readyPolicy(l.settings.coscheduling.PodsReady),
 		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
 		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
@@ -86,7 +86,7 @@ func (l *leader) start(ctx context.Context) error {
 	if err := l.feed.Start(ctx); err != nil {
 		return err
 	}
-	l.desk.Open(ctx, desk.Outlet{Wake: l.hooks.Wake, Reject: l.hooks.Reject, Changed: l.changed})
+	l.desk.Open(ctx, admitter.Outlet{Wake: l.hooks.Wake, Reject: l.hooks.Reject, Changed: l.changed})
 	l.hooks.Wake(l.waitingPods())
 
 	l.events.Start(ctx)

@@ -7,16 +7,16 @@ import (
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/backoff"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/records"
-	"github.com/muster-scheduler/muster/pkg/internal/desk"
-	"github.com/muster-scheduler/muster/pkg/internal/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
+	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 )
 
 // newDesk turns the plugins' arguments into the settings of the state machines.
-func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *desk.Desk {
+func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *admitter.Admitter {
 	args := s.coscheduling
 	gangs := podgroup.Config{
 		AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
@@ -33,9 +33,9 @@ func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *desk
 	for name, price := range args.Usage.Prices {
 		accounts.Prices[name] = price.Amount()
 	}
-	accounts.Namesakes = func(payer usage.Payer) []*v1alpha1.RunRecord { return stored.Namesakes(desk.Ref(payer)) }
-	book := usage.NewBook(accounts, func(payer usage.Payer) *v1alpha1.RunRecord { return stored.Get(desk.Ref(payer)) })
-	return desk.New(clock.RealClock{}, desk.NewState(gangs, runs, book))
+	accounts.Namesakes = func(payer usage.Payer) []*v1alpha1.RunRecord { return stored.Namesakes(admitter.Ref(payer)) }
+	book := usage.NewBook(accounts, func(payer usage.Payer) *v1alpha1.RunRecord { return stored.Get(admitter.Ref(payer)) })
+	return admitter.New(clock.RealClock{}, admitter.NewState(gangs, runs, book))
 }
 
 func readyPolicy(args config.PodsReady) podgroup.ReadyPolicy {

@@ -20,12 +20,12 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/profile"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/client"
-	"github.com/muster-scheduler/muster/pkg/internal/controller/announce"
-	"github.com/muster-scheduler/muster/pkg/internal/hooks"
-	"github.com/muster-scheduler/muster/pkg/internal/metrics"
-	"github.com/muster-scheduler/muster/pkg/internal/plugins/concurrencylimit"
-	"github.com/muster-scheduler/muster/pkg/internal/plugins/coscheduling"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
+	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
+	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
 )
 
 // setup builds the scheduler. It does the work of kube-scheduler's own Setup, which leaves no room to complete the

@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/dag"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dag"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/pkg/internal/dag"
+	"github.com/muster-scheduler/muster/pkg/internal/core/dag"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 

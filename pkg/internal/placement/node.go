@@ -4,7 +4,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 func amountOf(r fwk.Resource, name v1.ResourceName) int64 {
@@ -28,8 +28,8 @@ func freeOf(node fwk.NodeInfo, name v1.ResourceName) int64 {
 }
 
 // Free is what no pod on the node has requested.
-func Free(node fwk.NodeInfo) room.Resources {
-	free := room.Resources{}
+func Free(node fwk.NodeInfo) capacity.Resources {
+	free := capacity.Resources{}
 	for name := range node.Node().Status.Allocatable {
 		free[name] = freeOf(node, name)
 	}
@@ -40,7 +40,7 @@ func Free(node fwk.NodeInfo) room.Resources {
 const holdsPlugin = "holds"
 
 // RespectHolds refuses a node on which the requests would cut into held room.
-func RespectHolds(holds room.Holds, requests room.Resources, node fwk.NodeInfo) *fwk.Status {
+func RespectHolds(holds capacity.Holds, requests capacity.Resources, node fwk.NodeInfo) *fwk.Status {
 	held := holds[node.Node().Name]
 	for name, amount := range held.Resources {
 		if requests[name] > 0 && requests[name] > freeOf(node, name)-amount {

@@ -14,7 +14,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // Planner plans against the scheduler's snapshot, and so only within a scheduling cycle.
@@ -41,7 +41,7 @@ type Request struct {
 	// MinResources must be free in the cluster as a whole.
 	MinResources v1.ResourceList
 	// Held is room that the gang may not take.
-	Held room.Holds
+	Held capacity.Holds
 	// Insist asks for places even if that overrides preferred affinity or spread.
 	Insist bool
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
@@ -50,10 +50,10 @@ type Request struct {
 
 // Result is a plan, a refusal, or neither: then only ordinary cycles can tell.
 type Result struct {
-	Places    room.Spots
+	Places    capacity.Spots
 	Shortfall *Shortfall
 	// Spare is room for what minResources asks beyond the pods.
-	Spare room.Spare
+	Spare capacity.Spare
 	// Avoided holds the nodes that the gang does without.
 	Avoided sets.Set[string]
 }
@@ -87,7 +87,7 @@ func (p *Planner) Prepare(request Request) (*Problem, error) {
 // Class is equal for two problems that fit or do not fit alike, given the same held room.
 func (p *Problem) Class() string {
 	var class strings.Builder
-	fmt.Fprintf(&class, "%d %v", p.Need, room.FromList(p.MinResources))
+	fmt.Fprintf(&class, "%d %v", p.Need, capacity.FromList(p.MinResources))
 	for _, s := range p.shapes {
 		fmt.Fprintf(&class, " %dx%x", len(s.pods), s.signature)
 	}
@@ -144,11 +144,11 @@ func (t *trial) steerable() bool {
 	return true
 }
 
-func (t *trial) spots(placed []step) room.Spots {
-	spots := make(room.Spots, len(placed))
+func (t *trial) spots(placed []step) capacity.Spots {
+	spots := make(capacity.Spots, len(placed))
 	next := map[*probe]int{}
 	for _, st := range placed {
-		spots[st.probe.pods[next[st.probe]].UID] = room.Spot{Node: t.name(st.node), Requests: st.probe.requests}
+		spots[st.probe.pods[next[st.probe]].UID] = capacity.Spot{Node: t.name(st.node), Requests: st.probe.requests}
 		next[st.probe]++
 	}
 	return spots

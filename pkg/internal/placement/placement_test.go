@@ -21,7 +21,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 const gpu v1.ResourceName = "nvidia.com/gpu"
@@ -132,7 +132,7 @@ func TestSmallGangIsPlacedExactlyWhenItFits(t *testing.T) {
 			t.Fatalf("fits is %t, and the result is %+v", fits, result)
 		}
 		for i, node := range nodes {
-			used := room.Resources{}
+			used := capacity.Resources{}
 			for _, spot := range result.Places {
 				if spot.Node == fmt.Sprint("n", i) {
 					used.Add(spot.Requests)
@@ -153,9 +153,9 @@ func TestShortfallNeverSleepsThroughEnoughRoom(t *testing.T) {
 		for shortfall != nil {
 			i, more := rapid.IntRange(0, len(nodes)-1).Draw(t, "node"), drawSizes(t, "freed", 2, 1)[0]
 			nodes[i] = size{nodes[i].GPUs + max(1, more.GPUs), nodes[i].Cores + more.Cores}
-			free := room.FromList(nodes[i].list())
+			free := capacity.FromList(nodes[i].list())
 			free[v1.ResourcePods] = 110
-			if shortfall.Observe(room.Change{Cause: room.PodLeft, Node: fmt.Sprint("n", i), Free: free}) >= room.Possible {
+			if shortfall.Observe(capacity.Change{Cause: capacity.PodLeft, Node: fmt.Sprint("n", i), Free: free}) >= capacity.Possible {
 				return
 			}
 			if mostThatFit(nodes, pods) == len(pods) {
@@ -221,7 +221,7 @@ func unitsOf(result *Preemption, members []*v1.Pod) [][]*v1.Pod {
 }
 
 // planFits reports whether each pod has room on its planned node. It uses free up.
-func planFits(plan room.Spots, free []size) bool {
+func planFits(plan capacity.Spots, free []size) bool {
 	for _, spot := range plan {
 		node := &free[spot.Node[1]-'0']
 		node.GPUs, node.Cores = node.GPUs-spot.Requests[gpu], node.Cores-spot.Requests[v1.ResourceCPU]/1000
@@ -245,11 +245,11 @@ func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) 
 		}
 		fitsWithout := func(gone []*v1.Pod) bool { return mostThatFit(freeWithout(gone), gang) == len(gang) }
 		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, running, nodes...)
-		result, err := must(planner.Prepare(Request{Pods: podsOf("p", gang...), Need: len(gang)})).Preempt(t.Context(), Victims{Below: 2, Standing: func(pod *v1.Pod) room.Standing {
+		result, err := must(planner.Prepare(Request{Pods: podsOf("p", gang...), Need: len(gang)})).Preempt(t.Context(), Victims{Below: 2, Standing: func(pod *v1.Pod) capacity.Standing {
 			if slices.Contains(members, pod) {
-				return room.Standing{Gang: types.NamespacedName{Name: "g"}, Size: len(members), Surplus: surplus}
+				return capacity.Standing{Gang: types.NamespacedName{Name: "g"}, Size: len(members), Surplus: surplus}
 			}
-			return room.Standing{}
+			return capacity.Standing{}
 		}})
 		plainAndLower := slices.DeleteFunc(slices.Clone(running), func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 || slices.Contains(members, pod) })
 		if err != nil || result == nil && fitsWithout(plainAndLower) {

@@ -14,13 +14,13 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // Preemption is whom to evict so that a whole gang fits, and where it then goes.
 type Preemption struct {
-	Spots room.Spots
-	Spare room.Spare
+	Spots capacity.Spots
+	Spare capacity.Spare
 	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
 	Pods  []*v1.Pod
 	Gangs []types.NamespacedName
@@ -35,7 +35,7 @@ type Victims struct {
 	Below   int32
 	Budgets []*policyv1.PodDisruptionBudget
 	// Standing says what a pod is to its gang.
-	Standing func(*v1.Pod) room.Standing
+	Standing func(*v1.Pod) capacity.Standing
 }
 
 // AnyBelow reports whether any pod on a node has a lower priority.

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // permanent reports whether a pod is not expected ever to end.
@@ -27,15 +27,15 @@ func permanent(pod *v1.Pod) bool {
 }
 
 // Departure is what a waiting gang needs to know of a pod that leaves.
-func Departure(pod *v1.Pod) room.Departure {
+func Departure(pod *v1.Pod) capacity.Departure {
 	alive := *pod
 	alive.DeletionTimestamp = nil
-	return room.Departure{Priority: corehelpers.PodPriority(pod), Permanent: permanent(&alive)}
+	return capacity.Departure{Priority: corehelpers.PodPriority(pod), Permanent: permanent(&alive)}
 }
 
 // Reserve finds the room to hold for a gang that would fit once running work up to a priority has ended. It
 // returns no spots for a gang that would not. Room held for others is not in its way: the caller settles that.
-func (p *Problem) Reserve(ctx context.Context, priority int32) (room.Reservation, error) {
+func (p *Problem) Reserve(ctx context.Context, priority int32) (capacity.Reservation, error) {
 	unheld := *p
 	unheld.Held = nil
 	t := newWhatIf(ctx, &unheld)
@@ -43,7 +43,7 @@ func (p *Problem) Reserve(ctx context.Context, priority int32) (room.Reservation
 		return !permanent(pod) && (corehelpers.PodPriority(pod) <= priority || pod.DeletionTimestamp != nil)
 	}
 	work := p.residents(t.outwaits)
-	reservation := room.Reservation{Usable: sets.New[string]()}
+	reservation := capacity.Reservation{Usable: sets.New[string]()}
 	drains := make([]drain, len(work))
 	for node, residents := range work {
 		t.setGone(true, residents...)
@@ -73,7 +73,7 @@ func drainOf(residents []*resident, shapes []*probe) drain {
 	var d drain
 	for _, r := range residents {
 		pod := r.pod()
-		if pod.DeletionTimestamp != nil || !competes(room.Requests(pod), shapes) {
+		if pod.DeletionTimestamp != nil || !competes(capacity.Requests(pod), shapes) {
 			continue
 		}
 		bound := podstate.BoundAt(pod).Unix()
@@ -87,7 +87,7 @@ func drainOf(residents []*resident, shapes []*probe) drain {
 	return d
 }
 
-func competes(requests room.Resources, shapes []*probe) bool {
+func competes(requests capacity.Resources, shapes []*probe) bool {
 	for name := range requests {
 		if name != v1.ResourcePods && slices.ContainsFunc(shapes, func(p *probe) bool { return p.requests[name] > 0 }) {
 			return true

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // shape is a set of pods that every Filter treats alike.
@@ -21,14 +21,14 @@ type shape struct {
 	signature [sha256.Size]byte
 	// pods are in order of name.
 	pods     []*v1.Pod
-	requests room.Resources
+	requests capacity.Resources
 }
 
 // traits is all that a Filter can see of a pod.
 type traits struct {
 	Namespace, Scheduler string
 	Priority             *int32
-	Requests             room.Resources
+	Requests             capacity.Resources
 	Labels               map[string]string             `json:",omitempty"`
 	NodeSelector         map[string]string             `json:",omitempty"`
 	Affinity             *v1.Affinity                  `json:",omitempty"`
@@ -68,7 +68,7 @@ func traitsOf(pod *v1.Pod, watched sets.Set[string]) traits {
 	spec := &pod.Spec
 	t := traits{
 		Scheduler: spec.SchedulerName, Priority: spec.Priority, Preemption: spec.PreemptionPolicy,
-		Requests: room.Requests(pod), NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
+		Requests: capacity.Requests(pod), NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
 		Tolerations: spec.Tolerations, Spread: spec.TopologySpreadConstraints, Claims: spec.ResourceClaims,
 		Labels: map[string]string{},
 	}

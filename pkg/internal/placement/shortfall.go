@@ -9,7 +9,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // Shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
@@ -17,25 +17,25 @@ import (
 type Shortfall struct {
 	message string
 	need    int
-	held    room.Holds
+	held    capacity.Holds
 	shapes  []*supply
 	// totals is set instead of shapes when minResources was lacking.
 	totals *totals
 	// causes are the changes of which arithmetic cannot tell the effect.
-	causes sets.Set[room.Cause]
+	causes sets.Set[capacity.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
 	// lasting, if set, is the lowest priority that the gang could neither preempt nor wait out.
 	lasting *int64
 }
 
-var _ room.Shortfall = (*Shortfall)(nil)
+var _ capacity.Shortfall = (*Shortfall)(nil)
 
 // supply is an upper bound on how many pods of one shape fit.
 type supply struct {
 	count int
 	// requests holds only the resources that a Filter found lacking: any other may be one that it ignores.
-	requests room.Resources
+	requests capacity.Resources
 	byNode   map[string]int
 	total    int
 	// barred are the nodes that no departure opens, such as tainted ones.
@@ -43,13 +43,13 @@ type supply struct {
 }
 
 func (t *trial) shortfall(fit int) *Shortfall {
-	s := &Shortfall{message: t.explain(fit), need: t.Need, held: t.Held, causes: sets.New[room.Cause]()}
+	s := &Shortfall{message: t.explain(fit), need: t.Need, held: t.Held, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
-		s.causes.Insert(room.NominationEnded)
+		s.causes.Insert(capacity.NominationEnded)
 	}
 	scarce := t.scarce()
 	for _, p := range t.shapes {
-		sup := &supply{count: len(p.pods), requests: room.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
+		sup := &supply{count: len(p.pods), requests: capacity.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
 			sup.requests[name] = p.requests[name]
 		}
@@ -79,17 +79,17 @@ func barsNode(status *fwk.Status) bool {
 }
 
 // causesOf lists the changes that may undo a refusal in ways that arithmetic on one node does not show.
-func causesOf(status *fwk.Status) []room.Cause {
+func causesOf(status *fwk.Status) []capacity.Cause {
 	switch {
 	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == holdsPlugin:
 		return nil
 	case status.Plugin() == names.NodeResourcesFit:
 		// An extended resource can come to be served by a DeviceClass.
-		return []room.Cause{room.ClaimsChanged}
+		return []capacity.Cause{capacity.ClaimsChanged}
 	case status.Plugin() == names.InterPodAffinity:
-		return []room.Cause{room.PodLeft, room.RolledBack, room.NodeChanged, room.NeighboursChanged}
+		return []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.NeighboursChanged}
 	default:
-		return []room.Cause{room.PodLeft, room.RolledBack, room.NodeChanged, room.ClaimsChanged}
+		return []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.ClaimsChanged}
 	}
 }
 
@@ -101,22 +101,22 @@ func (s *Shortfall) AlsoWatch(priority int64) {
 	}
 }
 
-func (s *Shortfall) hopes(change room.Change) bool {
-	if s.lasting == nil || change.Cause == room.NodeChanged {
+func (s *Shortfall) hopes(change capacity.Change) bool {
+	if s.lasting == nil || change.Cause == capacity.NodeChanged {
 		return s.lasting != nil
 	}
-	return change.Cause == room.PodLeft && (change.Permanent || int64(change.Priority) >= *s.lasting) &&
+	return change.Cause == capacity.PodLeft && (change.Permanent || int64(change.Priority) >= *s.lasting) &&
 		(s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(change.Node) }))
 }
 
-// Message implements room.Shortfall.
+// Message implements capacity.Shortfall.
 func (s *Shortfall) Message() string { return s.message }
 
-// Observe implements room.Shortfall.
-func (s *Shortfall) Observe(change room.Change) room.Prospect {
-	prospect := room.Unchanged
+// Observe implements capacity.Shortfall.
+func (s *Shortfall) Observe(change capacity.Change) capacity.Prospect {
+	prospect := capacity.Unchanged
 	if s.causes.Has(change.Cause) || s.hopes(change) {
-		prospect = room.Possible
+		prospect = capacity.Possible
 	}
 	if change.Node == "" {
 		return prospect
@@ -130,11 +130,11 @@ func (s *Shortfall) Observe(change room.Change) room.Prospect {
 	}
 	switch after := s.bound(); {
 	case before < s.need && after >= s.need && !s.rough:
-		return room.Likely
+		return capacity.Likely
 	case opened && after >= s.need:
-		return room.Possible
+		return capacity.Possible
 	case after > before:
-		return max(prospect, room.Closer)
+		return max(prospect, capacity.Closer)
 	default:
 		return prospect
 	}
@@ -149,8 +149,8 @@ func (s *Shortfall) bound() int {
 }
 
 // observe recounts one node, and reports whether it takes a pod.
-func (s *supply) observe(change room.Change, held room.Resources) bool {
-	if change.Cause == room.NodeChanged {
+func (s *supply) observe(change capacity.Change, held capacity.Resources) bool {
+	if change.Cause == capacity.NodeChanged {
 		s.barred.Delete(change.Node)
 	}
 	if s.barred.Has(change.Node) {

@@ -7,17 +7,17 @@ import (
 	"math"
 	"slices"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // spare finds room for what minResources asks beyond the placed pods, for the later pods of a group that starts with
 // one. Their shape is unknown, so it takes the resources in proportion, from the nodes that the first pod could use
 // and that have most.
-func (t *trial) spare(placed []step) room.Spare {
+func (t *trial) spare(placed []step) capacity.Spare {
 	if t.Need != 1 || len(t.MinResources) == 0 {
 		return nil
 	}
-	want := room.FromList(t.MinResources)
+	want := capacity.FromList(t.MinResources)
 	for _, st := range placed {
 		want.Take(st.probe.requests)
 	}
@@ -25,21 +25,21 @@ func (t *trial) spare(placed []step) room.Spare {
 }
 
 // KeepSpare finds room for an amount, for a driver that an earlier process started.
-func (p *Problem) KeepSpare(ctx context.Context, want room.Resources) room.Spare {
+func (p *Problem) KeepSpare(ctx context.Context, want capacity.Resources) capacity.Spare {
 	return newTrial(ctx, p).spread(want)
 }
 
-func (t *trial) spread(want room.Resources) room.Spare {
+func (t *trial) spread(want capacity.Resources) capacity.Spare {
 	if len(want) == 0 {
 		return nil
 	}
-	free, share, barred := map[int]room.Resources{}, map[int]float64{}, map[int]bool{}
+	free, share, barred := map[int]capacity.Resources{}, map[int]float64{}, map[int]bool{}
 	for node := range t.nodes {
 		if t.nodes[node].Node().Spec.Unschedulable {
 			continue
 		}
 		barred[node] = !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
-		free[node], share[node] = room.Resources{}, 1
+		free[node], share[node] = capacity.Resources{}, 1
 		for name, amount := range want {
 			free[node][name] = max(0, freeOf(t.view(node), name)-t.Held[t.name(node)].Resources[name])
 			share[node] = min(share[node], float64(free[node][name])/float64(amount))
@@ -48,10 +48,10 @@ func (t *trial) spread(want room.Resources) room.Spare {
 	order := slices.SortedFunc(maps.Keys(free), func(a, b int) int {
 		return cmp.Or(compareBool(barred[a], barred[b]), cmp.Compare(share[b], share[a]), cmp.Compare(a, b))
 	})
-	spare, whole := room.Spare{}, maps.Clone(want)
+	spare, whole := capacity.Spare{}, maps.Clone(want)
 	for _, proportional := range []bool{true, false} {
 		for _, node := range order {
-			taken := room.Resources{}
+			taken := capacity.Resources{}
 			for name, left := range want {
 				amount := min(left, free[node][name])
 				if proportional {

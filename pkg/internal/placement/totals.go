@@ -8,7 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // totals follows how much of one resource is free in the whole cluster.
@@ -23,7 +23,7 @@ type totals struct {
 // lackOfMinResources returns a shortfall if the nodes that take pods have less free than minResources, or nil.
 // Every such node counts, since members that do not exist yet may have other selectors and tolerations.
 func (t *trial) lackOfMinResources() *Shortfall {
-	want := room.FromList(t.MinResources)
+	want := capacity.FromList(t.MinResources)
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
 		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
@@ -34,9 +34,9 @@ func (t *trial) lackOfMinResources() *Shortfall {
 		if !sum.enough() {
 			asked := t.MinResources[name]
 			return &Shortfall{
-				totals: sum, held: t.Held, causes: sets.New(room.NominationEnded),
+				totals: sum, held: t.Held, causes: sets.New(capacity.NominationEnded),
 				message: fmt.Sprintf("short of %s: minResources asks for %s, and %s is free",
-					name, asked.String(), room.Format(name, int64(sum.free))),
+					name, asked.String(), capacity.Format(name, int64(sum.free))),
 			}
 		}
 	}
@@ -45,21 +45,21 @@ func (t *trial) lackOfMinResources() *Shortfall {
 
 func (t *totals) enough() bool { return t.free >= float64(t.want) }
 
-func (t *totals) set(node string, free int64, held room.Holds) {
+func (t *totals) set(node string, free int64, held capacity.Holds) {
 	free = max(0, free-held[node].Resources[t.name])
 	t.free += float64(free - t.byNode[node])
 	t.byNode[node] = free
 }
 
-func (t *totals) observe(change room.Change, held room.Holds) room.Prospect {
+func (t *totals) observe(change capacity.Change, held capacity.Holds) capacity.Prospect {
 	before := t.free
 	t.set(change.Node, change.Free[t.name], held)
 	switch {
 	case t.enough():
-		return room.Likely
+		return capacity.Likely
 	case t.free > before:
-		return room.Closer
+		return capacity.Closer
 	default:
-		return room.Unchanged
+		return capacity.Unchanged
 	}
 }

@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/room"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // victim is a pod that may be preempted.
@@ -74,7 +74,7 @@ func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
 		if standing.Protected {
 			continue
 		}
-		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: room.Requests(r.pod()).Weight()}
+		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: capacity.Requests(r.pod()).Weight()}
 		if key := standing.Gang; key.Name != "" {
 			if gangs[key] == nil {
 				gangs[key] = &victimGang{key: key, surplus: standing.Surplus, size: standing.Size}

@@ -1,0 +1,150 @@
+package limit
+
+import (
+	"cmp"
+	"container/heap"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// dispatch gives slots to every waiter that can have all of its own, in order. A waiter that cannot is passed over.
+func (l *Ledger) dispatch(now time.Time) {
+	if len(l.dirtyGangs) > 0 {
+		for _, g := range slices.SortedFunc(maps.Keys(l.dirtyGangs), func(a, b *gang) int { return cmp.Compare(a.key.String(), b.key.String()) }) {
+			l.syncGang(g)
+		}
+		clear(l.dirtyGangs)
+	}
+	if len(l.fresh)+len(l.dirty) == 0 {
+		return
+	}
+	var stopped line
+	var touched []*bucket
+	for w := l.next(&touched); w != nil; w = l.next(&touched) {
+		heap.Remove(w.in, w.index)
+		b := l.obstacle(w)
+		if b == nil {
+			l.grant(w, now)
+			continue
+		}
+		heap.Push(&stopped, w)
+		touched = append(touched, b)
+		if w.stoppedBy != b {
+			w.stoppedBy = b
+			l.announce(w)
+		}
+	}
+	for len(stopped) > 0 {
+		w := heap.Pop(&stopped).(*waiter)
+		heap.Push(&w.stoppedBy.line, w)
+	}
+	for _, b := range slices.AppendSeq(touched, maps.Keys(l.dirty)) {
+		b.kept = 0
+		if b.used == 0 && len(b.line) == 0 && b.Limit.buckets[b.Group] == b {
+			delete(b.Limit.buckets, b.Group)
+			l.buckets--
+		}
+	}
+	clear(l.dirty)
+}
+
+// next is the foremost waiter that is new, or first in the line of a bucket with a free slot. A bucket that has
+// nothing more to give moves from dirty to done.
+func (l *Ledger) next(done *[]*bucket) *waiter {
+	var first *waiter
+	if len(l.fresh) > 0 {
+		first = l.fresh[0]
+	}
+	for b := range l.dirty {
+		if len(b.line) == 0 || b.free() <= 0 {
+			l.dirty.Delete(b)
+			*done = append(*done, b)
+		} else if first == nil || b.line[0].before(first) {
+			first = b.line[0]
+		}
+	}
+	return first
+}
+
+// demand is how many slots a waiter needs of one claim.
+type demand struct {
+	Claim
+	slots int
+}
+
+// demands lists run slots first. A run that holds one waits for no other, or two runs could wait for each other.
+func (w *waiter) demands() []demand {
+	var list []demand
+	for i, e := range w.pods {
+		for _, claim := range e.Claims {
+			if claim.Limit.PerRun && (len(e.Run.slots) > 0 || slices.ContainsFunc(w.pods[:i], func(o *entry) bool {
+				return o.Run == e.Run && slices.Contains(o.Claims, claim)
+			})) {
+				continue
+			}
+			if at := slices.IndexFunc(list, func(d demand) bool { return d.Claim == claim }); at >= 0 {
+				list[at].slots++
+			} else if claim.Limit.PerRun {
+				list = slices.Insert(list, 0, demand{claim, 1})
+			} else {
+				list = append(list, demand{claim, 1})
+			}
+		}
+	}
+	return list
+}
+
+// obstacle is a bucket that stops the waiter, or nil.
+func (l *Ledger) obstacle(w *waiter) *bucket {
+	demands := w.demands()
+	var full *bucket
+	for _, d := range demands {
+		switch b := l.bucket(d.Claim); {
+		case d.slots > d.Limit.max:
+			return b
+		case b.free() < d.slots && (full == nil || b == w.stoppedBy):
+			full = b
+		}
+	}
+	run := w.pods[0].Run
+	if full != nil || w.gang != nil || run == nil || run.Ahead == nil {
+		return full
+	}
+	ahead := run.Ahead(w.order.Remaining)
+	for _, d := range demands {
+		if b := l.bucket(d.Claim); !d.Limit.PerRun && b.free() <= ahead {
+			b.kept += b.free()
+			run.keeping = sets.New(b).Union(run.keeping)
+			return b
+		}
+	}
+	return nil
+}
+
+func (l *Ledger) grant(w *waiter, now time.Time) {
+	l.dropWaiter(w)
+	for _, e := range w.pods {
+		l.setStage(e, granted)
+		l.effects.Wake = append(l.effects.Wake, e.pod)
+		if w.gang == nil {
+			l.turns.Set(e, now.Add(turnTimeout))
+		}
+	}
+	if w.gang != nil {
+		w.gang.waiter = nil
+		l.tellGang(w.gang, reason.Wait{})
+	}
+}
+
+func (l *Ledger) announce(w *waiter) {
+	if w.gang != nil {
+		l.tellGang(w.gang, w.why())
+	} else {
+		l.effects.Explain = append(l.effects.Explain, w.pods[0].pod)
+	}
+}

@@ -1,0 +1,209 @@
+package limit
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+const (
+	// turnTimeout is how long slots wait for a pod that does not come for them, as when another plugin gates it.
+	turnTimeout = 5 * time.Second
+	// preemptionTimeout is the same for a pod that waits for its victims to exit.
+	preemptionTimeout = 5 * time.Minute
+)
+
+// stage is where a pod stands.
+type stage int
+
+const (
+	// resting is in no line: the pod found no node, or its gang does not ask.
+	resting stage = iota
+	waiting
+	// granted has its turn, and reserved has passed Permit.
+	granted
+	reserved
+	// doubtful had a binding fail, which may have happened all the same.
+	doubtful
+	bound
+)
+
+func (s stage) holdsSlots() bool { return s == granted || s.passedPermit() }
+
+func (s stage) passedPermit() bool { return s == reserved || s == doubtful || s == bound }
+
+// Order is a waiter's place in every line.
+type Order struct {
+	Priority int32
+	// Since is the arrival of the run's first pod, so that older runs go first.
+	Since Arrival
+	// Remaining is the task's longest remaining path.
+	Remaining int
+	Arrival   Arrival
+}
+
+// Arrival orders pods by creation. Version, the resource version at first sight, breaks ties within the second.
+type Arrival struct {
+	Second, Version int64
+}
+
+// Compare is negative when a arrived first.
+func (a Arrival) Compare(b Arrival) int {
+	return cmp.Or(cmp.Compare(a.Second, b.Second), cmp.Compare(a.Version, b.Version))
+}
+
+func (a Order) compare(b Order) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), cmp.Compare(b.Remaining, a.Remaining), a.Arrival.Compare(b.Arrival))
+}
+
+// Request is what a pod needs before it may bind.
+type Request struct {
+	Run *Run
+	// Gang is empty for a pod that is in none.
+	Gang   types.NamespacedName
+	Claims []Claim
+	Order  Order
+	// Held, if set, keeps the pod from binding whatever is free.
+	Held reason.Wait
+}
+
+func (a Request) equal(b Request) bool {
+	return a.Run == b.Run && a.Gang == b.Gang && a.Order == b.Order && a.Held == b.Held && slices.Equal(a.Claims, b.Claims)
+}
+
+type entry struct {
+	Request
+	pod   *v1.Pod
+	stage stage
+	gang  *gang
+	// waiter is set while the pod waits on its own, and not as part of a gang's quorum.
+	waiter *waiter
+	// sent is true once a binding may be on its way, and bindings counts how many were.
+	sent     bool
+	bindings int
+	// refused is true for a doubtful pod whose slots a lowered limit no longer has.
+	refused bool
+}
+
+// Set adds or updates an unfinished pod that has claims or is held.
+func (l *Ledger) Set(pod *v1.Pod, request Request) {
+	e := l.entries[pod.UID]
+	if e == nil {
+		e = &entry{}
+		l.entries[pod.UID] = e
+	}
+	next := e.stage
+	if pod.Spec.NodeName != "" {
+		next = bound
+	}
+	unchanged := e.pod != nil && e.equal(request)
+	e.pod = pod
+	if unchanged {
+		if next != e.stage {
+			l.setStage(e, next)
+		}
+		return
+	}
+	// The old run slots are given back only afterwards, so that an edit loses none that it still needs.
+	oldRun := e.Run
+	l.count(e, -1)
+	l.leaveGang(e)
+	l.dequeue(e)
+	e.Request, e.stage = request, resting
+	l.joinGang(e)
+	if next.passedPermit() {
+		l.setStage(e, next)
+	} else {
+		l.setStage(e, resting)
+		l.enqueue(e)
+	}
+	l.releaseIfUnused(oldRun)
+	if e.Held.Reason != "" && next != bound {
+		l.effects.Explain = append(l.effects.Explain, pod)
+	}
+}
+
+// Remove drops a pod that has ended, or that no limit applies to any more. It reports whether the Ledger had it.
+func (l *Ledger) Remove(pod *v1.Pod) bool {
+	e := l.entries[pod.UID]
+	if e == nil {
+		return false
+	}
+	if pod.Spec.NodeName != "" && e.stage != bound {
+		l.setStage(e, bound)
+	}
+	l.setStage(e, resting)
+	l.leaveGang(e)
+	delete(l.entries, pod.UID)
+	return true
+}
+
+// setStage is the one place that changes a pod's stage, and so keeps every bucket's use right.
+func (l *Ledger) setStage(e *entry, to stage) {
+	l.dequeue(e)
+	l.turns.Set(e, time.Time{})
+	if e.stage.holdsSlots() != to.holdsSlots() {
+		l.count(e, -1)
+		e.stage = to
+		l.count(e, +1)
+	}
+	e.stage = to
+	for _, claim := range e.Claims {
+		l.effects.Limits.Insert(claim.Limit)
+	}
+	if to == bound {
+		e.Run.start()
+	}
+	l.releaseIfUnused(e.Run)
+}
+
+func (l *Ledger) count(e *entry, delta int) {
+	if !e.stage.holdsSlots() {
+		return
+	}
+	for _, claim := range e.Claims {
+		if !claim.Limit.PerRun {
+			l.use(claim, delta)
+			continue
+		}
+		e.Run.users += delta
+		if delta > 0 {
+			l.acquire(e.Run, claim)
+		}
+	}
+}
+
+// enqueue puts a resting pod in line, if it is to wait on its own.
+func (l *Ledger) enqueue(e *entry) {
+	if e.stage != resting || e.Held.Reason != "" || e.gang != nil && e.gang.need.Phase != Admitted {
+		return
+	}
+	l.setStage(e, waiting)
+	e.waiter = &waiter{pods: []*entry{e}, order: e.Order}
+	l.addWaiter(e.waiter)
+}
+
+func (l *Ledger) dequeue(e *entry) {
+	if e.waiter != nil {
+		l.dropWaiter(e.waiter)
+		e.waiter = nil
+	}
+}
+
+// giveUp frees the slots of a pod that has no node, unless an earlier binding may have given it one.
+func (l *Ledger) giveUp(e *entry) {
+	if e.sent {
+		l.setStage(e, doubtful)
+		l.effects.Verify = append(l.effects.Verify, e.pod)
+		return
+	}
+	l.setStage(e, resting)
+	if e.gang != nil {
+		l.dirtyGangs.Insert(e.gang)
+	}
+}

@@ -1,0 +1,171 @@
+package limit
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// Phase is what a gang wants of the ledger.
+type Phase int
+
+// The phases.
+const (
+	// Resting cannot start for another reason, and holds no slot.
+	Resting Phase = iota
+	// Asking wants its quorum's slots, at once.
+	Asking
+	// Admitted has started, and its members wait one by one.
+	Admitted
+)
+
+// GangNeed is where a gang stands.
+type GangNeed struct {
+	Phase Phase
+	// Quorum of the Waiting members must start together.
+	Quorum, Waiting int
+}
+
+// GangWait says what a gang waits for. An empty Wait lets it go on.
+type GangWait struct {
+	Key types.NamespacedName
+	reason.Wait
+}
+
+type gang struct {
+	key     types.NamespacedName
+	members sets.Set[*entry]
+	need    GangNeed
+	waiter  *waiter
+	told    reason.Wait
+}
+
+func (g *gang) sorted() []*entry { return slices.SortedFunc(maps.Keys(g.members), byPod) }
+
+func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
+
+// GangChanged is called when askGang may give another answer.
+func (l *Ledger) GangChanged(key types.NamespacedName) {
+	if g := l.gangs[key]; g != nil {
+		if need := l.askGang(key); need.Phase != g.need.Phase || need.Phase == Asking && need != g.need {
+			l.dirtyGangs.Insert(g)
+		}
+	}
+}
+
+func (l *Ledger) joinGang(e *entry) {
+	if e.Gang.Name == "" {
+		return
+	}
+	e.gang = l.gangs[e.Gang]
+	if e.gang == nil {
+		e.gang = &gang{key: e.Gang, members: sets.New[*entry]()}
+		l.gangs[e.Gang] = e.gang
+	}
+	e.gang.members.Insert(e)
+	l.withdrawQuorum(e.gang)
+}
+
+func (l *Ledger) leaveGang(e *entry) {
+	if e.gang != nil {
+		e.gang.members.Delete(e)
+		l.withdrawQuorum(e.gang)
+		e.gang = nil
+	}
+}
+
+// withdrawQuorum takes the gang out of line until syncGang has chosen its quorum again.
+func (l *Ledger) withdrawQuorum(g *gang) {
+	if g.waiter != nil {
+		l.dropWaiter(g.waiter)
+		g.waiter = nil
+	}
+	if g.need.Phase != Admitted || len(g.members) == 0 {
+		l.dirtyGangs.Insert(g)
+	}
+}
+
+func (l *Ledger) tellGang(g *gang, wait reason.Wait) {
+	if g.told != wait {
+		g.told, l.effects.Gangs = wait, append(l.effects.Gangs, GangWait{Key: g.key, Wait: wait})
+	}
+}
+
+func (l *Ledger) syncGang(g *gang) {
+	l.withdrawQuorum(g)
+	before := g.need.Phase
+	g.need = l.askGang(g.key)
+	if g.need.Phase == Asking {
+		l.askForQuorum(g)
+	} else {
+		l.tellGang(g, reason.Wait{})
+		for _, e := range g.sorted() {
+			switch {
+			case g.need.Phase == Resting && (e.stage == waiting || e.stage == granted):
+				l.giveUp(e)
+			case g.need.Phase == Admitted && before != Admitted:
+				l.enqueue(e)
+			}
+		}
+	}
+	if len(g.members) == 0 {
+		delete(l.gangs, g.key)
+	}
+}
+
+// askForQuorum puts as many members in line as the quorum needs beside those that need no slot. It picks the
+// smallest, which are the likeliest to fit.
+func (l *Ledger) askForQuorum(g *gang) {
+	var candidates []*entry
+	var held reason.Wait
+	lacking, turns := g.need.Quorum-g.need.Waiting, 0
+	for _, e := range g.sorted() {
+		switch {
+		case e.stage.passedPermit():
+			continue
+		case e.Held.Reason != "":
+			if held.Reason == "" || e.Held.Message < held.Message {
+				held = e.Held
+			}
+		default:
+			candidates = append(candidates, e)
+		}
+		lacking++
+		if e.stage == granted {
+			turns++
+		}
+	}
+	for _, e := range candidates {
+		if e.stage == waiting || turns < lacking {
+			l.giveUp(e)
+		}
+	}
+	switch {
+	case turns >= lacking:
+		l.tellGang(g, reason.Wait{})
+	case len(candidates) < lacking:
+		l.tellGang(g, held)
+	default:
+		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}
+		g.waiter.order = slices.MinFunc(g.waiter.pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
+		l.addWaiter(g.waiter)
+	}
+}
+
+func lightest(entries []*entry) []*entry {
+	weights := make(map[*entry]float64, len(entries))
+	for _, e := range entries {
+		weights[e] = capacity.Requests(e.pod).Weight()
+	}
+	slices.SortFunc(entries, func(a, b *entry) int {
+		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), byPod(a, b))
+	})
+	return entries
+}

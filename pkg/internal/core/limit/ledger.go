@@ -1,0 +1,154 @@
+// Package limit is the ledger of slots, and the lines that wait for them.
+//
+// A slot is in use because a pod, by UID, is at a stage that holds it, or because a run holds it; there is no counter
+// to drift. Waiters are given their slots in order, all of them or none, before they get a scheduling cycle, so a
+// burst of pods costs nothing until each one's turn. The Ledger is a state machine, and not safe for concurrent use.
+package limit
+
+import (
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+)
+
+// Limit is a maximum that applies to each of its groups.
+type Limit struct {
+	// ID is unique among limits, and lasts through restarts. Title is for messages.
+	ID, Title string
+	// PerRun is true when the limit counts runs.
+	PerRun bool
+
+	max     int
+	buckets map[string]*bucket
+}
+
+// Claim is one group of one limit.
+type Claim struct {
+	Limit *Limit
+	Group string
+}
+
+// bucket is the state of a claim. It exists while it has a holder or a waiter.
+type bucket struct {
+	Claim
+	used int
+	// line holds the waiters that this bucket stopped. Each waiter is in one line, so it blocks no other.
+	line line
+	// kept is how many free slots are kept for a critical task, during one dispatch.
+	kept int
+}
+
+func (b *bucket) free() int { return b.Limit.max - b.used - b.kept }
+
+// Effects is what the caller must do after events.
+type Effects struct {
+	// Wake lists the pods that have been given their slots.
+	Wake []*v1.Pod
+	// Explain lists the pods whose reason for waiting has changed.
+	Explain []*v1.Pod
+	// Verify lists the pods whose binding may or may not have happened. Each needs a live read, and then Unbound.
+	Verify []*v1.Pod
+	// Gangs says, for each gang whose standing has changed, what it waits for, if anything.
+	Gangs []GangWait
+	// Limits lists the limits whose use has changed, and Runs the runs whose slots have.
+	Limits sets.Set[*Limit]
+	Runs   sets.Set[*Run]
+}
+
+// Ledger holds the pods that some limit applies to.
+type Ledger struct {
+	entries map[types.UID]*entry
+	gangs   map[types.NamespacedName]*gang
+	askGang func(types.NamespacedName) GangNeed
+
+	// fresh holds the waiters that no bucket has stopped yet; dirty, the buckets and gangs to look at again.
+	fresh      line
+	dirty      sets.Set[*bucket]
+	dirtyGangs sets.Set[*gang]
+	buckets    int
+
+	turns   alarm.Set[*entry]
+	effects Effects
+}
+
+// NewLedger returns an empty Ledger. askGang tells it where a gang stands.
+func NewLedger(askGang func(types.NamespacedName) GangNeed) *Ledger {
+	l := &Ledger{
+		entries: map[types.UID]*entry{}, gangs: map[types.NamespacedName]*gang{}, askGang: askGang,
+		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](),
+	}
+	l.resetEffects()
+	return l
+}
+
+func (l *Ledger) resetEffects() {
+	l.effects = Effects{Limits: sets.New[*Limit](), Runs: sets.New[*Run]()}
+}
+
+// Drain hands out the free slots, and returns the effects of the events since the last call.
+func (l *Ledger) Drain(now time.Time) Effects {
+	l.dispatch(now)
+	e := l.effects
+	if len(e.Wake)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs) == 0 {
+		return Effects{}
+	}
+	l.resetEffects()
+	return e
+}
+
+// NextAlarm is when Tick has work to do, or zero.
+func (l *Ledger) NextAlarm() time.Time { return l.turns.Next() }
+
+// Tick passes on the turns that were not used in time.
+func (l *Ledger) Tick(now time.Time) {
+	for _, e := range l.turns.Due(now) {
+		l.giveUp(e)
+	}
+}
+
+// Size counts the entries that the Ledger holds. It returns to zero when every pod is gone and every run released.
+func (l *Ledger) Size() int { return len(l.entries) + len(l.gangs) + l.buckets }
+
+// SetMax changes a limit. Lowering it takes no slot from a pod that has a node.
+func (l *Ledger) SetMax(limit *Limit, maximum int) {
+	if limit.max == maximum {
+		return
+	}
+	limit.max = maximum
+	l.effects.Limits.Insert(limit)
+	for _, b := range limit.buckets {
+		l.dirty.Insert(b)
+		for _, w := range slices.Clone(b.line) {
+			l.refresh(w)
+			w.stoppedBy = nil
+		}
+	}
+}
+
+func (l *Ledger) bucket(claim Claim) *bucket {
+	b := claim.Limit.buckets[claim.Group]
+	if b == nil {
+		if claim.Limit.buckets == nil {
+			claim.Limit.buckets = map[string]*bucket{}
+		}
+		b = &bucket{Claim: claim}
+		claim.Limit.buckets[claim.Group] = b
+		l.buckets++
+		l.dirty.Insert(b)
+	}
+	return b
+}
+
+func (l *Ledger) use(claim Claim, delta int) {
+	b := l.bucket(claim)
+	b.used += delta
+	l.effects.Limits.Insert(claim.Limit)
+	if delta < 0 {
+		l.dirty.Insert(b)
+	}
+}

@@ -1,0 +1,148 @@
+package limit
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// Oversized is in the message of a gang that needs more slots than its limit has.
+const Oversized = "is larger than its limit and cannot start"
+
+// busiestShown is how many groups a limit's status lists.
+const busiestShown = 20
+
+// Why says what a pod waits for. It is empty for one that does not wait for a slot on its own.
+func (l *Ledger) Why(uid types.UID) reason.Wait {
+	switch e := l.entries[uid]; {
+	case e == nil || e.stage.holdsSlots():
+		return reason.Wait{}
+	case e.waiter != nil && e.waiter.stoppedBy != nil:
+		return e.waiter.why()
+	default:
+		return e.Held
+	}
+}
+
+// Why says what the first of a run's pods that wait is waiting for.
+func (r *Run) Why() reason.Wait {
+	var first *waiter
+	for w := range r.waiters {
+		if w.stoppedBy != nil && (first == nil || w.before(first)) {
+			first = w
+		}
+	}
+	if first == nil {
+		return reason.Wait{}
+	}
+	return first.why()
+}
+
+// why gives no number that changes while the waiter waits: each change is a write, and for Tekton two.
+func (w *waiter) why() reason.Wait {
+	b := w.stoppedBy
+	title, unit := b.Limit.Title, "pods"
+	if b.Group != "" {
+		title += " for " + b.Group
+	}
+	if b.Limit.PerRun {
+		unit = "runs"
+	}
+	var text string
+	slots := 1
+	for _, d := range w.demands() {
+		if d.Claim == b.Claim {
+			slots = d.slots
+		}
+	}
+	switch {
+	case b.Limit.max == 0:
+		text = fmt.Sprintf("paused by %s, which allows 0 %s", title, unit)
+	case slots > b.Limit.max:
+		text = fmt.Sprintf("gang %s %s: it needs %d slots, and %s allows %d", w.gang.key.Name, Oversized, slots, title, b.Limit.max)
+	case slots > 1:
+		text = fmt.Sprintf("gang %s waits for %d slots at once of the %d that %s allows", w.gang.key.Name, slots, b.Limit.max, title)
+	default:
+		text = fmt.Sprintf("waiting for a slot: %d of %[1]d %s are taken under %s", b.Limit.max, unit, title)
+	}
+	if run := w.pods[0].Run; run != nil && !b.Limit.PerRun && w.gang == nil {
+		text += run.Note
+	}
+	return reason.Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Message: reason.Clip(text)}
+}
+
+// Waiting counts, by reason, the pods that wait on their own.
+func (l *Ledger) Waiting() map[string]int {
+	counts := map[string]int{}
+	for _, e := range l.entries {
+		switch {
+		case e.stage == waiting:
+			counts[v1alpha1.ReasonConcurrencyLimited]++
+		case e.stage == resting && (e.gang == nil || e.gang.need.Phase == Admitted):
+			counts[e.Held.Reason]++
+		}
+	}
+	return counts
+}
+
+// InUse counts a limit's slots that are taken.
+func (l *Limit) InUse() (used int) {
+	for _, b := range l.buckets {
+		used += b.used
+	}
+	return used
+}
+
+// Waiting counts a run's pods that wait for a slot.
+func (r *Run) Waiting() (pods int) {
+	for w := range r.waiters {
+		pods += len(w.pods)
+	}
+	return pods
+}
+
+// Status sums up a limit's use.
+func (l *Ledger) Status(limit *Limit) v1alpha1.LimitStatus {
+	groups := map[string]*v1alpha1.KeyUse{}
+	group := func(key string) *v1alpha1.KeyUse {
+		if groups[key] == nil {
+			groups[key] = &v1alpha1.KeyUse{Key: key}
+		}
+		return groups[key]
+	}
+	for key, b := range limit.buckets {
+		group(key).InUse = int32(b.used)
+	}
+	type runClaim struct {
+		run   *Run
+		group string
+	}
+	counted := sets.New[runClaim]()
+	for _, e := range l.entries {
+		if e.stage != waiting && (e.stage != resting || e.gang == nil || e.gang.waiter == nil) {
+			continue
+		}
+		for _, claim := range e.Claims {
+			once := runClaim{e.Run, claim.Group}
+			if claim.Limit == limit && (!limit.PerRun || !counted.Has(once) && !slices.Contains(e.Run.slots, claim)) {
+				counted.Insert(once)
+				group(claim.Group).Waiting++
+			}
+		}
+	}
+	var status v1alpha1.LimitStatus
+	for _, use := range groups {
+		status.InUse, status.Waiting, status.Busiest = status.InUse+use.InUse, status.Waiting+use.Waiting, append(status.Busiest, *use)
+	}
+	slices.SortFunc(status.Busiest, func(a, b v1alpha1.KeyUse) int {
+		return cmp.Or(cmp.Compare(b.InUse+b.Waiting, a.InUse+a.Waiting), cmp.Compare(a.Key, b.Key))
+	})
+	status.Busiest = status.Busiest[:min(len(status.Busiest), busiestShown)]
+	return status
+}

@@ -1,0 +1,40 @@
+package pipeline
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+)
+
+// LimitUse is the use of a limit object, or of one annotation over a namespace.
+type LimitUse struct {
+	Kind, Namespace, Name string
+	InUse, Waiting        int
+}
+
+// LimitUses lists the use of every limit.
+func (r *Registry) LimitUses() []LimitUse {
+	var uses []LimitUse
+	for key, l := range r.shared {
+		kind, _, _ := strings.Cut(l.ID, " ")
+		status := r.Slots.Status(&l.Limit)
+		uses = append(uses, LimitUse{kind, key.Namespace, key.Name, int(status.InUse), int(status.Waiting)})
+	}
+	sums := map[[2]string]LimitUse{}
+	add := func(namespace, name string, inUse, waiting int) {
+		sum := sums[[2]string{namespace, name}]
+		sums[[2]string{namespace, name}] = LimitUse{"Annotation", namespace, name, sum.InUse + inUse, sum.Waiting + waiting}
+	}
+	for _, run := range r.runs {
+		if run.ended == nil && run.maxTasks.value().Set {
+			add(run.Namespace, "max-parallel-tasks", run.taskLimit.InUse(), run.Waiting())
+		}
+		if run.ended == nil && run.keyLimit != nil {
+			holds := slices.Contains(run.Slots(), limit.Claim{Limit: &run.keyLimit.Limit})
+			add(run.Namespace, "max-concurrent-runs", one(holds), one(!holds))
+		}
+	}
+	return slices.AppendSeq(uses, maps.Values(sums))
+}

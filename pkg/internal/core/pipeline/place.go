@@ -1,0 +1,93 @@
+package pipeline
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+// maxNesting bounds the walk up a chain of nested runs, which bad data can make a loop.
+const maxNesting = 16
+
+// place is where a pod stands in its outermost run.
+type place struct {
+	id   ID
+	task string
+	// nested is true for a pod of an inner run, and settled when every object on the way is known or known absent.
+	nested, settled bool
+	// via lists the objects that the answer depends on.
+	via []ObjectKey
+}
+
+// locate follows a pod's run up to its root.
+func (r *Registry) locate(t *task) place {
+	p := place{task: t.Name, settled: true}
+	ref := t.Run
+	for range maxNesting {
+		p.id = ID{t.pod.Namespace, v1alpha1.Subject{Kind: t.kind, Name: ref.Name, UID: ref.UID}}
+		if !r.hasObjects(t.kind) {
+			break
+		}
+		p.via = append(p.via, p.id.objectKey())
+		var live *Object
+		live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod))
+		if live == nil {
+			break
+		}
+		p.id.Subject.UID = live.UID
+		if live.Parent.Name == "" {
+			return p
+		}
+		ref, p.task, p.nested = live.Parent, live.ParentTask, true
+	}
+	// A pod stays with the run that it was found in, when the objects that led there are gone.
+	if t.run != nil && t.place.settled && t.run.tracked && len(t.place.via) > 0 && len(p.via) > 0 && t.place.via[0] == p.via[0] {
+		p.id, p.task, p.nested = t.place.id, t.place.task, t.place.nested
+	}
+	return p
+}
+
+// placeOf gives a pod that is in no run a transient one if a limit needs that: its gang, or the pod alone.
+func (r *Registry) placeOf(t *task, shared []limit.Claim) place {
+	if t.Run.Name != "" {
+		return r.locate(t)
+	}
+	if !t.wishes.any() && !slices.ContainsFunc(shared, func(c limit.Claim) bool { return c.Limit.PerRun }) {
+		return place{settled: true}
+	}
+	subject := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}
+	if gang, member := t.gang(); member {
+		subject = v1alpha1.Subject{Kind: kindGang, Name: gang.Name}
+	}
+	return place{id: ID{t.pod.Namespace, subject}, settled: true}
+}
+
+func (r *Registry) move(t *task, to place, now time.Time) {
+	from, old := t.place, t.run
+	for _, key := range to.via {
+		r.object(key).tasks.Insert(t)
+	}
+	for _, key := range from.via {
+		if !slices.Contains(to.via, key) {
+			r.object(key).tasks.Delete(t)
+			r.dropIfUnused(key)
+		}
+	}
+	if old != nil && (from.id != to.id || from.task != to.task) {
+		r.changed(old, false)
+		old.count(t, false, false)
+		old.tasks.Delete(t)
+		t.run = nil
+	}
+	t.place = to
+	if t.run == nil && to.id != (ID{}) {
+		t.run = r.run(to.id)
+		t.run.tasks.Insert(t)
+	}
+	if old != nil && old != t.run {
+		r.settle(old, now)
+	}
+}

@@ -1,0 +1,183 @@
+package pipeline
+
+import (
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// Restore takes up a run that an earlier process stored. The limit objects must be known, and the pods not yet.
+func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
+	stored := record.Status.Run
+	if stored == nil {
+		return
+	}
+	run := r.run(ID{record.Namespace, record.Spec.Subject})
+	run.pipeline, run.tracked, run.stored, run.pinned = stored.Pipeline, stored.HasObject, stored.Slots, true
+	run.began, run.inactive = stored.Began, !record.IsActive()
+	if at := record.Status.QueueTimestamp; at != nil {
+		run.since = limit.Arrival{Second: at.Unix(), Version: stored.Arrival}
+	}
+	if record.Status.Phase == v1alpha1.PhaseFinished {
+		run.ended = &reason.Wait{Reason: record.Status.Reason, Message: record.Status.Message}
+	}
+	// The values stand in for those of pods that were pruned. Any pod's own replaces them.
+	run.maxRuns.copied = annotation.Value[int32]{V: ptr.Deref(stored.MaxConcurrentRuns, 0), Set: stored.MaxConcurrentRuns != nil}
+	run.key.copied = annotation.Value[string]{V: stored.ConcurrencyKey, Set: stored.ConcurrencyKey != ""}
+	r.settle(run, now)
+	if run.ended != nil {
+		return
+	}
+	for _, slot := range stored.Slots {
+		if l := r.limitByID(slot.Limit); l != nil {
+			r.Slots.Restore(&run.Run, limit.Claim{Limit: l, Group: slot.Key})
+		}
+	}
+}
+
+func (r *Registry) limitByID(id string) *limit.Limit {
+	if k := r.keys[id]; k != nil {
+		return &k.Limit
+	}
+	if key, ok := SharedKey(id); ok && r.shared[key] != nil && r.shared[key].ID == id {
+		return &r.shared[key].Limit
+	}
+	return nil
+}
+
+func (run *run) slots() []v1alpha1.Slot {
+	var slots []v1alpha1.Slot
+	for _, claim := range run.Slots() {
+		slots = append(slots, v1alpha1.Slot{Limit: claim.Limit.ID, Key: claim.Group})
+	}
+	return slots
+}
+
+// Describe fills in the status of a run's record, and reports whether the run is known.
+func (r *Registry) Describe(id ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
+	run := r.runs[id]
+	if run == nil {
+		if status.Phase != v1alpha1.PhaseFinished {
+			reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" is gone", now)
+		}
+		return false
+	}
+	status.QueueTimestamp = &metav1.MicroTime{Time: time.Unix(run.since.Second, 0)}
+	status.Run = &v1alpha1.RunStatus{
+		Pipeline: run.pipeline, HasObject: run.tracked, Began: run.began, Arrival: run.since.Version, Slots: run.slots(), ConcurrencyKey: run.key.value().V,
+	}
+	if value := run.maxRuns.value(); value.Set {
+		status.Run.MaxConcurrentRuns = &value.V
+	}
+	if value := run.maxTasks.value(); value.Set {
+		status.Run.MaxParallelTasks, status.Run.TasksInUse, status.Run.TasksWaiting = &value.V, int32(run.taskLimit.InUse()), int32(run.Waiting())
+	}
+	if run.ended != nil {
+		reason.Finish(status, run.ended.Reason, run.ended.Message, now)
+		return run.recorded()
+	}
+	phase, order := v1alpha1.PhaseWaiting, reason.Wait{Reason: v1alpha1.ReasonLongestPath, Message: "tasks go by longest remaining path"}
+	if run.began {
+		phase = v1alpha1.PhaseRunning
+	}
+	if run.plan.Graph == nil {
+		order = reason.Waitf(v1alpha1.ReasonArrivalOrder, "tasks go in order of arrival, because %s", run.plan.Problem)
+	}
+	if run.inactive {
+		reason.Report(status, v1alpha1.PhaseParked, run.whyParked())
+	} else {
+		reason.Report(status, phase, r.why(run))
+	}
+	reason.SetCondition(status, v1alpha1.ConditionCriticalPath, run.plan.Graph != nil, order, now)
+	return run.recorded()
+}
+
+// recorded is false for a run that a pod was only thought to be in, until its object showed that it is nested.
+func (run *run) recorded() bool {
+	for t := range run.tasks {
+		if t.place.settled || podstate.Finished(t.pod) || len(run.Slots()) > 0 {
+			return true
+		}
+	}
+	return len(run.tasks) == 0 && run.began
+}
+
+// why is what the run's foremost waiting pod waits for.
+func (r *Registry) why(run *run) reason.Wait {
+	wait := run.Why()
+	if wait.Reason != "" {
+		return wait
+	}
+	var first *task
+	for t := range run.tasks {
+		own := r.Slots.Why(t.pod.UID)
+		if own.Reason == "" && !run.began && podstate.Waiting(t.pod) {
+			own = podstate.Told(t.pod)
+		}
+		if own.Reason != "" && (first == nil || t.compare(first) < 0) {
+			first, wait = t, own
+		}
+	}
+	return wait
+}
+
+// Stored says that a status from Describe is what the record holds now, or that there is to be no record.
+func (r *Registry) Stored(id ID, status *v1alpha1.RunRecordStatus, now time.Time) {
+	run := r.runs[id]
+	if run == nil || status.Run == nil {
+		return
+	}
+	run.stored, run.written = status.Run.Slots, status.Phase == v1alpha1.PhaseFinished
+	if len(run.tasks) == 0 {
+		r.settle(run, now)
+	}
+}
+
+// Unstored reports whether a pod's run holds a slot that its record lacks, and that a crash would so lose.
+func (r *Registry) Unstored(uid types.UID) bool {
+	t := r.pods[uid]
+	return t != nil && t.run != nil && !t.run.Transient &&
+		slices.ContainsFunc(t.run.slots(), func(slot v1alpha1.Slot) bool { return !slices.Contains(t.run.stored, slot) })
+}
+
+// SetActive takes a record's spec.active. A parked run keeps its run slots, and starts no further pod.
+func (r *Registry) SetActive(id ID, active bool, now time.Time) {
+	if run := r.runs[id]; run != nil && run.inactive == active {
+		run.inactive = !active
+		r.settle(run, now)
+	}
+}
+
+func (run *run) whyParked() reason.Wait {
+	return reason.Waitf(v1alpha1.ReasonDeactivated, "%s is parked; set spec.active to true in its RunRecord to resume it", run.title())
+}
+
+// ChargeOf says which run a pod's usage is charged to. inRun is true, and the charge empty, while that is unsettled.
+func (r *Registry) ChargeOf(uid types.UID) (charge usage.Charge, inRun bool) {
+	t := r.pods[uid]
+	if t == nil || t.run == nil || t.run.Transient {
+		return charge, false
+	}
+	if t.place.settled || podstate.Finished(t.pod) {
+		charge = usage.Charge{Payer: usage.Payer(t.run.id()), Task: t.place.task, Guessed: r.hasObjects(t.kind) && t.run.live == nil}
+	}
+	return charge, true
+}
+
+// LastEnd is when the last of a run's pods finished, or zero.
+func (r *Registry) LastEnd(id ID) time.Time {
+	if run := r.runs[id]; run != nil {
+		return run.lastEnd
+	}
+	return time.Time{}
+}

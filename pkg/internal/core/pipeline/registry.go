@@ -1,0 +1,142 @@
+// Package pipeline knows which run each pod belongs to and which limits apply to it, and keeps the slot ledger in
+// step with that. The Registry is a state machine, and not safe for concurrent use.
+package pipeline
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// Config holds the settings that apply to every run.
+type Config struct {
+	// Engines are asked in order whether a pod is theirs.
+	Engines []engine.Adapter
+	// RunIdle is how long a run without an object may have no pod before it has ended.
+	RunIdle time.Duration
+	// CriticalPathHold is how long a slot is kept for a critical task's pod.
+	CriticalPathHold time.Duration
+}
+
+// Effects is what the caller must do after events.
+type Effects struct {
+	Wake, Explain, Verify []*v1.Pod
+	Gangs                 []limit.GangWait
+	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
+	Lookup []string
+	// Records lists the runs, and Limits the limit objects, whose status may have changed.
+	Records []Change
+	Limits  []types.NamespacedName
+	// Warnings are for Events.
+	Warnings []Warning
+}
+
+// Change says that a run's record may have changed.
+type Change struct {
+	ID
+	// Durable is true when a crash must not lose the change.
+	Durable bool
+}
+
+// Warning is something that a pod's owner should know.
+type Warning struct {
+	Pod *v1.Pod
+	reason.Wait
+}
+
+// Registry holds every pod that names one of our profiles, and their runs.
+type Registry struct {
+	// Slots is the ledger.
+	Slots *limit.Ledger
+
+	config     Config
+	pods       map[types.UID]*task
+	runs       map[ID]*run
+	objects    map[ObjectKey]*object
+	shared     map[types.NamespacedName]*sharedLimit
+	keys       map[string]*keyLimit
+	namespaces map[string]labels.Set
+
+	runAlarms  alarm.Set[*run]
+	taskAlarms alarm.Set[*task]
+	effects    Effects
+}
+
+// NewRegistry returns an empty Registry. askGang tells it where a gang stands.
+func NewRegistry(config Config, askGang func(types.NamespacedName) limit.GangNeed) *Registry {
+	return &Registry{
+		Slots: limit.NewLedger(askGang), config: config,
+		pods: map[types.UID]*task{}, runs: map[ID]*run{}, objects: map[ObjectKey]*object{},
+		shared: map[types.NamespacedName]*sharedLimit{}, keys: map[string]*keyLimit{}, namespaces: map[string]labels.Set{},
+	}
+}
+
+// Drain hands out the free slots, and returns the effects of the events since the last call.
+func (r *Registry) Drain(now time.Time) Effects {
+	slots := r.Slots.Drain(now)
+	for _, holder := range slices.SortedFunc(maps.Keys(slots.Runs), byRun) {
+		r.changed(r.runs[ID{holder.Namespace, holder.Subject}], true)
+	}
+	for _, pod := range slices.Concat(slots.Explain, slots.Wake) {
+		if t := r.pods[pod.UID]; t != nil {
+			r.changed(t.run, false)
+		}
+	}
+	for _, l := range slices.SortedFunc(maps.Keys(slots.Limits), func(a, b *limit.Limit) int { return cmp.Compare(a.ID, b.ID) }) {
+		if key, ok := SharedKey(l.ID); ok {
+			r.effects.Limits = append(r.effects.Limits, key)
+		}
+	}
+	effects := r.effects
+	effects.Wake, effects.Explain, effects.Verify, effects.Gangs = append(effects.Wake, slots.Wake...), slots.Explain, slots.Verify, slots.Gangs
+	r.effects = Effects{}
+	return effects
+}
+
+func byRun(a, b *limit.Run) int {
+	return cmp.Or(cmp.Compare(a.Subject.Name, b.Subject.Name), cmp.Compare(a.Subject.UID, b.Subject.UID), cmp.Compare(a.Namespace, b.Namespace))
+}
+
+// NextAlarm is when Tick has work to do, or zero.
+func (r *Registry) NextAlarm() time.Time {
+	return alarm.Earliest(r.Slots.NextAlarm(), r.runAlarms.Next(), r.taskAlarms.Next())
+}
+
+// Tick ends the idle runs and the holds whose time is up, and warns of timeouts.
+func (r *Registry) Tick(now time.Time) {
+	r.Slots.Tick(now)
+	for _, run := range r.runAlarms.Due(now) {
+		r.settle(run, now)
+	}
+	for _, t := range r.taskAlarms.Due(now) {
+		r.warnOfTimeout(t)
+	}
+}
+
+// Size counts the entries that the Registry holds for pods and runs. It returns to zero when all are gone.
+func (r *Registry) Size() int {
+	return len(r.pods) + len(r.runs) + len(r.objects) + len(r.keys) + r.Slots.Size()
+}
+
+// Knows reports whether a pod has been seen. Until it has, nobody can tell what limits it.
+func (r *Registry) Knows(uid types.UID) bool { return r.pods[uid] != nil }
+
+func (r *Registry) changed(run *run, durable bool) {
+	if run == nil || run.Transient {
+		return
+	}
+	change := Change{ID: run.id(), Durable: durable}
+	if n := len(r.effects.Records); n == 0 || r.effects.Records[n-1] != change {
+		r.effects.Records = append(r.effects.Records, change)
+	}
+}

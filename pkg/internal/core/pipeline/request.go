@@ -1,0 +1,79 @@
+package pipeline
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// request tells the ledger what the pod needs.
+func (r *Registry) request(t *task, shared []limit.Claim) {
+	request := r.requestOf(t, shared)
+	waits := podstate.Waiting(t.pod)
+	if len(request.Claims) == 0 && request.Held.Reason == "" || t.ended() || !waits && t.pod.Spec.NodeName == "" {
+		r.taskAlarms.Set(t, time.Time{})
+		if r.Slots.Remove(t.pod) && waits {
+			r.effects.Wake = append(r.effects.Wake, t.pod)
+		}
+		return
+	}
+	r.Slots.Set(t.pod, request)
+	r.taskAlarms.Set(t, t.warnAt())
+}
+
+func (r *Registry) requestOf(t *task, shared []limit.Claim) limit.Request {
+	// A native group is placed as a whole by kube-scheduler, which no limit can hold one member of.
+	if !t.profile.Limits || t.Role == engine.Outsider || t.pod.Spec.SchedulingGroup != nil {
+		return limit.Request{}
+	}
+	request := limit.Request{Claims: shared, Order: limit.Order{Priority: corehelpers.PodPriority(t.pod), Since: t.arrival, Arrival: t.arrival}}
+	request.Gang, _ = t.gang()
+	if run := t.run; run != nil {
+		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
+		if !t.wishes.exempt.V {
+			request.Claims = append(request.Claims, run.claims()...)
+		}
+	}
+	if t.role() == engine.Helper {
+		request.Claims = slices.DeleteFunc(request.Claims, func(c limit.Claim) bool { return !c.Limit.PerRun })
+	}
+	perRun := func(c limit.Claim) bool { return c.Limit.PerRun }
+	if slices.ContainsFunc(request.Claims, perRun) {
+		request.Order.Priority = 0 // runs go first come, first served
+		if t.run.ended != nil {
+			request.Claims = slices.DeleteFunc(request.Claims, perRun)
+			request.Held = reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
+		}
+	}
+	request.Held = cmp.Or(r.obstacle(t), request.Held)
+	if t.pod.Spec.NodeName != "" {
+		request.Held = reason.Wait{}
+	}
+	return request
+}
+
+// obstacle is what keeps a pod's limits from being known.
+func (r *Registry) obstacle(t *task) reason.Wait {
+	switch {
+	case !t.place.settled:
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the limits of %s %s", t.place.id.Subject.Kind, t.place.id.Subject.Name)
+	case r.needsNamespace(t.pod.Namespace):
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the labels of namespace %s", t.pod.Namespace)
+	case t.run == nil:
+		return reason.Wait{}
+	case t.run.inactive:
+		return t.run.whyParked()
+	}
+	if err := t.run.problemFor(t); err != nil {
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%v", err)
+	}
+	return reason.Wait{}
+}

@@ -1,0 +1,113 @@
+package pipeline
+
+import (
+	"cmp"
+	"iter"
+	"slices"
+	"strconv"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+// task is a pod, and what is known of it.
+type task struct {
+	engine.Task
+	pod *v1.Pod
+	// kind is that of its engine's runs.
+	kind    string
+	arrival limit.Arrival
+	wishes  wishes
+	profile Profile
+
+	place place
+	run   *run
+	// busy and open are what the task adds to its run's counts.
+	busy, open bool
+	warned     bool
+}
+
+// Profile says which of Muster's plugins a pod's scheduler profile has.
+type Profile struct {
+	Gangs, Limits bool
+}
+
+func (t *task) gang() (podgroup.Key, bool) {
+	if !t.profile.Gangs {
+		return podgroup.Key{}, false
+	}
+	return podgroup.KeyOf(t.pod)
+}
+
+// SetPod adds or updates a pod.
+func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
+	t := r.pods[pod.UID]
+	isNew := t == nil
+	if isNew {
+		version, _ := strconv.ParseInt(pod.ResourceVersion, 10, 64)
+		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: version}, profile: profile}
+		r.pods[pod.UID] = t
+	}
+	t.pod, t.wishes = pod, readWishes(pod.Annotations)
+	t.Task, t.kind = r.identify(pod)
+	r.sync(t, now)
+	if _, member := t.gang(); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
+		r.effects.Wake = append(r.effects.Wake, pod)
+	}
+}
+
+// DeletePod removes a pod.
+func (r *Registry) DeletePod(pod *v1.Pod, now time.Time) {
+	t := r.pods[pod.UID]
+	if t == nil {
+		return
+	}
+	delete(r.pods, pod.UID)
+	r.taskAlarms.Set(t, time.Time{})
+	r.Slots.Remove(pod)
+	r.move(t, place{}, now)
+}
+
+func (r *Registry) identify(pod *v1.Pod) (engine.Task, string) {
+	for _, adapter := range r.config.Engines {
+		if found, ok := adapter.Task(pod); ok {
+			return found, adapter.Kind()
+		}
+	}
+	return engine.Task{}, ""
+}
+
+// ended reports whether the task needs no slot any more. A bound pod keeps its own while it terminates.
+func (t *task) ended() bool {
+	return t.Done || podstate.Finished(t.pod) || t.pod.Spec.NodeName == "" && t.pod.DeletionTimestamp != nil
+}
+
+func (t *task) role() engine.Role {
+	if t.Role == engine.Worker && t.run != nil && !t.place.nested && t.run.plan.IsHelper != nil && t.run.plan.IsHelper(t.Name) {
+		return engine.Helper
+	}
+	return t.Role
+}
+
+// sync brings a task's run and its entry in the ledger up to date.
+func (r *Registry) sync(t *task, now time.Time) {
+	shared := r.sharedClaims(t)
+	r.move(t, r.placeOf(t, shared), now)
+	if t.run != nil {
+		r.track(t, now)
+		r.settle(t.run, now)
+	}
+	r.request(t, shared)
+}
+
+func (t *task) compare(other *task) int {
+	return cmp.Or(t.arrival.Compare(other.arrival), podstate.Compare(t.pod, other.pod))
+}
+
+// byArrival sorts tasks, so that no effect follows the order of a map.
+func byArrival(tasks iter.Seq[*task]) []*task { return slices.SortedFunc(tasks, (*task).compare) }

@@ -1,0 +1,41 @@
+package pipeline
+
+import (
+	"time"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// deadline is when the engine gives the task up, or zero.
+func (t *task) deadline() time.Time {
+	var own, whole time.Time
+	if t.Timeout > 0 {
+		own = t.pod.CreationTimestamp.Add(t.Timeout)
+	}
+	if t.run != nil && t.run.live != nil {
+		whole = t.run.live.Deadline
+	}
+	return alarm.Earliest(own, whole)
+}
+
+// warnAt is when a task that is still held has used three quarters of its time, or zero.
+func (t *task) warnAt() time.Time {
+	deadline := t.deadline()
+	if deadline.IsZero() || t.warned || !podstate.Waiting(t.pod) {
+		return time.Time{}
+	}
+	return deadline.Add(-deadline.Sub(t.pod.CreationTimestamp.Time) / 4)
+}
+
+func (r *Registry) warnOfTimeout(t *task) {
+	if r.Slots.HasSlots(t.pod.UID) {
+		return
+	}
+	t.warned = true
+	r.effects.Warnings = append(r.effects.Warnings, Warning{t.pod, reason.Waitf(v1alpha1.ReasonTimeoutNear,
+		"this task still waits for a slot and times out at %s, since waiting counts against its timeout; raise the timeout or the limit",
+		t.deadline().UTC().Format(time.RFC3339))})
+}

@@ -1,0 +1,127 @@
+package podgroup
+
+import (
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// MaxAttemptTimeout leaves a minute below the framework's own limit on Permit, so that the gang's deadline always
+// comes before any member's.
+const MaxAttemptTimeout = 14 * time.Minute
+
+// Identity tells a gang from earlier ones of its name. Subject is empty while there is no PodGroup.
+type Identity struct {
+	Key     Key
+	Subject v1alpha1.Subject
+}
+
+// queuedPodGroup is one gang: its members, its state and its place in the queue.
+type queuedPodGroup struct {
+	key     Key
+	spec    *Spec
+	members map[types.UID]*member
+	// counts is the number of members at each stage.
+	counts [stageCount]int
+	// priorities and owners count the members that wait for a node.
+	priorities map[int32]int
+	owners     map[types.UID]int
+
+	// ready counts the live members that are ready, and irreplaceable those that nothing would recreate.
+	ready, irreplaceable int
+
+	state State
+	// admitted is true while a member is alive or binding.
+	admitted bool
+	history
+
+	attempt *attempt
+	// limited is set while the gang waits for slots.
+	limited reason.Wait
+	// line and place are set while the gang is known not to fit.
+	line  *line
+	place place
+	// scout is the member that ran the last plan, and is woken to run the next.
+	scout *member
+	// revision counts the changes to the gang that outdate a plan; planned is the one that the last plan saw.
+	revision, planned uint64
+	holds             holds
+}
+
+// history is what a gang has been through under one PodGroup.
+type history struct {
+	timestamp time.Time
+	// fixed is true once the timestamp no longer follows the earliest member.
+	fixed      bool
+	admittedAt time.Time
+	// whole is true once minMember members of the latest attempt were bound.
+	whole   bool
+	failure failure
+	credit  credit
+	readiness
+	requeue requeue
+	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
+	inactive   bool
+	generation int64
+	// reservedUntil is when the latest hold against starvation ends or ended, and victimsDue the same for preemption.
+	reservedUntil, victimsDue time.Time
+	// lastEnd is when the last member finished.
+	lastEnd time.Time
+}
+
+func newQueuedPodGroup(key Key) *queuedPodGroup {
+	return &queuedPodGroup{
+		key:        key,
+		members:    map[types.UID]*member{},
+		priorities: map[int32]int{},
+		owners:     map[types.UID]int{},
+	}
+}
+
+func (g *queuedPodGroup) identity() Identity {
+	if g.spec == nil {
+		return Identity{Key: g.key}
+	}
+	return Identity{Key: g.key, Subject: g.spec.Subject}
+}
+
+// waiting counts the members that could be given a node.
+func (g *queuedPodGroup) waiting() int {
+	return g.counts[idle] + g.counts[deferred] + g.counts[skipped] + g.counts[reserved] + g.counts[rejected]
+}
+
+// priority is the highest among the members that wait.
+func (g *queuedPodGroup) priority() int32 {
+	var highest int32
+	first := true
+	for priority := range g.priorities {
+		if first || priority > highest {
+			highest, first = priority, false
+		}
+	}
+	return highest
+}
+
+func (m *Manager) timeout(g *queuedPodGroup) time.Duration {
+	if g.spec != nil && g.spec.Timeout > 0 {
+		return min(g.spec.Timeout, MaxAttemptTimeout)
+	}
+	return min(m.config.AttemptTimeout, MaxAttemptTimeout)
+}
+
+// at lists the members whose stage passes a test, by name, so that no effect follows the order of a map.
+func (g *queuedPodGroup) at(test func(stage) bool) []*member {
+	var found []*member
+	for _, mem := range g.members {
+		if test(mem.stage) {
+			found = append(found, mem)
+		}
+	}
+	slices.SortFunc(found, func(a, b *member) int { return podstate.Compare(a.pod, b.pod) })
+	return found
+}

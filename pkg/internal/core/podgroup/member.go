@@ -1,0 +1,154 @@
+package podgroup
+
+import (
+	"maps"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+)
+
+type member struct {
+	pod   *v1.Pod
+	gang  *queuedPodGroup
+	stage stage
+	// priority and owner are as entered in the gang's counts.
+	priority             int32
+	owner                types.UID
+	ready, irreplaceable bool
+	// victim is true for a pod that is to be evicted with its gang, and evicting once that is under way.
+	victim, evicting bool
+	// former is true for a pod that was bound under an earlier PodGroup of this name.
+	former bool
+	// node is where the member is reserved or binding.
+	node string
+}
+
+// SetPod adds or updates a member of the gang with the given key.
+func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
+	mem := m.members[pod.UID]
+	if mem != nil && mem.gang.key != key {
+		m.dropPod(pod.UID, now)
+		mem = nil
+	}
+	g, isNew := m.gang(key), mem == nil
+	if isNew {
+		mem = &member{pod: pod, gang: g}
+		m.members[pod.UID], g.members[pod.UID] = mem, mem
+		g.counts[ignored]++
+	}
+	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
+	credited := m.observe(mem, pod, isNew)
+	switch {
+	case mem.stage == idle && (before != idle || edited):
+		m.arrive(mem, now)
+	case mem.stage != before || mem.ready != wasReady || credited:
+		m.depart(mem, before, now)
+	}
+}
+
+// SetPlainPod updates a pod that is in no gang, and may have been in one.
+func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
+	if m.members[pod.UID] != nil || !podstate.Waiting(pod) {
+		m.dropPod(pod.UID, now)
+	}
+}
+
+// DeletePod removes a pod, be it a member or not.
+func (m *Manager) DeletePod(uid types.UID, now time.Time) {
+	m.doomed.Delete(uid)
+	m.dropPod(uid, now)
+}
+
+func (m *Manager) dropPod(uid types.UID, now time.Time) {
+	for _, g := range m.holders {
+		delete(g.holds.heldBack, uid)
+	}
+	mem := m.members[uid]
+	if mem == nil {
+		return
+	}
+	before := mem.stage
+	m.setStage(mem, ignored)
+	mem.gang.counts[ignored]--
+	mem.gang.credit.counted.Forget(uid)
+	delete(m.members, uid)
+	delete(mem.gang.members, uid)
+	m.depart(mem, before, now)
+}
+
+// placementChanged reports whether an update can change where the pod fits.
+func placementChanged(old, pod *v1.Pod) bool {
+	return old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels) ||
+		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
+}
+
+// observe brings a member in line with its pod. firstSight is true when the pod is new to this PodGroup. It
+// reports whether the gang got credit for it.
+func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited bool) {
+	g := mem.gang
+	mem.pod = pod
+	if firstSight && g.spec != nil && pod.Spec.NodeName != "" && podstate.BoundAt(pod).Before(g.spec.Created) {
+		mem.former = true
+	}
+	if firstSight && len(g.requeue.stored) > 0 && g.requeue.stored.Has(tally.Digest(pod.UID)) {
+		mem.victim = true
+	}
+	m.setStage(mem, stageOf(mem))
+	if podstate.Finished(pod) && podstate.EndedAt(pod).After(g.lastEnd) {
+		g.lastEnd = podstate.EndedAt(pod)
+	}
+	if !mem.former && mem.stage != ignored {
+		g.followEarliest(pod)
+	}
+	credited = pod.Status.Phase == v1.PodSucceeded && g.spec != nil && g.credit.add(mem, !firstSight)
+	if credited {
+		m.changed(g, true)
+	}
+	if mem.stage.alive() {
+		g.noteBound(pod)
+	}
+	return credited
+}
+
+// arrive handles a member that has begun to wait, or was edited while it waits.
+func (m *Manager) arrive(mem *member, now time.Time) {
+	g := mem.gang
+	g.startOver(mem)
+	before := g.state
+	m.reconsider(g, now)
+	if g.state == before && m.MayRun(g.key, mem.pod.UID) {
+		m.wake(mem.pod)
+	}
+}
+
+// depart handles a member that left a stage other than by the scheduler's own steps.
+func (m *Manager) depart(mem *member, from stage, now time.Time) {
+	g := mem.gang
+	if g.scout == mem {
+		g.scout = nil
+		if g.state == Queued {
+			m.wakeScout(g)
+		}
+	}
+	if from == reserved {
+		m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
+	}
+	switch {
+	case from == binding && mem.stage == ignored:
+		m.holdFor(mem, mem.node, now)
+	case from.waits() && mem.pod.Spec.NodeName != "":
+		m.useHold(mem, mem.pod.Spec.NodeName)
+	}
+	if from.waits() && g.attempt != nil {
+		m.review(g, memberLeft(mem), now)
+	}
+	if from.waits() || g.state == Short {
+		m.reconsider(g, now)
+	} else {
+		m.settle(g, now)
+	}
+}

@@ -1,0 +1,132 @@
+package podgroup
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+// ReadyPolicy says what happens to a gang that is placed and does not get ready.
+type ReadyPolicy struct {
+	// Timeout runs from admission, and RecoveryTimeout from losing readiness. 0 turns either off.
+	Timeout, RecoveryTimeout time.Duration
+	Backoff                  backoff.Exponential
+	// Limit is how many requeues are allowed; negative means any number.
+	Limit int32
+	// KeepPlace leaves a requeued gang its timestamp.
+	KeepPlace bool
+	// Asked is true when the PodGroup itself sets the timeout, which then applies to any pods.
+	Asked bool
+}
+
+// readiness is how an admitted attempt is doing.
+type readiness struct {
+	// started is true once minMember members were ready or had succeeded, and lostAt is set while fewer are since.
+	started bool
+	lostAt  time.Time
+}
+
+func isReady(pod *v1.Pod) bool {
+	c := podstate.Condition(pod, v1.PodReady)
+	return c != nil && c.Status == v1.ConditionTrue
+}
+
+// comesBack reports whether deleting a pod has it recreated, at no cost to its workload's result. Tekton and Argo
+// would fail the task.
+func comesBack(pod *v1.Pod) bool {
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return owner != nil && !slices.Contains([]string{"Pod", "Node", "TaskRun", "Workflow"}, owner.Kind) &&
+		pod.Labels["tekton.dev/taskRun"] == "" && pod.Labels["workflows.argoproj.io/workflow"] == ""
+}
+
+func (g *queuedPodGroup) readyNow() bool { return g.ready+g.credit.total() >= g.spec.MinMember }
+
+// followReadiness notes a change of an admitted gang's readiness.
+func (m *Manager) followReadiness(g *queuedPodGroup, now time.Time) {
+	if g.spec == nil || !g.admitted {
+		return
+	}
+	before := g.readiness
+	if g.readyNow() {
+		g.readiness, g.requeue.badNodes = readiness{started: true}, nil
+	} else if g.started && g.lostAt.IsZero() {
+		g.lostAt = now
+	}
+	if g.readiness != before {
+		m.changed(g, g.spec.Ready.timed())
+	}
+}
+
+func (p ReadyPolicy) timed() bool { return p.Timeout > 0 || p.RecoveryTimeout > 0 }
+
+// readyBy is when an admitted gang that is not ready is evicted, or zero.
+func (g *queuedPodGroup) readyBy() time.Time {
+	if g.state != Admitted {
+		return time.Time{}
+	}
+	switch policy := g.spec.Ready; {
+	case g.irreplaceable > 0 && !policy.Asked:
+	case !g.started && policy.Timeout > 0 && !g.admittedAt.IsZero():
+		return g.admittedAt.Add(policy.Timeout)
+	case !g.lostAt.IsZero() && policy.RecoveryTimeout > 0:
+		return g.lostAt.Add(policy.RecoveryTimeout)
+	}
+	return time.Time{}
+}
+
+// diagnose names the member most likely to blame, and the nodes to avoid. Members that never started come before
+// those that run, which may only be waiting for them.
+func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
+	var stuck, unready []*member
+	for _, mem := range g.members {
+		switch {
+		case !mem.stage.alive() || mem.ready:
+		case mem.stage == bound || waitingContainer(mem.pod) != nil:
+			stuck = append(stuck, mem)
+		default:
+			unready = append(unready, mem)
+		}
+	}
+	if len(stuck) == 0 {
+		stuck = unready
+	}
+	if len(stuck) == 0 {
+		return fmt.Sprintf("%d members are missing", g.spec.MinMember-g.ready-g.credit.total()), nil
+	}
+	for _, mem := range stuck {
+		nodes = append(nodes, mem.pod.Spec.NodeName)
+	}
+	pod := slices.MinFunc(stuck, func(a, b *member) int { return cmp.Compare(a.pod.Name, b.pod.Name) }).pod
+	return fmt.Sprintf("pod %s on node %s: %s", pod.Name, pod.Spec.NodeName, whyNotReady(pod)), nodes
+}
+
+// waitingContainer is the first container that waits for a reason of its own.
+func waitingContainer(pod *v1.Pod) *v1.ContainerStateWaiting {
+	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if c.State.Waiting != nil && c.State.Waiting.Reason != "PodInitializing" {
+			return c.State.Waiting
+		}
+	}
+	return nil
+}
+
+func whyNotReady(pod *v1.Pod) string {
+	reason, message := "NotStarted", ""
+	if c := podstate.Condition(pod, v1.PodReady); c != nil {
+		reason, message = cmp.Or(c.Reason, "NotReady"), c.Message
+	}
+	if waiting := waitingContainer(pod); waiting != nil {
+		reason, message = waiting.Reason, waiting.Message
+	}
+	if message == "" {
+		return reason
+	}
+	return fmt.Sprintf("%s (%.300s)", reason, message)
+}

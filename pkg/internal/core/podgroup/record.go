@@ -1,0 +1,181 @@
+package podgroup
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+)
+
+// restore takes up the history that an earlier process stored.
+func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
+	g.history = history{}
+	if record == nil {
+		return
+	}
+	// What the user did to spec.active meanwhile applies to the stored state.
+	defer g.setActive(record.IsActive(), record.Generation)
+	if record.Status.Gang == nil {
+		return
+	}
+	status, gang := record.Status, record.Status.Gang
+	g.timestamp, g.admittedAt, g.whole = timeOf(status.QueueTimestamp), timeOf(status.AdmittedAt), gang.Whole
+	g.fixed = !g.timestamp.IsZero() && (gang.FailedAttempts > 0 || status.AdmittedAt != nil || len(gang.Succeeded) > 0 || status.RequeueState != nil)
+	g.failure = failure{
+		count:   gang.FailedAttempts,
+		retryAt: timeOf(gang.RetryAt),
+		cause:   Failure{Message: gang.LastFailure, NoRoom: status.Reason == v1alpha1.ReasonUnschedulable},
+	}
+	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: timeOf(gang.UnreadySince)}
+	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
+	if state := status.RequeueState; state != nil {
+		g.requeue.count, g.requeue.at = state.Count, timeOf(state.RequeueAt)
+	}
+	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
+		g.requeue.cause = reason.Wait{Reason: evicted.Reason, Message: evicted.Message}
+	}
+	g.reservedUntil = timeOf(gang.ReservedUntil)
+	g.credit = credit{byOwner: map[types.UID]int{}, counted: tally.Restore(gang.Counted)}
+	for _, entry := range gang.Succeeded {
+		g.credit.byOwner[entry.Owner] = int(entry.Count)
+	}
+}
+
+// store writes the history into a record's status.
+func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
+	status.QueueTimestamp, status.AdmittedAt = microTime(g.timestamp), microTime(g.admittedAt)
+	status.Gang = &v1alpha1.GangStatus{
+		MinMember:         int32(g.spec.MinMember),
+		Whole:             g.whole,
+		FailedAttempts:    g.failure.count,
+		RetryAt:           microTime(g.failure.retryAt),
+		LastFailure:       g.failure.cause.Message,
+		Started:           g.started,
+		UnreadySince:      microTime(g.lostAt),
+		Victims:           g.victims(),
+		ReservedUntil:     microTime(g.reservedUntil),
+		BadNodes:          slices.Clone(g.requeue.badNodes),
+		RequeuesExhausted: g.requeue.exhausted,
+		Succeeded:         g.credit.snapshot(),
+		Counted:           g.credit.counted.Snapshot(),
+	}
+}
+
+func timeOf(t *metav1.MicroTime) time.Time {
+	if t == nil {
+		return time.Time{}
+	}
+	return t.Time
+}
+
+func microTime(t time.Time) *metav1.MicroTime {
+	if t.IsZero() {
+		return nil
+	}
+	return &metav1.MicroTime{Time: t.Truncate(time.Microsecond)}
+}
+
+// Describe fills in the status of a gang's RunRecord. It reports whether the gang has pods of ours, and so is ours
+// to keep a record of.
+func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now time.Time) bool {
+	g := m.find(id)
+	if g == nil {
+		if status.Phase != v1alpha1.PhaseFinished {
+			reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" was deleted", now)
+		}
+		return false
+	}
+	g.store(status)
+	g.describeRequeue(status, now)
+	if g.waiting() > 0 {
+		status.Priority = g.priority()
+	}
+	switch phase := g.phase(); {
+	case phase == pgv1alpha1.PodGroupFinished:
+		reason.Finish(status, v1alpha1.ReasonSucceeded, fmt.Sprintf("%d members succeeded", g.credit.total()), now)
+	case phase == pgv1alpha1.PodGroupFailed && g.alive()+g.waiting() == 0:
+		reason.Finish(status, v1alpha1.ReasonFailed, fmt.Sprintf("%d of %d members failed", g.counts[failed], g.spec.MinMember), now)
+	case len(g.members) == 0 && status.Phase == v1alpha1.PhaseFinished:
+	case g.state == Paused:
+		reason.Report(status, v1alpha1.PhaseParked, g.why())
+	case phase == pgv1alpha1.PodGroupRunning:
+		reason.Report(status, v1alpha1.PhaseRunning, reason.Wait{})
+	case g.state == Admitted:
+		reason.Report(status, v1alpha1.PhaseScheduled, g.why())
+	default:
+		reason.Report(status, v1alpha1.PhaseWaiting, g.why())
+	}
+	return g.ours() && !g.passing()
+}
+
+// describeRequeue sets the conditions, in Kueue's words.
+func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now time.Time) {
+	r := &g.requeue
+	status.RequeueState = nil
+	if r.count > 0 {
+		status.RequeueState = &v1alpha1.RequeueState{Count: r.count}
+		if now.Before(r.at) {
+			status.RequeueState.RequeueAt = microTime(r.at)
+		}
+	}
+	g.describeReadiness(status, now)
+	if r.cause.Reason == "" {
+		return
+	}
+	if g.admittedAt.IsZero() {
+		reason.SetCondition(status, v1alpha1.ConditionEvicted, true, r.cause, now)
+	} else {
+		reason.SetCondition(status, v1alpha1.ConditionEvicted, false, reason.Wait{Reason: v1alpha1.ReasonAdmitted, Message: r.cause.Message}, now)
+	}
+	switch {
+	case g.state == Paused || g.state == Requeueing:
+		reason.SetCondition(status, v1alpha1.ConditionRequeued, false, g.why(), now)
+	case r.cause.Reason == v1alpha1.ReasonPreempted:
+		reason.SetCondition(status, v1alpha1.ConditionRequeued, true, r.cause, now)
+	case r.count == 0:
+		reason.SetCondition(status, v1alpha1.ConditionRequeued, true, reason.Wait{Reason: v1alpha1.ReasonReactivated, Message: "the gang was resumed"}, now)
+	default:
+		reason.SetCondition(status, v1alpha1.ConditionRequeued, true, reason.Wait{Reason: v1alpha1.ReasonBackoffFinished, Message: "the backoff is over"}, now)
+	}
+}
+
+func (g *queuedPodGroup) describeReadiness(status *v1alpha1.RunRecordStatus, now time.Time) {
+	before := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPodsReady)
+	ready, wait := false, reason.Waitf(v1alpha1.ReasonWaitForStart, "fewer than %d members are ready or have succeeded", g.spec.MinMember)
+	switch {
+	case !g.admitted && (before == nil || g.credit.total() >= g.spec.MinMember):
+		return
+	case g.started && g.lostAt.IsZero():
+		ready, wait = true, reason.Waitf(v1alpha1.ReasonStarted, "%d members are ready or have succeeded", g.spec.MinMember)
+		if before != nil && (before.Reason == v1alpha1.ReasonWaitForRecovery || before.Reason == v1alpha1.ReasonRecovered) {
+			wait.Reason = v1alpha1.ReasonRecovered
+		}
+	case g.started:
+		wait.Reason = v1alpha1.ReasonWaitForRecovery
+	}
+	reason.SetCondition(status, v1alpha1.ConditionPodsReady, ready, wait, now)
+}
+
+// PayerOf is the gang that a member's usage is charged to, if it has one.
+func (m *Manager) PayerOf(uid types.UID) (v1alpha1.Subject, bool) {
+	if mem := m.members[uid]; mem != nil && mem.gang.spec != nil && !mem.former {
+		return mem.gang.spec.Subject, true
+	}
+	return v1alpha1.Subject{}, false
+}
+
+// LastEnd is when the last of a gang's members finished, or zero.
+func (m *Manager) LastEnd(id Identity) time.Time {
+	if g := m.find(id); g != nil {
+		return g.lastEnd
+	}
+	return time.Time{}
+}

@@ -1,0 +1,108 @@
+package podgroup
+
+import (
+	v1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+// stage is where a member stands. The stages from idle to binding are the scheduler's steps with an unbound pod;
+// the rest are read from the pod.
+type stage int
+
+const (
+	// ignored is a terminating or evicted pod, or one that ran under an earlier PodGroup of this name and has ended.
+	ignored stage = iota
+	gated
+	idle
+	// deferred found no node in this attempt, and may once a sibling has one.
+	deferred
+	// skipped takes no further part in this attempt.
+	skipped
+	// reserved has a node and waits in Permit.
+	reserved
+	// rejected was turned away from Permit, and has not yet given up its node.
+	rejected
+	binding
+	bound
+	running
+	// leftover is alive, and was bound under an earlier PodGroup of this name.
+	leftover
+	succeeded
+	failed
+	stageCount
+)
+
+func (s stage) is(other stage) bool { return s == other }
+func (s stage) waits() bool         { return s >= idle && s <= rejected }
+func (s stage) alive() bool         { return s == bound || s == running }
+
+// tentative is true for a member that has a node which it may yet give up.
+func (s stage) tentative() bool { return s == reserved || s == rejected || s == binding }
+
+// placed is true for a member that is alive, or whose binding is on its way.
+func (s stage) placed() bool { return s == binding || s.alive() }
+
+func stageOf(mem *member) stage {
+	pod := mem.pod
+	switch {
+	case mem.victim, podstate.Finished(pod) && mem.former:
+		return ignored
+	case pod.Status.Phase == v1.PodSucceeded:
+		return succeeded
+	case pod.Status.Phase == v1.PodFailed:
+		return failed
+	case pod.DeletionTimestamp != nil:
+		return ignored
+	case mem.former && (pod.Spec.NodeName != "" || mem.stage == binding):
+		return leftover
+	case pod.Status.Phase == v1.PodRunning:
+		return running
+	case pod.Spec.NodeName != "":
+		return bound
+	case len(pod.Spec.SchedulingGates) > 0:
+		return gated
+	case mem.stage.waits() || mem.stage == binding:
+		return mem.stage
+	default:
+		return idle
+	}
+}
+
+// setStage is the one place that changes a member's stage, and so keeps every count right.
+func (m *Manager) setStage(mem *member, to stage) {
+	m.count(mem, -1)
+	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
+	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
+	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
+	m.count(mem, +1)
+}
+
+func (m *Manager) count(mem *member, delta int) {
+	g := mem.gang
+	g.counts[mem.stage] += delta
+	if mem.stage.placed() {
+		adjust(m.placed, mem.priority, delta)
+	}
+	if mem.ready {
+		g.ready += delta
+	}
+	if mem.irreplaceable {
+		g.irreplaceable += delta
+	}
+	if mem.stage.waits() {
+		adjust(g.priorities, mem.priority, delta)
+		adjust(g.owners, mem.owner, delta)
+	}
+	if mem.stage.tentative() {
+		m.reserved += delta
+	}
+}
+
+func adjust[K comparable](counts map[K]int, key K, delta int) {
+	counts[key] += delta
+	if counts[key] == 0 {
+		delete(counts, key)
+	}
+}

@@ -1,0 +1,163 @@
+package podgroup
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+)
+
+// State is where a gang stands. It is derived, by settle, after every event.
+type State int
+
+// The states of a gang.
+const (
+	// Missing has pods and no PodGroup.
+	Missing State = iota
+	// Invalid has a PodGroup that cannot be used.
+	Invalid
+	// Paused was parked by its user, or by passing its limit of requeues.
+	Paused
+	// Requeueing was evicted for not getting ready, and waits out the backoff.
+	Requeueing
+	// Incomplete has fewer waiting members than its quorum.
+	Incomplete
+	// BackingOff has failed as a unit, and waits out the backoff.
+	BackingOff
+	// Limited waits for slots.
+	Limited
+	// Short is known not to fit.
+	Short
+	// Queued waits for its turn to be planned.
+	Queued
+	// Placing is in an attempt.
+	Placing
+	// Admitted has a member alive, so that further members need no quorum.
+	Admitted
+)
+
+// mayRun is true when the members may have scheduling cycles.
+func (s State) mayRun() bool { return s == Queued || s.takesNodes() }
+
+// takesNodes is true when a member that finds a node may keep it.
+func (s State) takesNodes() bool { return s == Placing || s == Admitted }
+
+// awaitsPlan is true when only a plan stands between the gang and an attempt.
+func (s State) awaitsPlan() bool { return s == Short || s == Queued }
+
+func (g *queuedPodGroup) deriveState(now time.Time) State {
+	switch {
+	case g.spec == nil:
+		return Missing
+	case g.spec.Problem != "":
+		return Invalid
+	case g.inactive || g.requeue.exhausted:
+		return Paused
+	case g.attempt != nil:
+		return Placing
+	case g.admitted:
+		return Admitted
+	case now.Before(g.requeue.at):
+		return Requeueing
+	case g.waiting() < g.quorum():
+		return Incomplete
+	case now.Before(g.failure.retryAt):
+		return BackingOff
+	case g.limited.Reason != "":
+		return Limited
+	case g.line != nil:
+		return Short
+	default:
+		return Queued
+	}
+}
+
+// settle derives the gang's state and next alarm, and wakes whom a new state lets run.
+func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
+	before := g.state
+	wasAdmitted := g.admitted
+	g.admitted = g.placed() > 0
+	if wasAdmitted && !g.admitted {
+		m.endAdmission(g)
+	}
+	m.followReadiness(g, now)
+	g.state = g.deriveState(now)
+	m.changed(g, false)
+	if g.state != before {
+		switch g.state {
+		case Queued:
+			m.wakeScout(g)
+		case Placing, Admitted:
+			m.wakeMembers(g)
+		case Short:
+			m.ensureScout(g.line)
+		default:
+			m.dropScout(g)
+		}
+	}
+	if g.spec == nil && len(g.members) == 0 {
+		m.gangAlarms.Set(g, time.Time{})
+		delete(m.gangs, g.key)
+		return
+	}
+	if g.holds.kind.waiting() && !g.state.awaitsPlan() {
+		m.endHolds(g)
+	}
+	next := alarm.Earliest(g.holds.until, g.readyBy(), m.seekReservation(g, now))
+	if g.attempt != nil {
+		next = alarm.Earliest(next, g.attempt.deadline)
+	}
+	for _, end := range []time.Time{g.failure.retryAt, g.requeue.at} {
+		if now.Before(end) {
+			next = alarm.Earliest(next, end)
+		}
+	}
+	m.gangAlarms.Set(g, next)
+}
+
+// reconsider forgets that the gang did not fit, because the gang itself has changed.
+func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
+	m.leaveLine(g)
+	g.revision++
+	g.failure.inVain = 0
+	before := g.state
+	m.settle(g, now)
+	if before == Queued && g.state == Queued && g.scout != nil {
+		m.wakeScout(g)
+	}
+}
+
+// endAdmission runs when the last live member has gone: the next pods are a new attempt.
+func (m *Manager) endAdmission(g *queuedPodGroup) {
+	m.leaveLine(g)
+	m.endHolds(g)
+	g.whole, g.scout, g.readiness = false, nil, readiness{}
+}
+
+// wakeScout wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,
+// so the first time all are woken.
+func (m *Manager) wakeScout(g *queuedPodGroup) {
+	if g.scout != nil {
+		m.wake(g.scout.pod)
+	} else {
+		m.wakeMembers(g)
+	}
+}
+
+// MayRun reports whether a member may have a scheduling cycle now. A pod not yet seen may not; it is woken when it is.
+func (m *Manager) MayRun(key Key, uid types.UID) bool {
+	mem := m.member(key, uid)
+	if mem == nil || mem.stage != idle {
+		return false
+	}
+	g := mem.gang
+	return g.state.mayRun() || g.state == Short && g.line.scout == g
+}
+
+func (m *Manager) member(key Key, uid types.UID) *member {
+	if mem := m.members[uid]; mem != nil && mem.gang.key == key {
+		return mem
+	}
+	return nil
+}

@@ -1,0 +1,100 @@
+package podgroup
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// Why says what a parked member waits for. It is empty for any other pod.
+func (m *Manager) Why(uid types.UID) reason.Wait {
+	if mem := m.members[uid]; mem != nil && mem.stage.waits() && !mem.gang.state.mayRun() {
+		return mem.gang.why()
+	}
+	return reason.Wait{}
+}
+
+// Parked lists the members that wait with a parked gang, and why.
+func (m *Manager) Parked(key Key) ([]*v1.Pod, reason.Wait) {
+	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
+		return g.waitingPods(), g.why()
+	}
+	return nil, reason.Wait{}
+}
+
+func (g *queuedPodGroup) why() reason.Wait {
+	name := g.key.Name
+	switch g.state {
+	case Missing:
+		if kind, object, implied := strings.Cut(name, "/"); implied {
+			return reason.Waitf(v1alpha1.ReasonPodGroupNotFound, "%s %q, which gives the size of the gang, is not found in namespace %s", kind, object, g.key.Namespace)
+		}
+		return reason.Waitf(v1alpha1.ReasonPodGroupNotFound, "PodGroup %q does not exist in namespace %s", name, g.key.Namespace)
+	case Invalid:
+		return reason.Waitf(v1alpha1.ReasonInvalidPodGroup, "gang %s cannot be scheduled: %s", name, g.spec.Problem)
+	case Paused:
+		return g.whyPaused()
+	case Requeueing:
+		return reason.Waitf(v1alpha1.ReasonPodsReadyTimeout, "gang %s is backing off until %s, for requeue %d: %s",
+			name, g.requeue.at.UTC().Format(time.RFC3339), g.requeue.count, g.requeue.cause.Message)
+	case Incomplete:
+		return reason.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.headcount())
+	case BackingOff:
+		word := v1alpha1.ReasonAttemptFailed
+		if g.failure.cause.NoRoom {
+			word = v1alpha1.ReasonUnschedulable
+		}
+		return reason.Waitf(word, "gang %s failed attempt %d and tries again at %s: %s",
+			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
+	case Limited:
+		return g.limited
+	case Short:
+		return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.place.message, g.whyHeld())
+	case Admitted:
+		if g.line != nil && g.counts[idle] > 0 {
+			return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s lacks %d of %d members: %s",
+				name, g.missing(), g.spec.MinMember, g.place.message)
+		}
+		return reason.Wait{}
+	default:
+		return reason.Waitf(v1alpha1.ReasonQueued, "gang %s waits for its turn", name)
+	}
+}
+
+func (g *queuedPodGroup) headcount() string {
+	text := fmt.Sprintf("%d of %d members exist", g.waiting(), g.quorum())
+	if n := g.counts[gated]; n > 0 {
+		text += fmt.Sprintf(", not counting %d with scheduling gates", n)
+	}
+	if n := g.spec.MinMember - g.quorum(); n > 0 {
+		text += fmt.Sprintf(" (minMember %d, less %d that succeeded or still run)", g.spec.MinMember, n)
+	}
+	return text
+}
+
+func (g *queuedPodGroup) whyPaused() reason.Wait {
+	const resume = "set spec.active to true in its RunRecord to resume it"
+	if g.requeue.exhausted {
+		return reason.Waitf(v1alpha1.ReasonRequeuingLimitExceeded, "gang %s is parked after %d requeues; %s. Last time, %s",
+			g.key.Name, g.requeue.count, resume, g.requeue.cause.Message)
+	}
+	return reason.Waitf(v1alpha1.ReasonDeactivated, "gang %s is parked; %s", g.key.Name, resume)
+}
+
+// whyHeld adds to a short gang's message what is held for it.
+func (g *queuedPodGroup) whyHeld() string {
+	switch until := g.holds.until.UTC().Format(time.RFC3339); g.holds.kind {
+	case forPreemption:
+		return "; it has preempted pods, and waits for them to exit"
+	case againstStarvation:
+		return fmt.Sprintf("; room on %d nodes is held for it until %s", len(g.holds.nodes()), until)
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,108 @@
+// Package explain tells the pods that Muster holds why they wait, by condition and Event.
+package explain
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	corelisters "k8s.io/client-go/listers/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// pausePerPod spaces out the rewrites of a gang's message, so that new numbers cost at most 10 pods a second.
+const pausePerPod = 100 * time.Millisecond
+
+// Writer writes only what differs from a pod's condition.
+type Writer struct {
+	kube     kubernetes.Interface
+	lister   corelisters.PodLister
+	recorder announce.Recorder
+	desk     *admitter.Admitter
+	gangs    *loop.Loop[podgroup.Key]
+	pods     *loop.Loop[types.NamespacedName]
+
+	mu sync.Mutex
+	// quietUntil is when each parked gang's numbers may next be rewritten.
+	quietUntil map[podgroup.Key]time.Time
+}
+
+// NewWriter returns a Writer.
+func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, d *admitter.Admitter) *Writer {
+	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, desk: d, quietUntil: map[podgroup.Key]time.Time{}}
+	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod).After(c.Bindings)
+	return w
+}
+
+// Start begins to write.
+func (w *Writer) Start(ctx context.Context) {
+	w.gangs.Start(ctx, 1)
+	w.pods.Start(ctx, 4)
+}
+
+// GangChanged has a gang's waiting members told.
+func (w *Writer) GangChanged(key podgroup.Key) { w.gangs.AddAfter(key, loop.Coalesce/2) }
+
+// PodChanged has a pod told that waits on its own.
+func (w *Writer) PodChanged(pod *v1.Pod) {
+	w.pods.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, loop.Coalesce/2)
+}
+
+func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
+	var pods []*v1.Pod
+	var wait reason.Wait
+	var now time.Time
+	w.desk.Read(func(s *admitter.State, at time.Time) {
+		pods, wait = s.Gangs.Parked(key)
+		now = at
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(pods) == 0 {
+		delete(w.quietUntil, key)
+		return nil
+	}
+	quiet := w.quietUntil[key].Sub(now)
+	for _, pod := range pods {
+		told := podstate.Told(pod)
+		switch {
+		case told == wait && pod.Status.NominatedNodeName == "":
+		case told.Reason == wait.Reason && quiet > 0:
+			w.gangs.AddAfter(key, quiet)
+		default:
+			w.pods.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+			if told.Reason == wait.Reason {
+				w.quietUntil[key] = now.Add(time.Duration(len(pods)) * pausePerPod)
+			}
+		}
+	}
+	return nil
+}
+
+func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
+	pod, err := w.lister.Pods(key.Namespace).Get(key.Name)
+	if err != nil || !podstate.Waiting(pod) {
+		return client.IgnoreNotFound(err)
+	}
+	var wait reason.Wait
+	w.desk.Read(func(s *admitter.State, _ time.Time) { wait = s.Why(pod.UID) })
+	if wait.Reason == "" || podstate.Told(pod) == wait && pod.Status.NominatedNodeName == "" {
+		return nil
+	}
+	written, err := client.SetPodCondition(ctx, w.kube, pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message})
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	w.recorder.Warn(written, "Scheduling", reason.Wait{Reason: "FailedScheduling", Message: wait.Message})
+	return nil
+}

@@ -1,0 +1,95 @@
+package records
+
+import (
+	"maps"
+	"slices"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+)
+
+// Store holds the newest version of each record, from the watch or from a write. Its lock is a leaf, and the records
+// in it must not be changed. The zero value is empty and ready.
+type Store struct {
+	mu     sync.Mutex
+	latest map[admitter.Ref]*v1alpha1.RunRecord
+	// byName holds the subjects that have had each name.
+	byName map[admitter.Ref]sets.Set[admitter.Ref]
+}
+
+func refOf(record *v1alpha1.RunRecord) admitter.Ref {
+	return admitter.Ref{Namespace: record.Namespace, Subject: record.Spec.Subject}
+}
+
+func withoutUID(ref admitter.Ref) admitter.Ref {
+	ref.Subject.UID = ""
+	return ref
+}
+
+// Namesakes lists the records of the other subjects that have had a subject's kind and name.
+func (s *Store) Namesakes(ref admitter.Ref) []*v1alpha1.RunRecord {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var found []*v1alpha1.RunRecord
+	for other := range s.byName[withoutUID(ref)] {
+		if other != ref {
+			found = append(found, s.latest[other])
+		}
+	}
+	return found
+}
+
+// Get returns a subject's record, or nil.
+func (s *Store) Get(ref admitter.Ref) *v1alpha1.RunRecord {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.latest[ref]
+}
+
+// All lists the records.
+func (s *Store) All() []*v1alpha1.RunRecord {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Collect(maps.Values(s.latest))
+}
+
+// remember reports whether the record is news. A copy that a user made under another name is not ours.
+func (s *Store) remember(record *v1alpha1.RunRecord) bool {
+	if record.Name != Name(record.Spec.Subject) {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ref := refOf(record)
+	if known := s.latest[ref]; known != nil {
+		if order, err := resourceversion.CompareResourceVersion(record.ResourceVersion, known.ResourceVersion); err == nil && order <= 0 {
+			return false
+		}
+	}
+	if s.latest == nil {
+		s.latest, s.byName = map[admitter.Ref]*v1alpha1.RunRecord{}, map[admitter.Ref]sets.Set[admitter.Ref]{}
+	}
+	s.latest[ref] = record
+	if s.byName[withoutUID(ref)] == nil {
+		s.byName[withoutUID(ref)] = sets.New[admitter.Ref]()
+	}
+	s.byName[withoutUID(ref)].Insert(ref)
+	return true
+}
+
+func (s *Store) forget(record *v1alpha1.RunRecord) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ref := refOf(record)
+	if known := s.latest[ref]; known == nil || known.UID != record.UID {
+		return
+	}
+	delete(s.latest, ref)
+	if len(s.byName[withoutUID(ref)].Delete(ref)) == 0 {
+		delete(s.byName, withoutUID(ref))
+	}
+}

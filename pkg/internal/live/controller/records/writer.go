@@ -1,0 +1,154 @@
+// Package records writes the RunRecords, and removes them after their retention time.
+package records
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+)
+
+// Writer keeps each record equal to what the desk says of its subject.
+type Writer struct {
+	client    *client.Client
+	desk      *admitter.Admitter
+	store     *Store
+	retention time.Duration
+	// What must last has a queue of its own, so that it never waits behind descriptions.
+	durable, descriptive *loop.Loop[admitter.Ref]
+	// busy holds the records that are being written.
+	busy sync.Map
+}
+
+// NewWriter returns a Writer that has read nothing yet.
+func NewWriter(c *client.Client, d *admitter.Admitter, store *Store, retention time.Duration) *Writer {
+	w := &Writer{client: c, desk: d, store: store, retention: retention}
+	w.durable, w.descriptive = loop.New("records", w.sync), loop.New("records", w.sync).After(c.Bindings)
+	return w
+}
+
+// Load fills the store, and keeps it current until ctx ends.
+func (w *Writer) Load(ctx context.Context) error {
+	informer := client.NewInformer(w.client.RunRecords(metav1.NamespaceAll), &v1alpha1.RunRecord{})
+	return client.Run(ctx, informer, func(record *v1alpha1.RunRecord) {
+		if w.store.remember(record) {
+			edited := record.Generation > max(1, record.Status.ObservedGeneration)
+			w.Changed(refOf(record), edited || record.Status.Gang != nil && record.Status.Gang.Victims != "")
+		}
+	}, func(record *v1alpha1.RunRecord) {
+		w.store.forget(record)
+		w.Changed(refOf(record), false)
+	})
+}
+
+// Start begins to write. The desk's state must be complete by then.
+func (w *Writer) Start(ctx context.Context) {
+	w.durable.Start(ctx, 4)
+	w.descriptive.Start(ctx, 2)
+}
+
+// Changed has a record brought up to date: at once if the change must last, else together with those that follow.
+func (w *Writer) Changed(ref admitter.Ref, durable bool) {
+	if durable {
+		w.durable.Add(ref)
+	} else {
+		w.descriptive.AddAfter(ref, loop.Coalesce)
+	}
+}
+
+// sync handles one record at a time across both queues, so an older view never replaces a newer.
+func (w *Writer) sync(ctx context.Context, ref admitter.Ref) (err error) {
+	if _, busy := w.busy.LoadOrStore(ref, nil); busy {
+		return loop.ErrBusy
+	}
+	defer w.busy.Delete(ref)
+
+	record, status := w.store.Get(ref), &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
+	var wanted bool
+	var now time.Time
+	w.desk.Do(func(s *admitter.State, at time.Time) {
+		now = at
+		if record != nil {
+			record.Status.DeepCopyInto(status)
+			status.ObservedGeneration = record.Generation
+			s.SetActive(ref, record, now)
+		}
+		wanted = s.Describe(ref, status, now.Add(-w.retention), now)
+	})
+	if record == nil && wanted {
+		record, err = w.create(ctx, ref)
+	}
+	if record != nil {
+		record, err = w.update(ctx, record, status)
+	}
+	if err != nil {
+		return err
+	}
+	w.desk.Do(func(s *admitter.State, now time.Time) { metrics.AddUsage(ref.Namespace, s.Stored(ref, status, now)) })
+	return w.expire(ctx, record, now)
+}
+
+// create returns no record and no error if the namespace is going away.
+func (w *Writer) create(ctx context.Context, ref admitter.Ref) (*v1alpha1.RunRecord, error) {
+	record, err := w.client.RunRecords(ref.Namespace).Create(ctx, newRecord(ref), metav1.CreateOptions{})
+	switch {
+	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	w.store.remember(record)
+	return record, nil
+}
+
+// update writes the status, and then parks a gang that has used up its requeues. The status comes first, so that a
+// crash in between leaves the parking to be done.
+func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status *v1alpha1.RunRecordStatus) (*v1alpha1.RunRecord, error) {
+	records := w.client.RunRecords(record.Namespace)
+	next, err := new(*record), error(nil)
+	if !equality.Semantic.DeepEqual(&record.Status, status) {
+		next.Status = *status
+		if next, err = records.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err == nil {
+			w.store.remember(next)
+		}
+	}
+	if err == nil && status.Gang != nil && status.Gang.RequeuesExhausted && next.IsActive() && status.Phase != v1alpha1.PhaseFinished {
+		next = new(*next)
+		next.Spec.Active = new(false)
+		next, err = records.Update(ctx, next, metav1.UpdateOptions{})
+	}
+	if apierrors.IsNotFound(err) {
+		w.store.forget(record)
+	}
+	return next, err
+}
+
+// expire removes a finished record whose time is up, or comes back when it is.
+func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord, now time.Time) error {
+	if record == nil {
+		return nil
+	}
+	finished := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionFinished)
+	if finished == nil {
+		return nil
+	}
+	// The condition's time is cut to the second.
+	if left := finished.LastTransitionTime.Add(time.Second + w.retention).Sub(now); left > 0 {
+		w.descriptive.AddAfter(refOf(record), left)
+		return nil
+	}
+	return client.IgnoreNotFound(w.client.RunRecords(record.Namespace).Delete(ctx, record.Name, metav1.DeleteOptions{
+		Preconditions: &metav1.Preconditions{UID: &record.UID, ResourceVersion: &record.ResourceVersion},
+	}))
+}

@@ -1,0 +1,119 @@
+package handlers
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+)
+
+func keyOf(obj *unstructured.Unstructured) podgroup.Key {
+	return podgroup.Key{Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+func (f *Handlers) setPodGroup(obj *unstructured.Unstructured) {
+	f.warnOfUnknownKeys(obj, obj)
+	f.setSpec(keyOf(obj), specOf(obj, f.Ready))
+}
+
+func (f *Handlers) setSpec(key podgroup.Key, spec podgroup.Spec) {
+	stored := f.Records.Get(admitter.Ref{Namespace: key.Namespace, Subject: spec.Subject})
+	f.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
+}
+
+func (f *Handlers) deletePodGroup(obj *unstructured.Unstructured) {
+	f.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.DeleteSpec(keyOf(obj), now) })
+}
+
+// specOf reads a PodGroup. What is wrong with it goes into Problem.
+func specOf(obj *unstructured.Unstructured, ready podgroup.ReadyPolicy) podgroup.Spec {
+	spec := podgroup.Spec{
+		Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: obj.GetName(), UID: obj.GetUID()},
+		Created: obj.GetCreationTimestamp().Time,
+		Ready:   ready,
+	}
+	if err := cmp.Or(readSpec(obj, &spec), readReadyPolicy(obj.GetAnnotations(), &spec.Ready)); err != nil {
+		spec.Problem = err.Error()
+	}
+	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Problem)
+	return spec
+}
+
+func readSpec(obj *unstructured.Unstructured, spec *podgroup.Spec) error {
+	fields, _, err := unstructured.NestedMap(obj.Object, "spec")
+	if err != nil {
+		return err
+	}
+	amounts, _, err := unstructured.NestedMap(fields, "minResources")
+	if err != nil {
+		return err
+	}
+	delete(fields, "minResources")
+	var typed pgv1alpha1.PodGroupSpec
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &typed); err != nil {
+		return err
+	}
+	spec.MinMember = int(typed.MinMember)
+	if spec.MinMember < 1 {
+		return fmt.Errorf("spec.minMember is %d or missing, and must be at least 1", spec.MinMember)
+	}
+	if seconds := typed.ScheduleTimeoutSeconds; seconds != nil {
+		if *seconds < 0 {
+			return fmt.Errorf("spec.scheduleTimeoutSeconds is %d, and must not be negative", *seconds)
+		}
+		spec.Timeout = time.Duration(*seconds) * time.Second
+	}
+	spec.MinResources = v1.ResourceList{}
+	for _, name := range slices.Sorted(maps.Keys(amounts)) {
+		if spec.MinResources[v1.ResourceName(name)], err = parseAmount(fmt.Sprint(amounts[name])); err != nil {
+			return fmt.Errorf("spec.minResources[%q] %w", name, err)
+		}
+	}
+	return nil
+}
+
+// readReadyPolicy applies a gang's overrides. A timeout of 0 turns both of its timeouts off.
+func readReadyPolicy(annotations map[string]string, policy *podgroup.ReadyPolicy) error {
+	timeout, timeoutErr := annotation.Duration(annotations, v1alpha1.AnnotationPodsReadyTimeout)
+	base, baseErr := annotation.Duration(annotations, v1alpha1.AnnotationBackoffBase)
+	longest, longestErr := annotation.Duration(annotations, v1alpha1.AnnotationBackoffMax)
+	most, mostErr := annotation.Count(annotations, v1alpha1.AnnotationBackoffLimit)
+	policy.Timeout, policy.Asked, policy.Limit = timeout.Or(policy.Timeout), timeout.Set, most.Or(policy.Limit)
+	policy.Backoff = backoff.Exponential{Base: base.Or(policy.Backoff.Base), Max: longest.Or(policy.Backoff.Max)}
+	if timeout.Set && timeout.V == 0 {
+		policy.RecoveryTimeout = 0
+	}
+	return cmp.Or(timeoutErr, baseErr, longestErr, mostErr)
+}
+
+// hugeExponent passes the CRD's pattern, and can take ParseQuantity hours.
+var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9]\d{2,}`)
+
+func parseAmount(text string) (resource.Quantity, error) {
+	const longest = 64
+	if len(text) > longest || hugeExponent.MatchString(text) {
+		return resource.Quantity{}, fmt.Errorf("is %.64q, which is out of range", text)
+	}
+	amount, err := resource.ParseQuantity(text)
+	if err != nil {
+		return amount, fmt.Errorf("is %q, which is not a quantity", text)
+	}
+	if amount.Sign() < 0 {
+		return amount, fmt.Errorf("is %s, and must not be negative", text)
+	}
+	return amount, nil
+}

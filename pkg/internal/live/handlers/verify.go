@@ -1,0 +1,41 @@
+package handlers
+
+import (
+	"context"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+)
+
+// Verify settles by a live read whether a binding that returned an error happened. It waits first, in case the
+// API server is still working on it.
+func (f *Handlers) Verify(pod *v1.Pod) {
+	f.doubts.AddAfter(podRef{pod.Namespace, pod.Name, pod.UID}, 2*time.Second)
+}
+
+type podRef struct {
+	namespace, name string
+	uid             types.UID
+}
+
+func (f *Handlers) verify(ctx context.Context, ref podRef) error {
+	var doubt int
+	f.desk.Read(func(s *admitter.State, _ time.Time) { doubt = s.Runs.Slots.Doubt(ref.uid) })
+	if doubt == 0 {
+		return nil
+	}
+	pod, err := f.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	// Any other outcome comes through the watch.
+	if err == nil && pod.UID == ref.uid && pod.Spec.NodeName == "" {
+		f.desk.Do(func(s *admitter.State, _ time.Time) { s.Runs.Slots.Unbound(ref.uid, doubt) })
+	}
+	return err
+}

@@ -1,0 +1,127 @@
+package hooks
+
+import (
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	internalqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+)
+
+// watchedCache reports the changes that free room. No snapshot falls between a change and its report, so a gang
+// never sees room before the older gangs that wait for it are awake.
+type watchedCache struct {
+	internalcache.Cache
+	desk *admitter.Admitter
+	mu   sync.Mutex
+}
+
+func (c *watchedCache) UpdateSnapshot(logger klog.Logger, snapshot *internalcache.Snapshot) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.desk.Read(func(s *admitter.State, _ time.Time) { s.BeginCycle() })
+	return c.Cache.UpdateSnapshot(logger, snapshot)
+}
+
+func (c *watchedCache) RemovePod(logger klog.Logger, pod *v1.Pod) error {
+	defer c.watch(departure(capacity.PodLeft, pod))()
+	return c.Cache.RemovePod(logger, pod)
+}
+
+func (c *watchedCache) RemoveAssumedPod(logger klog.Logger, pod *v1.Pod) error {
+	defer c.watch(departure(capacity.PodLeft, pod))()
+	return c.Cache.RemoveAssumedPod(logger, pod)
+}
+
+func (c *watchedCache) ForgetPod(logger klog.Logger, pod *v1.Pod) error {
+	cause := capacity.PodLeft
+	if _, member := podgroup.KeyOf(pod); member {
+		cause = capacity.RolledBack
+	}
+	defer c.watch(departure(cause, pod))()
+	return c.Cache.ForgetPod(logger, pod)
+}
+
+func (c *watchedCache) AddNode(logger klog.Logger, node *v1.Node) {
+	defer c.watch(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})()
+	c.Cache.AddNode(logger, node)
+}
+
+func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
+	for _, event := range framework.NodeSchedulingPropertiesChange(node, old) {
+		if event.ActionType&^(fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0 {
+			defer c.watch(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})()
+			break
+		}
+	}
+	c.Cache.UpdateNode(logger, old, node)
+}
+
+func departure(cause capacity.Cause, pod *v1.Pod) capacity.Change {
+	return capacity.Change{Cause: cause, Node: pod.Spec.NodeName, Departure: placement.Departure(pod)}
+}
+
+// watch is called before a change to a node, and what it returns is called after.
+func (c *watchedCache) watch(change capacity.Change) func() {
+	c.mu.Lock()
+	return func() {
+		defer c.mu.Unlock()
+		report(c.desk, c.Cache, change)
+	}
+}
+
+func report(d *admitter.Admitter, cache internalcache.Cache, change capacity.Change) {
+	d.Do(func(s *admitter.State, now time.Time) {
+		if change.Node != "" && s.WatchesRoom() {
+			if info, err := cache.GetNode(change.Node); err == nil && info.Node() != nil {
+				change.Free = placement.Free(info)
+			}
+		}
+		s.RoomChanged(change, now)
+	})
+}
+
+// watchedQueue reports the rest of the changes, from the events that kube-scheduler sends its own waiting pods.
+type watchedQueue struct {
+	internalqueue.SchedulingQueue
+	desk  *admitter.Admitter
+	cache internalcache.Cache
+}
+
+func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, old, obj any, preCheck internalqueue.PreEnqueueCheck) {
+	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, old, obj, preCheck)
+	pod, _ := old.(*v1.Pod)
+	if cause, node, ok := causeOf(event, pod); ok {
+		report(q.desk, q.cache, capacity.Change{Cause: cause, Node: node})
+	}
+}
+
+// causeOf translates the events that watchedCache does not report. old is the pod before a pod's event.
+func causeOf(event fwk.ClusterEvent, old *v1.Pod) (cause capacity.Cause, node string, ok bool) {
+	switch event.Resource {
+	case fwk.AssignedPod:
+		switch {
+		case event.ActionType == fwk.Delete:
+			return capacity.NominationEnded, "", old != nil && old.Status.NominatedNodeName != ""
+		case event.ActionType == fwk.UpdatePodScaleDown && old != nil:
+			return capacity.PodLeft, old.Spec.NodeName, true
+		default:
+			return capacity.NeighboursChanged, "", event.ActionType == fwk.Add || event.ActionType == fwk.UpdatePodLabel
+		}
+	case fwk.Node:
+		return capacity.NeighboursChanged, "", event.ActionType == fwk.Delete
+	case fwk.Pod, fwk.UnscheduledPod, fwk.TargetPod, fwk.PodGroup, fwk.CompositePodGroup:
+		return 0, "", false
+	default:
+		return capacity.ClaimsChanged, "", true
+	}
+}

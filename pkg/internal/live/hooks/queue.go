@@ -1,0 +1,117 @@
+package hooks
+
+import (
+	"context"
+	"slices"
+	"sync"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/klog/v2"
+	internalqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
+	queuemetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+// parkingQueue keeps the pods that Muster holds outside kube-scheduler's queue, which looks at each of its waiting
+// pods on every event in the cluster. They still count as gated in its metrics.
+type parkingQueue struct {
+	internalqueue.SchedulingQueue
+	logger klog.Logger
+	pods   corelisters.PodLister
+	// plugins holds Muster's plugins by profile.
+	plugins map[string][]Plugin
+
+	// mu is taken before the inner queue's lock and the desk's.
+	mu     sync.Mutex
+	parked map[types.UID]*v1.Pod
+}
+
+func (q *parkingQueue) Add(ctx context.Context, pod *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.admit(ctx, pod)
+}
+
+func (q *parkingQueue) Update(ctx context.Context, old, pod *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.parked[pod.UID] != nil {
+		q.admit(ctx, pod)
+	} else {
+		q.SchedulingQueue.Update(ctx, old, pod)
+	}
+}
+
+func (q *parkingQueue) Delete(logger klog.Logger, pod *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.set(pod.UID, nil)
+	q.SchedulingQueue.Delete(logger, pod)
+	q.dequeued(pod)
+}
+
+func (q *parkingQueue) dequeued(pod *v1.Pod) {
+	for _, plugin := range q.plugins[pod.Spec.SchedulerName] {
+		plugin.Dequeued(pod.UID)
+	}
+}
+
+// admit parks a pod that a plugin holds, and queues any other. A bound pod is queued only to be resized.
+func (q *parkingQueue) admit(ctx context.Context, pod *v1.Pod) {
+	if pod.Spec.NodeName == "" && slices.ContainsFunc(q.plugins[pod.Spec.SchedulerName], func(p Plugin) bool { return p.Holds(pod) }) {
+		q.set(pod.UID, pod)
+		return
+	}
+	q.set(pod.UID, nil)
+	q.SchedulingQueue.Add(ctx, pod)
+}
+
+// set parks a pod, or with nil takes it out.
+func (q *parkingQueue) set(uid types.UID, pod *v1.Pod) {
+	before := len(q.parked)
+	q.parked[uid] = pod
+	if pod == nil {
+		delete(q.parked, uid)
+	}
+	if change := len(q.parked) - before; change != 0 {
+		queuemetrics.GatedPods().Add(float64(change))
+	}
+}
+
+// wake has pods tried at once, unless they are still held.
+func (q *parkingQueue) wake(pods []*v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	ctx, queued := klog.NewContext(context.Background(), q.logger), map[string]*v1.Pod{}
+	for _, pod := range pods {
+		if latest := q.parked[pod.UID]; latest != nil {
+			q.admit(ctx, latest)
+		} else {
+			queued[string(pod.UID)] = pod
+		}
+	}
+	q.Activate(q.logger, queued)
+}
+
+// park takes back a pod whose cycle Muster ended. That was no attempt, so it gets no backoff. Asking the plugins
+// again makes up for a wake-up that came while the pod was in no queue.
+func (q *parkingQueue) park(ctx context.Context, tried *v1.Pod) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.Done(tried.UID)
+	// Read under the lock, a pod that is still there has its deletion or binding yet to come.
+	pod, err := q.pods.Pods(tried.Namespace).Get(tried.Name)
+	if err != nil || pod.UID != tried.UID || podstate.Finished(pod) || pod.Spec.NodeName != "" {
+		return
+	}
+	// An update can have queued a pod that had been in its binding cycle.
+	if _, queued := q.GetPod(pod.Name, pod.Namespace, pod.Spec.SchedulingGroup); queued {
+		q.Activate(q.logger, map[string]*v1.Pod{string(pod.UID): pod})
+		return
+	}
+	q.DeleteNominatedPodIfExists(pod)
+	q.admit(ctx, pod)
+}

@@ -1,0 +1,74 @@
+// Package metrics defines what Muster adds to the scheduler's /metrics.
+package metrics
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+)
+
+// Definition describes a metric, for the scheduler and for its reference page.
+type Definition struct {
+	Name, Type, Help string
+	Labels           []string
+}
+
+var (
+	leader  = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
+	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, usage or cycles. Each returns to 0 when the work is gone.", []string{"part"}}
+
+	waitingGangs = Definition{"muster_waiting_gangs", "gauge", "Gangs that have pods and are parked.", []string{"reason"}}
+	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang or for a limit.", []string{"reason"}}
+	podWait      = Definition{"muster_pod_wait_seconds", "histogram", "Time from a pod's creation to its binding. kind is member or single.", []string{"kind"}}
+	attempts     = Definition{"muster_gang_attempts_total", "counter", "Attempts that reserved a node. result is admitted or failed.", []string{"result"}}
+
+	limitLabels  = []string{"kind", "namespace", "limit"}
+	slotsInUse   = Definition{"muster_limit_slots_in_use", "gauge", "Slots taken, over all groups of a limit. Annotations are summed by namespace, under kind Annotation.", limitLabels}
+	slotsWaiting = Definition{"muster_limit_waiting", "gauge", "Pods, or runs, that a limit selects and that wait for a slot.", limitLabels}
+
+	evictions   = Definition{"muster_gang_evictions_total", "counter", "Gangs evicted whole. reason is PodsReadyTimeout or Preempted.", []string{"reason"}}
+	preemptions = Definition{"muster_preempted_pods_total", "counter", "Pods preempted for a gang, or from among gangs. Others are in scheduler_preemption_victims.", nil}
+
+	usageHours = Definition{"muster_usage_unit_hours_total", "counter", "Request x hours from binding to end, of the pods of gangs and runs. Requested, not measured.", []string{"namespace", "resource", "unit"}}
+	usageCost  = Definition{"muster_usage_cost_total", "counter", "Usage x the configured price. Requested, not measured.", []string{"namespace", "resource"}}
+)
+
+// All lists Muster's metrics.
+var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, evictions, preemptions, usageHours, usageCost}
+
+var (
+	usageHoursCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageHours.Name, Help: usageHours.Help}, usageHours.Labels)
+	usageCostCounter  = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageCost.Name, Help: usageCost.Help}, usageCost.Labels)
+	podWaitHistogram  = metrics.NewHistogramVec(&metrics.HistogramOpts{Name: podWait.Name, Help: podWait.Help, Buckets: metrics.ExponentialBuckets(1, 2, 18)}, podWait.Labels)
+)
+
+// Register adds the metrics to the scheduler's endpoint.
+func Register(d *admitter.Admitter) {
+	legacyregistry.MustRegister(usageHoursCounter, usageCostCounter, podWaitHistogram)
+	legacyregistry.CustomMustRegister(newCollector(d))
+}
+
+// AddUsage counts usage that has been stored.
+func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
+	for name, more := range growth {
+		usageHoursCounter.WithLabelValues(namespace, string(name), more.Unit).Add(more.Amount)
+		if more.Cost > 0 {
+			usageCostCounter.WithLabelValues(namespace, string(name)).Add(more.Cost)
+		}
+	}
+}
+
+// PodBound counts how long a pod waited.
+func PodBound(pod *v1.Pod, now time.Time) {
+	kind := "single"
+	if _, member := podgroup.KeyOf(pod); member {
+		kind = "member"
+	}
+	podWaitHistogram.WithLabelValues(kind).Observe(max(0, now.Sub(pod.CreationTimestamp.Time).Seconds()))
+}

@@ -1,0 +1,75 @@
+package capacity
+
+// Cause is the kind of a change in the cluster.
+type Cause int
+
+// The causes that can let a waiting gang in.
+const (
+	// PodLeft means that a pod left Node, or shrank.
+	PodLeft Cause = iota
+	// RolledBack means that a member of a gang gave up its reservation on Node.
+	RolledBack
+	// NodeChanged means that Node is new, or changed in a way that a Filter can see.
+	NodeChanged
+	// NominationEnded means that a preempting pod no longer claims a node.
+	NominationEnded
+	// NeighboursChanged means that a pod was bound or relabelled, or a node removed: affinity and spread see that.
+	NeighboursChanged
+	// ClaimsChanged means that volumes or devices changed.
+	ClaimsChanged
+)
+
+// Change is one change in the cluster.
+type Change struct {
+	Cause Cause
+	// Node and Free, its unrequested resources afterwards, are set for the first three causes.
+	Node string
+	Free Resources
+	// Departure is set for PodLeft.
+	Departure
+}
+
+// Departure describes a pod that has left.
+type Departure struct {
+	Priority int32
+	// Permanent is true for a pod that was not expected to end.
+	Permanent bool
+}
+
+// Prospect is what a change means for a gang that did not fit.
+type Prospect int
+
+// The prospects, from worst to best.
+const (
+	// Unchanged means that the change is of no concern.
+	Unchanged Prospect = iota
+	// Closer means that the gang still cannot fit, and the numbers in its message are old.
+	Closer
+	// Possible means that only a new plan can tell.
+	Possible
+	// Likely means that the room which was lacking is there.
+	Likely
+)
+
+// Shortfall is why a gang did not fit.
+type Shortfall interface {
+	// Message names the cause and the numbers.
+	Message() string
+	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
+	Observe(Change) Prospect
+}
+
+// Unproven is a shortfall found by trying, of which only the message is known. Any change may end it, but for
+// a rollback: gangs that fail this way would otherwise wake one another for ever.
+type Unproven string
+
+// Message implements Shortfall.
+func (u Unproven) Message() string { return string(u) }
+
+// Observe implements Shortfall.
+func (Unproven) Observe(change Change) Prospect {
+	if change.Cause == RolledBack {
+		return Unchanged
+	}
+	return Possible
+}

@@ -1,0 +1,156 @@
+// Package capacity is the vocabulary of capacity: amounts of resources, room that is held, and changes to it.
+package capacity
+
+import (
+	"maps"
+	"math"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
+)
+
+// Resources are amounts in the scheduler's units: millicores for cpu, whole units for the rest.
+type Resources map[v1.ResourceName]int64
+
+// Requests is what a pod takes on its node, one of the node's pods included.
+func Requests(pod *v1.Pod) Resources {
+	requests := FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))
+	requests[v1.ResourcePods] = 1
+	return requests
+}
+
+// FromList converts quantities. It leaves out those that are not positive, and caps the huge.
+func FromList(list v1.ResourceList) Resources {
+	out := make(Resources, len(list)+1)
+	for name, quantity := range list {
+		scale, unit := resource.Scale(0), 1.0
+		if name == v1.ResourceCPU {
+			scale, unit = resource.Milli, 1000
+		}
+		switch {
+		case quantity.Sign() <= 0:
+		case quantity.AsApproximateFloat64()*unit >= math.MaxInt64/2:
+			out[name] = math.MaxInt64 / 2
+		default:
+			out[name] = quantity.ScaledValue(scale)
+		}
+	}
+	return out
+}
+
+// Format writes an amount of a resource as users write it.
+func Format(name v1.ResourceName, amount int64) string {
+	switch {
+	case name == v1.ResourceCPU:
+		return resource.NewMilliQuantity(amount, resource.DecimalSI).String()
+	case amount%(1<<20) == 0:
+		return resource.NewQuantity(amount, resource.BinarySI).String()
+	default:
+		return resource.NewQuantity(amount, resource.DecimalSI).String()
+	}
+}
+
+// Add adds other to r. A sum too large for an int64 stays at the largest.
+func (r Resources) Add(other Resources) {
+	for name, amount := range other {
+		if r[name] > 0 && amount > math.MaxInt64-r[name] {
+			r[name] = math.MaxInt64
+		} else {
+			r[name] += amount
+		}
+	}
+}
+
+// Weight ranks pods by how hard they are to place: devices first, then cores, then memory.
+func (r Resources) Weight() float64 {
+	var weight float64
+	for name, amount := range r {
+		switch name {
+		case v1.ResourcePods:
+		case v1.ResourceCPU:
+			weight += float64(amount)
+		case v1.ResourceMemory, v1.ResourceEphemeralStorage:
+			weight += float64(amount) / (4 << 20)
+		default:
+			weight += float64(min(amount, 1024)) * 1e6
+		}
+	}
+	return weight
+}
+
+// Spot is a pod's room on a node.
+type Spot struct {
+	Node     string
+	Requests Resources
+}
+
+// Spots is room for pods, by UID.
+type Spots map[types.UID]Spot
+
+// Held is the room on one node that is kept from a pod, and for whom.
+type Held struct {
+	Resources Resources
+	For       string
+}
+
+// Holds is the room kept from a pod, by node.
+type Holds map[string]Held
+
+// Take removes up to other from r, and returns what r lacked. A resource that reaches 0 is dropped.
+func (r Resources) Take(other Resources) Resources {
+	lacked := Resources{}
+	for name, amount := range other {
+		if amount > r[name] {
+			lacked[name] = amount - r[name]
+		}
+		r[name] -= amount
+		if r[name] <= 0 {
+			delete(r, name)
+		}
+	}
+	return lacked
+}
+
+// Spare is room that is for no pod in particular, by node.
+type Spare map[string]Resources
+
+// Add adds resources on a node.
+func (s Spare) Add(node string, resources Resources) {
+	if len(resources) > 0 && s[node] == nil {
+		s[node] = Resources{}
+	}
+	s[node].Add(resources)
+}
+
+// Take removes a pod's share, from its own node first.
+func (s Spare) Take(node string, requests Resources) {
+	for _, from := range append([]string{node}, slices.Sorted(maps.Keys(s))...) {
+		if s[from] != nil {
+			requests = s[from].Take(requests)
+			if len(s[from]) == 0 {
+				delete(s, from)
+			}
+		}
+	}
+}
+
+// Reservation is the room that a gang will fit in once running work has ended.
+type Reservation struct {
+	Spots Spots
+	Spare Spare
+	// Usable holds all the nodes that a member could then use.
+	Usable sets.Set[string]
+}
+
+// Standing is what a pod on a node is to a preemptor. The zero value is a plain pod.
+type Standing struct {
+	// Leaving is true when its eviction is decided, and Protected when it may not be a victim.
+	Leaving, Protected bool
+	// Gang has Size members placed, of which Surplus may go without the rest.
+	Gang          types.NamespacedName
+	Size, Surplus int
+}

@@ -53,7 +53,7 @@ func explainCommand(e *env) *cobra.Command {
 	})
 }
 
-func (e *env) explain(s *subject) (explanation, error) {
+func (e *env) explain(s *target) (explanation, error) {
 	x := explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
 	var wait reason.Wait
 	if s.record != nil && s.Kind != kindPod {
@@ -112,7 +112,7 @@ func headcount(pods []*v1.Pod) string {
 	return strings.Join(parts, ", ")
 }
 
-func remedy(s *subject, pod *v1.Pod, wait reason.Wait) string {
+func remedy(s *target, pod *v1.Pod, wait reason.Wait) string {
 	switch wait.Reason {
 	case v1alpha1.ReasonUnschedulable:
 		return "Add nodes that fit it, ask for less, raise its priority, or wait for running work to end."

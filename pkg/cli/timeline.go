@@ -54,7 +54,7 @@ func timelineCommand(e *env) *cobra.Command {
 }
 
 // graphOf is nil for a run that has no graph, or no object any more.
-func (e *env) graphOf(s *subject) (*dag.Graph, error) {
+func (e *env) graphOf(s *target) (*dag.Graph, error) {
 	for _, adapter := range engines {
 		if reader, ok := adapter.(engine.RunReader); ok && adapter.Kind() == s.Kind {
 			object, err := e.Dynamic.Resource(reader.Resource()).Namespace(s.namespace).Get(e.ctx, s.Name, metav1.GetOptions{})

@@ -14,12 +14,12 @@ func (l *leader) changed(changes admitter.Changes) {
 	for _, gang := range changes.Gangs {
 		l.explain.GangChanged(gang.Key)
 		if gang.Subject.UID != "" {
-			l.records.Changed(admitter.Ref{Namespace: gang.Key.Namespace, Subject: gang.Subject}, gang.Durable)
+			l.records.Changed(gang.ID, gang.Durable)
 			l.groups.Changed(gang.Key)
 		}
 	}
 	for _, change := range changes.Usage {
-		l.records.Changed(admitter.Ref(change.Payer), change.Durable)
+		l.records.Changed(change.ID, change.Durable)
 	}
 	for _, eviction := range changes.Evictions {
 		l.evict(eviction)
@@ -31,7 +31,7 @@ func (l *leader) changed(changes admitter.Changes) {
 
 func (l *leader) runsChanged(runs pipeline.Effects) {
 	for _, run := range runs.Records {
-		l.records.Changed(admitter.Ref(run.ID), run.Durable)
+		l.records.Changed(run.ID, run.Durable)
 	}
 	for _, warning := range runs.Warnings {
 		l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)
@@ -56,7 +56,7 @@ func (l *leader) evict(eviction podgroup.Eviction) {
 		l.recorder.Warn(pod, "Evicting", eviction.Cause)
 	}
 	if subject := eviction.Subject; eviction.First && subject.Kind == v1alpha1.KindPodGroup {
-		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Key.Namespace, Name: subject.Name, UID: subject.UID}
+		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: subject.Kind, Namespace: eviction.Namespace, Name: subject.Name, UID: subject.UID}
 		l.recorder.Warn(group, "Evicting", eviction.Cause)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // newDesk turns the plugins' arguments into the settings of the state machines.
@@ -33,8 +34,8 @@ func newDesk(s *settings, engines []engine.Adapter, stored *records.Store) *admi
 	for name, price := range args.Usage.Prices {
 		accounts.Prices[name] = price.Amount()
 	}
-	accounts.Namesakes = func(payer usage.Payer) []*v1alpha1.RunRecord { return stored.Namesakes(admitter.Ref(payer)) }
-	book := usage.NewBook(accounts, func(payer usage.Payer) *v1alpha1.RunRecord { return stored.Get(admitter.Ref(payer)) })
+	accounts.Namesakes = func(payer subject.ID) []*v1alpha1.RunRecord { return stored.Namesakes(payer) }
+	book := usage.NewBook(accounts, func(payer subject.ID) *v1alpha1.RunRecord { return stored.Get(payer) })
 	return admitter.New(clock.RealClock{}, admitter.NewState(gangs, runs, book))
 }
 

@@ -16,7 +16,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Outlet carries out decisions.
@@ -33,7 +33,7 @@ type Outlet struct {
 type Changes struct {
 	Gangs     []podgroup.Change
 	Runs      []pipeline.Effects
-	Usage     []usage.Change
+	Usage     []subject.Change
 	Evictions []podgroup.Eviction
 }
 

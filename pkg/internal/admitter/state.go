@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // State is all that Muster knows.
@@ -86,7 +87,7 @@ func (s *State) Sizes() map[string]int {
 
 // SetPod takes a version of a pod that names one of our profiles.
 func (s *State) SetPod(pod *v1.Pod, profile pipeline.Profile, now time.Time) {
-	if key, member := podgroup.KeyOf(pod); member && profile.Gangs {
+	if key, member := subject.GangOf(pod); member && profile.Gangs {
 		s.Gangs.SetPod(key, pod, now)
 	} else {
 		s.Gangs.SetPlainPod(pod, now)
@@ -109,8 +110,8 @@ func (s *State) account(pod *v1.Pod, now time.Time) {
 		if charge, inRun := s.Runs.ChargeOf(pod.UID); inRun {
 			return charge, charge.Payer.Namespace != ""
 		}
-		subject, inGang := s.Gangs.PayerOf(pod.UID)
-		return usage.Charge{Payer: usage.Payer{Namespace: pod.Namespace, Subject: subject}}, inGang
+		gang, inGang := s.Gangs.PayerOf(pod.UID)
+		return usage.Charge{Payer: subject.ID{Namespace: pod.Namespace, Subject: gang}}, inGang
 	}, now)
 }
 

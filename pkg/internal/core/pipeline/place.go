@@ -7,6 +7,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // maxNesting bounds the walk up a chain of nested runs, which bad data can make a loop.
@@ -14,7 +15,7 @@ const maxNesting = 16
 
 // place is where a pod stands in its outermost run.
 type place struct {
-	id   ID
+	id   subject.ID
 	task string
 	// nested is true for a pod of an inner run, and settled when every object on the way is known or known absent.
 	nested, settled bool
@@ -27,13 +28,13 @@ func (r *Registry) locate(t *task) place {
 	p := place{task: t.Name, settled: true}
 	ref := t.Run
 	for range maxNesting {
-		p.id = ID{t.pod.Namespace, v1alpha1.Subject{Kind: t.kind, Name: ref.Name, UID: ref.UID}}
+		p.id = subject.ID{Namespace: t.pod.Namespace, Subject: v1alpha1.Subject{Kind: t.kind, Name: ref.Name, UID: ref.UID}}
 		if !r.hasObjects(t.kind) {
 			break
 		}
-		p.via = append(p.via, p.id.objectKey())
+		p.via = append(p.via, objectKeyOf(p.id))
 		var live *Object
-		live, p.settled = r.find(p.id.objectKey(), ref.UID, !podstate.Finished(t.pod))
+		live, p.settled = r.find(objectKeyOf(p.id), ref.UID, !podstate.Finished(t.pod))
 		if live == nil {
 			break
 		}
@@ -58,11 +59,11 @@ func (r *Registry) placeOf(t *task, shared []limit.Claim) place {
 	if !t.wishes.any() && !slices.ContainsFunc(shared, func(c limit.Claim) bool { return c.Limit.PerRun }) {
 		return place{settled: true}
 	}
-	subject := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}
+	owner := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}
 	if gang, member := t.gang(); member {
-		subject = v1alpha1.Subject{Kind: kindGang, Name: gang.Name}
+		owner = v1alpha1.Subject{Kind: kindGang, Name: gang.Name}
 	}
-	return place{id: ID{t.pod.Namespace, subject}, settled: true}
+	return place{id: subject.ID{Namespace: t.pod.Namespace, Subject: owner}, settled: true}
 }
 
 func (r *Registry) move(t *task, to place, now time.Time) {
@@ -83,7 +84,7 @@ func (r *Registry) move(t *task, to place, now time.Time) {
 		t.run = nil
 	}
 	t.place = to
-	if t.run == nil && to.id != (ID{}) {
+	if t.run == nil && to.id != (subject.ID{}) {
 		t.run = r.run(to.id)
 		t.run.tasks.Insert(t)
 	}

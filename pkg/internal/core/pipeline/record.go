@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Restore takes up a run that an earlier process stored. The limit objects must be known, and the pods not yet.
@@ -22,7 +23,7 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	if stored == nil {
 		return
 	}
-	run := r.run(ID{record.Namespace, record.Spec.Subject})
+	run := r.run(subject.Of(record))
 	run.pipeline, run.tracked, run.stored, run.pinned = stored.Pipeline, stored.HasObject, stored.Slots, true
 	run.began, run.inactive = stored.Began, !record.IsActive()
 	if at := record.Status.QueueTimestamp; at != nil {
@@ -64,7 +65,7 @@ func (run *run) slots() []v1alpha1.Slot {
 }
 
 // Describe fills in the status of a run's record, and reports whether the run is known.
-func (r *Registry) Describe(id ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
+func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
 	run := r.runs[id]
 	if run == nil {
 		if status.Phase != v1alpha1.PhaseFinished {
@@ -132,7 +133,7 @@ func (r *Registry) why(run *run) reason.Wait {
 }
 
 // Stored says that a status from Describe is what the record holds now, or that there is to be no record.
-func (r *Registry) Stored(id ID, status *v1alpha1.RunRecordStatus, now time.Time) {
+func (r *Registry) Stored(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) {
 	run := r.runs[id]
 	if run == nil || status.Run == nil {
 		return
@@ -151,7 +152,7 @@ func (r *Registry) Unstored(uid types.UID) bool {
 }
 
 // SetActive takes a record's spec.active. A parked run keeps its run slots, and starts no further pod.
-func (r *Registry) SetActive(id ID, active bool, now time.Time) {
+func (r *Registry) SetActive(id subject.ID, active bool, now time.Time) {
 	if run := r.runs[id]; run != nil && run.inactive == active {
 		run.inactive = !active
 		r.settle(run, now)
@@ -169,13 +170,13 @@ func (r *Registry) ChargeOf(uid types.UID) (charge usage.Charge, inRun bool) {
 		return charge, false
 	}
 	if t.place.settled || podstate.Finished(t.pod) {
-		charge = usage.Charge{Payer: usage.Payer(t.run.id()), Task: t.place.task, Guessed: r.hasObjects(t.kind) && t.run.live == nil}
+		charge = usage.Charge{Payer: t.run.id(), Task: t.place.task, Guessed: r.hasObjects(t.kind) && t.run.live == nil}
 	}
 	return charge, true
 }
 
 // LastEnd is when the last of a run's pods finished, or zero.
-func (r *Registry) LastEnd(id ID) time.Time {
+func (r *Registry) LastEnd(id subject.ID) time.Time {
 	if run := r.runs[id]; run != nil {
 		return run.lastEnd
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Config holds the settings that apply to every run.
@@ -35,17 +36,10 @@ type Effects struct {
 	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
 	Lookup []string
 	// Records lists the runs, and Limits the limit objects, whose status may have changed.
-	Records []Change
+	Records []subject.Change
 	Limits  []types.NamespacedName
 	// Warnings are for Events.
 	Warnings []Warning
-}
-
-// Change says that a run's record may have changed.
-type Change struct {
-	ID
-	// Durable is true when a crash must not lose the change.
-	Durable bool
 }
 
 // Warning is something that a pod's owner should know.
@@ -61,7 +55,7 @@ type Registry struct {
 
 	config     Config
 	pods       map[types.UID]*task
-	runs       map[ID]*run
+	runs       map[subject.ID]*run
 	objects    map[ObjectKey]*object
 	shared     map[types.NamespacedName]*sharedLimit
 	keys       map[string]*keyLimit
@@ -76,7 +70,7 @@ type Registry struct {
 func NewRegistry(config Config, askGang func(types.NamespacedName) limit.GangNeed) *Registry {
 	return &Registry{
 		Slots: limit.NewLedger(askGang), config: config,
-		pods: map[types.UID]*task{}, runs: map[ID]*run{}, objects: map[ObjectKey]*object{},
+		pods: map[types.UID]*task{}, runs: map[subject.ID]*run{}, objects: map[ObjectKey]*object{},
 		shared: map[types.NamespacedName]*sharedLimit{}, keys: map[string]*keyLimit{}, namespaces: map[string]labels.Set{},
 	}
 }
@@ -85,7 +79,7 @@ func NewRegistry(config Config, askGang func(types.NamespacedName) limit.GangNee
 func (r *Registry) Drain(now time.Time) Effects {
 	slots := r.Slots.Drain(now)
 	for _, holder := range slices.SortedFunc(maps.Keys(slots.Runs), byRun) {
-		r.changed(r.runs[ID{holder.Namespace, holder.Subject}], true)
+		r.changed(r.runs[subject.ID{Namespace: holder.Namespace, Subject: holder.Subject}], true)
 	}
 	for _, pod := range slices.Concat(slots.Explain, slots.Wake) {
 		if t := r.pods[pod.UID]; t != nil {
@@ -135,7 +129,7 @@ func (r *Registry) changed(run *run, durable bool) {
 	if run == nil || run.Transient {
 		return
 	}
-	change := Change{ID: run.id(), Durable: durable}
+	change := subject.Change{ID: run.id(), Durable: durable}
 	if n := len(r.effects.Records); n == 0 || r.effects.Records[n-1] != change {
 		r.effects.Records = append(r.effects.Records, change)
 	}

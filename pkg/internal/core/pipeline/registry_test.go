@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 
@@ -175,7 +176,7 @@ func TestNothingIsLeftOfARun(t *testing.T) {
 	for _, pod := range b.pods {
 		b.DeletePod(pod, b.now)
 	}
-	id, status := ID{Subject: v1alpha1.Subject{Kind: "PipelineRun", Name: "run", UID: "run"}}, &v1alpha1.RunRecordStatus{}
+	id, status := subject.ID{Subject: v1alpha1.Subject{Kind: "PipelineRun", Name: "run", UID: "run"}}, &v1alpha1.RunRecordStatus{}
 	b.Describe(id, status, b.now)
 	b.Stored(id, status, b.now)
 	b.schedule()

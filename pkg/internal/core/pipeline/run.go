@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // The kinds of the transient runs.
@@ -24,13 +25,9 @@ const (
 	kindGang = "gang"
 )
 
-// ID identifies a run.
-type ID struct {
-	Namespace string
-	Subject   v1alpha1.Subject
+func objectKeyOf(id subject.ID) ObjectKey {
+	return ObjectKey{id.Subject.Kind, id.Namespace, id.Subject.Name}
 }
-
-func (id ID) objectKey() ObjectKey { return ObjectKey{id.Subject.Kind, id.Namespace, id.Subject.Name} }
 
 // run is one run that has pods, or had them and has not ended.
 type run struct {
@@ -80,10 +77,10 @@ type runView struct {
 	problem                  string
 }
 
-func (run *run) id() ID        { return ID{run.Namespace, run.Subject} }
-func (run *run) title() string { return run.Subject.Kind + " " + run.Subject.Name }
+func (run *run) id() subject.ID { return subject.ID{Namespace: run.Namespace, Subject: run.Subject} }
+func (run *run) title() string  { return run.Subject.Kind + " " + run.Subject.Name }
 
-func (r *Registry) run(id ID) *run {
+func (r *Registry) run(id subject.ID) *run {
 	if r.runs[id] != nil {
 		return r.runs[id]
 	}
@@ -94,7 +91,7 @@ func (r *Registry) run(id ID) *run {
 	created.Ahead, created.taskLimit.Title = created.ahead, "max-parallel-tasks of "+created.title()
 	r.runs[id] = created
 	if r.hasObjects(id.Subject.Kind) {
-		r.object(id.objectKey()).runs.Insert(created)
+		r.object(objectKeyOf(id)).runs.Insert(created)
 	}
 	return created
 }
@@ -210,7 +207,7 @@ func (r *Registry) readObject(run *run, now time.Time) {
 	if !r.hasObjects(run.Subject.Kind) {
 		return
 	}
-	live, settled := r.find(run.id().objectKey(), run.Subject.UID, run.tracked && run.ended == nil)
+	live, settled := r.find(objectKeyOf(run.id()), run.Subject.UID, run.tracked && run.ended == nil)
 	if live == nil && run.tracked && settled && run.ended == nil {
 		run.ended = &reason.Wait{Reason: v1alpha1.ReasonDeleted, Message: run.Subject.Kind + " was deleted"}
 	}
@@ -261,8 +258,8 @@ func (r *Registry) forget(run *run) {
 	}
 	r.runAlarms.Set(run, time.Time{})
 	delete(r.runs, run.id())
-	if o := r.objects[run.id().objectKey()]; o != nil {
+	if o := r.objects[objectKeyOf(run.id())]; o != nil {
 		o.runs.Delete(run)
-		r.dropIfUnused(run.id().objectKey())
+		r.dropIfUnused(objectKeyOf(run.id()))
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // task is a pod, and what is known of it.
@@ -41,7 +42,7 @@ func (t *task) gang() (podgroup.Key, bool) {
 	if !t.profile.Gangs {
 		return podgroup.Key{}, false
 	}
-	return podgroup.KeyOf(t.pod)
+	return subject.GangOf(t.pod)
 }
 
 // SetPod adds or updates a pod.

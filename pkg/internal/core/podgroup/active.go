@@ -1,9 +1,13 @@
 package podgroup
 
-import "time"
+import (
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
 
 // SetActive takes a record's spec.active. A later generation that is active has been resumed, which resets the count.
-func (m *Manager) SetActive(id Identity, active bool, generation int64, now time.Time) {
+func (m *Manager) SetActive(id subject.ID, active bool, generation int64, now time.Time) {
 	if g := m.find(id); g != nil && g.setActive(active, generation) {
 		if !active {
 			m.abandonAttempt(g)

@@ -10,12 +10,13 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
 // Eviction is the deletion of a gang's pods. It is handed out only after it is stored.
 type Eviction struct {
-	Identity
+	subject.ID
 	Pods  []*v1.Pod
 	Cause reason.Wait
 	// First is true the first time that this process hands it out.
@@ -46,13 +47,13 @@ func (g *queuedPodGroup) victims() string {
 }
 
 // Stored says that a status from Describe is what the record holds now. The victims in it may then be deleted.
-func (m *Manager) Stored(id Identity, status *v1alpha1.RunRecordStatus) {
+func (m *Manager) Stored(id subject.ID, status *v1alpha1.RunRecordStatus) {
 	g := m.find(id)
 	if g == nil || status.Gang == nil || status.Gang.Victims == "" {
 		return
 	}
 	stored := tally.Split(status.Gang.Victims)
-	eviction := Eviction{Identity: id, Cause: g.requeue.cause, First: !g.requeue.announced}
+	eviction := Eviction{ID: id, Cause: g.requeue.cause, First: !g.requeue.announced}
 	for uid, mem := range g.members {
 		if mem.victim && !mem.evicting && stored.Has(tally.Digest(uid)) && mem.pod.DeletionTimestamp == nil && !podstate.Finished(mem.pod) {
 			mem.evicting, eviction.Pods = true, append(eviction.Pods, mem.pod)

@@ -6,20 +6,14 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // MaxAttemptTimeout leaves a minute below the framework's own limit on Permit, so that the gang's deadline always
 // comes before any member's.
 const MaxAttemptTimeout = 14 * time.Minute
-
-// Identity tells a gang from earlier ones of its name. Subject is empty while there is no PodGroup.
-type Identity struct {
-	Key     Key
-	Subject v1alpha1.Subject
-}
 
 // queuedPodGroup is one gang: its members, its state and its place in the queue.
 type queuedPodGroup struct {
@@ -83,11 +77,12 @@ func newQueuedPodGroup(key Key) *queuedPodGroup {
 	}
 }
 
-func (g *queuedPodGroup) identity() Identity {
+// id has an empty Subject while there is no PodGroup.
+func (g *queuedPodGroup) id() subject.ID {
 	if g.spec == nil {
-		return Identity{Key: g.key}
+		return subject.ID{Namespace: g.key.Namespace}
 	}
-	return Identity{Key: g.key, Subject: g.spec.Subject}
+	return subject.ID{Namespace: g.key.Namespace, Subject: g.spec.Subject}
 }
 
 // waiting counts the members that could be given a node.

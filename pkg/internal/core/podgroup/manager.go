@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Key names a gang.
@@ -43,9 +44,8 @@ type Effects struct {
 
 // Change says that a gang's status may have changed.
 type Change struct {
-	Identity
-	// Durable is true when a crash must not lose the change.
-	Durable bool
+	Key Key
+	subject.Change
 }
 
 // Manager is the PodGroupManager: it holds a queuedPodGroup for each namespace/name that has a PodGroup or a pod.
@@ -130,7 +130,7 @@ func (m *Manager) gang(key Key) *queuedPodGroup {
 }
 
 func (m *Manager) changed(g *queuedPodGroup, durable bool) {
-	change := Change{Identity: g.identity(), Durable: durable}
+	change := Change{g.key, subject.Change{ID: g.id(), Durable: durable}}
 	if n := len(m.effects.Changed); n == 0 || m.effects.Changed[n-1] != change {
 		m.effects.Changed = append(m.effects.Changed, change)
 	}
@@ -147,8 +147,9 @@ func (m *Manager) wakeMembers(g *queuedPodGroup) {
 	}
 }
 
-func (m *Manager) find(id Identity) *queuedPodGroup {
-	if g := m.gangs[id.Key]; g != nil && g.spec != nil && g.spec.Subject == id.Subject {
+func (m *Manager) find(id subject.ID) *queuedPodGroup {
+	key, _ := id.Gang()
+	if g := m.gangs[key]; g != nil && g.spec != nil && g.spec.Subject == id.Subject {
 		return g
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
@@ -85,7 +86,7 @@ func microTime(t time.Time) *metav1.MicroTime {
 
 // Describe fills in the status of a gang's RunRecord. It reports whether the gang has pods of ours, and so is ours
 // to keep a record of.
-func (m *Manager) Describe(id Identity, status *v1alpha1.RunRecordStatus, now time.Time) bool {
+func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
 	g := m.find(id)
 	if g == nil {
 		if status.Phase != v1alpha1.PhaseFinished {
@@ -173,7 +174,7 @@ func (m *Manager) PayerOf(uid types.UID) (v1alpha1.Subject, bool) {
 }
 
 // LastEnd is when the last of a gang's members finished, or zero.
-func (m *Manager) LastEnd(id Identity) time.Time {
+func (m *Manager) LastEnd(id subject.ID) time.Time {
 	if g := m.find(id); g != nil {
 		return g.lastEnd
 	}

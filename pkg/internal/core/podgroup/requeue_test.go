@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // stuckGang is a world with one admitted gang, g, that is never ready.
@@ -25,7 +26,7 @@ func stuckGang(t *testing.T, policy ReadyPolicy) *world {
 
 // evict stores the record, and deletes the pods that the Manager then hands out.
 func (w *world) evict() int {
-	w.Stored(Identity{Key: Key{Name: "g"}, Subject: w.specs["g"].Subject}, &w.record("g").Status)
+	w.Stored(subject.ID{Subject: w.specs["g"].Subject}, &w.record("g").Status)
 	evicted := 0
 	for _, eviction := range w.Drain().Evict {
 		for _, pod := range eviction.Pods {

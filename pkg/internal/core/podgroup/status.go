@@ -4,6 +4,8 @@ import (
 	"time"
 
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Summary is a gang's members in the terms of the PodGroup's status.
@@ -15,7 +17,7 @@ type Summary struct {
 }
 
 // Summary sums a gang up. It reports false if the PodGroup is gone, or is another scheduler's.
-func (m *Manager) Summary(id Identity) (Summary, bool) {
+func (m *Manager) Summary(id subject.ID) (Summary, bool) {
 	g := m.find(id)
 	if g == nil || !g.ours() || g.passing() {
 		return Summary{}, false

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // world plays scheduler and cluster around a Manager. Its room is a number of slots, one per pod. It runs only the
@@ -50,7 +51,7 @@ func newWorld(fatalf func(string, ...any), slots int) *world {
 }
 
 func keyOf(pod *v1.Pod) Key {
-	key, _ := KeyOf(pod)
+	key, _ := subject.GangOf(pod)
 	return key
 }
 
@@ -276,7 +277,7 @@ func (w *world) rest() {
 
 func (w *world) record(name string) *v1alpha1.RunRecord {
 	record := &v1alpha1.RunRecord{}
-	w.Describe(Identity{Key: Key{Name: name}, Subject: w.specs[name].Subject}, &record.Status, w.now)
+	w.Describe(subject.ID{Subject: w.specs[name].Subject}, &record.Status, w.now)
 	return record
 }
 

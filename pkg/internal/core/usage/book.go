@@ -13,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
@@ -26,38 +27,25 @@ type Config struct {
 	// Retention is how long a finished record stays.
 	Retention time.Duration
 	// Namesakes, if set, lists the records of the others that have had a payer's name.
-	Namesakes func(Payer) []*v1alpha1.RunRecord
-}
-
-// Payer is the gang or run that a pod is charged to.
-type Payer struct {
-	Namespace string
-	Subject   v1alpha1.Subject
+	Namesakes func(subject.ID) []*v1alpha1.RunRecord
 }
 
 // Charge says where a pod's usage goes.
 type Charge struct {
-	Payer Payer
+	Payer subject.ID
 	Task  string
 	// Guessed is true when the payer's object is gone, so that the pod may have been charged to another before.
 	Guessed bool
-}
-
-// Change says that a payer's figures have changed.
-type Change struct {
-	Payer
-	// Durable is true when the pods that they come from are going, and could not be counted again.
-	Durable bool
 }
 
 // Book charges each pod once, when it ends. It is a state machine, and not safe for concurrent use.
 type Book struct {
 	config Config
 	// stored returns a payer's record, or nil.
-	stored   func(Payer) *v1alpha1.RunRecord
-	accounts map[Payer]*account
+	stored   func(subject.ID) *v1alpha1.RunRecord
+	accounts map[subject.ID]*account
 	pods     map[types.UID]*entry
-	changes  []Change
+	changes  []subject.Change
 }
 
 type account struct {
@@ -84,12 +72,12 @@ type entry struct {
 }
 
 // NewBook returns a Book that takes up each payer's figures from its record.
-func NewBook(config Config, stored func(Payer) *v1alpha1.RunRecord) *Book {
-	return &Book{config: config, stored: stored, accounts: map[Payer]*account{}, pods: map[types.UID]*entry{}}
+func NewBook(config Config, stored func(subject.ID) *v1alpha1.RunRecord) *Book {
+	return &Book{config: config, stored: stored, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}}
 }
 
 // Drain returns the changes since the last call.
-func (b *Book) Drain() []Change {
+func (b *Book) Drain() []subject.Change {
 	changes := b.changes
 	b.changes = nil
 	return changes
@@ -143,13 +131,13 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 	delete(b.pods, pod.UID)
 	a.pods--
 	if a.unstored() {
-		b.changes = append(b.changes, Change{Payer: e.Payer, Durable: true})
+		b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: true})
 	} else if a.pods == 0 {
 		delete(b.accounts, e.Payer)
 	}
 }
 
-func (b *Book) account(payer Payer) *account {
+func (b *Book) account(payer subject.ID) *account {
 	if b.accounts[payer] == nil {
 		a := &account{}
 		if record := b.stored(payer); record != nil {
@@ -171,12 +159,12 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end time.Time) {
 	if e.Task != "" {
 		Add(a.task(e.Task), figures)
 	}
-	b.changes = append(b.changes, Change{Payer: e.Payer, Durable: pod.DeletionTimestamp != nil})
+	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil})
 }
 
 // chargedToNamesake reports whether an earlier process charged a pod to another payer of the same name. When a
 // PodGroup is replaced, times cannot always tell under which one a pod was bound.
-func (b *Book) chargedToNamesake(pod *v1.Pod, payer Payer) bool {
+func (b *Book) chargedToNamesake(pod *v1.Pod, payer subject.ID) bool {
 	return b.config.Namesakes != nil && slices.ContainsFunc(b.config.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
 		counted := tally.Restore(record.Status.Counted)
 		return !counted.Add(pod.UID, podstate.EndedAt(pod), false)
@@ -197,7 +185,7 @@ func (a *account) task(name string) *v1alpha1.Accounts {
 }
 
 // Describe fills in a record's figures, and reports whether it has some that are not stored yet.
-func (b *Book) Describe(payer Payer, status *v1alpha1.RunRecordStatus) bool {
+func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool {
 	a := b.accounts[payer]
 	if a == nil {
 		return false
@@ -209,7 +197,7 @@ func (b *Book) Describe(payer Payer, status *v1alpha1.RunRecordStatus) bool {
 
 // Stored says that a status from Describe is what the record holds now. It returns by how much each resource has
 // grown since the last time, so that a counter never gets a pod that a restart will count again.
-func (b *Book) Stored(payer Payer, status *v1alpha1.RunRecordStatus) map[v1.ResourceName]v1alpha1.ResourceUsage {
+func (b *Book) Stored(payer subject.ID, status *v1alpha1.RunRecordStatus) map[v1.ResourceName]v1alpha1.ResourceUsage {
 	a := b.accounts[payer]
 	if a == nil || status.Usage == nil {
 		return nil

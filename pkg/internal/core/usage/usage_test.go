@@ -20,6 +20,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 
@@ -128,7 +129,7 @@ type books struct {
 }
 
 func (b *books) restart() {
-	b.Book = NewBook(Config{Enabled: true, Retention: time.Hour}, func(Payer) *v1alpha1.RunRecord { return b.record })
+	b.Book = NewBook(Config{Enabled: true, Retention: time.Hour}, func(subject.ID) *v1alpha1.RunRecord { return b.record })
 	for _, pod := range b.pods {
 		b.set(pod)
 	}
@@ -141,9 +142,9 @@ func (b *books) set(pod *v1.Pod) {
 
 func (b *books) store() {
 	record := &v1alpha1.RunRecord{Status: *b.record.Status.DeepCopy()}
-	b.Describe(Payer{}, &record.Status)
+	b.Describe(subject.ID{}, &record.Status)
 	b.record = record
-	b.Stored(Payer{}, &record.Status)
+	b.Stored(subject.ID{}, &record.Status)
 }
 
 func TestEachPodCountsOnceThroughRestartsAndDeletion(t *testing.T) {
@@ -159,7 +160,7 @@ func TestEachPodCountsOnceThroughRestartsAndDeletion(t *testing.T) {
 		remove := func(pod *v1.Pod) {
 			delete(b.pods, pod.UID)
 			b.DeletePod(pod, start)
-			if slices.ContainsFunc(b.Drain(), func(c Change) bool { return c.Durable }) {
+			if slices.ContainsFunc(b.Drain(), func(c subject.Change) bool { return c.Durable }) {
 				b.store()
 			}
 		}

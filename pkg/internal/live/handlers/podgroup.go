@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 func keyOf(obj *unstructured.Unstructured) podgroup.Key {
@@ -31,7 +32,7 @@ func (f *Handlers) setPodGroup(obj *unstructured.Unstructured) {
 }
 
 func (f *Handlers) setSpec(key podgroup.Key, spec podgroup.Spec) {
-	stored := f.Records.Get(admitter.Ref{Namespace: key.Namespace, Subject: spec.Subject})
+	stored := f.Records.Get(subject.ID{Namespace: key.Namespace, Subject: spec.Subject})
 	f.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -115,7 +116,7 @@ func (w *workloads) set(key workloadKey, object *unstructured.Unstructured) {
 // track notes which gang without a PodGroup a pod is in, if any.
 func (w *workloads) track(pod *v1.Pod, inNone bool) {
 	ref, implied := workload.Of(pod)
-	if key, _ := podgroup.KeyOf(pod); inNone || key.Name != workload.GangName(ref.Kind, ref.Name) {
+	if key, _ := subject.GangOf(pod); inNone || key.Name != workload.GangName(ref.Kind, ref.Name) {
 		implied = false
 	}
 	w.mu.Lock()

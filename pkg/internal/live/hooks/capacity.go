@@ -12,8 +12,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -44,7 +44,7 @@ func (c *watchedCache) RemoveAssumedPod(logger klog.Logger, pod *v1.Pod) error {
 
 func (c *watchedCache) ForgetPod(logger klog.Logger, pod *v1.Pod) error {
 	cause := capacity.PodLeft
-	if _, member := podgroup.KeyOf(pod); member {
+	if _, member := subject.GangOf(pod); member {
 		cause = capacity.RolledBack
 	}
 	defer c.watch(departure(cause, pod))()

@@ -10,7 +10,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Definition describes a metric, for the scheduler and for its reference page.
@@ -67,7 +67,7 @@ func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsag
 // PodBound counts how long a pod waited.
 func PodBound(pod *v1.Pod, now time.Time) {
 	kind := "single"
-	if _, member := podgroup.KeyOf(pod); member {
+	if _, member := subject.GangOf(pod); member {
 		kind = "member"
 	}
 	podWaitHistogram.WithLabelValues(kind).Observe(max(0, now.Sub(pod.CreationTimestamp.Time).Seconds()))

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Writer keeps each PodGroup's status equal to its gang's summary.
@@ -61,7 +62,7 @@ func (w *Writer) sync(ctx context.Context, key podgroup.Key) error {
 		return err
 	}
 	obj := item.(*unstructured.Unstructured)
-	id := podgroup.Identity{Key: key, Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: key.Name, UID: obj.GetUID()}}
+	id := subject.ID{Namespace: key.Namespace, Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: key.Name, UID: obj.GetUID()}}
 	var summary podgroup.Summary
 	var ours bool
 	w.desk.Read(func(s *admitter.State, _ time.Time) { summary, ours = s.Gangs.Summary(id) })

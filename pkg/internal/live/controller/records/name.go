@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 var notInName = regexp.MustCompile(`[^a-z0-9]+`)
@@ -40,7 +40,7 @@ func LabelValue(name string) string {
 	return shorten(name, name)
 }
 
-func newRecord(ref admitter.Ref) *v1alpha1.RunRecord {
+func newRecord(ref subject.ID) *v1alpha1.RunRecord {
 	return &v1alpha1.RunRecord{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: ref.Namespace, Name: Name(ref.Subject),

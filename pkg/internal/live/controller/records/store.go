@@ -9,29 +9,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Store holds the newest version of each record, from the watch or from a write. Its lock is a leaf, and the records
 // in it must not be changed. The zero value is empty and ready.
 type Store struct {
 	mu     sync.Mutex
-	latest map[admitter.Ref]*v1alpha1.RunRecord
+	latest map[subject.ID]*v1alpha1.RunRecord
 	// byName holds the subjects that have had each name.
-	byName map[admitter.Ref]sets.Set[admitter.Ref]
+	byName map[subject.ID]sets.Set[subject.ID]
 }
 
-func refOf(record *v1alpha1.RunRecord) admitter.Ref {
-	return admitter.Ref{Namespace: record.Namespace, Subject: record.Spec.Subject}
-}
-
-func withoutUID(ref admitter.Ref) admitter.Ref {
+func withoutUID(ref subject.ID) subject.ID {
 	ref.Subject.UID = ""
 	return ref
 }
 
 // Namesakes lists the records of the other subjects that have had a subject's kind and name.
-func (s *Store) Namesakes(ref admitter.Ref) []*v1alpha1.RunRecord {
+func (s *Store) Namesakes(ref subject.ID) []*v1alpha1.RunRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var found []*v1alpha1.RunRecord
@@ -44,7 +40,7 @@ func (s *Store) Namesakes(ref admitter.Ref) []*v1alpha1.RunRecord {
 }
 
 // Get returns a subject's record, or nil.
-func (s *Store) Get(ref admitter.Ref) *v1alpha1.RunRecord {
+func (s *Store) Get(ref subject.ID) *v1alpha1.RunRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.latest[ref]
@@ -64,18 +60,18 @@ func (s *Store) remember(record *v1alpha1.RunRecord) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ref := refOf(record)
+	ref := subject.Of(record)
 	if known := s.latest[ref]; known != nil {
 		if order, err := resourceversion.CompareResourceVersion(record.ResourceVersion, known.ResourceVersion); err == nil && order <= 0 {
 			return false
 		}
 	}
 	if s.latest == nil {
-		s.latest, s.byName = map[admitter.Ref]*v1alpha1.RunRecord{}, map[admitter.Ref]sets.Set[admitter.Ref]{}
+		s.latest, s.byName = map[subject.ID]*v1alpha1.RunRecord{}, map[subject.ID]sets.Set[subject.ID]{}
 	}
 	s.latest[ref] = record
 	if s.byName[withoutUID(ref)] == nil {
-		s.byName[withoutUID(ref)] = sets.New[admitter.Ref]()
+		s.byName[withoutUID(ref)] = sets.New[subject.ID]()
 	}
 	s.byName[withoutUID(ref)].Insert(ref)
 	return true
@@ -84,7 +80,7 @@ func (s *Store) remember(record *v1alpha1.RunRecord) bool {
 func (s *Store) forget(record *v1alpha1.RunRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ref := refOf(record)
+	ref := subject.Of(record)
 	if known := s.latest[ref]; known == nil || known.UID != record.UID {
 		return
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Writer keeps each record equal to what the desk says of its subject.
@@ -26,7 +27,7 @@ type Writer struct {
 	store     *Store
 	retention time.Duration
 	// What must last has a queue of its own, so that it never waits behind descriptions.
-	durable, descriptive *loop.Loop[admitter.Ref]
+	durable, descriptive *loop.Loop[subject.ID]
 	// busy holds the records that are being written.
 	busy sync.Map
 }
@@ -44,11 +45,11 @@ func (w *Writer) Load(ctx context.Context) error {
 	return client.Run(ctx, informer, func(record *v1alpha1.RunRecord) {
 		if w.store.remember(record) {
 			edited := record.Generation > max(1, record.Status.ObservedGeneration)
-			w.Changed(refOf(record), edited || record.Status.Gang != nil && record.Status.Gang.Victims != "")
+			w.Changed(subject.Of(record), edited || record.Status.Gang != nil && record.Status.Gang.Victims != "")
 		}
 	}, func(record *v1alpha1.RunRecord) {
 		w.store.forget(record)
-		w.Changed(refOf(record), false)
+		w.Changed(subject.Of(record), false)
 	})
 }
 
@@ -59,7 +60,7 @@ func (w *Writer) Start(ctx context.Context) {
 }
 
 // Changed has a record brought up to date: at once if the change must last, else together with those that follow.
-func (w *Writer) Changed(ref admitter.Ref, durable bool) {
+func (w *Writer) Changed(ref subject.ID, durable bool) {
 	if durable {
 		w.durable.Add(ref)
 	} else {
@@ -68,7 +69,7 @@ func (w *Writer) Changed(ref admitter.Ref, durable bool) {
 }
 
 // sync handles one record at a time across both queues, so an older view never replaces a newer.
-func (w *Writer) sync(ctx context.Context, ref admitter.Ref) (err error) {
+func (w *Writer) sync(ctx context.Context, ref subject.ID) (err error) {
 	if _, busy := w.busy.LoadOrStore(ref, nil); busy {
 		return loop.ErrBusy
 	}
@@ -100,7 +101,7 @@ func (w *Writer) sync(ctx context.Context, ref admitter.Ref) (err error) {
 }
 
 // create returns no record and no error if the namespace is going away.
-func (w *Writer) create(ctx context.Context, ref admitter.Ref) (*v1alpha1.RunRecord, error) {
+func (w *Writer) create(ctx context.Context, ref subject.ID) (*v1alpha1.RunRecord, error) {
 	record, err := w.client.RunRecords(ref.Namespace).Create(ctx, newRecord(ref), metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause):
@@ -145,7 +146,7 @@ func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord, now tim
 	}
 	// The condition's time is cut to the second.
 	if left := finished.LastTransitionTime.Add(time.Second + w.retention).Sub(now); left > 0 {
-		w.descriptive.AddAfter(refOf(record), left)
+		w.descriptive.AddAfter(subject.Of(record), left)
 		return nil
 	}
 	return client.IgnoreNotFound(w.client.RunRecords(record.Namespace).Delete(ctx, record.Name, metav1.DeleteOptions{

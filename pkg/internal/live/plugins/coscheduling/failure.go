@@ -16,13 +16,14 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
 // PostFilter handles a member that found no node, which may roll the attempt back. For a gang that has not
 // started it preempts for all members or none, and ends the chain.
 func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	if !member {
 		return p.preemptAlone(ctx, pod)
 	}
@@ -65,7 +66,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 
 // CycleFailed handles the failures that PostFilter does not see: errors, and refusals by Reserve or Permit plugins.
 func (p *Plugin) CycleFailed(pod *v1.Pod, status *fwk.Status, _ bool) {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	var fitError *framework.FitError
 	heldBack := errors.As(status.AsError(), &fitError) && fitError.Diagnosis.UnschedulablePlugins.Has(Name)
 	if !member && !heldBack {

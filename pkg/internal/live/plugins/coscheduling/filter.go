@@ -11,6 +11,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -45,7 +46,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 	p.keepRoomAfterCrash(ctx)
 
 	c := &cycle{}
-	if key, member := podgroup.KeyOf(pod); member {
+	if key, member := subject.GangOf(pod); member {
 		turn, err := p.takeTurn(ctx, key, pod, c)
 		if err != nil {
 			return nil, fwk.AsStatus(err)

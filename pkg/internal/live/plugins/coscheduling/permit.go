@@ -11,6 +11,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // permitMargin keeps a member's own timeout behind the gang's deadline, so that none times out alone.
@@ -18,7 +19,7 @@ const permitMargin = 30 * time.Second
 
 // Permit has a member wait until a quorum has nodes, and then releases them all.
 func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node string) (*fwk.Status, time.Duration) {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	if !member {
 		return nil, 0
 	}
@@ -59,7 +60,7 @@ func (p *Plugin) Reserve(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.
 
 // Unreserve tells the gang that a member has lost its node.
 func (p *Plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) {
-	if _, member := podgroup.KeyOf(pod); member {
+	if _, member := subject.GangOf(pod); member {
 		p.desk.Do(func(s *admitter.State, now time.Time) {
 			if s.Gangs.Unreserve(pod.UID, now) {
 				s.Park(pod.UID)

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -87,7 +88,7 @@ const parked = "the pod waits with its gang"
 
 // Holds is true for the members of a parked gang.
 func (p *Plugin) Holds(pod *v1.Pod) bool {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	if !member {
 		return false
 	}
@@ -97,7 +98,7 @@ func (p *Plugin) Holds(pod *v1.Pod) bool {
 
 // PreEnqueue gates a queued pod whose gang has been parked since, and fixes the other members' sort key.
 func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	if !member {
 		p.keys.drop(pod.UID)
 		return nil
@@ -139,7 +140,7 @@ func IsSchedulableAfterMetadataChange(_ klog.Logger, _ *v1.Pod, oldObj, newObj a
 
 // SignPod lets plain pods be batched, but not members, whose node a plan chooses.
 func (p *Plugin) SignPod(_ context.Context, pod *v1.Pod) ([]fwk.SignFragment, *fwk.Status) {
-	if _, member := podgroup.KeyOf(pod); member {
+	if _, member := subject.GangOf(pod); member {
 		return nil, fwk.NewStatus(fwk.Unschedulable, "members of a gang are planned together")
 	}
 	return nil, nil

@@ -23,6 +23,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -92,7 +93,7 @@ func (p *Plugin) preemptAlone(ctx context.Context, pod *v1.Pod) (*fwk.PostFilter
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}
-	key, _ := podgroup.KeyOf(pod)
+	key, _ := subject.GangOf(pod)
 	victims, err := p.findVictims(ctx, problem, key, priority)
 	if err != nil {
 		return nil, fwk.AsStatus(err)

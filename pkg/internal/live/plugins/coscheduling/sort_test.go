@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // queue is a plugin whose gangs have a minMember of 1, with the entities that passed its PreEnqueue.
@@ -38,7 +39,7 @@ func drawQueue(t *rapid.T) *queue {
 			Spec:       v1.PodSpec{Priority: new(rapid.Int32Range(0, 1).Draw(t, "priority"))},
 		}
 		pod.Labels = map[string]string{pgv1alpha1.PodGroupLabel: rapid.SampledFrom([]string{"", "a", "b", "c"}).Draw(t, "gang")}
-		if key, member := podgroup.KeyOf(pod); member {
+		if key, member := subject.GangOf(pod); member {
 			manager.SetSpec(key, podgroup.Spec{MinMember: 1}, nil, time.Now())
 			manager.SetPod(key, pod, time.Now())
 		}
@@ -103,7 +104,7 @@ func TestOrderInTheHeapSurvivesWhatHappensToTheGangs(t *testing.T) {
 		q.desk.Read(func(s *admitter.State, now time.Time) {
 			for _, entity := range q.entities {
 				pod := entity.(*framework.QueuedPodInfo).Pod
-				if key, member := podgroup.KeyOf(pod); member && rapid.Bool().Draw(t, "fails") {
+				if key, member := subject.GangOf(pod); member && rapid.Bool().Draw(t, "fails") {
 					s.Gangs.Turn(key, pod.UID, now)
 					s.Gangs.Begin(key, podgroup.Plan{}, now)
 					s.Gangs.Permit(key, pod.UID, "node", nil, now)

@@ -20,7 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -65,7 +65,7 @@ func parseName(args []string) (name, error) {
 
 // gangOf and runOf name a pod's gang and run, or are empty.
 func gangOf(pod *v1.Pod) name {
-	key, member := podgroup.KeyOf(pod)
+	key, member := subject.GangOf(pod)
 	if kind, object, implied := strings.Cut(key.Name, "/"); implied {
 		return name{kind, object}
 	} else if member {
@@ -115,8 +115,8 @@ func listAll[T, L runtime.Object](e *env, page func(context.Context, metav1.List
 	return items, err
 }
 
-// subject is what a user asked about.
-type subject struct {
+// target is what a user asked about.
+type target struct {
 	name
 	namespace string
 	pods      []*v1.Pod
@@ -125,7 +125,7 @@ type subject struct {
 }
 
 // find looks a subject up among the pods and the records.
-func (e *env) find(args []string) (*subject, error) {
+func (e *env) find(args []string) (*target, error) {
 	asked, err := parseName(args)
 	if err != nil {
 		return nil, err
@@ -135,10 +135,10 @@ func (e *env) find(args []string) (*subject, error) {
 	if err := cmp.Or(podsErr, recordsErr); err != nil {
 		return nil, err
 	}
-	found := map[string]*subject{}
-	add := func(namespace string, n name) *subject {
+	found := map[string]*target{}
+	add := func(namespace string, n name) *target {
 		key := fmt.Sprintf("%s/%s in %s", strings.ToLower(n.Kind), n.Name, namespace)
-		found[key] = cmp.Or(found[key], &subject{name: n, namespace: namespace})
+		found[key] = cmp.Or(found[key], &target{name: n, namespace: namespace})
 		return found[key]
 	}
 	for _, pod := range pods {
@@ -165,7 +165,7 @@ func (e *env) find(args []string) (*subject, error) {
 }
 
 // pickRecord prefers the subject's own record, and of those under a reused name the newest.
-func (s *subject) pickRecord(records []*v1alpha1.RunRecord) {
+func (s *target) pickRecord(records []*v1alpha1.RunRecord) {
 	names := []name{s.name}
 	if len(s.pods) > 0 {
 		names = append(names, namesOf(s.pods[0])...)

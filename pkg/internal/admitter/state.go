@@ -152,7 +152,7 @@ func (s *State) RoomChanged(change capacity.Change, now time.Time) {
 }
 
 // HeldFrom is the room that a pod may not take, and the holds that make it up.
-func (s *State) HeldFrom(pod *v1.Pod) (capacity.Holds, []podgroup.HoldID) {
+func (s *State) HeldFrom(pod *v1.Pod) (capacity.Reservations, []podgroup.HoldID) {
 	return s.Gangs.HeldFrom(pod, s.Runs.UnderWay(pod.UID))
 }
 

@@ -8,8 +8,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
-// candidate is a node that took a shape when it was last filtered, at the given revision.
-type candidate struct {
+// scoredNode is a node that took a shape when it was last filtered, at the given revision.
+type scoredNode struct {
 	node, revision int
 	// rank is the order of discovery, which breaks ties.
 	rank  int
@@ -17,15 +17,15 @@ type candidate struct {
 	raw   []fwk.PluginScore
 }
 
-type candidates []*candidate
+type scoredNodes []*scoredNode
 
-func (c candidates) Len() int      { return len(c) }
-func (c candidates) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
-func (c candidates) Less(i, j int) bool {
+func (c scoredNodes) Len() int      { return len(c) }
+func (c scoredNodes) Swap(i, j int) { c[i], c[j] = c[j], c[i] }
+func (c scoredNodes) Less(i, j int) bool {
 	return cmp.Or(cmp.Compare(c[j].score, c[i].score), cmp.Compare(c[i].rank, c[j].rank)) < 0
 }
-func (c *candidates) Push(x any) { *c = append(*c, x.(*candidate)) }
-func (c *candidates) Pop() any {
+func (c *scoredNodes) Push(x any) { *c = append(*c, x.(*scoredNode)) }
+func (c *scoredNodes) Pop() any {
 	last := (*c)[len(*c)-1]
 	*c = (*c)[:len(*c)-1]
 	return last
@@ -57,27 +57,27 @@ func (t *trial) choices(p *probe) int {
 	if p.scanned < len(t.nodes) {
 		return len(t.nodes)
 	}
-	return len(p.candidates)
+	return len(p.feasible)
 }
 
 // best finds the shape's best node. Only a node that a placement has changed is filtered and scored again.
 func (t *trial) best(p *probe) (int, bool) {
 	for t.err == nil {
-		if len(p.candidates) == 0 {
+		if len(p.feasible) == 0 {
 			if p.scanned == len(t.nodes) {
 				break
 			}
 			t.scan(p)
 			continue
 		}
-		top := p.candidates[0]
+		top := p.feasible[0]
 		changed := top.revision != t.revisions[top.node]
 		switch {
 		case (changed || p.tracksSiblings) && !t.fits(p, top.node):
-			heap.Pop(&p.candidates)
+			heap.Pop(&p.feasible)
 		case changed:
 			t.rescore(p, top)
-			heap.Fix(&p.candidates, 0)
+			heap.Fix(&p.feasible, 0)
 		default:
 			return top.node, true
 		}
@@ -92,7 +92,7 @@ func (t *trial) scan(p *probe) {
 	for ; p.scanned < len(t.nodes) && len(infos) < want; p.scanned++ {
 		if node := (t.planner.offset + p.scanned) % len(t.nodes); t.fits(p, node) {
 			infos = append(infos, t.view(node))
-			p.candidates = append(p.candidates, &candidate{node: node, revision: t.revisions[node], rank: p.scanned})
+			p.feasible = append(p.feasible, &scoredNode{node: node, revision: t.revisions[node], rank: p.scanned})
 		}
 	}
 	if len(infos) == 0 || !t.scores(p) || !t.succeeded(p.framework.RunPreScorePlugins(t.ctx, p.state, p.pod, infos)) {
@@ -102,10 +102,10 @@ func (t *trial) scan(p *probe) {
 	if !t.succeeded(status) {
 		return
 	}
-	for i, c := range p.candidates {
+	for i, c := range p.feasible {
 		c.score, c.raw = scores[i].TotalScore, scores[i].RawScores
 	}
-	heap.Init(&p.candidates)
+	heap.Init(&p.feasible)
 }
 
 // scores reports whether it matters which of the feasible nodes a shape gets.
@@ -127,7 +127,7 @@ func (t *trial) nodesToScore(p *probe) int {
 
 // rescore moves a node's score by what the placements on it changed. Scored alone, a node gets a constant from
 // each plugin that ranks nodes against one another, so only the others count in the difference.
-func (t *trial) rescore(p *probe, c *candidate) {
+func (t *trial) rescore(p *probe, c *scoredNode) {
 	c.revision = t.revisions[c.node]
 	if !t.scores(p) {
 		return

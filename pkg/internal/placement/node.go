@@ -36,15 +36,15 @@ func Free(node fwk.NodeInfo) capacity.Resources {
 	return free
 }
 
-// holdsPlugin marks a refusal for the sake of held room among those of the real plugins.
-const holdsPlugin = "holds"
+// reservedPlugin marks a refusal for the sake of held room among those of the real plugins.
+const reservedPlugin = "holds"
 
-// RespectHolds refuses a node on which the requests would cut into held room.
-func RespectHolds(holds capacity.Holds, requests capacity.Resources, node fwk.NodeInfo) *fwk.Status {
-	held := holds[node.Node().Name]
-	for name, amount := range held.Resources {
+// RespectReservations refuses a node on which the requests would cut into held room.
+func RespectReservations(reservations capacity.Reservations, requests capacity.Resources, node fwk.NodeInfo) *fwk.Status {
+	reserved := reservations[node.Node().Name]
+	for name, amount := range reserved.Resources {
 		if requests[name] > 0 && requests[name] > freeOf(node, name)-amount {
-			return fwk.NewStatus(fwk.Unschedulable, "node(s) had room held for gang "+held.For).WithPlugin(holdsPlugin)
+			return fwk.NewStatus(fwk.Unschedulable, "node(s) had room held for gang "+reserved.For).WithPlugin(reservedPlugin)
 		}
 	}
 	return nil

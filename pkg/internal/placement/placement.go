@@ -40,8 +40,8 @@ type Request struct {
 	Need int
 	// MinResources must be free in the cluster as a whole.
 	MinResources v1.ResourceList
-	// Held is room that the gang may not take.
-	Held capacity.Holds
+	// Reserved is room that the gang may not take.
+	Reserved capacity.Reservations
 	// Insist asks for places even if that overrides preferred affinity or spread.
 	Insist bool
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
@@ -50,10 +50,10 @@ type Request struct {
 
 // Result is a plan, a refusal, or neither: then only ordinary cycles can tell.
 type Result struct {
-	Places    capacity.Spots
-	Shortfall *Shortfall
-	// Spare is room for what minResources asks beyond the pods.
-	Spare capacity.Spare
+	Assignments capacity.Assignments
+	Shortfall   *Shortfall
+	// Headroom is room for what minResources asks beyond the pods.
+	Headroom capacity.ByNode
 	// Avoided holds the nodes that the gang does without.
 	Avoided sets.Set[string]
 }
@@ -120,7 +120,7 @@ func (t *trial) solve() Result {
 	if len(placed) < t.Need {
 		fit := len(placed)
 		var proven bool
-		placed, proven = t.secondOpinion(placed)
+		placed, proven = t.exhaustiveSearch(placed)
 		if proven {
 			return Result{Shortfall: t.shortfall(fit)}
 		}
@@ -129,9 +129,9 @@ func (t *trial) solve() Result {
 	case len(placed) < t.Need:
 		return Result{}
 	case !t.steerable():
-		return Result{Spare: t.spare(placed)}
+		return Result{Headroom: t.headroom(placed)}
 	default:
-		return Result{Places: t.spots(placed), Spare: t.spare(placed)}
+		return Result{Assignments: t.assignments(placed), Headroom: t.headroom(placed)}
 	}
 }
 
@@ -144,12 +144,12 @@ func (t *trial) steerable() bool {
 	return true
 }
 
-func (t *trial) spots(placed []step) capacity.Spots {
-	spots := make(capacity.Spots, len(placed))
+func (t *trial) assignments(placed []step) capacity.Assignments {
+	assignments := make(capacity.Assignments, len(placed))
 	next := map[*probe]int{}
 	for _, st := range placed {
-		spots[st.probe.pods[next[st.probe]].UID] = capacity.Spot{Node: t.name(st.node), Requests: st.probe.requests}
+		assignments[st.probe.pods[next[st.probe]].UID] = capacity.Assignment{Node: t.name(st.node), Requests: st.probe.requests}
 		next[st.probe]++
 	}
-	return spots
+	return assignments
 }

@@ -128,12 +128,12 @@ func TestSmallGangIsPlacedExactlyWhenItFits(t *testing.T) {
 		need := rapid.IntRange(1, len(pods)).Draw(t, "need")
 		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, nodes...)
 		result := solve(t.Context(), planner, podsOf("p", pods...), need)
-		if fits := mostThatFit(nodes, pods) >= need; fits != (len(result.Places) >= need) || fits == (result.Shortfall != nil) {
+		if fits := mostThatFit(nodes, pods) >= need; fits != (len(result.Assignments) >= need) || fits == (result.Shortfall != nil) {
 			t.Fatalf("fits is %t, and the result is %+v", fits, result)
 		}
 		for i, node := range nodes {
 			used := capacity.Resources{}
-			for _, spot := range result.Places {
+			for _, spot := range result.Assignments {
 				if spot.Node == fmt.Sprint("n", i) {
 					used.Add(spot.Requests)
 				}
@@ -169,8 +169,8 @@ func TestPluginsRunOncePerShapeAndThenOnlyOnChangedNodes(t *testing.T) {
 	const nodes, pods = 50, 200
 	planner, counts := newCluster(t.Context(), schedconfig.LeastAllocated, nil, slices.Repeat([]size{{8, 8}}, nodes)...)
 	result := solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, pods)...), pods)
-	if len(result.Places) != pods || counts.filters > nodes+pods || counts.scores != nodes {
-		t.Errorf("placed %d with %d filter runs and %d nodes scored", len(result.Places), counts.filters, counts.scores)
+	if len(result.Assignments) != pods || counts.filters > nodes+pods || counts.scores != nodes {
+		t.Errorf("placed %d with %d filter runs and %d nodes scored", len(result.Assignments), counts.filters, counts.scores)
 	}
 }
 
@@ -178,7 +178,7 @@ func TestPlanFollowsTheProfilesScoring(t *testing.T) {
 	for strategy, want := range map[schedconfig.ScoringStrategyType]int{schedconfig.LeastAllocated: 4, schedconfig.MostAllocated: 1} {
 		planner, _ := newCluster(t.Context(), strategy, nil, slices.Repeat([]size{{8, 8}}, 4)...)
 		used := sets.New[string]()
-		for _, spot := range solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, 4)...), 4).Places {
+		for _, spot := range solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, 4)...), 4).Assignments {
 			used.Insert(spot.Node)
 		}
 		if len(used) != want {
@@ -221,7 +221,7 @@ func unitsOf(result *Preemption, members []*v1.Pod) [][]*v1.Pod {
 }
 
 // planFits reports whether each pod has room on its planned node. It uses free up.
-func planFits(plan capacity.Spots, free []size) bool {
+func planFits(plan capacity.Assignments, free []size) bool {
 	for _, spot := range plan {
 		node := &free[spot.Node[1]-'0']
 		node.GPUs, node.Cores = node.GPUs-spot.Requests[gpu], node.Cores-spot.Requests[v1.ResourceCPU]/1000
@@ -269,7 +269,7 @@ func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) 
 			t.Fatalf("evicting %v is useless or not allowed", victims)
 		}
 		for _, unit := range unitsOf(result, members) {
-			if planFits(result.Spots, freeWithout(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(unit, pod) }))) {
+			if planFits(result.Assignments, freeWithout(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(unit, pod) }))) {
 				t.Fatalf("%s could be given back", unit[0].Name)
 			}
 		}

@@ -19,8 +19,8 @@ import (
 
 // Preemption is whom to evict so that a whole gang fits, and where it then goes.
 type Preemption struct {
-	Spots capacity.Spots
-	Spare capacity.Spare
+	Assignments capacity.Assignments
+	Headroom    capacity.ByNode
 	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
 	Pods  []*v1.Pod
 	Gangs []types.NamespacedName
@@ -70,7 +70,7 @@ func (p *Problem) Preempt(ctx context.Context, rules Victims) (*Preemption, erro
 
 type preemptor struct {
 	*trial
-	ledger
+	candidates
 	placed []step
 }
 
@@ -178,11 +178,11 @@ func (pr *preemptor) enoughInTotal() bool {
 // reprieve gives back whom it can, the dearest first.
 func (pr *preemptor) reprieve() {
 	for _, unit := range pr.units() {
-		pr.spareIfPossible(unit)
+		pr.reprieveIfPossible(unit)
 	}
 }
 
-func (pr *preemptor) spareIfPossible(unit []*victim) {
+func (pr *preemptor) reprieveIfPossible(unit []*victim) {
 	affected := slices.DeleteFunc(slices.Clone(pr.placed), func(st step) bool {
 		return !pr.entangled && !slices.ContainsFunc(unit, func(v *victim) bool { return v.node == st.node })
 	})
@@ -204,7 +204,7 @@ func (pr *preemptor) spareIfPossible(unit []*victim) {
 }
 
 func (pr *preemptor) result() *Preemption {
-	out := &Preemption{Spots: pr.spots(pr.placed), Spare: pr.spare(pr.placed)}
+	out := &Preemption{Assignments: pr.assignments(pr.placed), Headroom: pr.headroom(pr.placed)}
 	wait := func(pod *v1.Pod) {
 		out.Leaving++
 		out.Grace = max(out.Grace, time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0), math.MaxInt32))*time.Second)

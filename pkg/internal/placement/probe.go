@@ -41,10 +41,10 @@ type probe struct {
 	// tracksSiblings is true when the state is told of each sibling placed, for anti-affinity.
 	tracksSiblings bool
 
-	// scanned counts the nodes looked at, candidates holds those that may take another pod, and rejections says
+	// scanned counts the nodes looked at, feasible holds those that may take another pod, and rejections says
 	// why the others did not.
 	scanned    int
-	candidates candidates
+	feasible   scoredNodes
 	rejections map[int]*fwk.Status
 	// capacity, once counted, is how many of the pods each node takes if no other shape is placed.
 	capacity map[int]int
@@ -112,7 +112,7 @@ func (t *trial) fits(p *probe, node int) bool {
 		info := t.view(node)
 		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
 		if status.IsSuccess() {
-			status = RespectHolds(t.Held, p.requests, info)
+			status = RespectReservations(t.Reserved, p.requests, info)
 		}
 	}
 	if t.succeeded(status) {

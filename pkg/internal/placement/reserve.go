@@ -34,11 +34,11 @@ func Departure(pod *v1.Pod) capacity.Departure {
 }
 
 // Reserve finds the room to hold for a gang that would fit once running work up to a priority has ended. It
-// returns no spots for a gang that would not. Room held for others is not in its way: the caller settles that.
+// returns no assignments for a gang that would not. Room held for others is not in its way: the caller settles that.
 func (p *Problem) Reserve(ctx context.Context, priority int32) (capacity.Reservation, error) {
-	unheld := *p
-	unheld.Held = nil
-	t := newWhatIf(ctx, &unheld)
+	unreserved := *p
+	unreserved.Reserved = nil
+	t := newExactTrial(ctx, &unreserved)
 	t.outwaits = func(pod *v1.Pod) bool {
 		return !permanent(pod) && (corehelpers.PodPriority(pod) <= priority || pod.DeletionTimestamp != nil)
 	}
@@ -55,7 +55,7 @@ func (p *Problem) Reserve(ctx context.Context, priority int32) (capacity.Reserva
 		}
 	}
 	if placed := t.pack(func(a, b int) int { return drains[a].compare(drains[b]) }); placed != nil {
-		reservation.Spots, reservation.Spare = t.spots(placed), t.spare(placed)
+		reservation.Assignments, reservation.Headroom = t.assignments(placed), t.headroom(placed)
 	}
 	return reservation, t.err
 }

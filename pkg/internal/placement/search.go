@@ -10,9 +10,9 @@ import (
 // searchBudget is how many Filter runs the exhaustive search may spend on one gang.
 const searchBudget = 20000
 
-// secondOpinion is asked when the greedy pass fell short, which proves nothing for mixed shapes. It returns a
+// exhaustiveSearch is asked when the greedy pass fell short, which proves nothing for mixed shapes. It returns a
 // placement that is enough, or proof that none is, or neither.
-func (t *trial) secondOpinion(greedy []step) (placed []step, proven bool) {
+func (t *trial) exhaustiveSearch(greedy []step) (placed []step, proven bool) {
 	if len(t.shapes) == 1 {
 		t.shapes[0].capacity = countByNode(greedy)
 		return nil, true
@@ -30,7 +30,7 @@ func (t *trial) secondOpinion(greedy []step) (placed []step, proven bool) {
 		return placed, false
 	}
 	t.undo(placed...)
-	s := &search{trial: t, budget: searchBudget, spare: len(t.Pods) - t.Need}
+	s := &search{trial: t, budget: searchBudget, surplus: len(t.Pods) - t.Need}
 	for _, p := range t.shapes {
 		s.options = append(s.options, slices.Sorted(maps.Keys(p.capacity)))
 	}
@@ -94,7 +94,7 @@ func (t *trial) leastNeeded(name v1.ResourceName) float64 {
 	return total
 }
 
-// easiestFirst packs the easy shapes first, for a gang whose quorum was crowded out by its spare members.
+// easiestFirst packs the easy shapes first, for a gang whose quorum was crowded out by its surplus members.
 func (t *trial) easiestFirst() []step {
 	var placed []step
 	for _, p := range slices.Backward(t.shapes) {
@@ -114,9 +114,9 @@ type search struct {
 	// options lists each shape's possible nodes.
 	options [][]int
 	placed  []step
-	// spare is how many more pods may be left out.
-	spare  int
-	budget int
+	// surplus is how many more pods may be left out.
+	surplus int
+	budget  int
 }
 
 // from places the rest, given that done pods of the shape are placed and the next may use options from first on.
@@ -142,10 +142,10 @@ func (s *search) from(shape, done, first int) bool {
 		s.undo(st)
 	}
 	left := len(p.pods) - done
-	if left > s.spare {
+	if left > s.surplus {
 		return false
 	}
-	s.spare -= left
-	defer func() { s.spare += left }()
+	s.surplus -= left
+	defer func() { s.surplus += left }()
 	return s.from(shape+1, 0, 0)
 }

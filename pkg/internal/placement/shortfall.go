@@ -15,10 +15,10 @@ import (
 // Shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
 // cost of one node each, so that the gang is planned again only when that can succeed.
 type Shortfall struct {
-	message string
-	need    int
-	held    capacity.Holds
-	shapes  []*supply
+	message  string
+	need     int
+	reserved capacity.Reservations
+	shapes   []*supply
 	// totals is set instead of shapes when minResources was lacking.
 	totals *totals
 	// causes are the changes of which arithmetic cannot tell the effect.
@@ -43,7 +43,7 @@ type supply struct {
 }
 
 func (t *trial) shortfall(fit int) *Shortfall {
-	s := &Shortfall{message: t.explain(fit), need: t.Need, held: t.Held, causes: sets.New[capacity.Cause]()}
+	s := &Shortfall{message: t.explain(fit), need: t.Need, reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
@@ -62,7 +62,7 @@ func (t *trial) shortfall(fit int) *Shortfall {
 				sup.barred.Insert(t.name(node))
 			}
 			s.causes.Insert(causesOf(status)...)
-			s.rough = s.rough || !barsNode(status) && status.Plugin() != names.NodeResourcesFit && status.Plugin() != holdsPlugin
+			s.rough = s.rough || !barsNode(status) && status.Plugin() != names.NodeResourcesFit && status.Plugin() != reservedPlugin
 		}
 		s.shapes = append(s.shapes, sup)
 	}
@@ -81,7 +81,7 @@ func barsNode(status *fwk.Status) bool {
 // causesOf lists the changes that may undo a refusal in ways that arithmetic on one node does not show.
 func causesOf(status *fwk.Status) []capacity.Cause {
 	switch {
-	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == holdsPlugin:
+	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == reservedPlugin:
 		return nil
 	case status.Plugin() == names.NodeResourcesFit:
 		// An extended resource can come to be served by a DeviceClass.
@@ -113,20 +113,20 @@ func (s *Shortfall) hopes(change capacity.Change) bool {
 func (s *Shortfall) Message() string { return s.message }
 
 // Observe implements capacity.Shortfall.
-func (s *Shortfall) Observe(change capacity.Change) capacity.Prospect {
-	prospect := capacity.Unchanged
+func (s *Shortfall) Observe(change capacity.Change) capacity.Hint {
+	hint := capacity.Unchanged
 	if s.causes.Has(change.Cause) || s.hopes(change) {
-		prospect = capacity.Possible
+		hint = capacity.Possible
 	}
 	if change.Node == "" {
-		return prospect
+		return hint
 	}
 	if s.totals != nil {
-		return max(prospect, s.totals.observe(change, s.held))
+		return max(hint, s.totals.observe(change, s.reserved))
 	}
 	before, opened := s.bound(), false
 	for _, sup := range s.shapes {
-		opened = sup.observe(change, s.held[change.Node].Resources) || opened
+		opened = sup.observe(change, s.reserved[change.Node].Resources) || opened
 	}
 	switch after := s.bound(); {
 	case before < s.need && after >= s.need && !s.rough:
@@ -134,9 +134,9 @@ func (s *Shortfall) Observe(change capacity.Change) capacity.Prospect {
 	case opened && after >= s.need:
 		return capacity.Possible
 	case after > before:
-		return max(prospect, capacity.Closer)
+		return max(hint, capacity.Closer)
 	default:
-		return prospect
+		return hint
 	}
 }
 
@@ -149,7 +149,7 @@ func (s *Shortfall) bound() int {
 }
 
 // observe recounts one node, and reports whether it takes a pod.
-func (s *supply) observe(change capacity.Change, held capacity.Resources) bool {
+func (s *supply) observe(change capacity.Change, reserved capacity.Resources) bool {
 	if change.Cause == capacity.NodeChanged {
 		s.barred.Delete(change.Node)
 	}
@@ -159,7 +159,7 @@ func (s *supply) observe(change capacity.Change, held capacity.Resources) bool {
 	copies := int64(s.count)
 	for name, amount := range s.requests {
 		if amount > 0 {
-			copies = min(copies, max(0, change.Free[name]-held[name])/amount)
+			copies = min(copies, max(0, change.Free[name]-reserved[name])/amount)
 		}
 	}
 	s.total += int(copies) - s.byNode[change.Node]
@@ -176,8 +176,8 @@ func (t *trial) scarce() []v1.ResourceName {
 	for _, p := range t.shapes {
 		for node, status := range p.rejections {
 			scarce.Insert(lacking(status)...)
-			if status.Plugin() == holdsPlugin {
-				scarce.Insert(slices.Collect(maps.Keys(t.Held[t.name(node)].Resources))...)
+			if status.Plugin() == reservedPlugin {
+				scarce.Insert(slices.Collect(maps.Keys(t.Reserved[t.name(node)].Resources))...)
 			}
 		}
 	}

@@ -28,13 +28,13 @@ func (t *trial) lackOfMinResources() *Shortfall {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
 		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
 			if !t.nodes[node].Node().Spec.Unschedulable {
-				sum.set(t.name(node), freeOf(t.view(node), name), t.Held)
+				sum.set(t.name(node), freeOf(t.view(node), name), t.Reserved)
 			}
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
 			return &Shortfall{
-				totals: sum, held: t.Held, causes: sets.New(capacity.NominationEnded),
+				totals: sum, reserved: t.Reserved, causes: sets.New(capacity.NominationEnded),
 				message: fmt.Sprintf("short of %s: minResources asks for %s, and %s is free",
 					name, asked.String(), capacity.Format(name, int64(sum.free))),
 			}
@@ -45,15 +45,15 @@ func (t *trial) lackOfMinResources() *Shortfall {
 
 func (t *totals) enough() bool { return t.free >= float64(t.want) }
 
-func (t *totals) set(node string, free int64, held capacity.Holds) {
-	free = max(0, free-held[node].Resources[t.name])
+func (t *totals) set(node string, free int64, reserved capacity.Reservations) {
+	free = max(0, free-reserved[node].Resources[t.name])
 	t.free += float64(free - t.byNode[node])
 	t.byNode[node] = free
 }
 
-func (t *totals) observe(change capacity.Change, held capacity.Holds) capacity.Prospect {
+func (t *totals) observe(change capacity.Change, reserved capacity.Reservations) capacity.Hint {
 	before := t.free
-	t.set(change.Node, change.Free[t.name], held)
+	t.set(change.Node, change.Free[t.name], reserved)
 	switch {
 	case t.enough():
 		return capacity.Likely

@@ -53,15 +53,15 @@ type budget struct {
 	covers  []*victim
 }
 
-// ledger holds the possible victims.
-type ledger struct {
+// candidates holds the possible victims.
+type candidates struct {
 	byNode [][]*victim
 	// leaving are the pods that are on their way out already. Their room is there for the waiting.
 	leaving []*resident
 }
 
 func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
-	pr := &preemptor{trial: newWhatIf(ctx, p), ledger: ledger{byNode: make([][]*victim, len(p.nodes))}}
+	pr := &preemptor{trial: newExactTrial(ctx, p), candidates: candidates{byNode: make([][]*victim, len(p.nodes))}}
 	lower := p.residents(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) < rules.Below })
 	gangs := map[types.NamespacedName]*victimGang{}
 	for _, r := range slices.Concat(lower...) {
@@ -89,7 +89,7 @@ func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
 
 // applyBudgets follows kube-scheduler: a budget with an empty selector covers nothing, and none covers a pod that it
 // has counted as disrupted.
-func (l *ledger) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
+func (l *candidates) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
 	victims := slices.Concat(l.byNode...)
 	for _, pdb := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
@@ -106,7 +106,7 @@ func (l *ledger) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
 }
 
 // mayAlsoTake is false for a member that would break a gang of which another member outranks the preemptor.
-func (l *ledger) mayAlsoTake(v *victim) bool {
+func (l *candidates) mayAlsoTake(v *victim) bool {
 	return v.gang == nil || v.gang.breakable() || countGone(v.gang.members) < v.gang.surplus
 }
 
@@ -135,7 +135,7 @@ type cost struct {
 }
 
 // costOf prices victims that are marked as gone, with the rest of each gang that they break.
-func (l *ledger) costOf(victims []*victim) cost {
+func (l *candidates) costOf(victims []*victim) cost {
 	c := cost{priority: math.MinInt64, oldest: math.MaxInt64}
 	all := sets.New(victims...)
 	for _, v := range victims {
@@ -164,7 +164,7 @@ func (l *ledger) costOf(victims []*victim) cost {
 }
 
 // sortVictims puts a node's cheapest victims first, and of equal ones those that free most.
-func (l *ledger) sortVictims(node int) {
+func (l *candidates) sortVictims(node int) {
 	alone := map[*victim]cost{}
 	for _, v := range l.byNode[node] {
 		was := v.gone
@@ -179,7 +179,7 @@ func (l *ledger) sortVictims(node int) {
 }
 
 // units lists the victims taken, the dearest first: each broken gang as one, and the others alone.
-func (l *ledger) units() [][]*victim {
+func (l *candidates) units() [][]*victim {
 	var units [][]*victim
 	costs := map[*victim]cost{}
 	for _, v := range slices.Concat(l.byNode...) {

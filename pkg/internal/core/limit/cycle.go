@@ -13,7 +13,7 @@ func (l *Ledger) HasSlots(uid types.UID) bool {
 	return e == nil || e.stage.holdsSlots() && !e.refused
 }
 
-// Ask is called when a pod is up for a cycle. One that had passed its turn on takes its old place in line again.
+// Ask is called when a pod is up for a cycle. One that had passed its turn on takes its old place in queue again.
 func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
 	if e := l.entries[uid]; e != nil {
 		l.enqueue(e)
@@ -28,9 +28,9 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 	if e == nil {
 		return true
 	}
-	if (e.stage == granted || e.stage == doubtful) && l.overtaken(e) {
-		l.withdrawTurns(e)
-		if e.stage == doubtful {
+	if (e.stage == granted || e.stage == bindingUnknown) && l.overtaken(e) {
+		l.withdrawGrants(e)
+		if e.stage == bindingUnknown {
 			e.refused = true
 			return false
 		}
@@ -39,19 +39,19 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 		return false
 	}
 	if e.stage != bound {
-		l.setStage(e, reserved)
+		l.setStage(e, assumed)
 	}
 	return true
 }
 
 func (l *Ledger) overtaken(e *entry) bool {
-	return slices.ContainsFunc(e.Claims, func(claim Claim) bool {
-		return l.bucket(claim).free() < 0 && (!claim.Limit.PerRun || !e.Run.started)
+	return slices.ContainsFunc(e.Buckets, func(key BucketKey) bool {
+		return l.bucket(key).free() < 0 && (!key.Limit.PerRun || !e.Run.started)
 	})
 }
 
-// withdrawTurns sends the pod back to its line, and with it those that share its run's or its gang's turn.
-func (l *Ledger) withdrawTurns(e *entry) {
+// withdrawGrants sends the pod back to its queue, and with it those that share its run's or its gang's turn.
+func (l *Ledger) withdrawGrants(e *entry) {
 	var withdrawn []*entry
 	for _, other := range l.entries {
 		if other.stage == granted && (other == e || e.Run != nil && other.Run == e.Run || e.gang != nil && other.gang == e.gang) {
@@ -78,7 +78,7 @@ func (l *Ledger) Sending(uid types.UID) {
 
 // Unreserve is called when a pod that passed Permit gives up its node.
 func (l *Ledger) Unreserve(uid types.UID) {
-	if e := l.entries[uid]; e != nil && e.stage == reserved {
+	if e := l.entries[uid]; e != nil && e.stage == assumed {
 		l.giveUp(e)
 	}
 }
@@ -89,23 +89,23 @@ func (l *Ledger) NoNode(uid types.UID, preempting bool, now time.Time) {
 	switch e := l.entries[uid]; {
 	case e == nil || e.stage != granted || e.gang != nil && e.gang.need.Phase == Asking:
 	case preempting:
-		l.turns.Set(e, now.Add(preemptionTimeout))
+		l.grants.Set(e, now.Add(preemptionTimeout))
 	default:
 		l.giveUp(e)
 	}
 }
 
-// Doubt identifies the failed binding that a live read is about to settle. It is 0 if there is none.
-func (l *Ledger) Doubt(uid types.UID) int {
-	if e := l.entries[uid]; e != nil && e.stage == doubtful {
+// UnknownBinding identifies the failed binding that a live read is about to settle. It is 0 if there is none.
+func (l *Ledger) UnknownBinding(uid types.UID) int {
+	if e := l.entries[uid]; e != nil && e.stage == bindingUnknown {
 		return e.bindings
 	}
 	return 0
 }
 
-// Unbound is the answer to Verify when a live read, begun after Doubt, found the pod without a node.
-func (l *Ledger) Unbound(uid types.UID, doubt int) {
-	if e := l.entries[uid]; doubt != 0 && l.Doubt(uid) == doubt {
+// Unbound is the answer to Verify when a live read, begun after UnknownBinding, found the pod without a node.
+func (l *Ledger) Unbound(uid types.UID, binding int) {
+	if e := l.entries[uid]; binding != 0 && l.UnknownBinding(uid) == binding {
 		e.sent, e.refused = false, false
 		l.giveUp(e)
 		l.enqueue(e)

@@ -23,7 +23,7 @@ func (l *Ledger) dispatch(now time.Time) {
 	if len(l.fresh)+len(l.dirty) == 0 {
 		return
 	}
-	var stopped line
+	var stopped queue
 	var touched []*bucket
 	for w := l.next(&touched); w != nil; w = l.next(&touched) {
 		heap.Remove(w.in, w.index)
@@ -41,11 +41,11 @@ func (l *Ledger) dispatch(now time.Time) {
 	}
 	for len(stopped) > 0 {
 		w := heap.Pop(&stopped).(*waiter)
-		heap.Push(&w.stoppedBy.line, w)
+		heap.Push(&w.stoppedBy.queue, w)
 	}
 	for _, b := range slices.AppendSeq(touched, maps.Keys(l.dirty)) {
 		b.kept = 0
-		if b.used == 0 && len(b.line) == 0 && b.Limit.buckets[b.Group] == b {
+		if b.used == 0 && len(b.queue) == 0 && b.Limit.buckets[b.Group] == b {
 			delete(b.Limit.buckets, b.Group)
 			l.buckets--
 		}
@@ -53,7 +53,7 @@ func (l *Ledger) dispatch(now time.Time) {
 	clear(l.dirty)
 }
 
-// next is the foremost waiter that is new, or first in the line of a bucket with a free slot. A bucket that has
+// next is the foremost waiter that is new, or first in the queue of a bucket with a free slot. A bucket that has
 // nothing more to give moves from dirty to done.
 func (l *Ledger) next(done *[]*bucket) *waiter {
 	var first *waiter
@@ -61,38 +61,38 @@ func (l *Ledger) next(done *[]*bucket) *waiter {
 		first = l.fresh[0]
 	}
 	for b := range l.dirty {
-		if len(b.line) == 0 || b.free() <= 0 {
+		if len(b.queue) == 0 || b.free() <= 0 {
 			l.dirty.Delete(b)
 			*done = append(*done, b)
-		} else if first == nil || b.line[0].before(first) {
-			first = b.line[0]
+		} else if first == nil || b.queue[0].before(first) {
+			first = b.queue[0]
 		}
 	}
 	return first
 }
 
-// demand is how many slots a waiter needs of one claim.
-type demand struct {
-	Claim
+// need is how many slots a waiter needs of one claim.
+type need struct {
+	BucketKey
 	slots int
 }
 
-// demands lists run slots first. A run that holds one waits for no other, or two runs could wait for each other.
-func (w *waiter) demands() []demand {
-	var list []demand
+// needs lists run slots first. A run that holds one waits for no other, or two runs could wait for each other.
+func (w *waiter) needs() []need {
+	var list []need
 	for i, e := range w.pods {
-		for _, claim := range e.Claims {
-			if claim.Limit.PerRun && (len(e.Run.slots) > 0 || slices.ContainsFunc(w.pods[:i], func(o *entry) bool {
-				return o.Run == e.Run && slices.Contains(o.Claims, claim)
+		for _, key := range e.Buckets {
+			if key.Limit.PerRun && (len(e.Run.slots) > 0 || slices.ContainsFunc(w.pods[:i], func(o *entry) bool {
+				return o.Run == e.Run && slices.Contains(o.Buckets, key)
 			})) {
 				continue
 			}
-			if at := slices.IndexFunc(list, func(d demand) bool { return d.Claim == claim }); at >= 0 {
+			if at := slices.IndexFunc(list, func(d need) bool { return d.BucketKey == key }); at >= 0 {
 				list[at].slots++
-			} else if claim.Limit.PerRun {
-				list = slices.Insert(list, 0, demand{claim, 1})
+			} else if key.Limit.PerRun {
+				list = slices.Insert(list, 0, need{key, 1})
 			} else {
-				list = append(list, demand{claim, 1})
+				list = append(list, need{key, 1})
 			}
 		}
 	}
@@ -101,10 +101,10 @@ func (w *waiter) demands() []demand {
 
 // obstacle is a bucket that stops the waiter, or nil.
 func (l *Ledger) obstacle(w *waiter) *bucket {
-	demands := w.demands()
+	needs := w.needs()
 	var full *bucket
-	for _, d := range demands {
-		switch b := l.bucket(d.Claim); {
+	for _, d := range needs {
+		switch b := l.bucket(d.BucketKey); {
 		case d.slots > d.Limit.max:
 			return b
 		case b.free() < d.slots && (full == nil || b == w.stoppedBy):
@@ -116,8 +116,8 @@ func (l *Ledger) obstacle(w *waiter) *bucket {
 		return full
 	}
 	ahead := run.Ahead(w.order.Remaining)
-	for _, d := range demands {
-		if b := l.bucket(d.Claim); !d.Limit.PerRun && b.free() <= ahead {
+	for _, d := range needs {
+		if b := l.bucket(d.BucketKey); !d.Limit.PerRun && b.free() <= ahead {
 			b.kept += b.free()
 			run.keeping = sets.New(b).Union(run.keeping)
 			return b
@@ -132,7 +132,7 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 		l.setStage(e, granted)
 		l.effects.Wake = append(l.effects.Wake, e.pod)
 		if w.gang == nil {
-			l.turns.Set(e, now.Add(turnTimeout))
+			l.grants.Set(e, now.Add(grantTimeout))
 		}
 	}
 	if w.gang != nil {

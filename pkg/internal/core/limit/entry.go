@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// turnTimeout is how long slots wait for a pod that does not come for them, as when another plugin gates it.
-	turnTimeout = 5 * time.Second
+	// grantTimeout is how long slots wait for a pod that does not come for them, as when another plugin gates it.
+	grantTimeout = 5 * time.Second
 	// preemptionTimeout is the same for a pod that waits for its victims to exit.
 	preemptionTimeout = 5 * time.Minute
 )
@@ -22,22 +22,22 @@ const (
 type stage int
 
 const (
-	// resting is in no line: the pod found no node, or its gang does not ask.
+	// resting is in no queue: the pod found no node, or its gang does not ask.
 	resting stage = iota
 	waiting
-	// granted has its turn, and reserved has passed Permit.
+	// granted has its turn, and assumed has passed Permit.
 	granted
-	reserved
-	// doubtful had a binding fail, which may have happened all the same.
-	doubtful
+	assumed
+	// bindingUnknown had a binding fail, which may have happened all the same.
+	bindingUnknown
 	bound
 )
 
 func (s stage) holdsSlots() bool { return s == granted || s.passedPermit() }
 
-func (s stage) passedPermit() bool { return s == reserved || s == doubtful || s == bound }
+func (s stage) passedPermit() bool { return s == assumed || s == bindingUnknown || s == bound }
 
-// Order is a waiter's place in every line.
+// Order is a waiter's place in every queue.
 type Order struct {
 	Priority int32
 	// Since is the arrival of the run's first pod, so that older runs go first.
@@ -65,15 +65,15 @@ func (a Order) compare(b Order) int {
 type Request struct {
 	Run *Run
 	// Gang is empty for a pod that is in none.
-	Gang   types.NamespacedName
-	Claims []Claim
-	Order  Order
-	// Held, if set, keeps the pod from binding whatever is free.
-	Held reason.Wait
+	Gang    types.NamespacedName
+	Buckets []BucketKey
+	Order   Order
+	// Blocked, if set, keeps the pod from binding whatever is free.
+	Blocked reason.Wait
 }
 
 func (a Request) equal(b Request) bool {
-	return a.Run == b.Run && a.Gang == b.Gang && a.Order == b.Order && a.Held == b.Held && slices.Equal(a.Claims, b.Claims)
+	return a.Run == b.Run && a.Gang == b.Gang && a.Order == b.Order && a.Blocked == b.Blocked && slices.Equal(a.Buckets, b.Buckets)
 }
 
 type entry struct {
@@ -86,7 +86,7 @@ type entry struct {
 	// sent is true once a binding may be on its way, and bindings counts how many were.
 	sent     bool
 	bindings int
-	// refused is true for a doubtful pod whose slots a lowered limit no longer has.
+	// refused is true for a bindingUnknown pod whose slots a lowered limit no longer has.
 	refused bool
 }
 
@@ -123,7 +123,7 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		l.enqueue(e)
 	}
 	l.releaseIfUnused(oldRun)
-	if e.Held.Reason != "" && next != bound {
+	if e.Blocked.Reason != "" && next != bound {
 		l.effects.Explain = append(l.effects.Explain, pod)
 	}
 }
@@ -146,15 +146,15 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 // setStage is the one place that changes a pod's stage, and so keeps every bucket's use right.
 func (l *Ledger) setStage(e *entry, to stage) {
 	l.dequeue(e)
-	l.turns.Set(e, time.Time{})
+	l.grants.Set(e, time.Time{})
 	if e.stage.holdsSlots() != to.holdsSlots() {
 		l.count(e, -1)
 		e.stage = to
 		l.count(e, +1)
 	}
 	e.stage = to
-	for _, claim := range e.Claims {
-		l.effects.Limits.Insert(claim.Limit)
+	for _, key := range e.Buckets {
+		l.effects.Limits.Insert(key.Limit)
 	}
 	if to == bound {
 		e.Run.start()
@@ -166,21 +166,21 @@ func (l *Ledger) count(e *entry, delta int) {
 	if !e.stage.holdsSlots() {
 		return
 	}
-	for _, claim := range e.Claims {
-		if !claim.Limit.PerRun {
-			l.use(claim, delta)
+	for _, key := range e.Buckets {
+		if !key.Limit.PerRun {
+			l.use(key, delta)
 			continue
 		}
 		e.Run.users += delta
 		if delta > 0 {
-			l.acquire(e.Run, claim)
+			l.acquire(e.Run, key)
 		}
 	}
 }
 
-// enqueue puts a resting pod in line, if it is to wait on its own.
+// enqueue puts a resting pod in queue, if it is to wait on its own.
 func (l *Ledger) enqueue(e *entry) {
-	if e.stage != resting || e.Held.Reason != "" || e.gang != nil && e.gang.need.Phase != Admitted {
+	if e.stage != resting || e.Blocked.Reason != "" || e.gang != nil && e.gang.need.Phase != Admitted {
 		return
 	}
 	l.setStage(e, waiting)
@@ -198,7 +198,7 @@ func (l *Ledger) dequeue(e *entry) {
 // giveUp frees the slots of a pod that has no node, unless an earlier binding may have given it one.
 func (l *Ledger) giveUp(e *entry) {
 	if e.sent {
-		l.setStage(e, doubtful)
+		l.setStage(e, bindingUnknown)
 		l.effects.Verify = append(l.effects.Verify, e.pod)
 		return
 	}

@@ -81,7 +81,7 @@ func (l *Ledger) leaveGang(e *entry) {
 	}
 }
 
-// withdrawQuorum takes the gang out of line until syncGang has chosen its quorum again.
+// withdrawQuorum takes the gang out of queue until syncGang has chosen its quorum again.
 func (l *Ledger) withdrawQuorum(g *gang) {
 	if g.waiter != nil {
 		l.dropWaiter(g.waiter)
@@ -120,38 +120,38 @@ func (l *Ledger) syncGang(g *gang) {
 	}
 }
 
-// askForQuorum puts as many members in line as the quorum needs beside those that need no slot. It picks the
+// askForQuorum puts as many members in queue as the quorum needs beside those that need no slot. It picks the
 // smallest, which are the likeliest to fit.
 func (l *Ledger) askForQuorum(g *gang) {
 	var candidates []*entry
-	var held reason.Wait
-	lacking, turns := g.need.Quorum-g.need.Waiting, 0
+	var blocked reason.Wait
+	lacking, grants := g.need.Quorum-g.need.Waiting, 0
 	for _, e := range g.sorted() {
 		switch {
 		case e.stage.passedPermit():
 			continue
-		case e.Held.Reason != "":
-			if held.Reason == "" || e.Held.Message < held.Message {
-				held = e.Held
+		case e.Blocked.Reason != "":
+			if blocked.Reason == "" || e.Blocked.Message < blocked.Message {
+				blocked = e.Blocked
 			}
 		default:
 			candidates = append(candidates, e)
 		}
 		lacking++
 		if e.stage == granted {
-			turns++
+			grants++
 		}
 	}
 	for _, e := range candidates {
-		if e.stage == waiting || turns < lacking {
+		if e.stage == waiting || grants < lacking {
 			l.giveUp(e)
 		}
 	}
 	switch {
-	case turns >= lacking:
+	case grants >= lacking:
 		l.tellGang(g, reason.Wait{})
 	case len(candidates) < lacking:
-		l.tellGang(g, held)
+		l.tellGang(g, blocked)
 	default:
 		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}
 		g.waiter.order = slices.MinFunc(g.waiter.pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order

@@ -1,4 +1,4 @@
-// Package limit is the ledger of slots, and the lines that wait for them.
+// Package limit is the ledger of slots, and the queues that wait for them.
 //
 // A slot is in use because a pod, by UID, is at a stage that holds it, or because a run holds it; there is no counter
 // to drift. Waiters are given their slots in order, all of them or none, before they get a scheduling cycle, so a
@@ -27,18 +27,18 @@ type Limit struct {
 	buckets map[string]*bucket
 }
 
-// Claim is one group of one limit.
-type Claim struct {
+// BucketKey is one group of one limit.
+type BucketKey struct {
 	Limit *Limit
 	Group string
 }
 
 // bucket is the state of a claim. It exists while it has a holder or a waiter.
 type bucket struct {
-	Claim
+	BucketKey
 	used int
-	// line holds the waiters that this bucket stopped. Each waiter is in one line, so it blocks no other.
-	line line
+	// queue holds the waiters that this bucket stopped. Each waiter is in one queue, so it blocks no other.
+	queue queue
 	// kept is how many free slots are kept for a critical task, during one dispatch.
 	kept int
 }
@@ -67,12 +67,12 @@ type Ledger struct {
 	askGang func(types.NamespacedName) GangNeed
 
 	// fresh holds the waiters that no bucket has stopped yet; dirty, the buckets and gangs to look at again.
-	fresh      line
+	fresh      queue
 	dirty      sets.Set[*bucket]
 	dirtyGangs sets.Set[*gang]
 	buckets    int
 
-	turns   alarm.Set[*entry]
+	grants  alarm.Set[*entry]
 	effects Effects
 }
 
@@ -102,11 +102,11 @@ func (l *Ledger) Drain(now time.Time) Effects {
 }
 
 // NextAlarm is when Tick has work to do, or zero.
-func (l *Ledger) NextAlarm() time.Time { return l.turns.Next() }
+func (l *Ledger) NextAlarm() time.Time { return l.grants.Next() }
 
-// Tick passes on the turns that were not used in time.
+// Tick passes on the grants that were not used in time.
 func (l *Ledger) Tick(now time.Time) {
-	for _, e := range l.turns.Due(now) {
+	for _, e := range l.grants.Due(now) {
 		l.giveUp(e)
 	}
 }
@@ -123,31 +123,31 @@ func (l *Ledger) SetMax(limit *Limit, maximum int) {
 	l.effects.Limits.Insert(limit)
 	for _, b := range limit.buckets {
 		l.dirty.Insert(b)
-		for _, w := range slices.Clone(b.line) {
+		for _, w := range slices.Clone(b.queue) {
 			l.refresh(w)
 			w.stoppedBy = nil
 		}
 	}
 }
 
-func (l *Ledger) bucket(claim Claim) *bucket {
-	b := claim.Limit.buckets[claim.Group]
+func (l *Ledger) bucket(key BucketKey) *bucket {
+	b := key.Limit.buckets[key.Group]
 	if b == nil {
-		if claim.Limit.buckets == nil {
-			claim.Limit.buckets = map[string]*bucket{}
+		if key.Limit.buckets == nil {
+			key.Limit.buckets = map[string]*bucket{}
 		}
-		b = &bucket{Claim: claim}
-		claim.Limit.buckets[claim.Group] = b
+		b = &bucket{BucketKey: key}
+		key.Limit.buckets[key.Group] = b
 		l.buckets++
 		l.dirty.Insert(b)
 	}
 	return b
 }
 
-func (l *Ledger) use(claim Claim, delta int) {
-	b := l.bucket(claim)
+func (l *Ledger) use(key BucketKey, delta int) {
+	b := l.bucket(key)
 	b.used += delta
-	l.effects.Limits.Insert(claim.Limit)
+	l.effects.Limits.Insert(key.Limit)
 	if delta < 0 {
 		l.dirty.Insert(b)
 	}

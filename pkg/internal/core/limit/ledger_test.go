@@ -62,7 +62,7 @@ func (m *model) add() {
 	p.request = Request{Run: m.runs[rapid.IntRange(0, 2).Draw(m.t, "run")], Order: Order{Arrival: Arrival{Second: m.serial}}}
 	for i, picked := 0, rapid.IntRange(1, 7).Draw(m.t, "limits"); i < len(m.limits); i++ {
 		if picked>>i&1 == 1 {
-			p.request.Claims = append(p.request.Claims, Claim{Limit: m.limits[i]})
+			p.request.Buckets = append(p.request.Buckets, BucketKey{Limit: m.limits[i]})
 		}
 	}
 	if rapid.IntRange(0, 3).Draw(m.t, "member") == 0 {
@@ -76,7 +76,7 @@ func (m *model) add() {
 func (m *model) truth(limit *Limit) (holders int) {
 	runs := sets.New[*Run]()
 	for _, p := range m.pods {
-		if (p.permitted || p.committed) && slices.Contains(p.request.Claims, Claim{Limit: limit}) {
+		if (p.permitted || p.committed) && slices.Contains(p.request.Buckets, BucketKey{Limit: limit}) {
 			holders++
 			runs.Insert(p.request.Run)
 		}
@@ -93,10 +93,10 @@ func (m *model) permit(p *modelPod) {
 		return
 	}
 	p.permitted = true
-	for _, claim := range p.request.Claims {
-		underWay := claim.Limit.PerRun && (p.request.Run.started || m.sibling(p))
-		if holders := m.truth(claim.Limit); holders > claim.Limit.max && !p.committed && !underWay {
-			m.t.Fatalf("pod %s took limit %s to %d of %d", p.Name, claim.Limit.ID, holders, claim.Limit.max)
+	for _, key := range p.request.Buckets {
+		underWay := key.Limit.PerRun && (p.request.Run.started || m.sibling(p))
+		if holders := m.truth(key.Limit); holders > key.Limit.max && !p.committed && !underWay {
+			m.t.Fatalf("pod %s took limit %s to %d of %d", p.Name, key.Limit.ID, holders, key.Limit.max)
 		}
 	}
 }
@@ -141,7 +141,7 @@ func (m *model) events() map[string]func(*rapid.T) {
 		},
 		"live read": func(*rapid.T) {
 			p := m.pick(func(p *modelPod) bool { return !p.committed })
-			m.Unbound(p.UID, m.Doubt(p.UID))
+			m.Unbound(p.UID, m.UnknownBinding(p.UID))
 		},
 		"end": func(*rapid.T) {
 			p := m.pick(func(*modelPod) bool { return true })
@@ -183,7 +183,7 @@ func (m *model) check() {
 		if has || p.unfit || member && m.gang.Phase != Admitted {
 			continue
 		}
-		if !slices.ContainsFunc(p.request.Claims, func(c Claim) bool {
+		if !slices.ContainsFunc(p.request.Buckets, func(c BucketKey) bool {
 			return int(m.Status(c.Limit).InUse) >= c.Limit.max && !slices.Contains(p.request.Run.slots, c)
 		}) {
 			m.t.Fatalf("pod %s waits beside free slots, at stage %d", p.Name, m.entries[p.UID].stage)
@@ -205,7 +205,7 @@ func TestAnyOrderOfEventsIsNeverOverNeverIdleAndLeaksNothing(t *testing.T) {
 			m.Remove(p.Pod)
 		}
 		for _, run := range m.runs {
-			m.Release(run, func(Claim) bool { return true })
+			m.Release(run, func(BucketKey) bool { return true })
 		}
 		m.Drain(m.now)
 		if m.Size() != 0 || !m.NextAlarm().IsZero() {

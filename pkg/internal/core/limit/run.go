@@ -20,7 +20,7 @@ type Run struct {
 	// Note is added to the messages of the tasks that wait.
 	Note string
 
-	slots   []Claim
+	slots   []BucketKey
 	started bool
 	// users counts the claims on slots by pods that hold theirs.
 	users   int
@@ -30,7 +30,7 @@ type Run struct {
 }
 
 // Slots lists the run slots that the run holds. The caller must not change it.
-func (r *Run) Slots() []Claim { return r.slots }
+func (r *Run) Slots() []BucketKey { return r.slots }
 
 func (r *Run) start() {
 	if r != nil && len(r.slots) > 0 && !r.Transient {
@@ -38,12 +38,12 @@ func (r *Run) start() {
 	}
 }
 
-func (l *Ledger) acquire(r *Run, claim Claim) {
-	if slices.Contains(r.slots, claim) {
+func (l *Ledger) acquire(r *Run, key BucketKey) {
+	if slices.Contains(r.slots, key) {
 		return
 	}
-	r.slots = append(r.slots, claim)
-	l.use(claim, +1)
+	r.slots = append(r.slots, key)
+	l.use(key, +1)
 	l.effects.Runs.Insert(r)
 	for w := range r.waiters {
 		l.refresh(w)
@@ -51,18 +51,18 @@ func (l *Ledger) acquire(r *Run, claim Claim) {
 }
 
 // Restore gives a run a slot that an earlier process stored.
-func (l *Ledger) Restore(r *Run, claim Claim) {
-	l.acquire(r, claim)
+func (l *Ledger) Restore(r *Run, key BucketKey) {
+	l.acquire(r, key)
 	r.started = true
 }
 
 // Release frees those of a run's slots that pass the test.
-func (l *Ledger) Release(r *Run, test func(Claim) bool) {
-	r.slots = slices.DeleteFunc(r.slots, func(claim Claim) bool {
-		if !test(claim) {
+func (l *Ledger) Release(r *Run, test func(BucketKey) bool) {
+	r.slots = slices.DeleteFunc(r.slots, func(key BucketKey) bool {
+		if !test(key) {
 			return false
 		}
-		l.use(claim, -1)
+		l.use(key, -1)
 		l.effects.Runs.Insert(r)
 		return true
 	})
@@ -71,7 +71,7 @@ func (l *Ledger) Release(r *Run, test func(Claim) bool) {
 
 func (l *Ledger) releaseIfUnused(r *Run) {
 	if r != nil && r.users == 0 && !r.started {
-		l.Release(r, func(Claim) bool { return true })
+		l.Release(r, func(BucketKey) bool { return true })
 	}
 }
 

@@ -26,7 +26,7 @@ func (l *Ledger) Why(uid types.UID) reason.Wait {
 	case e.waiter != nil && e.waiter.stoppedBy != nil:
 		return e.waiter.why()
 	default:
-		return e.Held
+		return e.Blocked
 	}
 }
 
@@ -56,8 +56,8 @@ func (w *waiter) why() reason.Wait {
 	}
 	var text string
 	slots := 1
-	for _, d := range w.demands() {
-		if d.Claim == b.Claim {
+	for _, d := range w.needs() {
+		if d.BucketKey == b.BucketKey {
 			slots = d.slots
 		}
 	}
@@ -85,7 +85,7 @@ func (l *Ledger) Waiting() map[string]int {
 		case e.stage == waiting:
 			counts[v1alpha1.ReasonConcurrencyLimited]++
 		case e.stage == resting && (e.gang == nil || e.gang.need.Phase == Admitted):
-			counts[e.Held.Reason]++
+			counts[e.Blocked.Reason]++
 		}
 	}
 	return counts
@@ -119,20 +119,20 @@ func (l *Ledger) Status(limit *Limit) v1alpha1.LimitStatus {
 	for key, b := range limit.buckets {
 		group(key).InUse = int32(b.used)
 	}
-	type runClaim struct {
+	type runGroup struct {
 		run   *Run
 		group string
 	}
-	counted := sets.New[runClaim]()
+	counted := sets.New[runGroup]()
 	for _, e := range l.entries {
 		if e.stage != waiting && (e.stage != resting || e.gang == nil || e.gang.waiter == nil) {
 			continue
 		}
-		for _, claim := range e.Claims {
-			once := runClaim{e.Run, claim.Group}
-			if claim.Limit == limit && (!limit.PerRun || !counted.Has(once) && !slices.Contains(e.Run.slots, claim)) {
+		for _, key := range e.Buckets {
+			once := runGroup{e.Run, key.Group}
+			if key.Limit == limit && (!limit.PerRun || !counted.Has(once) && !slices.Contains(e.Run.slots, key)) {
 				counted.Insert(once)
-				group(claim.Group).Waiting++
+				group(key.Group).Waiting++
 			}
 		}
 	}

@@ -52,11 +52,11 @@ func (r *Registry) locate(t *task) place {
 }
 
 // placeOf gives a pod that is in no run a transient one if a limit needs that: its gang, or the pod alone.
-func (r *Registry) placeOf(t *task, shared []limit.Claim) place {
+func (r *Registry) placeOf(t *task, shared []limit.BucketKey) place {
 	if t.Run.Name != "" {
 		return r.locate(t)
 	}
-	if !t.wishes.any() && !slices.ContainsFunc(shared, func(c limit.Claim) bool { return c.Limit.PerRun }) {
+	if !t.annotations.any() && !slices.ContainsFunc(shared, func(c limit.BucketKey) bool { return c.Limit.PerRun }) {
 		return place{settled: true}
 	}
 	owner := v1alpha1.Subject{Kind: kindPod, Name: t.pod.Name, UID: t.pod.UID}

@@ -41,7 +41,7 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	}
 	for _, slot := range stored.Slots {
 		if l := r.limitByID(slot.Limit); l != nil {
-			r.Slots.Restore(&run.Run, limit.Claim{Limit: l, Group: slot.Key})
+			r.Slots.Restore(&run.Run, limit.BucketKey{Limit: l, Group: slot.Key})
 		}
 	}
 }
@@ -58,8 +58,8 @@ func (r *Registry) limitByID(id string) *limit.Limit {
 
 func (run *run) slots() []v1alpha1.Slot {
 	var slots []v1alpha1.Slot
-	for _, claim := range run.Slots() {
-		slots = append(slots, v1alpha1.Slot{Limit: claim.Limit.ID, Key: claim.Group})
+	for _, bucket := range run.Slots() {
+		slots = append(slots, v1alpha1.Slot{Limit: bucket.Limit.ID, Key: bucket.Group})
 	}
 	return slots
 }

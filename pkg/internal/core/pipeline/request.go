@@ -15,10 +15,10 @@ import (
 )
 
 // request tells the ledger what the pod needs.
-func (r *Registry) request(t *task, shared []limit.Claim) {
+func (r *Registry) request(t *task, shared []limit.BucketKey) {
 	request := r.requestOf(t, shared)
 	waits := podstate.Waiting(t.pod)
-	if len(request.Claims) == 0 && request.Held.Reason == "" || t.ended() || !waits && t.pod.Spec.NodeName == "" {
+	if len(request.Buckets) == 0 && request.Blocked.Reason == "" || t.ended() || !waits && t.pod.Spec.NodeName == "" {
 		r.taskAlarms.Set(t, time.Time{})
 		if r.Slots.Remove(t.pod) && waits {
 			r.effects.Wake = append(r.effects.Wake, t.pod)
@@ -29,33 +29,33 @@ func (r *Registry) request(t *task, shared []limit.Claim) {
 	r.taskAlarms.Set(t, t.warnAt())
 }
 
-func (r *Registry) requestOf(t *task, shared []limit.Claim) limit.Request {
+func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 	// A native group is placed as a whole by kube-scheduler, which no limit can hold one member of.
 	if !t.profile.Limits || t.Role == engine.Outsider || t.pod.Spec.SchedulingGroup != nil {
 		return limit.Request{}
 	}
-	request := limit.Request{Claims: shared, Order: limit.Order{Priority: corehelpers.PodPriority(t.pod), Since: t.arrival, Arrival: t.arrival}}
+	request := limit.Request{Buckets: shared, Order: limit.Order{Priority: corehelpers.PodPriority(t.pod), Since: t.arrival, Arrival: t.arrival}}
 	request.Gang, _ = t.gang()
 	if run := t.run; run != nil {
 		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
-		if !t.wishes.exempt.V {
-			request.Claims = append(request.Claims, run.claims()...)
+		if !t.annotations.exempt.V {
+			request.Buckets = append(request.Buckets, run.buckets()...)
 		}
 	}
 	if t.role() == engine.Helper {
-		request.Claims = slices.DeleteFunc(request.Claims, func(c limit.Claim) bool { return !c.Limit.PerRun })
+		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return !c.Limit.PerRun })
 	}
-	perRun := func(c limit.Claim) bool { return c.Limit.PerRun }
-	if slices.ContainsFunc(request.Claims, perRun) {
+	perRun := func(c limit.BucketKey) bool { return c.Limit.PerRun }
+	if slices.ContainsFunc(request.Buckets, perRun) {
 		request.Order.Priority = 0 // runs go first come, first served
 		if t.run.ended != nil {
-			request.Claims = slices.DeleteFunc(request.Claims, perRun)
-			request.Held = reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
+			request.Buckets = slices.DeleteFunc(request.Buckets, perRun)
+			request.Blocked = reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
 		}
 	}
-	request.Held = cmp.Or(r.obstacle(t), request.Held)
+	request.Blocked = cmp.Or(r.obstacle(t), request.Blocked)
 	if t.pod.Spec.NodeName != "" {
-		request.Held = reason.Wait{}
+		request.Blocked = reason.Wait{}
 	}
 	return request
 }

@@ -116,13 +116,13 @@ func one(counts bool) int {
 // track takes in what a pod says of its run.
 func (r *Registry) track(t *task, now time.Time) {
 	run := t.run
-	busy := !t.ended() && t.Role == engine.Worker && (!t.wishes.exempt.V || t.pod.Spec.NodeName == "")
+	busy := !t.ended() && t.Role == engine.Worker && (!t.annotations.exempt.V || t.pod.Spec.NodeName == "")
 	if busy && run.ended != nil && !run.tracked {
 		run.reopen()
 	}
 	if first := run.since == (limit.Arrival{}); first || !run.pinned && t.arrival.Compare(run.since) < 0 {
 		run.since = t.arrival
-		r.changed(run, first && podstate.Waiting(t.pod) && (t.wishes.any() || len(r.shared) > 0))
+		r.changed(run, first && podstate.Waiting(t.pod) && (t.annotations.any() || len(r.shared) > 0))
 	}
 	if !run.began && podstate.Told(t.pod).Reason != "" {
 		r.changed(run, false)
@@ -140,9 +140,9 @@ func (r *Registry) track(t *task, now time.Time) {
 	if podstate.Finished(t.pod) && podstate.EndedAt(t.pod).After(run.lastEnd) {
 		run.lastEnd = podstate.EndedAt(t.pod)
 	}
-	run.maxTasks.fromPod(t.wishes.tasks, t.arrival)
-	run.maxRuns.fromPod(t.wishes.runs, t.arrival)
-	run.key.fromPod(t.wishes.key, t.arrival)
+	run.maxTasks.fromPod(t.annotations.tasks, t.arrival)
+	run.maxRuns.fromPod(t.annotations.runs, t.arrival)
+	run.key.fromPod(t.annotations.key, t.arrival)
 
 	// A daemon's successors start once it runs.
 	passed := t.ended() || t.role() == engine.Helper && t.pod.Status.Phase == v1.PodRunning
@@ -177,9 +177,9 @@ func (run *run) reopen() {
 func (r *Registry) settle(run *run, now time.Time) {
 	r.readObject(run, now)
 	idleUntil := r.checkIdle(run, now)
-	r.applyWishes(run)
+	r.applyAnnotations(run)
 	if run.ended != nil {
-		r.Slots.Release(&run.Run, func(limit.Claim) bool { return true })
+		r.Slots.Release(&run.Run, func(limit.BucketKey) bool { return true })
 	}
 	r.runAlarms.Set(run, alarm.Earliest(idleUntil, run.expire(now)))
 	r.Slots.Reconsider(&run.Run)
@@ -188,14 +188,14 @@ func (r *Registry) settle(run *run, now time.Time) {
 		since: run.since, plan: run.plan, keyLimit: run.keyLimit, limited: run.maxTasks.value().Set, ended: run.ended != nil, inactive: run.inactive,
 		overruled: [3]bool{run.maxTasks.overruled, run.maxRuns.overruled, run.key.overruled},
 	}
-	if err := run.problem(wishes{}); err != nil {
+	if err := run.problem(limitAnnotations{}); err != nil {
 		view.problem = err.Error()
 	}
 	if view != run.applied {
 		r.changed(run, view.ended != run.applied.ended && len(run.stored) > 0)
 		run.applied = view
 		for _, t := range byArrival(maps.Keys(run.tasks)) {
-			r.request(t, r.sharedClaims(t))
+			r.request(t, r.sharedBuckets(t))
 		}
 	}
 	if len(run.tasks) == 0 && (run.Transient || run.ended != nil && run.written) {
@@ -219,7 +219,7 @@ func (r *Registry) readObject(run *run, now time.Time) {
 		return
 	}
 	run.tracked, run.pipeline = true, cmp.Or(run.pipeline, live.Pipeline)
-	own := readWishes(live.Annotations)
+	own := readAnnotations(live.Annotations)
 	run.maxTasks.fromObject(own.tasks)
 	run.maxRuns.fromObject(own.runs)
 	run.key.fromObject(own.key)

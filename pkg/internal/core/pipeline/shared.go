@@ -98,7 +98,7 @@ func (r *Registry) SetNamespace(name string, current labels.Set, now time.Time) 
 func (r *Registry) rescope(namespace string, old *sharedLimit, now time.Time) {
 	for id, run := range r.runs {
 		if old != nil && (namespace == "" || id.Namespace == namespace) {
-			r.Slots.Release(&run.Run, func(c limit.Claim) bool { return c.Limit == &old.Limit })
+			r.Slots.Release(&run.Run, func(c limit.BucketKey) bool { return c.Limit == &old.Limit })
 		}
 	}
 	for _, t := range byArrival(maps.Values(r.pods)) {
@@ -120,18 +120,18 @@ func (r *Registry) needsNamespace(name string) bool {
 	return false
 }
 
-// sharedClaims lists the claims of the limit objects that select a pod, in a fixed order.
-func (r *Registry) sharedClaims(t *task) []limit.Claim {
-	var claims []limit.Claim
+// sharedBuckets lists the buckets of the limit objects that select a pod, in a fixed order.
+func (r *Registry) sharedBuckets(t *task) []limit.BucketKey {
+	var buckets []limit.BucketKey
 	for key, l := range r.shared {
 		if key.Namespace != "" && key.Namespace != t.pod.Namespace ||
 			!l.pods.Matches(labels.Set(t.pod.Labels)) || !l.namespaces.Matches(r.namespaces[t.pod.Namespace]) {
 			continue
 		}
-		claims = append(claims, limit.Claim{Limit: &l.Limit, Group: GroupOf(l.groupBy, t.pod.Labels)})
+		buckets = append(buckets, limit.BucketKey{Limit: &l.Limit, Group: GroupOf(l.groupBy, t.pod.Labels)})
 	}
-	slices.SortFunc(claims, func(a, b limit.Claim) int { return cmp.Compare(a.Limit.ID, b.Limit.ID) })
-	return claims
+	slices.SortFunc(buckets, func(a, b limit.BucketKey) int { return cmp.Compare(a.Limit.ID, b.Limit.ID) })
+	return buckets
 }
 
 // GroupOf is the key of a pod's group in a limit.

@@ -21,10 +21,10 @@ type task struct {
 	engine.Task
 	pod *v1.Pod
 	// kind is that of its engine's runs.
-	kind    string
-	arrival limit.Arrival
-	wishes  wishes
-	profile Profile
+	kind        string
+	arrival     limit.Arrival
+	annotations limitAnnotations
+	profile     Profile
 
 	place place
 	run   *run
@@ -54,7 +54,7 @@ func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: version}, profile: profile}
 		r.pods[pod.UID] = t
 	}
-	t.pod, t.wishes = pod, readWishes(pod.Annotations)
+	t.pod, t.annotations = pod, readAnnotations(pod.Annotations)
 	t.Task, t.kind = r.identify(pod)
 	r.sync(t, now)
 	if _, member := t.gang(); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
@@ -97,7 +97,7 @@ func (t *task) role() engine.Role {
 
 // sync brings a task's run and its entry in the ledger up to date.
 func (r *Registry) sync(t *task, now time.Time) {
-	shared := r.sharedClaims(t)
+	shared := r.sharedBuckets(t)
 	r.move(t, r.placeOf(t, shared), now)
 	if t.run != nil {
 		r.track(t, now)

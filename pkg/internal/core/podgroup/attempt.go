@@ -15,7 +15,7 @@ import (
 
 // triesInVain is how many attempts in a row may fail in an unchanged cluster before the gang waits for a change.
 // More than one, since ordinary cycles break ties at random.
-const triesInVain = 3
+const mostRepeats = 3
 
 // attempt is one try to reserve nodes for a quorum.
 type attempt struct {
@@ -46,11 +46,11 @@ func memberLeft(mem *member) Failure {
 
 // Plan says how an attempt goes.
 type Plan struct {
-	// Spots has the room of each member that takes part. Nil lets all take part, in ordinary cycles.
-	Spots capacity.Spots
-	// Spare is kept for later pods, and Avoid holds the nodes to do without.
-	Spare capacity.Spare
-	Avoid sets.Set[string]
+	// Assignments has the room of each member that takes part. Nil lets all take part, in ordinary cycles.
+	Assignments capacity.Assignments
+	// Headroom is kept for later pods, and Avoid holds the nodes to do without.
+	Headroom capacity.ByNode
+	Avoid    sets.Set[string]
 }
 
 // Begin starts an attempt. It does nothing if the gang has changed since it asked for a plan.
@@ -64,11 +64,11 @@ func (m *Manager) Begin(key Key, plan Plan, now time.Time) {
 	m.endHolds(g)
 	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
 	for uid, mem := range g.members {
-		if _, planned := plan.Spots[uid]; mem.stage == idle && (plan.Spots != nil && !planned || !m.hasSlots(uid)) {
+		if _, planned := plan.Assignments[uid]; mem.stage == idle && (plan.Assignments != nil && !planned || !m.hasSlots(uid)) {
 			m.setStage(mem, skipped)
 		}
 	}
-	m.setHolds(g, holds{kind: forPlan, spots: plan.Spots, spare: plan.Spare, until: g.attempt.deadline, priority: g.priority()})
+	m.setHolds(g, holds{kind: forPlan, assignments: plan.Assignments, spare: plan.Headroom, until: g.attempt.deadline, priority: g.priority()})
 	m.settle(g, now)
 }
 
@@ -94,7 +94,7 @@ func (m *Manager) review(g *queuedPodGroup, cause Failure, now time.Time) {
 	a := g.attempt
 	a.cause = cause
 	switch {
-	case g.counts[reserved]+g.counts[idle]+g.counts[deferred] < g.quorum():
+	case g.counts[assumed]+g.counts[idle]+g.counts[deferred] < g.quorum():
 		m.rollBack(g, now)
 	case g.counts[idle] > 0:
 	case a.progress && g.counts[deferred] > 0:
@@ -110,22 +110,22 @@ func (m *Manager) review(g *queuedPodGroup, cause Failure, now time.Time) {
 
 func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 	a, cause := g.attempt, g.attempt.cause
-	cause.Message = fmt.Sprintf("%d of %d fit: %s", g.counts[reserved], g.quorum(), cause.Message)
+	cause.Message = fmt.Sprintf("%d of %d fit: %s", g.counts[assumed], g.quorum(), cause.Message)
 	m.abandonAttempt(g)
 	if a.began {
 		m.failAsUnit(g, cause, now)
 	}
 	undisturbed := !a.contended && a.roomChanges == m.roomChanges
 	if cause.NoRoom && undisturbed {
-		g.failure.inVain++
+		g.failure.repeats++
 	} else {
-		g.failure.inVain = 0
+		g.failure.repeats = 0
 	}
-	if !a.began || g.failure.inVain >= triesInVain {
+	if !a.began || g.failure.repeats >= mostRepeats {
 		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: capacity.Unproven(cause.Message), Holds: slices.Sorted(maps.Keys(m.holders)), TriedReserving: true}, now)
 		g.failure.parked = min(g.failure.parked+1, mostFruitless)
 		l.fruitless = g.failure.parked
-		if g.failure.inVain < triesInVain {
+		if g.failure.repeats < mostRepeats {
 			m.consider(l, capacity.Possible, now)
 		}
 	}
@@ -147,7 +147,7 @@ func (m *Manager) abandonAttempt(g *queuedPodGroup) {
 	m.endHolds(g)
 	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
-		case reserved:
+		case assumed:
 			m.setStage(mem, rejected)
 			m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
 		case deferred, skipped:

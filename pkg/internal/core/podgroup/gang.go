@@ -87,7 +87,7 @@ func (g *queuedPodGroup) id() subject.ID {
 
 // waiting counts the members that could be given a node.
 func (g *queuedPodGroup) waiting() int {
-	return g.counts[idle] + g.counts[deferred] + g.counts[skipped] + g.counts[reserved] + g.counts[rejected]
+	return g.counts[idle] + g.counts[deferred] + g.counts[skipped] + g.counts[assumed] + g.counts[rejected]
 }
 
 // priority is the highest among the members that wait.

@@ -35,10 +35,10 @@ func (k holdKind) waiting() bool { return k == forPreemption || k == againstStar
 type holds struct {
 	id   HoldID
 	kind holdKind
-	// spots are by member. One whose member is gone is kept for a replacement.
-	spots capacity.Spots
+	// assignments are by member. One whose member is gone is kept for a replacement.
+	assignments capacity.Assignments
 	// spare is what minResources keeps for a driver's later pods.
-	spare    capacity.Spare
+	spare    capacity.ByNode
 	until    time.Time
 	priority int32
 	// heldBack are the pods that were refused a node while this room was held.
@@ -49,12 +49,12 @@ func (h *holds) planned(uid types.UID) string {
 	if h.kind != forPlan {
 		return ""
 	}
-	return h.spots[uid].Node
+	return h.assignments[uid].Node
 }
 
-func (h *holds) byNode() capacity.Spare {
-	total := capacity.Spare{}
-	for _, spot := range h.spots {
+func (h *holds) byNode() capacity.ByNode {
+	total := capacity.ByNode{}
+	for _, spot := range h.assignments {
 		total.Add(spot.Node, spot.Requests)
 	}
 	for node, resources := range h.spare {
@@ -68,11 +68,11 @@ func (h *holds) nodes() []string { return slices.Sorted(maps.Keys(h.byNode())) }
 // setHolds replaces the gang's holds. If they keep the same room, nobody is woken.
 func (m *Manager) setHolds(g *queuedPodGroup, h holds) {
 	if old := &g.holds; old.id != 0 && old.kind == h.kind && maps.EqualFunc(old.byNode(), h.byNode(), maps.Equal) {
-		old.spots, old.spare, old.until = h.spots, h.spare, h.until
+		old.assignments, old.spare, old.until = h.assignments, h.spare, h.until
 		return
 	}
 	m.endHolds(g)
-	if len(h.spots)+len(h.spare) > 0 {
+	if len(h.assignments)+len(h.spare) > 0 {
 		m.lastHold++
 		h.id, h.heldBack = m.lastHold, map[types.UID]*v1.Pod{}
 		g.holds, m.holders[h.id] = h, g
@@ -89,11 +89,11 @@ func (m *Manager) holdFor(mem *member, node string, now time.Time) {
 	if !now.Before(deadline) {
 		return
 	}
-	spot := capacity.Spot{Node: node, Requests: capacity.Requests(mem.pod)}
-	if g.holds.spots == nil {
-		m.setHolds(g, holds{spots: capacity.Spots{mem.pod.UID: spot}, spare: g.holds.spare, until: deadline, priority: mem.priority})
+	spot := capacity.Assignment{Node: node, Requests: capacity.Requests(mem.pod)}
+	if g.holds.assignments == nil {
+		m.setHolds(g, holds{assignments: capacity.Assignments{mem.pod.UID: spot}, spare: g.holds.spare, until: deadline, priority: mem.priority})
 	}
-	g.holds.spots[mem.pod.UID] = spot
+	g.holds.assignments[mem.pod.UID] = spot
 }
 
 // useHold gives up the room kept for a member that has a node now: its own, or that of a member it replaces, or its
@@ -104,7 +104,7 @@ func (m *Manager) useHold(mem *member, node string) {
 		return
 	}
 	uid := mem.pod.UID
-	_, found := g.holds.spots[uid]
+	_, found := g.holds.assignments[uid]
 	if !found {
 		uid, found = g.replaced(node)
 	}
@@ -119,11 +119,11 @@ func (m *Manager) useHold(mem *member, node string) {
 // replaced finds the spot of a member that no longer waits. One on the replacement's own node comes first: freeing
 // another would open a sibling's room to newcomers.
 func (g *queuedPodGroup) replaced(node string) (uid types.UID, found bool) {
-	for _, other := range slices.Sorted(maps.Keys(g.holds.spots)) {
+	for _, other := range slices.Sorted(maps.Keys(g.holds.assignments)) {
 		if o := g.members[other]; o != nil && o.stage.waits() {
 			continue
 		}
-		if g.holds.spots[other].Node == node {
+		if g.holds.assignments[other].Node == node {
 			return other, true
 		}
 		uid, found = other, true
@@ -145,8 +145,8 @@ func (m *Manager) DropPlan(uid types.UID) {
 }
 
 func (m *Manager) dropSpot(g *queuedPodGroup, uid types.UID) {
-	delete(g.holds.spots, uid)
-	if len(g.holds.spots)+len(g.holds.spare) == 0 {
+	delete(g.holds.assignments, uid)
+	if len(g.holds.assignments)+len(g.holds.spare) == 0 {
 		m.endHolds(g)
 	}
 }
@@ -180,19 +180,19 @@ func (m *Manager) endHolds(g *queuedPodGroup) {
 
 // HeldFrom is the room that a pod may not take, and the holds that make it up. inStartedRun is true for a pod of a
 // pipeline run that is under way.
-func (m *Manager) HeldFrom(pod *v1.Pod, inStartedRun bool) (capacity.Holds, []HoldID) {
+func (m *Manager) HeldFrom(pod *v1.Pod, inStartedRun bool) (capacity.Reservations, []HoldID) {
 	ids := m.holdsAgainst(pod, inStartedRun)
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	out := capacity.Holds{}
+	out := capacity.Reservations{}
 	for _, id := range ids {
 		g := m.holders[id]
 		for node, resources := range g.holds.byNode() {
 			if held, ok := out[node]; ok {
 				held.Resources.Add(resources)
 			} else {
-				out[node] = capacity.Held{Resources: resources, For: g.key.String()}
+				out[node] = capacity.Reserved{Resources: resources, For: g.key.String()}
 			}
 		}
 	}

@@ -166,19 +166,19 @@ func (m *Manager) RoomChanged(change capacity.Change, now time.Time) {
 // AnyShort reports whether any gang waits for room.
 func (m *Manager) AnyShort() bool { return len(m.lines) > 0 }
 
-func (m *Manager) consider(l *line, prospect capacity.Prospect, now time.Time) {
+func (m *Manager) consider(l *line, hint capacity.Hint, now time.Time) {
 	var at time.Time
 	switch {
-	case l.open || prospect == capacity.Unchanged:
+	case l.open || hint == capacity.Unchanged:
 		return
-	case prospect == capacity.Likely:
+	case hint == capacity.Likely:
 		at = now
-	case prospect == capacity.Possible:
+	case hint == capacity.Possible:
 		at = l.refusedAt.Add(possiblePause.Delay(l.fruitless))
 	default:
 		at = now.Add(closerPause.Delay(l.fruitless + 1))
 	}
-	if prospect != capacity.Likely && l.wakeAt.IsZero() {
+	if hint != capacity.Likely && l.wakeAt.IsZero() {
 		l.fruitless = min(l.fruitless+1, mostFruitless)
 	}
 	if !at.After(now) {
@@ -205,7 +205,7 @@ func (m *Manager) ensureScout(l *line) {
 		return
 	}
 	l.gangs.Ascend(func(g *queuedPodGroup) bool {
-		if g.state == Short || g.state == Admitted {
+		if g.state == Unschedulable || g.state == Admitted {
 			l.scout = g
 		}
 		return l.scout == nil

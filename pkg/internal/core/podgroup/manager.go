@@ -59,8 +59,8 @@ type Manager struct {
 	holders     map[HoldID]*queuedPodGroup
 	lastHold    HoldID
 	// doomed holds the pods that are being preempted on their own, and placed counts the placed members by priority.
-	doomed sets.Set[types.UID]
-	placed map[int32]int
+	beingPreempted sets.Set[types.UID]
+	placed         map[int32]int
 	// roomChanges counts the changes in the cluster, rollbacks aside.
 	roomChanges uint64
 	// reserved counts the members of all gangs that have a node that they may yet give up.
@@ -77,13 +77,13 @@ type Manager struct {
 // NewManager returns a Manager that knows no gang.
 func NewManager(config Config) *Manager {
 	return &Manager{
-		config:  config,
-		gangs:   map[Key]*queuedPodGroup{},
-		members: map[types.UID]*member{},
-		lines:   map[string]*line{},
-		holders: map[HoldID]*queuedPodGroup{},
-		doomed:  sets.New[types.UID](),
-		placed:  map[int32]int{},
+		config:         config,
+		gangs:          map[Key]*queuedPodGroup{},
+		members:        map[types.UID]*member{},
+		lines:          map[string]*line{},
+		holders:        map[HoldID]*queuedPodGroup{},
+		beingPreempted: sets.New[types.UID](),
+		placed:         map[int32]int{},
 	}
 }
 
@@ -117,7 +117,7 @@ func (m *Manager) Tick(now time.Time) {
 
 // Size counts the entries that the Manager holds. It returns to zero when every pod and PodGroup is gone.
 func (m *Manager) Size() int {
-	return len(m.gangs) + len(m.members) + len(m.lines) + len(m.holders) + len(m.doomed) + len(m.placed) + m.reserved
+	return len(m.gangs) + len(m.members) + len(m.lines) + len(m.holders) + len(m.beingPreempted) + len(m.placed) + m.reserved
 }
 
 func (m *Manager) gang(key Key) *queuedPodGroup {

@@ -59,7 +59,7 @@ func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
 
 // DeletePod removes a pod, be it a member or not.
 func (m *Manager) DeletePod(uid types.UID, now time.Time) {
-	m.doomed.Delete(uid)
+	m.beingPreempted.Delete(uid)
 	m.dropPod(uid, now)
 }
 
@@ -134,7 +134,7 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 			m.wakeScout(g)
 		}
 	}
-	if from == reserved {
+	if from == assumed {
 		m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
 	}
 	switch {
@@ -146,7 +146,7 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 	if from.waits() && g.attempt != nil {
 		m.review(g, memberLeft(mem), now)
 	}
-	if from.waits() || g.state == Short {
+	if from.waits() || g.state == Unschedulable {
 		m.reconsider(g, now)
 	} else {
 		m.settle(g, now)

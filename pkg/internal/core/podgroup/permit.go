@@ -32,12 +32,12 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 		m.settle(g, now)
 		return Permit{Granted: true}
 	}
-	m.setStage(mem, reserved)
+	m.setStage(mem, assumed)
 	g.attempt.began, g.attempt.progress = true, true
-	if g.counts[reserved] >= g.quorum() {
+	if g.counts[assumed] >= g.quorum() {
 		m.dropStaleReservations(g, mem, stillWaits)
 	}
-	if g.counts[reserved] >= g.quorum() {
+	if g.counts[assumed] >= g.quorum() {
 		return Permit{Granted: true, Release: m.admit(g, mem, now)}
 	}
 	deadline := g.attempt.deadline
@@ -47,7 +47,7 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 }
 
 func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWaits func(string, types.UID) bool) {
-	for _, mem := range g.at(reserved.is) {
+	for _, mem := range g.at(assumed.is) {
 		if mem != last && !stillWaits(mem.pod.Name, mem.pod.UID) {
 			m.setStage(mem, rejected)
 			m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
@@ -62,10 +62,10 @@ func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
 	g.whole, g.readiness, g.reservedUntil, g.victimsDue = false, readiness{}, time.Time{}, time.Time{}
 	m.changed(g, g.spec.Ready.timed())
-	release := make([]types.UID, 0, g.counts[reserved])
+	release := make([]types.UID, 0, g.counts[assumed])
 	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
-		case reserved:
+		case assumed:
 			m.setStage(mem, binding)
 			if mem != last {
 				release = append(release, mem.pod.UID)
@@ -94,7 +94,7 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 			m.setStage(mem, skipped)
 			m.review(g, memberLeft(mem), now)
 		}
-	case from == reserved:
+	case from == assumed:
 		m.setStage(mem, skipped)
 		m.review(g, Failure{Message: fmt.Sprintf("member %s lost its node %s", mem.pod.Name, mem.node)}, now)
 	case from == binding:

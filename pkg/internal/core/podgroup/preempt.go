@@ -16,7 +16,7 @@ import (
 func (m *Manager) Standing(pod *v1.Pod, preemptor Key) capacity.Standing {
 	mem := m.members[pod.UID]
 	switch {
-	case m.doomed.Has(pod.UID) || mem != nil && mem.victim:
+	case m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim:
 		return capacity.Standing{Leaving: true}
 	case mem == nil || mem.stage == leftover || mem.gang.spec == nil:
 		return capacity.Standing{}
@@ -25,7 +25,7 @@ func (m *Manager) Standing(pod *v1.Pod, preemptor Key) capacity.Standing {
 	}
 	g := mem.gang
 	size := g.placed()
-	for uid := range m.doomed {
+	for uid := range m.beingPreempted {
 		if other := g.members[uid]; other != nil && other.stage.placed() {
 			size--
 		}
@@ -46,7 +46,7 @@ func (m *Manager) IsMember(uid types.UID) bool {
 // Preempt evicts pods and whole gangs. A gang keeps its timestamp, and its recreated pods are a new attempt.
 func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause reason.Wait, now time.Time) {
 	for _, pod := range pods {
-		m.doomed.Insert(pod.UID)
+		m.beingPreempted.Insert(pod.UID)
 		m.totals.PreemptedPods++
 	}
 	if len(pods) > 0 {
@@ -65,7 +65,7 @@ func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause reason.Wait, now ti
 // AwaitVictims keeps the room that preemption frees for a gang that has just been refused, until its victims have
 // had their grace and the gang its attempt. It reports false, and the caller must evict nobody, if the gang has changed.
 // Victims that outstay that time get the gang no second hold.
-func (m *Manager) AwaitVictims(key Key, spots capacity.Spots, spare capacity.Spare, grace time.Duration, newVictims bool, now time.Time) bool {
+func (m *Manager) AwaitVictims(key Key, assignments capacity.Assignments, spare capacity.ByNode, grace time.Duration, newVictims bool, now time.Time) bool {
 	g := m.awaitingPlan(key)
 	if g == nil {
 		return false
@@ -74,7 +74,7 @@ func (m *Manager) AwaitVictims(key Key, spots capacity.Spots, spare capacity.Spa
 		g.victimsDue = now.Add(grace + max(m.timeout(g), time.Minute))
 	}
 	if now.Before(g.victimsDue) {
-		m.setHolds(g, holds{kind: forPreemption, spots: spots, spare: spare, until: g.victimsDue, priority: g.priority()})
+		m.setHolds(g, holds{kind: forPreemption, assignments: assignments, spare: spare, until: g.victimsDue, priority: g.priority()})
 	}
 	return true
 }

@@ -105,7 +105,7 @@ func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now 
 	case phase == pgv1alpha1.PodGroupFailed && g.alive()+g.waiting() == 0:
 		reason.Finish(status, v1alpha1.ReasonFailed, fmt.Sprintf("%d of %d members failed", g.counts[failed], g.spec.MinMember), now)
 	case len(g.members) == 0 && status.Phase == v1alpha1.PhaseFinished:
-	case g.state == Paused:
+	case g.state == Parked:
 		reason.Report(status, v1alpha1.PhaseParked, g.why())
 	case phase == pgv1alpha1.PodGroupRunning:
 		reason.Report(status, v1alpha1.PhaseRunning, reason.Wait{})
@@ -137,7 +137,7 @@ func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now t
 		reason.SetCondition(status, v1alpha1.ConditionEvicted, false, reason.Wait{Reason: v1alpha1.ReasonAdmitted, Message: r.cause.Message}, now)
 	}
 	switch {
-	case g.state == Paused || g.state == Requeueing:
+	case g.state == Parked || g.state == Requeueing:
 		reason.SetCondition(status, v1alpha1.ConditionRequeued, false, g.why(), now)
 	case r.cause.Reason == v1alpha1.ReasonPreempted:
 		reason.SetCondition(status, v1alpha1.ConditionRequeued, true, r.cause, now)

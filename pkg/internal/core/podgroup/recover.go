@@ -35,9 +35,9 @@ func (m *Manager) LeftShort() map[Key][]*v1.Pod {
 const maxStandIns = 10000
 
 // KeepRoom holds room for the missing members of a gang from LeftShort, for as long as an attempt may take.
-func (m *Manager) KeepRoom(key Key, spots capacity.Spots, priority int32, now time.Time) {
+func (m *Manager) KeepRoom(key Key, assignments capacity.Assignments, priority int32, now time.Time) {
 	if g := m.gangs[key]; g != nil && g.state == Admitted && !g.whole {
-		m.setHolds(g, holds{spots: spots, until: now.Add(m.timeout(g)), priority: priority})
+		m.setHolds(g, holds{assignments: assignments, until: now.Add(m.timeout(g)), priority: priority})
 		m.settle(g, now)
 	}
 }
@@ -68,8 +68,8 @@ func (m *Manager) Drivers(now time.Time) map[Key]Driver {
 	return drivers
 }
 
-// KeepSpare holds room for a gang from Drivers, for the rest of its time.
-func (m *Manager) KeepSpare(key Key, spare capacity.Spare, priority int32, now time.Time) {
+// KeepHeadroom holds room for a gang from Drivers, for the rest of its time.
+func (m *Manager) KeepHeadroom(key Key, spare capacity.ByNode, priority int32, now time.Time) {
 	if g := m.gangs[key]; g != nil && g.state == Admitted {
 		m.setHolds(g, holds{spare: spare, until: g.admittedAt.Add(m.timeout(g)), priority: priority})
 		m.settle(g, now)

@@ -39,7 +39,7 @@ func (g *queuedPodGroup) outlasts(now time.Time) int32 {
 // seekReservation has a gang that is short of room planned again when it has waited long enough, and returns when
 // that will be.
 func (m *Manager) seekReservation(g *queuedPodGroup, now time.Time) time.Time {
-	if g.state != Short {
+	if g.state != Unschedulable {
 		return time.Time{}
 	}
 	if !m.mayReserve(g, now) {
@@ -52,7 +52,7 @@ func (m *Manager) seekReservation(g *queuedPodGroup, now time.Time) time.Time {
 }
 
 // Reserve holds room for a gang that has just been refused, unless a gang ahead of it holds nodes that it could
-// use. The holds of gangs behind it give way. A reservation without spots ends the gang's hold. It returns
+// use. The holds of gangs behind it give way. A reservation without assignments ends the gang's hold. It returns
 // the holds that the gang gave way to.
 func (m *Manager) Reserve(key Key, reservation capacity.Reservation, now time.Time) (ahead []HoldID) {
 	g := m.awaitingPlan(key)
@@ -70,7 +70,7 @@ func (m *Manager) Reserve(key Key, reservation capacity.Reservation, now time.Ti
 			ahead = append(ahead, other.holds.id)
 		}
 	}
-	if len(reservation.Spots) == 0 || len(ahead) > 0 {
+	if len(reservation.Assignments) == 0 || len(ahead) > 0 {
 		m.endHolds(g)
 		return ahead
 	}
@@ -78,7 +78,7 @@ func (m *Manager) Reserve(key Key, reservation capacity.Reservation, now time.Ti
 		g.reservedUntil = now.Add(m.config.ReserveFor)
 		m.changed(g, true)
 	}
-	m.setHolds(g, holds{kind: againstStarvation, spots: reservation.Spots, spare: reservation.Spare, until: g.reservedUntil, priority: g.priority()})
+	m.setHolds(g, holds{kind: againstStarvation, assignments: reservation.Assignments, spare: reservation.Headroom, until: g.reservedUntil, priority: g.priority()})
 	for _, other := range behind {
 		other.reservedUntil = time.Time{}
 		m.endHolds(other)

@@ -19,7 +19,7 @@ func (m *Manager) SlotNeed(key Key) limit.GangNeed {
 	case g == nil:
 	case g.state == Admitted:
 		return limit.GangNeed{Phase: limit.Admitted}
-	case g.state == Limited, g.state.mayRun(), g.state == Short && (g.line.scout == g || g.holds.kind == forPreemption):
+	case g.state == Limited, g.state.mayRun(), g.state == Unschedulable && (g.line.scout == g || g.holds.kind == forPreemption):
 		return limit.GangNeed{Phase: limit.Asking, Quorum: g.quorum(), Waiting: g.waiting()}
 	}
 	return limit.GangNeed{Phase: limit.Resting}

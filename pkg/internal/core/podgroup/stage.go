@@ -14,14 +14,14 @@ type stage int
 const (
 	// ignored is a terminating or evicted pod, or one that ran under an earlier PodGroup of this name and has ended.
 	ignored stage = iota
-	gated
+	schedulingGated
 	idle
 	// deferred found no node in this attempt, and may once a sibling has one.
 	deferred
 	// skipped takes no further part in this attempt.
 	skipped
 	// reserved has a node and waits in Permit.
-	reserved
+	assumed
 	// rejected was turned away from Permit, and has not yet given up its node.
 	rejected
 	binding
@@ -39,7 +39,7 @@ func (s stage) waits() bool         { return s >= idle && s <= rejected }
 func (s stage) alive() bool         { return s == bound || s == running }
 
 // tentative is true for a member that has a node which it may yet give up.
-func (s stage) tentative() bool { return s == reserved || s == rejected || s == binding }
+func (s stage) tentative() bool { return s == assumed || s == rejected || s == binding }
 
 // placed is true for a member that is alive, or whose binding is on its way.
 func (s stage) placed() bool { return s == binding || s.alive() }
@@ -62,7 +62,7 @@ func stageOf(mem *member) stage {
 	case pod.Spec.NodeName != "":
 		return bound
 	case len(pod.Spec.SchedulingGates) > 0:
-		return gated
+		return schedulingGated
 	case mem.stage.waits() || mem.stage == binding:
 		return mem.stage
 	default:

@@ -17,8 +17,8 @@ const (
 	Missing State = iota
 	// Invalid has a PodGroup that cannot be used.
 	Invalid
-	// Paused was parked by its user, or by passing its limit of requeues.
-	Paused
+	// Parked was parked by its user, or by passing its limit of requeues.
+	Parked
 	// Requeueing was evicted for not getting ready, and waits out the backoff.
 	Requeueing
 	// Incomplete has fewer waiting members than its quorum.
@@ -28,7 +28,7 @@ const (
 	// Limited waits for slots.
 	Limited
 	// Short is known not to fit.
-	Short
+	Unschedulable
 	// Queued waits for its turn to be planned.
 	Queued
 	// Placing is in an attempt.
@@ -44,7 +44,7 @@ func (s State) mayRun() bool { return s == Queued || s.takesNodes() }
 func (s State) takesNodes() bool { return s == Placing || s == Admitted }
 
 // awaitsPlan is true when only a plan stands between the gang and an attempt.
-func (s State) awaitsPlan() bool { return s == Short || s == Queued }
+func (s State) awaitsPlan() bool { return s == Unschedulable || s == Queued }
 
 func (g *queuedPodGroup) deriveState(now time.Time) State {
 	switch {
@@ -53,7 +53,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 	case g.spec.Problem != "":
 		return Invalid
 	case g.inactive || g.requeue.exhausted:
-		return Paused
+		return Parked
 	case g.attempt != nil:
 		return Placing
 	case g.admitted:
@@ -67,7 +67,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 	case g.limited.Reason != "":
 		return Limited
 	case g.line != nil:
-		return Short
+		return Unschedulable
 	default:
 		return Queued
 	}
@@ -90,7 +90,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 			m.wakeScout(g)
 		case Placing, Admitted:
 			m.wakeMembers(g)
-		case Short:
+		case Unschedulable:
 			m.ensureScout(g.line)
 		default:
 			m.dropScout(g)
@@ -120,7 +120,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
 	m.leaveLine(g)
 	g.revision++
-	g.failure.inVain = 0
+	g.failure.repeats = 0
 	before := g.state
 	m.settle(g, now)
 	if before == Queued && g.state == Queued && g.scout != nil {
@@ -152,7 +152,7 @@ func (m *Manager) MayRun(key Key, uid types.UID) bool {
 		return false
 	}
 	g := mem.gang
-	return g.state.mayRun() || g.state == Short && g.line.scout == g
+	return g.state.mayRun() || g.state == Unschedulable && g.line.scout == g
 }
 
 func (m *Manager) member(key Key, uid types.UID) *member {

@@ -33,7 +33,7 @@ func (m *Manager) Summary(id subject.ID) (Summary, bool) {
 
 func (g *queuedPodGroup) phase() pgv1alpha1.PodGroupPhase {
 	size, done := max(g.spec.MinMember, 1), g.credit.total()
-	coming := g.waiting() + g.counts[binding] + g.counts[gated]
+	coming := g.waiting() + g.counts[binding] + g.counts[schedulingGated]
 	switch {
 	case g.counts[running] > 0 && g.counts[running]+done >= size:
 		return pgv1alpha1.PodGroupRunning

@@ -68,7 +68,7 @@ type failure struct {
 	retryAt time.Time
 	cause   Failure
 	// inVain counts the latest attempts that failed for lack of room while nothing in the cluster changed.
-	inVain int
+	repeats int
 	// parked counts the attempts that left the gang waiting for a change.
 	parked int32
 }

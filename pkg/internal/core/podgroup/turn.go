@@ -113,7 +113,7 @@ func (m *Manager) awaitingPlan(key Key) *queuedPodGroup {
 // PassTurn is called when a member's cycle broke before it could plan. The gang tries again when that member does,
 // and its line does not wait for it.
 func (m *Manager) PassTurn(key Key, now time.Time) {
-	if g := m.gangs[key]; g != nil && g.state == Short && g.line.scout == g {
+	if g := m.gangs[key]; g != nil && g.state == Unschedulable && g.line.scout == g {
 		m.leaveLine(g)
 		g.state = Queued
 		m.settle(g, now)

@@ -21,7 +21,7 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 }
 
 // Parked lists the members that wait with a parked gang, and why.
-func (m *Manager) Parked(key Key) ([]*v1.Pod, reason.Wait) {
+func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
 	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
 		return g.waitingPods(), g.why()
 	}
@@ -38,8 +38,8 @@ func (g *queuedPodGroup) why() reason.Wait {
 		return reason.Waitf(v1alpha1.ReasonPodGroupNotFound, "PodGroup %q does not exist in namespace %s", name, g.key.Namespace)
 	case Invalid:
 		return reason.Waitf(v1alpha1.ReasonInvalidPodGroup, "gang %s cannot be scheduled: %s", name, g.spec.Problem)
-	case Paused:
-		return g.whyPaused()
+	case Parked:
+		return g.whyParked()
 	case Requeueing:
 		return reason.Waitf(v1alpha1.ReasonPodsReadyTimeout, "gang %s is backing off until %s, for requeue %d: %s",
 			name, g.requeue.at.UTC().Format(time.RFC3339), g.requeue.count, g.requeue.cause.Message)
@@ -54,7 +54,7 @@ func (g *queuedPodGroup) why() reason.Wait {
 			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
 	case Limited:
 		return g.limited
-	case Short:
+	case Unschedulable:
 		return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.place.message, g.whyHeld())
 	case Admitted:
 		if g.line != nil && g.counts[idle] > 0 {
@@ -69,7 +69,7 @@ func (g *queuedPodGroup) why() reason.Wait {
 
 func (g *queuedPodGroup) headcount() string {
 	text := fmt.Sprintf("%d of %d members exist", g.waiting(), g.quorum())
-	if n := g.counts[gated]; n > 0 {
+	if n := g.counts[schedulingGated]; n > 0 {
 		text += fmt.Sprintf(", not counting %d with scheduling gates", n)
 	}
 	if n := g.spec.MinMember - g.quorum(); n > 0 {
@@ -78,7 +78,7 @@ func (g *queuedPodGroup) headcount() string {
 	return text
 }
 
-func (g *queuedPodGroup) whyPaused() reason.Wait {
+func (g *queuedPodGroup) whyParked() reason.Wait {
 	const resume = "set spec.active to true in its RunRecord to resume it"
 	if g.requeue.exhausted {
 		return reason.Waitf(v1alpha1.ReasonRequeuingLimitExceeded, "gang %s is parked after %d requeues; %s. Last time, %s",

@@ -149,7 +149,7 @@ type shortOf int
 
 func (s shortOf) Message() string { return fmt.Sprint("needs ", int(s)) }
 
-func (s shortOf) Observe(change capacity.Change) capacity.Prospect {
+func (s shortOf) Observe(change capacity.Change) capacity.Hint {
 	if change.Free[v1.ResourcePods] >= int64(s) {
 		return capacity.Likely
 	}
@@ -194,22 +194,22 @@ func (w *world) plan(key Key, demand Demand) {
 	case free < demand.Need:
 		reservation := capacity.Reservation{Usable: sets.New("node")}
 		if demand.Reserve && demand.Need <= w.slots {
-			reservation.Spots = spotsOf(demand.Pods[:demand.Need])
+			reservation.Assignments = spotsOf(demand.Pods[:demand.Need])
 		}
 		holds = append(holds, w.Reserve(key, reservation, w.now)...)
 		w.Refuse(key, class, Refusal{Shortfall: shortOf(demand.Need), Holds: holds, TriedReserving: demand.Reserve}, nil, w.now)
 	default:
 		slices.SortFunc(demand.Pods, func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) })
-		w.Begin(key, Plan{Spots: spotsOf(demand.Pods[:min(free, len(demand.Pods))])}, w.now)
+		w.Begin(key, Plan{Assignments: spotsOf(demand.Pods[:min(free, len(demand.Pods))])}, w.now)
 	}
 }
 
-func spotsOf(pods []*v1.Pod) capacity.Spots {
-	spots := capacity.Spots{}
+func spotsOf(pods []*v1.Pod) capacity.Assignments {
+	assignments := capacity.Assignments{}
 	for _, pod := range pods {
-		spots[pod.UID] = capacity.Spot{Node: "node", Requests: capacity.Requests(pod)}
+		assignments[pod.UID] = capacity.Assignment{Node: "node", Requests: capacity.Requests(pod)}
 	}
-	return spots
+	return assignments
 }
 
 func (w *world) permit(key Key, uid types.UID) {

@@ -53,7 +53,7 @@ type Handlers struct {
 	runWatches map[string]*runWatch
 	workloads  *workloads
 	lookups    *loop.Loop[string]
-	doubts     *loop.Loop[podRef]
+	bindings   *loop.Loop[podRef]
 	// warned holds the latest warnings, so that a typo in a template is reported once and not for each pod.
 	warned *lru.Cache
 }
@@ -62,7 +62,7 @@ type Handlers struct {
 func New(d *admitter.Admitter, sources Sources, recorder announce.Recorder) *Handlers {
 	f := &Handlers{Sources: sources, desk: d, recorder: recorder, runWatches: map[string]*runWatch{}, warned: lru.New(4096)}
 	f.workloads = newWorkloads(f)
-	f.lookups, f.doubts = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
+	f.lookups, f.bindings = loop.New("run lookups", f.lookup), loop.New("binding checks", f.verify)
 	for _, adapter := range sources.Engines {
 		if reader, ok := adapter.(engine.RunReader); ok {
 			f.runWatches[reader.Kind()] = &runWatch{RunReader: reader}
@@ -86,7 +86,7 @@ func (f *Handlers) Start(ctx context.Context) error {
 		f.desk.Do(func(s *admitter.State, now time.Time) { s.Runs.Restore(record, now) })
 	}
 	f.lookups.Start(ctx, len(f.runWatches))
-	f.doubts.Start(ctx, 2)
+	f.bindings.Start(ctx, 2)
 	return client.Follow(ctx, f.Pods, f.setPod, f.deletePod)
 }
 

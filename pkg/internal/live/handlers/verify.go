@@ -15,7 +15,7 @@ import (
 // Verify settles by a live read whether a binding that returned an error happened. It waits first, in case the
 // API server is still working on it.
 func (f *Handlers) Verify(pod *v1.Pod) {
-	f.doubts.AddAfter(podRef{pod.Namespace, pod.Name, pod.UID}, 2*time.Second)
+	f.bindings.AddAfter(podRef{pod.Namespace, pod.Name, pod.UID}, 2*time.Second)
 }
 
 type podRef struct {
@@ -24,9 +24,9 @@ type podRef struct {
 }
 
 func (f *Handlers) verify(ctx context.Context, ref podRef) error {
-	var doubt int
-	f.desk.Read(func(s *admitter.State, _ time.Time) { doubt = s.Runs.Slots.Doubt(ref.uid) })
-	if doubt == 0 {
+	var binding int
+	f.desk.Read(func(s *admitter.State, _ time.Time) { binding = s.Runs.Slots.UnknownBinding(ref.uid) })
+	if binding == 0 {
 		return nil
 	}
 	pod, err := f.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})
@@ -35,7 +35,7 @@ func (f *Handlers) verify(ctx context.Context, ref podRef) error {
 	}
 	// Any other outcome comes through the watch.
 	if err == nil && pod.UID == ref.uid && pod.Spec.NodeName == "" {
-		f.desk.Do(func(s *admitter.State, _ time.Time) { s.Runs.Slots.Unbound(ref.uid, doubt) })
+		f.desk.Do(func(s *admitter.State, _ time.Time) { s.Runs.Slots.Unbound(ref.uid, binding) })
 	}
 	return err
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
-// failureHandler parks the pods whose cycle Muster ended, and leaves the rest to kube-scheduler. The stock handler
+// failureHandler gates the pods whose cycle Muster ended, and leaves the rest to kube-scheduler. The stock handler
 // would write an Event and a condition for each, on the scheduling path and always as Unschedulable.
 func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.FailureHandlerFn {
 	return func(ctx context.Context, f framework.Framework, info *framework.QueuedPodInfo, status *fwk.Status, nominating *fwk.NominatingInfo, start time.Time) {
@@ -24,13 +24,13 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 		for _, plugin := range h.plugins {
 			plugin.CycleFailed(info.Pod, status, nominee != "")
 		}
-		var parked bool
-		h.desk.Read(func(s *admitter.State, _ time.Time) { parked = s.TakeParked(info.Pod.UID) })
+		var gated bool
+		h.desk.Read(func(s *admitter.State, _ time.Time) { gated = s.TakeParked(info.Pod.UID) })
 
 		current, err := h.queue.pods.Pods(info.Pod.Namespace).Get(info.Pod.Name)
 		switch {
-		case parked:
-			h.queue.park(ctx, info.Pod)
+		case gated:
+			h.queue.gate(ctx, info.Pod)
 		case err != nil || current.UID != info.Pod.UID || podstate.Finished(current),
 			// Only the answer to its binding was lost. The stock handler would mark the pod as unscheduled.
 			current.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(current):

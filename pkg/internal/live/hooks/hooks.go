@@ -20,8 +20,8 @@ import (
 
 // Plugin is what a plugin learns through the hooks.
 type Plugin interface {
-	// Holds reports whether the plugin keeps a pod out of the queue. Whoever ends that must wake the pod.
-	Holds(*v1.Pod) bool
+	// Gates reports whether the plugin keeps a pod out of the queue. Whoever ends that must wake the pod.
+	Gates(*v1.Pod) bool
 	// Dequeued is called when a pod has left the scheduling queue.
 	Dequeued(types.UID)
 	// CycleFailed is called for every failed cycle, before the pod is queued again. nominated is true if it
@@ -31,7 +31,7 @@ type Plugin interface {
 
 // Hooks are the attached hooks.
 type Hooks struct {
-	queue   *parkingQueue
+	queue   *gatingQueue
 	desk    *admitter.Admitter
 	plugins []Plugin
 	rejecter
@@ -41,9 +41,9 @@ type Hooks struct {
 // and its caches are filled.
 func Attach(ctx context.Context, sched *scheduler.Scheduler, d *admitter.Admitter, pace *client.Pace, plugins []Plugin, lead func()) *Hooks {
 	sched.Cache = &watchedCache{Cache: sched.Cache, desk: d}
-	h := &Hooks{desk: d, plugins: plugins, queue: &parkingQueue{
+	h := &Hooks{desk: d, plugins: plugins, queue: &gatingQueue{
 		SchedulingQueue: &watchedQueue{SchedulingQueue: sched.SchedulingQueue, desk: d, cache: sched.Cache},
-		logger:          klog.FromContext(ctx), plugins: map[string][]Plugin{}, parked: map[types.UID]*v1.Pod{},
+		logger:          klog.FromContext(ctx), plugins: map[string][]Plugin{}, gated: map[types.UID]*v1.Pod{},
 	}}
 	for name, profile := range sched.Profiles {
 		// All profiles share the informers, and the pods that wait in Permit.

@@ -15,9 +15,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
-// parkingQueue keeps the pods that Muster holds outside kube-scheduler's queue, which looks at each of its waiting
+// gatingQueue keeps the pods that Muster holds outside kube-scheduler's queue, which looks at each of its waiting
 // pods on every event in the cluster. They still count as gated in its metrics.
-type parkingQueue struct {
+type gatingQueue struct {
 	internalqueue.SchedulingQueue
 	logger klog.Logger
 	pods   corelisters.PodLister
@@ -25,27 +25,27 @@ type parkingQueue struct {
 	plugins map[string][]Plugin
 
 	// mu is taken before the inner queue's lock and the desk's.
-	mu     sync.Mutex
-	parked map[types.UID]*v1.Pod
+	mu    sync.Mutex
+	gated map[types.UID]*v1.Pod
 }
 
-func (q *parkingQueue) Add(ctx context.Context, pod *v1.Pod) {
+func (q *gatingQueue) Add(ctx context.Context, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.admit(ctx, pod)
 }
 
-func (q *parkingQueue) Update(ctx context.Context, old, pod *v1.Pod) {
+func (q *gatingQueue) Update(ctx context.Context, old, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.parked[pod.UID] != nil {
+	if q.gated[pod.UID] != nil {
 		q.admit(ctx, pod)
 	} else {
 		q.SchedulingQueue.Update(ctx, old, pod)
 	}
 }
 
-func (q *parkingQueue) Delete(logger klog.Logger, pod *v1.Pod) {
+func (q *gatingQueue) Delete(logger klog.Logger, pod *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.set(pod.UID, nil)
@@ -53,15 +53,15 @@ func (q *parkingQueue) Delete(logger klog.Logger, pod *v1.Pod) {
 	q.dequeued(pod)
 }
 
-func (q *parkingQueue) dequeued(pod *v1.Pod) {
+func (q *gatingQueue) dequeued(pod *v1.Pod) {
 	for _, plugin := range q.plugins[pod.Spec.SchedulerName] {
 		plugin.Dequeued(pod.UID)
 	}
 }
 
-// admit parks a pod that a plugin holds, and queues any other. A bound pod is queued only to be resized.
-func (q *parkingQueue) admit(ctx context.Context, pod *v1.Pod) {
-	if pod.Spec.NodeName == "" && slices.ContainsFunc(q.plugins[pod.Spec.SchedulerName], func(p Plugin) bool { return p.Holds(pod) }) {
+// admit gates a pod that a plugin holds, and queues any other. A bound pod is queued only to be resized.
+func (q *gatingQueue) admit(ctx context.Context, pod *v1.Pod) {
+	if pod.Spec.NodeName == "" && slices.ContainsFunc(q.plugins[pod.Spec.SchedulerName], func(p Plugin) bool { return p.Gates(pod) }) {
 		q.set(pod.UID, pod)
 		return
 	}
@@ -69,25 +69,25 @@ func (q *parkingQueue) admit(ctx context.Context, pod *v1.Pod) {
 	q.SchedulingQueue.Add(ctx, pod)
 }
 
-// set parks a pod, or with nil takes it out.
-func (q *parkingQueue) set(uid types.UID, pod *v1.Pod) {
-	before := len(q.parked)
-	q.parked[uid] = pod
+// set gates a pod, or with nil takes it out.
+func (q *gatingQueue) set(uid types.UID, pod *v1.Pod) {
+	before := len(q.gated)
+	q.gated[uid] = pod
 	if pod == nil {
-		delete(q.parked, uid)
+		delete(q.gated, uid)
 	}
-	if change := len(q.parked) - before; change != 0 {
+	if change := len(q.gated) - before; change != 0 {
 		queuemetrics.GatedPods().Add(float64(change))
 	}
 }
 
 // wake has pods tried at once, unless they are still held.
-func (q *parkingQueue) wake(pods []*v1.Pod) {
+func (q *gatingQueue) wake(pods []*v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	ctx, queued := klog.NewContext(context.Background(), q.logger), map[string]*v1.Pod{}
 	for _, pod := range pods {
-		if latest := q.parked[pod.UID]; latest != nil {
+		if latest := q.gated[pod.UID]; latest != nil {
 			q.admit(ctx, latest)
 		} else {
 			queued[string(pod.UID)] = pod
@@ -96,9 +96,9 @@ func (q *parkingQueue) wake(pods []*v1.Pod) {
 	q.Activate(q.logger, queued)
 }
 
-// park takes back a pod whose cycle Muster ended. That was no attempt, so it gets no backoff. Asking the plugins
+// gate takes back a pod whose cycle Muster ended. That was no attempt, so it gets no backoff. Asking the plugins
 // again makes up for a wake-up that came while the pod was in no queue.
-func (q *parkingQueue) park(ctx context.Context, tried *v1.Pod) {
+func (q *gatingQueue) gate(ctx context.Context, tried *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.Done(tried.UID)

@@ -42,13 +42,13 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	}
 	var open bool
 	var sizes map[string]int
-	var gangs podgroup.Census
+	var gangs podgroup.Stats
 	var limits []pipeline.LimitUse
 	var limited map[string]int
 	c.desk.Read(func(s *admitter.State, _ time.Time) {
 		open = s.Open
 		if open {
-			sizes, gangs, limits, limited = s.Sizes(), s.Gangs.Census(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
+			sizes, gangs, limits, limited = s.Sizes(), s.Gangs.Stats(), s.Runs.LimitUses(), s.Runs.Slots.Waiting()
 		}
 	})
 	if !open {

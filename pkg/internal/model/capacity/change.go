@@ -36,13 +36,13 @@ type Departure struct {
 	Permanent bool
 }
 
-// Prospect is what a change means for a gang that did not fit.
-type Prospect int
+// Hint is what a change means for a gang that did not fit.
+type Hint int
 
-// The prospects, from worst to best.
+// The hints, from worst to best.
 const (
 	// Unchanged means that the change is of no concern.
-	Unchanged Prospect = iota
+	Unchanged Hint = iota
 	// Closer means that the gang still cannot fit, and the numbers in its message are old.
 	Closer
 	// Possible means that only a new plan can tell.
@@ -56,7 +56,7 @@ type Shortfall interface {
 	// Message names the cause and the numbers.
 	Message() string
 	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
-	Observe(Change) Prospect
+	Observe(Change) Hint
 }
 
 // Unproven is a shortfall found by trying, of which only the message is known. Any change may end it, but for
@@ -67,7 +67,7 @@ type Unproven string
 func (u Unproven) Message() string { return string(u) }
 
 // Observe implements Shortfall.
-func (Unproven) Observe(change Change) Prospect {
+func (Unproven) Observe(change Change) Hint {
 	if change.Cause == RolledBack {
 		return Unchanged
 	}

@@ -82,23 +82,23 @@ func (r Resources) Weight() float64 {
 	return weight
 }
 
-// Spot is a pod's room on a node.
-type Spot struct {
+// Assignment is a pod's room on a node.
+type Assignment struct {
 	Node     string
 	Requests Resources
 }
 
-// Spots is room for pods, by UID.
-type Spots map[types.UID]Spot
+// Assignments is room for pods, by UID.
+type Assignments map[types.UID]Assignment
 
-// Held is the room on one node that is kept from a pod, and for whom.
-type Held struct {
+// Reserved is the room on one node that is kept from a pod, and for whom.
+type Reserved struct {
 	Resources Resources
 	For       string
 }
 
-// Holds is the room kept from a pod, by node.
-type Holds map[string]Held
+// Reservations is the room kept from a pod, by node.
+type Reservations map[string]Reserved
 
 // Take removes up to other from r, and returns what r lacked. A resource that reaches 0 is dropped.
 func (r Resources) Take(other Resources) Resources {
@@ -115,11 +115,11 @@ func (r Resources) Take(other Resources) Resources {
 	return lacked
 }
 
-// Spare is room that is for no pod in particular, by node.
-type Spare map[string]Resources
+// ByNode is room that is for no pod in particular, by node.
+type ByNode map[string]Resources
 
 // Add adds resources on a node.
-func (s Spare) Add(node string, resources Resources) {
+func (s ByNode) Add(node string, resources Resources) {
 	if len(resources) > 0 && s[node] == nil {
 		s[node] = Resources{}
 	}
@@ -127,7 +127,7 @@ func (s Spare) Add(node string, resources Resources) {
 }
 
 // Take removes a pod's share, from its own node first.
-func (s Spare) Take(node string, requests Resources) {
+func (s ByNode) Take(node string, requests Resources) {
 	for _, from := range append([]string{node}, slices.Sorted(maps.Keys(s))...) {
 		if s[from] != nil {
 			requests = s[from].Take(requests)
@@ -140,8 +140,8 @@ func (s Spare) Take(node string, requests Resources) {
 
 // Reservation is the room that a gang will fit in once running work has ended.
 type Reservation struct {
-	Spots Spots
-	Spare Spare
+	Assignments Assignments
+	Headroom    ByNode
 	// Usable holds all the nodes that a member could then use.
 	Usable sets.Set[string]
 }

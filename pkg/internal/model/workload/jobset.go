@@ -52,7 +52,7 @@ func readJobSet(pod *v1.Pod, object *unstructured.Unstructured) (Gang, error) {
 		for _, dependency := range j.DependsOn {
 			awaited[j.Name] = cmp.Or(awaited[j.Name], awaited[dependency.Name])
 		}
-		if wanted, _ := wish(&j.Template.Spec.Template.Metadata); !wanted {
+		if wanted, _ := asksForGang(&j.Template.Spec.Template.Metadata); !wanted {
 			continue
 		}
 		gang.Size += int(ptr.Deref(j.Replicas, 1)) * j.Template.Spec.width()

@@ -56,7 +56,7 @@ func asks(object *unstructured.Unstructured, template string) answer {
 		return absent
 	}
 	meta := unstructured.Unstructured{Object: fields}
-	if wanted, _ := wish(&metav1.ObjectMeta{Annotations: meta.GetAnnotations(), Labels: meta.GetLabels()}); wanted {
+	if wanted, _ := asksForGang(&metav1.ObjectMeta{Annotations: meta.GetAnnotations(), Labels: meta.GetLabels()}); wanted {
 		return yes
 	}
 	return no

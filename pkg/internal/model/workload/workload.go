@@ -45,8 +45,8 @@ type Ref struct {
 // GangName is a name that no PodGroup can have.
 func GangName(kind, name string) string { return kind + "/" + name }
 
-// wish reads muster.dev/gang from a pod's or a template's annotations, or else its labels.
-func wish(meta *metav1.ObjectMeta) (bool, error) {
+// asksForGang reads muster.dev/gang from a pod's or a template's annotations, or else its labels.
+func asksForGang(meta *metav1.ObjectMeta) (bool, error) {
 	value, err := annotation.Flag(meta.Annotations, v1alpha1.AnnotationGang)
 	if err == nil && !value.Set {
 		value, err = annotation.Flag(meta.Labels, v1alpha1.AnnotationGang)
@@ -56,7 +56,7 @@ func wish(meta *metav1.ObjectMeta) (bool, error) {
 
 // Of finds the gang that a pod asks to be in.
 func Of(pod *v1.Pod) (Ref, bool) {
-	wanted, err := wish(&pod.ObjectMeta)
+	wanted, err := asksForGang(&pod.ObjectMeta)
 	if !wanted && err == nil {
 		return Ref{}, false
 	}
@@ -88,7 +88,7 @@ func Read(ref Ref, pod *v1.Pod, object *unstructured.Unstructured) (gang Gang, o
 	var err error
 	switch {
 	case ref.Kind == KindPod:
-		if _, err = wish(&pod.ObjectMeta); err == nil {
+		if _, err = asksForGang(&pod.ObjectMeta); err == nil {
 			err = fmt.Errorf("%s works on the pods of a Job, JobSet or LeaderWorkerSet; for other pods, write a PodGroup", v1alpha1.AnnotationGang)
 		}
 	case ref.Kind == KindLWS:

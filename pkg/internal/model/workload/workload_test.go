@@ -30,11 +30,11 @@ func read(t *testing.T, podMeta, object string) Gang {
 
 func TestWorkloadsAreSizedOrToldWhatToChange(t *testing.T) {
 	const (
-		ofJob    = `{ownerReferences: [{kind: Job, name: j, controller: true}]}`
-		ofJobSet = `{labels: {jobset.sigs.k8s.io/jobset-name: s}}`
-		ofLWS    = `{labels: {leaderworkerset.sigs.k8s.io/name: l}, annotations: {leaderworkerset.sigs.k8s.io/size: "4"}}`
-		wish     = `{metadata: {annotations: {muster.dev/gang: "true"}}}`
-		workers  = `replicas: 2, template: {spec: {parallelism: 3, template: ` + wish + `}}`
+		ofJob       = `{ownerReferences: [{kind: Job, name: j, controller: true}]}`
+		ofJobSet    = `{labels: {jobset.sigs.k8s.io/jobset-name: s}}`
+		ofLWS       = `{labels: {leaderworkerset.sigs.k8s.io/name: l}, annotations: {leaderworkerset.sigs.k8s.io/size: "4"}}`
+		asksForGang = `{metadata: {annotations: {muster.dev/gang: "true"}}}`
+		workers     = `replicas: 2, template: {spec: {parallelism: 3, template: ` + asksForGang + `}}`
 	)
 	for _, c := range []struct {
 		pod, object string
@@ -51,7 +51,7 @@ func TestWorkloadsAreSizedOrToldWhatToChange(t *testing.T) {
 		{ofJobSet, `{kind: JobSet, metadata: {annotations: {alpha.jobset.sigs.k8s.io/exclusive-topology: rack}}, spec: {replicatedJobs: [{name: a, ` + workers + `}]}}`, 6, 0, "exclusive-topology"},
 		{ofLWS, ``, 4, 0, ""},
 		{ofLWS, `{kind: LeaderWorkerSet, spec: {startupPolicy: LeaderReady}}`, 4, 0, "LeaderReady"},
-		{ofLWS, `{kind: LeaderWorkerSet, spec: {startupPolicy: LeaderReady, leaderWorkerTemplate: {leaderTemplate: {}, workerTemplate: ` + wish + `}}}`, 3, 0, ""},
+		{ofLWS, `{kind: LeaderWorkerSet, spec: {startupPolicy: LeaderReady, leaderWorkerTemplate: {leaderTemplate: {}, workerTemplate: ` + asksForGang + `}}}`, 3, 0, ""},
 		{`{}`, ``, 0, 0, "write a PodGroup"},
 		{`{annotations: {muster.dev/gang: "yes"}}`, ``, 0, 0, `muster.dev/gang is "yes"`},
 	} {

@@ -63,7 +63,7 @@ func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	var wait reason.Wait
 	var now time.Time
 	w.desk.Read(func(s *admitter.State, at time.Time) {
-		pods, wait = s.Gangs.Parked(key)
+		pods, wait = s.Gangs.Gated(key)
 		now = at
 	})
 	w.mu.Lock()

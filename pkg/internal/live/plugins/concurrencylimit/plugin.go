@@ -49,8 +49,8 @@ func noSlot() *fwk.Status {
 	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "the pod waits for a slot")
 }
 
-// Holds is true until a pod has its slots.
-func (p *Plugin) Holds(pod *v1.Pod) bool {
+// Gates is true until a pod has its slots.
+func (p *Plugin) Gates(pod *v1.Pod) bool {
 	if pod.Spec.SchedulingGroup != nil {
 		return false
 	}
@@ -72,7 +72,7 @@ func (p *Plugin) Holds(pod *v1.Pod) bool {
 
 // PreEnqueue gates a queued pod that has passed its turn on, until it has its slots again.
 func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
-	if p.Holds(pod) {
+	if p.Gates(pod) {
 		return noSlot()
 	}
 	return nil

@@ -25,7 +25,7 @@ type cycle struct {
 	// node is the planned node, if there is one.
 	node     string
 	avoid    sets.Set[string]
-	held     capacity.Holds
+	held     capacity.Reservations
 	requests capacity.Resources
 }
 
@@ -88,5 +88,5 @@ func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node
 	if c.avoid.Has(node.Node().Name) {
 		return placement.Avoided
 	}
-	return placement.RespectHolds(c.held, c.requests, node)
+	return placement.RespectReservations(c.held, c.requests, node)
 }

@@ -38,7 +38,7 @@ func (p *Plugin) takeTurn(ctx context.Context, key podgroup.Key, pod *v1.Pod, c 
 func (p *Plugin) prepare(pod *v1.Pod, demand podgroup.Demand) (*placement.Problem, []podgroup.HoldID, error) {
 	request := placement.Request{Pods: demand.Pods, Need: demand.Need, MinResources: demand.MinResources, Insist: demand.Retry, Avoid: demand.Avoid}
 	var holds []podgroup.HoldID
-	p.desk.Read(func(s *admitter.State, _ time.Time) { request.Held, holds = s.HeldFrom(pod) })
+	p.desk.Read(func(s *admitter.State, _ time.Time) { request.Reserved, holds = s.HeldFrom(pod) })
 	problem, err := p.planner.Prepare(request)
 	return problem, holds, err
 }
@@ -59,12 +59,12 @@ func (p *Plugin) plan(ctx context.Context, key podgroup.Key, pod *v1.Pod, demand
 	if err != nil {
 		return nil, err
 	}
-	klog.FromContext(ctx).V(3).Info("Planned a gang", "gang", key, "need", demand.Need, "placed", len(result.Places), "refused", result.Shortfall != nil)
+	klog.FromContext(ctx).V(3).Info("Planned a gang", "gang", key, "need", demand.Need, "placed", len(result.Assignments), "refused", result.Shortfall != nil)
 	if lack := result.Shortfall; lack != nil {
 		return &refusal{Refusal: podgroup.Refusal{Shortfall: lack, Holds: holds}, problem: problem, shortfall: lack, class: class, demand: demand}, nil
 	}
 	p.desk.Do(func(s *admitter.State, now time.Time) {
-		s.Gangs.Begin(key, podgroup.Plan{Spots: result.Places, Spare: result.Spare, Avoid: result.Avoided}, now)
+		s.Gangs.Begin(key, podgroup.Plan{Assignments: result.Assignments, Headroom: result.Headroom, Avoid: result.Avoided}, now)
 	})
 	return nil, nil
 }

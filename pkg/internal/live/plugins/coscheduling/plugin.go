@@ -86,8 +86,8 @@ func (p *Plugin) Name() string { return Name }
 
 const parked = "the pod waits with its gang"
 
-// Holds is true for the members of a parked gang.
-func (p *Plugin) Holds(pod *v1.Pod) bool {
+// Gates is true for the members of a parked gang.
+func (p *Plugin) Gates(pod *v1.Pod) bool {
 	key, member := subject.GangOf(pod)
 	if !member {
 		return false

@@ -104,7 +104,7 @@ func (p *Plugin) preemptAlone(ctx context.Context, pod *v1.Pod) (*fwk.PostFilter
 	p.desk.Do(func(s *admitter.State, now time.Time) {
 		s.Gangs.Preempt(p.existing(victims.Pods), victims.Gangs, preemptedBy("pod", klog.KObj(pod).String()), now)
 	})
-	return framework.NewPostFilterResultWithNominatedNode(victims.Spots[pod.UID].Node), nil
+	return framework.NewPostFilterResultWithNominatedNode(victims.Assignments[pod.UID].Node), nil
 }
 
 func (p *Plugin) anyMemberBelow(priority int32) (found bool) {

@@ -30,9 +30,9 @@ func (p *Plugin) keepRoomAfterCrash(ctx context.Context) {
 	for _, key := range slices.SortedFunc(maps.Keys(drivers), func(a, b podgroup.Key) int { return cmp.Compare(a.String(), b.String()) }) {
 		driver := drivers[key]
 		if problem, _, err := p.prepare(driver.Pod, podgroup.Demand{Pods: []*v1.Pod{driver.Pod}, Need: 1}); err == nil {
-			spare := problem.KeepSpare(ctx, driver.Want)
+			spare := problem.KeepHeadroom(ctx, driver.Want)
 			p.desk.Do(func(s *admitter.State, now time.Time) {
-				s.Gangs.KeepSpare(key, spare, corehelpers.PodPriority(driver.Pod), now)
+				s.Gangs.KeepHeadroom(key, spare, corehelpers.PodPriority(driver.Pod), now)
 			})
 		}
 	}
@@ -40,7 +40,7 @@ func (p *Plugin) keepRoomAfterCrash(ctx context.Context) {
 		pods := short[key]
 		result, _ := p.solve(ctx, podgroup.Demand{Pods: pods, Need: 1, Retry: true})
 		p.desk.Do(func(s *admitter.State, now time.Time) {
-			s.Gangs.KeepRoom(key, result.Places, corehelpers.PodPriority(pods[0]), now)
+			s.Gangs.KeepRoom(key, result.Assignments, corehelpers.PodPriority(pods[0]), now)
 		})
 	}
 }

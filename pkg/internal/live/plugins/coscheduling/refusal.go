@@ -30,7 +30,7 @@ func (p *Plugin) makeRoom(ctx context.Context, key podgroup.Key, r *refusal) err
 	}
 	r.TriedReserving = r.demand.Reserve
 	if err == nil && victims == nil && r.demand.Reserve {
-		if reservation, err = r.problem.Reserve(ctx, r.demand.Outlasts); len(reservation.Spots) == 0 {
+		if reservation, err = r.problem.Reserve(ctx, r.demand.Outlasts); len(reservation.Assignments) == 0 {
 			r.shortfall.AlsoWatch(int64(r.demand.Outlasts) + 1)
 		}
 	}
@@ -41,7 +41,7 @@ func (p *Plugin) makeRoom(ctx context.Context, key podgroup.Key, r *refusal) err
 		switch {
 		case victims == nil:
 			r.Holds = append(r.Holds, s.Gangs.Reserve(key, reservation, now)...)
-		case s.Gangs.AwaitVictims(key, victims.Spots, victims.Spare, victims.Grace, len(victims.Pods)+len(victims.Gangs) > 0, now):
+		case s.Gangs.AwaitVictims(key, victims.Assignments, victims.Headroom, victims.Grace, len(victims.Pods)+len(victims.Gangs) > 0, now):
 			s.Gangs.Preempt(p.existing(victims.Pods), victims.Gangs, preemptedBy("gang", key.String()), now)
 		}
 		s.Gangs.Refuse(key, r.class, r.Refusal, s.Missed(), now)

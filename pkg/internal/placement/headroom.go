@@ -13,7 +13,7 @@ import (
 // spare finds room for what minResources asks beyond the placed pods, for the later pods of a group that starts with
 // one. Their shape is unknown, so it takes the resources in proportion, from the nodes that the first pod could use
 // and that have most.
-func (t *trial) spare(placed []step) capacity.Spare {
+func (t *trial) headroom(placed []step) capacity.ByNode {
 	if t.Need != 1 || len(t.MinResources) == 0 {
 		return nil
 	}
@@ -24,12 +24,12 @@ func (t *trial) spare(placed []step) capacity.Spare {
 	return t.spread(want)
 }
 
-// KeepSpare finds room for an amount, for a driver that an earlier process started.
-func (p *Problem) KeepSpare(ctx context.Context, want capacity.Resources) capacity.Spare {
+// KeepHeadroom finds room for an amount, for a driver that an earlier process started.
+func (p *Problem) KeepHeadroom(ctx context.Context, want capacity.Resources) capacity.ByNode {
 	return newTrial(ctx, p).spread(want)
 }
 
-func (t *trial) spread(want capacity.Resources) capacity.Spare {
+func (t *trial) spread(want capacity.Resources) capacity.ByNode {
 	if len(want) == 0 {
 		return nil
 	}
@@ -41,14 +41,14 @@ func (t *trial) spread(want capacity.Resources) capacity.Spare {
 		barred[node] = !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
 		free[node], share[node] = capacity.Resources{}, 1
 		for name, amount := range want {
-			free[node][name] = max(0, freeOf(t.view(node), name)-t.Held[t.name(node)].Resources[name])
+			free[node][name] = max(0, freeOf(t.view(node), name)-t.Reserved[t.name(node)].Resources[name])
 			share[node] = min(share[node], float64(free[node][name])/float64(amount))
 		}
 	}
 	order := slices.SortedFunc(maps.Keys(free), func(a, b int) int {
 		return cmp.Or(compareBool(barred[a], barred[b]), cmp.Compare(share[b], share[a]), cmp.Compare(a, b))
 	})
-	spare, whole := capacity.Spare{}, maps.Clone(want)
+	headroom, whole := capacity.ByNode{}, maps.Clone(want)
 	for _, proportional := range []bool{true, false} {
 		for _, node := range order {
 			taken := capacity.Resources{}
@@ -63,8 +63,8 @@ func (t *trial) spread(want capacity.Resources) capacity.Spare {
 			}
 			want.Take(taken)
 			free[node].Take(taken)
-			spare.Add(t.name(node), taken)
+			headroom.Add(t.name(node), taken)
 		}
 	}
-	return spare
+	return headroom
 }

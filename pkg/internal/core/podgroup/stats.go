@@ -5,21 +5,21 @@ type Totals struct {
 	Admitted, Failed, TimedOut, PreemptedGangs, PreemptedPods int
 }
 
-// Census is the totals, and the gangs and pods that are parked now, by reason.
-type Census struct {
+// Stats is the totals, and the gangs and pods that are parked now, by reason.
+type Stats struct {
 	Totals
 	Gangs, Pods map[string]int
 }
 
-// Census counts.
-func (m *Manager) Census() Census {
-	census := Census{Totals: m.totals, Gangs: map[string]int{}, Pods: map[string]int{}}
+// Stats counts.
+func (m *Manager) Stats() Stats {
+	stats := Stats{Totals: m.totals, Gangs: map[string]int{}, Pods: map[string]int{}}
 	for _, g := range m.gangs {
 		if !g.state.mayRun() && g.waiting() > 0 {
 			reason := g.why().Reason
-			census.Gangs[reason]++
-			census.Pods[reason] += g.waiting()
+			stats.Gangs[reason]++
+			stats.Pods[reason] += g.waiting()
 		}
 	}
-	return census
+	return stats
 }

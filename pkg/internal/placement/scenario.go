@@ -12,9 +12,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// newWhatIf is a trial in which pods can be taken away. What it finds must be true and not only possible, so it
+// newExactTrial is a trial in which pods can be taken away. What it finds must be true and not only possible, so it
 // skips no Filter, and tells each of every change.
-func newWhatIf(ctx context.Context, p *Problem) *trial {
+func newExactTrial(ctx context.Context, p *Problem) *trial {
 	t := newTrial(ctx, p)
 	for _, probe := range t.shapes {
 		if probe.refused == nil {
@@ -102,7 +102,7 @@ func (t *trial) pack(prefer func(a, b int) int) []step {
 		}
 	}
 	if len(placed) < t.Need && len(t.shapes) > 1 {
-		placed, _ = t.secondOpinion(placed)
+		placed, _ = t.exhaustiveSearch(placed)
 	}
 	if len(placed) < t.Need {
 		return nil

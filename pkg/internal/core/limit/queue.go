@@ -14,8 +14,8 @@ type waiter struct {
 	order Order
 	// stoppedBy is the bucket that last stopped it.
 	stoppedBy *bucket
-	// in is the line that it is in, and index its place there.
-	in    *line
+	// in is the queue that it is in, and index its place there.
+	in    *queue
 	index int
 }
 
@@ -23,23 +23,23 @@ func (w *waiter) before(other *waiter) bool {
 	return cmp.Or(w.order.compare(other.order), byPod(w.pods[0], other.pods[0])) < 0
 }
 
-// line is a heap of waiters.
-type line []*waiter
+// queue is a heap of waiters.
+type queue []*waiter
 
-func (q line) Len() int           { return len(q) }
-func (q line) Less(i, j int) bool { return q[i].before(q[j]) }
-func (q line) Swap(i, j int) {
+func (q queue) Len() int           { return len(q) }
+func (q queue) Less(i, j int) bool { return q[i].before(q[j]) }
+func (q queue) Swap(i, j int) {
 	q[i], q[j] = q[j], q[i]
 	q[i].index, q[j].index = i, j
 }
 
-func (q *line) Push(x any) {
+func (q *queue) Push(x any) {
 	w := x.(*waiter)
 	w.in, w.index = q, len(*q)
 	*q = append(*q, w)
 }
 
-func (q *line) Pop() any {
+func (q *queue) Pop() any {
 	last := len(*q) - 1
 	w := (*q)[last]
 	(*q)[last], w.in = nil, nil
@@ -60,7 +60,7 @@ func (l *Ledger) addWaiter(w *waiter) {
 }
 
 func (l *Ledger) dropWaiter(w *waiter) {
-	l.unline(w)
+	l.unqueue(w)
 	for _, e := range w.pods {
 		if e.Run != nil {
 			e.Run.waiters.Delete(w)
@@ -68,11 +68,11 @@ func (l *Ledger) dropWaiter(w *waiter) {
 	}
 }
 
-func (l *Ledger) unline(w *waiter) {
+func (l *Ledger) unqueue(w *waiter) {
 	if w.in == nil {
 		return
 	}
-	if b := w.stoppedBy; b != nil && w.in == &b.line {
+	if b := w.stoppedBy; b != nil && w.in == &b.queue {
 		l.dirty.Insert(b)
 	}
 	heap.Remove(w.in, w.index)
@@ -80,11 +80,11 @@ func (l *Ledger) unline(w *waiter) {
 
 // refresh has a waiter looked at in the next dispatch, after any that are ahead of it in its buckets.
 func (l *Ledger) refresh(w *waiter) {
-	l.unline(w)
+	l.unqueue(w)
 	heap.Push(&l.fresh, w)
 	for _, e := range w.pods {
-		for _, claim := range e.Claims {
-			l.dirty.Insert(l.bucket(claim))
+		for _, key := range e.Buckets {
+			l.dirty.Insert(l.bucket(key))
 		}
 	}
 }

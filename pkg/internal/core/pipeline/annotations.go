@@ -10,51 +10,53 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 )
 
-// wishes are the limit annotations of one pod or run object.
-type wishes struct {
-	tasks, runs wish[int32]
-	key         wish[string]
-	exempt      wish[bool]
+// limitAnnotations are the limit annotations of one pod or run object.
+type limitAnnotations struct {
+	tasks, runs parsed[int32]
+	key         parsed[string]
+	exempt      parsed[bool]
 }
 
-// wish is one annotation. err is set if it is there and cannot be read.
-type wish[T comparable] struct {
+// parsed is one annotation. err is set if it is there and cannot be read.
+type parsed[T comparable] struct {
 	annotation.Value[T]
 	err error
 }
 
-func wishOf[T comparable](value annotation.Value[T], err error) wish[T] { return wish[T]{value, err} }
+func parsedOf[T comparable](value annotation.Value[T], err error) parsed[T] {
+	return parsed[T]{value, err}
+}
 
-func (w wish[T]) present() bool { return w.Set || w.err != nil }
+func (w parsed[T]) present() bool { return w.Set || w.err != nil }
 
-func readWishes(annotations map[string]string) wishes {
-	return wishes{
-		tasks:  wishOf(annotation.Count(annotations, v1alpha1.AnnotationMaxParallelTasks)),
-		runs:   wishOf(annotation.Count(annotations, v1alpha1.AnnotationMaxConcurrentRuns)),
-		key:    wishOf(annotation.Name(annotations, v1alpha1.AnnotationConcurrencyKey)),
-		exempt: wishOf(annotation.Flag(annotations, v1alpha1.AnnotationExempt)),
+func readAnnotations(annotations map[string]string) limitAnnotations {
+	return limitAnnotations{
+		tasks:  parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxParallelTasks)),
+		runs:   parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxConcurrentRuns)),
+		key:    parsedOf(annotation.Name(annotations, v1alpha1.AnnotationConcurrencyKey)),
+		exempt: parsedOf(annotation.Flag(annotations, v1alpha1.AnnotationExempt)),
 	}
 }
 
-func (w wishes) any() bool {
+func (w limitAnnotations) any() bool {
 	return w.tasks.present() || w.runs.present() || w.key.present() || w.exempt.err != nil
 }
 
 // setting is one annotation's value for a run. The run's object wins over the copies on its pods, of which the
 // newest readable one stands.
 type setting[T comparable] struct {
-	object wish[T]
+	object parsed[T]
 	// overruled is true once the object has had a value. If that is removed, the copies are stale.
 	overruled bool
 	copied    annotation.Value[T]
 	from      limit.Arrival
 }
 
-func (s *setting[T]) fromObject(w wish[T]) {
+func (s *setting[T]) fromObject(w parsed[T]) {
 	s.object, s.overruled = w, s.overruled || w.present()
 }
 
-func (s *setting[T]) fromPod(w wish[T], arrival limit.Arrival) {
+func (s *setting[T]) fromPod(w parsed[T], arrival limit.Arrival) {
 	if order := arrival.Compare(s.from); w.Set && (order >= 0 || !s.copied.Set) || order == 0 && w.err == nil {
 		s.copied, s.from = w.Value, arrival
 	}
@@ -68,7 +70,7 @@ func (s *setting[T]) value() annotation.Value[T] {
 }
 
 // problem is the error that holds a pod with the given copy.
-func (s *setting[T]) problem(own wish[T]) error {
+func (s *setting[T]) problem(own parsed[T]) error {
 	if s.overruled {
 		return s.object.err
 	}
@@ -96,8 +98,8 @@ func RunLimit(namespace, kind, pipeline, key string, hasMax bool) (id, title str
 	}
 }
 
-// applyWishes brings the run's two limits in line with its annotations.
-func (r *Registry) applyWishes(run *run) {
+// applyAnnotations brings the run's two limits in line with its annotations.
+func (r *Registry) applyAnnotations(run *run) {
 	r.Slots.SetMax(&run.taskLimit, int(run.maxTasks.value().V))
 	id, title := RunLimit(run.Namespace, run.Subject.Kind, run.pipeline, run.key.value().V, run.maxRuns.value().Set)
 	if old := run.keyLimit; old != nil && old.ID != id {
@@ -124,7 +126,7 @@ func (r *Registry) applyWishes(run *run) {
 
 func (r *Registry) leaveKey(run *run) {
 	k := run.keyLimit
-	r.Slots.Release(&run.Run, func(c limit.Claim) bool { return c.Limit == &k.Limit })
+	r.Slots.Release(&run.Run, func(c limit.BucketKey) bool { return c.Limit == &k.Limit })
 	old := k.values[run]
 	run.keyLimit = nil
 	delete(k.values, run)
@@ -146,27 +148,27 @@ func (r *Registry) resize(k *keyLimit) {
 	r.Slots.SetMax(&k.Limit, int(smallest))
 }
 
-// claims are those that the run's annotations put on each of its pods.
-func (run *run) claims() []limit.Claim {
-	var claims []limit.Claim
+// buckets are those that the run's annotations put on each of its pods.
+func (run *run) buckets() []limit.BucketKey {
+	var buckets []limit.BucketKey
 	if run.keyLimit != nil {
-		claims = append(claims, limit.Claim{Limit: &run.keyLimit.Limit})
+		buckets = append(buckets, limit.BucketKey{Limit: &run.keyLimit.Limit})
 	}
 	if run.maxTasks.value().Set {
-		claims = append(claims, limit.Claim{Limit: &run.taskLimit})
+		buckets = append(buckets, limit.BucketKey{Limit: &run.taskLimit})
 	}
-	return claims
+	return buckets
 }
 
 // problemFor is the unreadable annotation that holds a task, if there is one.
 func (run *run) problemFor(t *task) error {
-	if t.wishes.exempt.present() && (t.wishes.exempt.V || t.wishes.exempt.err != nil) {
-		return t.wishes.exempt.err
+	if t.annotations.exempt.present() && (t.annotations.exempt.V || t.annotations.exempt.err != nil) {
+		return t.annotations.exempt.err
 	}
-	return run.problem(t.wishes)
+	return run.problem(t.annotations)
 }
 
-func (run *run) problem(own wishes) error {
+func (run *run) problem(own limitAnnotations) error {
 	if err := cmp.Or(run.maxTasks.problem(own.tasks), run.maxRuns.problem(own.runs), run.key.problem(own.key)); err != nil {
 		return err
 	}

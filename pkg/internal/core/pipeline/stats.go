@@ -32,7 +32,7 @@ func (r *Registry) LimitUses() []LimitUse {
 			add(run.Namespace, "max-parallel-tasks", run.taskLimit.InUse(), run.Waiting())
 		}
 		if run.ended == nil && run.keyLimit != nil {
-			holds := slices.Contains(run.Slots(), limit.Claim{Limit: &run.keyLimit.Limit})
+			holds := slices.Contains(run.Slots(), limit.BucketKey{Limit: &run.keyLimit.Limit})
 			add(run.Namespace, "max-concurrent-runs", one(holds), one(!holds))
 		}
 	}

@@ -14,8 +14,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/evict"
@@ -27,28 +27,30 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
 
 // leader is what runs only in the process that holds the lease. A standby has no state to go stale: it builds it
 // from the stored records when it takes over.
 type leader struct {
+	*hooks.Hooks
+	*placement.Planner
 	settings         *settings
-	desk             *admitter.Admitter
+	admitter         *admitter.Admitter
 	client           *client.Client
-	hooks            *hooks.Hooks
-	engines          []engine.Adapter
+	config           admission.Config
 	pods, namespaces cache.SharedIndexInformer
 	events           *announce.Writer
 	recorder         announce.Recorder
 
-	stored  records.Store
-	records *records.Writer
-	evictor *evict.Evictor
-	groups  *groupstatus.Writer
-	explain *explain.Writer
-	limits  *limitstatus.Writer
-	feed    *handlers.Handlers
+	stored   records.Store
+	records  *records.Writer
+	evictor  *evict.Evictor
+	groups   *groupstatus.Writer
+	explain  *explain.Writer
+	limits   *limitstatus.Writer
+	handlers *handlers.Handlers
 }
 
 func (l *leader) mustStart(ctx context.Context) {
@@ -60,17 +62,16 @@ func (l *leader) mustStart(ctx context.Context) {
 
 func (l *leader) start(ctx context.Context) error {
 	podGroups := l.client.NewDynamicInformer(client.PodGroups)
-	l.records = records.NewWriter(l.client, l.desk, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
+	l.records = records.NewWriter(l.client, l.admitter, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
 	l.evictor = evict.NewEvictor(l.client.Kube)
-	l.groups = groupstatus.NewWriter(l.client, l.desk, podGroups)
-	l.explain = explain.NewWriter(l.client, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.desk)
+	l.groups = groupstatus.NewWriter(l.client, l.admitter, podGroups)
+	l.explain = explain.NewWriter(l.client, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.admitter)
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
 	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
-	l.limits = limitstatus.NewWriter(l.client, l.desk, limits.GetStore(), clusterLimits.GetStore())
-	l.feed = handlers.New(l.desk, handlers.Sources{
-		Client: l.client, Records: &l.stored, Engines: l.engines, Ready: readyPolicy(l.settings.coscheduling.PodsReady),
+	l.limits = limitstatus.NewWriter(l.client, l.admitter, limits.GetStore(), clusterLimits.GetStore())
+	l.handlers = handlers.New(l.admitter, handlers.Sources{
+		Client: l.client, Records: &l.stored, Config: l.config,
 		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
-		GangProfiles: l.settings.gangProfiles, LimitProfiles: l.settings.limitProfiles,
 	}, l.recorder)
 
 	// A standby may have missed a restart of the API server, and what the last leader bound or charged.
@@ -83,11 +84,12 @@ func (l *leader) start(ctx context.Context) error {
 	if err := l.records.Load(ctx); err != nil {
 		return err
 	}
-	if err := l.feed.Start(ctx); err != nil {
+	if err := l.handlers.Start(ctx); err != nil {
 		return err
 	}
-	l.desk.Open(ctx, admitter.Outlet{Wake: l.hooks.Wake, Reject: l.hooks.Reject, Changed: l.changed})
-	l.hooks.Wake(l.waitingPods())
+	l.admitter.Open(l)
+	go l.admitter.Run(ctx)
+	l.Activate(l.waitingPods())
 
 	l.events.Start(ctx)
 	l.records.Start(ctx)
@@ -106,7 +108,7 @@ func (l *leader) waitingPods() []*v1.Pod {
 			pods = append(pods, pod)
 		}
 	}
-	// Plain pods of one second are queued in the order in which they are woken.
+	// Plain pods of one second are queued in the order in which they are activated.
 	slices.SortFunc(pods, func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) })
 	return pods
 }

@@ -18,14 +18,19 @@ import (
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/profile"
+	"k8s.io/utils/clock"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
 // setup builds the scheduler. It does the work of kube-scheduler's own Setup, which leaves no room to complete the
@@ -55,13 +60,14 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 
-	l := &leader{settings: s, engines: engines, client: writers, events: announce.NewWriter(writers)}
+	l := &leader{settings: s, config: admission.NewConfig(s.coscheduling, s.limits, engines), client: writers, events: announce.NewWriter(writers)}
 	l.recorder = l.events.Recorder(s.Profiles[0].SchedulerName)
-	l.desk = newDesk(s, engines, &l.stored)
-	metrics.Register(l.desk)
+	l.config.GangProfiles, l.config.LimitProfiles = s.gangProfiles, s.limitProfiles
+	l.admitter = admitter.New(logger, clock.RealClock{}, l.config, &l.stored)
+	metrics.Register(l.admitter)
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
-	gangs, limits := coscheduling.New(l.desk), concurrencylimit.New(l.desk)
+	gangs, limits := coscheduling.New(l.admitter), concurrencylimit.New(l.admitter)
 	recorder := func(name string) events.EventRecorderLogger {
 		return announce.Scheduled{Stock: cc.EventBroadcaster.NewRecorder(name), Once: l.events.Recorder(name)}
 	}
@@ -76,15 +82,9 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 	writers.Warm(ctx)
-	var percentage int32
-	if s.PercentageOfNodesToScore != nil {
-		percentage = *s.PercentageOfNodesToScore
-	}
-	if err := gangs.Connect(sched.Profiles, percentage); err != nil {
-		return nil, nil, err
-	}
-	l.hooks = hooks.Attach(ctx, sched, l.desk, writers.Bindings, []hooks.Plugin{gangs, limits}, func() { l.mustStart(ctx) })
-	return &cc, sched, nil
+	l.Planner = placement.NewPlanner(sched.Profiles, ptr.Deref(s.PercentageOfNodesToScore, 0))
+	l.Hooks = hooks.Attach(ctx, sched, hooks.Options{Admitter: l.admitter, Pace: writers.Bindings, Dequeued: gangs.Dequeued, Lead: func() { l.mustStart(ctx) }})
+	return &cc, sched, gangs.Connect(sched.Profiles)
 }
 
 // newScheduler also returns the profiles as the framework completed them.

@@ -1,7 +1,9 @@
-// Package admitter puts Muster's state machines behind one lock, and carries out their decisions.
+// Package admitter is the one door to the core, for the scheduler and the simulator alike: a lock, a timer and the
+// decision log.
 //
-// The lock order is the scheduling queue's lock, then the desk's. Effects are therefore collected under the desk's
-// lock and carried out after it is released.
+// The lock order is a handler's or the cache hook's own lock, the gating queue, kube-scheduler's queue, the Admitter,
+// and then leaves. So Decide, whose planner reads nominations from the queue, never runs under the Admitter's lock, and
+// effects are carried out after it is released.
 package admitter
 
 import (
@@ -11,112 +13,112 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// Outlet carries out decisions.
-type Outlet struct {
-	// Wake puts parked pods in the active queue.
-	Wake func([]*v1.Pod)
-	// Reject turns pods away from Permit.
-	Reject func([]types.UID)
-	// Changed tells the writers what to look at.
-	Changed func(Changes)
-}
-
-// Changes lists what may need writing to the API server.
-type Changes struct {
-	Gangs     []podgroup.Change
-	Runs      []pipeline.Effects
-	Usage     []subject.Change
-	Evictions []podgroup.Eviction
+// Scheduler is what the Admitter works in: kube-scheduler and the writers, or the simulator.
+type Scheduler interface {
+	plan.Planner
+	// Apply carries out effects. It may call the Admitter, and be called by several goroutines at once.
+	Apply(admission.Effects)
+	// Current is the latest version of a pod, or nil if it is gone, and InPermit reports whether it waits there. Both
+	// are called under the lock.
+	Current(*v1.Pod) *v1.Pod
+	InPermit(types.UID) bool
 }
 
 // Admitter guards a State.
 type Admitter struct {
-	clock clock.Clock
-	// nudge tells Run that there are effects to carry out, or that the next alarm is earlier.
-	nudge chan struct{}
+	clock  clock.Clock
+	logger klog.Logger
+	policy admission.Policy
+	// nudges tell Run that there are effects to carry out, or that the next alarm is earlier.
+	nudges chan struct{}
 
-	mu     sync.Mutex
-	state  State
-	outlet Outlet
-	alarm  time.Time
+	mu        sync.Mutex
+	state     *admission.State
+	scheduler Scheduler
+	alarm     time.Time
 }
 
-// New returns a Admitter that is closed: it takes events and keeps their effects until Open.
-func New(clk clock.Clock, state State) *Admitter {
-	state.parking = sets.New[types.UID]()
-	return &Admitter{clock: clk, state: state, nudge: make(chan struct{}, 1)}
+// New returns an Admitter that is closed: it takes events, gates every pod, and keeps the effects until Open.
+func New(logger klog.Logger, clk clock.Clock, config admission.Config, records usage.Records) *Admitter {
+	return &Admitter{clock: clk, logger: logger, policy: config.Policy, state: admission.NewState(config, records), nudges: make(chan struct{}, 1)}
 }
 
-// Do runs fn under the lock, and carries out its effects before it returns. The caller must not hold the
-// scheduling queue's lock.
-func (d *Admitter) Do(fn func(s *State, now time.Time)) {
-	d.mu.Lock()
-	now := d.clock.Now()
-	fn(&d.state, now)
-	if !d.state.Open {
-		d.mu.Unlock()
-		return
-	}
-	out, outlet := d.state.drain(now), d.outlet
-	if next := d.state.nextAlarm(); !next.IsZero() && (d.alarm.IsZero() || next.Before(d.alarm)) {
-		d.alarm = next
-		d.Nudge()
-	}
-	d.mu.Unlock()
-
-	if len(out.reject) > 0 {
-		outlet.Reject(out.reject)
-	}
-	if len(out.wake) > 0 {
-		outlet.Wake(out.wake)
-	}
-	outlet.Changed(out.changes)
+// Open starts decisions, once there has been an event for every object.
+func (a *Admitter) Open(scheduler Scheduler) {
+	now := a.lock()
+	defer a.unlock(now)
+	a.scheduler = scheduler
+	a.state.Step(now, admission.Opened{})
 }
 
-// Read runs fn under the lock. If fn has effects, the caller must Nudge.
-func (d *Admitter) Read(fn func(s *State, now time.Time)) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	fn(&d.state, d.clock.Now())
+// Step takes events as one, so that no slot is given out between them.
+func (a *Admitter) Step(events ...admission.Event) {
+	now := a.lock()
+	defer a.unlock(now)
+	for _, event := range events {
+		a.state.Step(now, event)
+	}
 }
 
-// Nudge has pending effects carried out soon, on another goroutine.
-func (d *Admitter) Nudge() {
+func (a *Admitter) lock() time.Time {
+	a.mu.Lock()
+	return a.clock.Now()
+}
+
+// unlock carries out the effects too, so the caller must not hold the lock of a queue.
+func (a *Admitter) unlock(now time.Time) {
+	effects, scheduler := a.state.Effects(now), a.scheduler
+	a.log(effects)
+	if next := a.state.NextAlarm(); !next.IsZero() && (a.alarm.IsZero() || next.Before(a.alarm)) {
+		a.alarm = next
+		a.nudge()
+	}
+	a.mu.Unlock()
+	if scheduler != nil {
+		scheduler.Apply(effects)
+	}
+}
+
+// read is for a question that has no effects: defer a.read().Unlock().
+func (a *Admitter) read() *sync.Mutex {
+	a.mu.Lock()
+	return &a.mu
+}
+
+func (a *Admitter) nudge() {
 	select {
-	case d.nudge <- struct{}{}:
+	case a.nudges <- struct{}{}:
 	default:
 	}
 }
 
-// Open starts decisions, once the state is rebuilt, and rings the alarms until ctx ends.
-func (d *Admitter) Open(ctx context.Context, outlet Outlet) {
-	d.Do(func(s *State, _ time.Time) { s.Open, d.outlet = true, outlet })
-	go d.run(ctx)
+// NextAlarm is when a Tick has work to do, or zero.
+func (a *Admitter) NextAlarm() time.Time {
+	defer a.read().Unlock()
+	a.alarm = a.state.NextAlarm()
+	return a.alarm
 }
 
-func (d *Admitter) run(ctx context.Context) {
-	const idle = time.Hour
+// Run sends the Ticks until ctx ends.
+func (a *Admitter) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		wait := idle
-		d.Do(func(s *State, now time.Time) {
-			s.tick(now)
-			d.alarm = s.nextAlarm()
-			if !d.alarm.IsZero() {
-				wait = d.alarm.Sub(now)
-			}
-		})
-		timer := d.clock.NewTimer(wait)
+		a.Step(admission.Tick{})
+		wait := time.Hour
+		if next := a.NextAlarm(); !next.IsZero() {
+			wait = next.Sub(a.clock.Now())
+		}
+		timer := a.clock.NewTimer(wait)
 		select {
 		case <-ctx.Done():
-		case <-d.nudge:
+		case <-a.nudges:
 		case <-timer.C():
 		}
 		timer.Stop()

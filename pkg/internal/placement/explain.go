@@ -11,6 +11,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // reasonsShown bounds how many kinds of refusal a message lists.
@@ -102,14 +105,14 @@ func (t *trial) explain(fit int) string {
 			r.add(node, status)
 		}
 	}
-	return fmt.Sprintf("%d of %d fit, %s", fit, t.Need, r)
+	return fmt.Sprintf("%d of %d fit, %s", fit, t.Min(), r)
 }
 
 // Explain says why an ordinary cycle found no node.
-func Explain(nodes []fwk.NodeInfo, statuses fwk.NodeToStatusReader) string {
+func Explain(pod *v1.Pod, nodes []fwk.NodeInfo, statuses fwk.NodeToStatusReader) reason.Wait {
 	r := newRefusals()
 	for i, node := range nodes {
 		r.add(i, statuses.Get(node.Node().Name))
 	}
-	return r.String()
+	return reason.Waitf(v1alpha1.ReasonUnschedulable, "%s found no node, %s", pod.Name, r)
 }

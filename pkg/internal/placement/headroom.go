@@ -2,19 +2,20 @@ package placement
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"math"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
-// spare finds room for what minResources asks beyond the placed pods, for the later pods of a group that starts with
+// headroom finds capacity for what minResources asks beyond the placed pods, for the later pods of a group that starts with
 // one. Their shape is unknown, so it takes the resources in proportion, from the nodes that the first pod could use
 // and that have most.
 func (t *trial) headroom(placed []step) capacity.ByNode {
-	if t.Need != 1 || len(t.MinResources) == 0 {
+	if t.Min() != 1 || len(t.MinResources) == 0 {
 		return nil
 	}
 	want := capacity.FromList(t.MinResources)
@@ -24,9 +25,13 @@ func (t *trial) headroom(placed []step) capacity.ByNode {
 	return t.spread(want)
 }
 
-// KeepHeadroom finds room for an amount, for a driver that an earlier process started.
-func (p *Problem) KeepHeadroom(ctx context.Context, want capacity.Resources) capacity.ByNode {
-	return newTrial(ctx, p).spread(want)
+// headroomBeyond is headroom for pods that have their nodes already.
+func (t *trial) headroomBeyond(pods []*v1.Pod) capacity.ByNode {
+	want := capacity.FromList(t.MinResources)
+	for _, pod := range pods {
+		want.Take(capacity.Requests(pod))
+	}
+	return t.spread(want)
 }
 
 func (t *trial) spread(want capacity.Resources) capacity.ByNode {

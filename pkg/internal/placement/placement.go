@@ -15,6 +15,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
 // Planner plans against the scheduler's snapshot, and so only within a scheduling cycle.
@@ -33,42 +34,19 @@ func NewPlanner(profiles map[string]framework.Framework, percentageOfNodesToScor
 	return &Planner{profiles: profiles, percentage: percentageOfNodesToScore, filters: map[string]sets.Set[string]{}}
 }
 
-// Request is a gang to place.
-type Request struct {
-	Pods []*v1.Pod
-	// Need is how many of the pods must fit.
-	Need int
-	// MinResources must be free in the cluster as a whole.
-	MinResources v1.ResourceList
-	// Reserved is room that the gang may not take.
-	Reserved capacity.Reservations
-	// Insist asks for places even if that overrides preferred affinity or spread.
-	Insist bool
-	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
-	Avoid []sets.Set[string]
-}
-
-// Result is a plan, a refusal, or neither: then only ordinary cycles can tell.
-type Result struct {
-	Assignments capacity.Assignments
-	Shortfall   *Shortfall
-	// Headroom is room for what minResources asks beyond the pods.
-	Headroom capacity.ByNode
-	// Avoided holds the nodes that the gang does without.
-	Avoided sets.Set[string]
-}
-
-// Problem is a request sorted into shapes.
-type Problem struct {
-	Request
+// problem is a request sorted into shapes.
+type problem struct {
+	plan.Request
 	planner *Planner
+	pods    []*v1.Pod
 	nodes   []fwk.NodeInfo
 	shapes  []*shape
 }
 
 // Prepare sorts a request into shapes. It runs no plugin.
-func (p *Planner) Prepare(request Request) (*Problem, error) {
-	lister := p.profiles[request.Pods[0].Spec.SchedulerName].SnapshotSharedLister().NodeInfos()
+func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
+	pods := request.Pods()
+	lister := p.profiles[pods[0].Spec.SchedulerName].SnapshotSharedLister().NodeInfos()
 	nodes, err := lister.List()
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes: %w", err)
@@ -77,62 +55,71 @@ func (p *Planner) Prepare(request Request) (*Problem, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
-	shapes, err := shapesOf(request.Pods, repelling)
-	if err != nil {
-		return nil, err
+	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling)
+	for i, set := range request.PodSets {
+		shapes, err := shapesOf(set.Pods, i, watched)
+		if err != nil {
+			return nil, err
+		}
+		prepared.shapes = append(prepared.shapes, shapes...)
 	}
-	return &Problem{Request: request, planner: p, nodes: nodes, shapes: shapes}, nil
+	return prepared, nil
 }
 
-// Class is equal for two problems that fit or do not fit alike, given the same held room.
-func (p *Problem) Class() string {
+// Class implements plan.Problem.
+func (p *problem) Class() string {
 	var class strings.Builder
-	fmt.Fprintf(&class, "%d %v", p.Need, capacity.FromList(p.MinResources))
+	fmt.Fprint(&class, p.minimums(), capacity.FromList(p.MinResources))
 	for _, s := range p.shapes {
-		fmt.Fprintf(&class, " %dx%x", len(s.pods), s.signature)
+		fmt.Fprintf(&class, " %d:%dx%x", s.set, len(s.pods), s.signature)
 	}
 	return class.String()
 }
 
-// Solve plans the gang in the cluster as it is.
-func (p *Problem) Solve(ctx context.Context) (Result, error) {
-	for _, nodes := range p.Avoid {
-		t := newTrial(ctx, p)
-		t.avoid = nodes
-		if result := t.solve(); result.Shortfall == nil {
-			result.Avoided = nodes
-			return result, t.err
-		}
+// Fit implements plan.Problem.
+func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result, error) {
+	if len(p.nodes) == 0 {
+		return plan.Result{Outcome: plan.NoFit, Shortfall: capacity.Unproven("the cluster has no nodes")}, nil
 	}
-	t := newTrial(ctx, p)
-	result := t.solve()
-	if len(p.nodes) > 0 {
+	t := newTrial(ctx, p, scenario)
+	var result plan.Result
+	switch {
+	case p.Min() == 0:
+		result = plan.Result{Outcome: plan.Fits, Headroom: t.headroomBeyond(p.pods)}
+	case scenario.Without != nil:
+		result = t.fitOnceDrained()
+	default:
+		result = t.fitNow()
 		p.planner.offset = (p.planner.offset + t.shapes[0].scanned) % len(p.nodes)
 	}
 	return result, t.err
 }
 
-func (t *trial) solve() Result {
+func (t *trial) fitNow() plan.Result {
 	if lack := t.lackOfMinResources(); lack != nil {
-		return Result{Shortfall: lack}
+		return plan.Result{Outcome: plan.NoFit, Shortfall: lack}
 	}
 	placed := t.greedy()
-	if len(placed) < t.Need {
+	if !t.enough(placed) {
 		fit := len(placed)
 		var proven bool
 		placed, proven = t.exhaustiveSearch(placed)
 		if proven {
-			return Result{Shortfall: t.shortfall(fit)}
+			return plan.Result{Outcome: plan.NoFit, Shortfall: t.shortfall(fit)}
 		}
 	}
 	switch {
-	case len(placed) < t.Need:
-		return Result{}
+	case !t.enough(placed):
+		return plan.Result{Outcome: plan.Unknown}
 	case !t.steerable():
-		return Result{Headroom: t.headroom(placed)}
+		return plan.Result{Outcome: plan.Unknown, Headroom: t.headroom(placed)}
 	default:
-		return Result{Assignments: t.assignments(placed), Headroom: t.headroom(placed)}
+		return t.result(placed)
 	}
+}
+
+func (t *trial) result(placed []step) plan.Result {
+	return plan.Result{Outcome: plan.Fits, Assignments: t.assignments(placed), Headroom: t.headroom(placed)}
 }
 
 func (t *trial) steerable() bool {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
 	fwk "k8s.io/kube-scheduler/framework"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -22,6 +23,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
 const gpu v1.ResourceName = "nvidia.com/gpu"
@@ -63,7 +65,7 @@ func (c *countingFramework) RunScorePlugins(ctx context.Context, state fwk.Cycle
 	return c.Framework.RunScorePlugins(ctx, state, pod, nodes)
 }
 
-func must[T *Problem | Result](value T, err error) T {
+func must(value plan.Result, err error) plan.Result {
 	if err != nil {
 		panic(err)
 	}
@@ -88,7 +90,7 @@ func newCluster(ctx context.Context, strategy schedconfig.ScoringStrategyType, r
 		}}},
 	}
 	stock, err := frameworkruntime.NewFramework(ctx, plugins.NewInTreeRegistry(), profile,
-		frameworkruntime.WithSnapshotSharedLister(internalcache.NewSnapshot(running, nodes)))
+		frameworkruntime.WithInformerFactory(informers.NewSharedInformerFactory(nil, 0)), frameworkruntime.WithSnapshotSharedLister(internalcache.NewSnapshot(running, nodes)))
 	if err != nil {
 		panic(err)
 	}
@@ -96,8 +98,16 @@ func newCluster(ctx context.Context, strategy schedconfig.ScoringStrategyType, r
 	return NewPlanner(map[string]framework.Framework{"": counting}, 0), counting
 }
 
-func solve(ctx context.Context, planner *Planner, pods []*v1.Pod, need int) Result {
-	return must(must(planner.Prepare(Request{Pods: pods, Need: need})).Solve(ctx))
+func solve(ctx context.Context, planner *Planner, pods []*v1.Pod, need int) plan.Result {
+	return must(prepare(planner, plan.PodSet{Pods: pods, Min: need}).Fit(ctx, plan.Scenario{}))
+}
+
+func prepare(planner *Planner, sets ...plan.PodSet) plan.Problem {
+	problem, err := planner.Prepare(plan.Request{PodSets: sets})
+	if err != nil {
+		panic(err)
+	}
+	return problem
 }
 
 // mostThatFit tries every assignment.
@@ -212,7 +222,7 @@ func drawRunning(t *rapid.T, free []size) (running, members []*v1.Pod, sizes map
 }
 
 // unitsOf lists what could be given back on its own: each single victim, and the gang if it goes whole.
-func unitsOf(result *Preemption, members []*v1.Pod) [][]*v1.Pod {
+func unitsOf(result plan.Preemption, members []*v1.Pod) [][]*v1.Pod {
 	units := slices.Collect(slices.Chunk(result.Pods, 1))
 	if len(result.Gangs) > 0 {
 		units = append(units, members)
@@ -221,8 +231,8 @@ func unitsOf(result *Preemption, members []*v1.Pod) [][]*v1.Pod {
 }
 
 // planFits reports whether each pod has room on its planned node. It uses free up.
-func planFits(plan capacity.Assignments, free []size) bool {
-	for _, spot := range plan {
+func planFits(assignments capacity.Assignments, free []size) bool {
+	for _, spot := range assignments {
 		node := &free[spot.Node[1]-'0']
 		node.GPUs, node.Cores = node.GPUs-spot.Requests[gpu], node.Cores-spot.Requests[v1.ResourceCPU]/1000
 	}
@@ -245,33 +255,54 @@ func TestPreemptionEvictsOnlyIfTheGangThenFitsAndNobodyNeedlessly(t *testing.T) 
 		}
 		fitsWithout := func(gone []*v1.Pod) bool { return mostThatFit(freeWithout(gone), gang) == len(gang) }
 		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, running, nodes...)
-		result, err := must(planner.Prepare(Request{Pods: podsOf("p", gang...), Need: len(gang)})).Preempt(t.Context(), Victims{Below: 2, Standing: func(pod *v1.Pod) capacity.Standing {
-			if slices.Contains(members, pod) {
-				return capacity.Standing{Gang: types.NamespacedName{Name: "g"}, Size: len(members), Surplus: surplus}
+		eligible := plan.Victims{}
+		for _, pod := range running {
+			if *pod.Spec.Priority < 2 && slices.Contains(members, pod) {
+				eligible[pod.UID] = plan.Standing{Gang: types.NamespacedName{Name: "g"}, Size: len(members), Surplus: surplus}
+			} else if *pod.Spec.Priority < 2 {
+				eligible[pod.UID] = plan.Standing{}
 			}
-			return capacity.Standing{}
-		}})
+		}
+		result, err := prepare(planner, plan.PodSet{Pods: podsOf("p", gang...), Min: len(gang)}).Preempt(t.Context(), plan.Scenario{}, eligible)
 		plainAndLower := slices.DeleteFunc(slices.Clone(running), func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 || slices.Contains(members, pod) })
-		if err != nil || result == nil && fitsWithout(plainAndLower) {
+		if err != nil || result.Outcome != plan.Fits && fitsWithout(plainAndLower) {
 			t.Fatalf("no victims were found: %v", err)
 		}
-		if result == nil {
+		if result.Outcome != plan.Fits {
 			return
 		}
-		victims := result.Pods
+		victims := result.Preemption.Pods
 		if lost := len(victims) - len(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(members, pod) })); lost > surplus {
 			t.Fatalf("the gang loses %d members, and can spare %d", lost, surplus)
 		}
-		if len(result.Gangs) > 0 {
+		if len(result.Preemption.Gangs) > 0 {
 			victims = append(victims, members...)
 		}
 		if !fitsWithout(victims) || slices.ContainsFunc(victims, func(pod *v1.Pod) bool { return *pod.Spec.Priority == 2 }) {
 			t.Fatalf("evicting %v is useless or not allowed", victims)
 		}
-		for _, unit := range unitsOf(result, members) {
+		for _, unit := range unitsOf(result.Preemption, members) {
 			if planFits(result.Assignments, freeWithout(slices.DeleteFunc(slices.Clone(victims), func(pod *v1.Pod) bool { return slices.Contains(unit, pod) }))) {
 				t.Fatalf("%s could be given back", unit[0].Name)
 			}
+		}
+	})
+}
+
+func TestEachPodSetGetsItsMinimum(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, leaders, workers := drawSizes(t, "nodes", 8, 3), drawSizes(t, "leaders", 4, 2), drawSizes(t, "workers", 4, 4)
+		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, nodes...)
+		result := must(prepare(planner, plan.PodSet{Pods: podsOf("l", leaders...), Min: len(leaders)}, plan.PodSet{Pods: podsOf("w", workers...), Min: 1}).Fit(t.Context(), plan.Scenario{}))
+		fits := slices.ContainsFunc(workers, func(worker size) bool {
+			return mostThatFit(nodes, append(slices.Clone(leaders), worker)) > len(leaders)
+		})
+		placed := map[byte]int{}
+		for uid := range result.Assignments {
+			placed[uid[0]]++
+		}
+		if fits != (placed['l'] == len(leaders) && placed['w'] > 0) || fits == (result.Outcome == plan.NoFit) {
+			t.Fatalf("fits is %t, and the result is %+v", fits, result)
 		}
 	})
 }

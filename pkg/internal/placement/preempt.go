@@ -8,64 +8,59 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/types"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/apimachinery/pkg/labels"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// Preemption is whom to evict so that a whole gang fits, and where it then goes.
-type Preemption struct {
-	Assignments capacity.Assignments
-	Headroom    capacity.ByNode
-	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
-	Pods  []*v1.Pod
-	Gangs []types.NamespacedName
-	// Leaving counts the pods in the gang's way, old victims included, and Grace is the longest that any has to exit.
-	Leaving int
-	Grace   time.Duration
+// Preempts reports whether a profile has kube-scheduler's preemption. Muster preempts only for pods of those that do.
+func Preempts(profile framework.Framework) bool {
+	return slices.ContainsFunc(profile.ListPlugins().PostFilter.Enabled, func(plugin schedconfig.Plugin) bool { return plugin.Name == names.DefaultPreemption })
 }
 
-// Victims says who may be preempted.
-type Victims struct {
-	// Below is the preemptor's priority.
-	Below   int32
-	Budgets []*policyv1.PodDisruptionBudget
-	// Standing says what a pod is to its gang.
-	Standing func(*v1.Pod) capacity.Standing
-}
-
-// AnyBelow reports whether any pod on a node has a lower priority.
-func (p *Problem) AnyBelow(priority int32) bool {
-	return slices.ContainsFunc(p.nodes, func(node fwk.NodeInfo) bool {
-		return slices.ContainsFunc(node.GetPods(), func(pod fwk.PodInfo) bool { return corehelpers.PodPriority(pod.GetPod()) < priority })
+// MayPreempt implements plan.Problem. With an extender it is false, since that may still refuse the nodes.
+func (p *problem) MayPreempt() bool {
+	return !slices.ContainsFunc(p.shapes, func(s *shape) bool {
+		profile := p.planner.profiles[s.pods[0].Spec.SchedulerName]
+		return !Preempts(profile) || len(profile.Extenders()) > 0
 	})
 }
 
-// Preempt chooses victims for the whole gang, or returns nil if no choice makes it fit. It first sees whether the
-// gang fits with all of them gone, then takes the cheapest room until the gang is placed, and last gives back each
-// victim that turns out not to be needed.
-func (p *Problem) Preempt(ctx context.Context, rules Victims) (*Preemption, error) {
-	if slices.ContainsFunc(p.shapes, func(s *shape) bool { return len(p.planner.profiles[s.pods[0].Spec.SchedulerName].Extenders()) > 0 }) {
-		return nil, nil // an extender may still refuse the nodes
+// Occupants implements plan.Problem.
+func (p *problem) Occupants(test func(*v1.Pod) bool) (pods []*v1.Pod) {
+	for _, r := range slices.Concat(p.residents(test)...) {
+		pods = append(pods, r.pod())
 	}
-	all := newPreemptor(ctx, p, rules)
+	return pods
+}
+
+// Preempt implements plan.Problem. It first sees whether the gang fits with all victims gone, then takes the cheapest
+// capacity until the gang is placed, and last reprieves each victim that turns out not to be needed.
+func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims plan.Victims) (plan.Result, error) {
+	budgets, err := p.planner.profiles[p.pods[0].Spec.SchedulerName].SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
+	if err != nil {
+		return plan.Result{}, err
+	}
+	all := newPreemptor(newTrial(ctx, p, scenario), victims, budgets)
 	for _, v := range slices.Concat(all.byNode...) {
 		all.take(v)
 	}
 	all.placed = all.pack(func(int, int) int { return 0 })
 	if all.placed == nil {
-		return nil, all.err
+		return plan.Result{Outcome: plan.NoFit}, all.err
 	}
 	best := all
-	if few := newPreemptor(ctx, p, rules); few.takeCheapest() {
+	if few := newPreemptor(newTrial(ctx, p, scenario), victims, budgets); few.takeCheapest() {
 		best = few
 	}
 	best.reprieve()
-	return best.result(), best.err
+	result := best.result(best.placed)
+	result.Preemption = best.preemption()
+	return result, best.err
 }
 
 type preemptor struct {
@@ -83,7 +78,7 @@ type offer struct {
 // takeCheapest reports whether it placed the gang.
 func (pr *preemptor) takeCheapest() bool {
 	for _, p := range pr.shapes {
-		left := min(len(p.pods), pr.Need-len(pr.placed))
+		left := pr.wanted(p, pr.placed)
 		offers, seen := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes))
 		for left > 0 && pr.err == nil {
 			best := pr.bestOffer(p, left, offers, seen)
@@ -101,7 +96,7 @@ func (pr *preemptor) takeCheapest() bool {
 			pr.placed, left = append(pr.placed, steps...), left-len(steps)
 		}
 	}
-	return len(pr.placed) >= pr.Need && pr.enoughInTotal()
+	return pr.enough(pr.placed) && pr.enoughInTotal()
 }
 
 // bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.
@@ -203,8 +198,7 @@ func (pr *preemptor) reprieveIfPossible(unit []*victim) {
 	}
 }
 
-func (pr *preemptor) result() *Preemption {
-	out := &Preemption{Assignments: pr.assignments(pr.placed), Headroom: pr.headroom(pr.placed)}
+func (pr *preemptor) preemption() (out plan.Preemption) {
 	wait := func(pod *v1.Pod) {
 		out.Leaving++
 		out.Grace = max(out.Grace, time.Duration(min(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0), math.MaxInt32))*time.Second)

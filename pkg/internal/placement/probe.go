@@ -93,8 +93,10 @@ func (p *Planner) filtersWith(f framework.Framework, plugin string) bool {
 	return p.filters[f.ProfileName()].Has(plugin)
 }
 
-// Avoided refuses a node that a retry does without.
-var Avoided = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) had a member that did not get ready").WithPlugin(config.CoschedulingName)
+// Avoided refuses a node that a retry does without. The framework writes to a status, so each is new.
+func Avoided() *fwk.Status {
+	return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) had a member that did not get ready").WithPlugin(config.CoschedulingName)
+}
 
 var notAllowed = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) didn't match Pod's node affinity or volumes")
 
@@ -104,8 +106,8 @@ func (t *trial) fits(p *probe, node int) bool {
 	switch {
 	case p.refused != nil:
 		status = p.refused
-	case t.avoid.Has(t.name(node)):
-		status = Avoided
+	case t.Avoid.Has(t.name(node)):
+		status = Avoided()
 	case !p.allowed.AllNodes() && !p.allowed.NodeNames.Has(t.name(node)):
 		status = notAllowed
 	default:

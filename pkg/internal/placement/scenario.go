@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 
@@ -12,10 +11,9 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 )
 
-// newExactTrial is a trial in which pods can be taken away. What it finds must be true and not only possible, so it
+// makeExact prepares the trial for pods to be taken away. What it then finds must be true and not only possible, so it
 // skips no Filter, and tells each of every change.
-func newExactTrial(ctx context.Context, p *Problem) *trial {
-	t := newTrial(ctx, p)
+func (t *trial) makeExact() {
 	for _, probe := range t.shapes {
 		if probe.refused == nil {
 			skip := probe.state.GetSkipFilterPlugins().Delete(probe.suspended...)
@@ -28,7 +26,6 @@ func newExactTrial(ctx context.Context, p *Problem) *trial {
 		follows := func(p *probe) int { return min(1, len(fwk.GetPodAffinityTerms(p.pod.Spec.Affinity))) }
 		return cmp.Or(cmp.Compare(follows(a), follows(b)), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
 	})
-	return t
 }
 
 // resident is a pod that is on a node in the snapshot.
@@ -41,7 +38,7 @@ type resident struct {
 func (r *resident) pod() *v1.Pod { return r.GetPod() }
 
 // residents lists, by node, the pods that pass a test.
-func (p *Problem) residents(test func(*v1.Pod) bool) [][]*resident {
+func (p *problem) residents(test func(*v1.Pod) bool) [][]*resident {
 	byNode := make([][]*resident, len(p.nodes))
 	for node, info := range p.nodes {
 		for _, pod := range info.GetPods() {
@@ -92,7 +89,7 @@ func (t *trial) pack(prefer func(a, b int) int) []step {
 	var placed []step
 	used := sets.New[int]()
 	for _, p := range t.shapes {
-		left := min(len(p.pods), t.Need-len(placed))
+		left := t.wanted(p, placed)
 		for left > 0 && t.err == nil {
 			steps := t.packRound(p, left, used, prefer)
 			if len(steps) == 0 {
@@ -101,10 +98,10 @@ func (t *trial) pack(prefer func(a, b int) int) []step {
 			placed, left = append(placed, steps...), left-len(steps)
 		}
 	}
-	if len(placed) < t.Need && len(t.shapes) > 1 {
+	if !t.enough(placed) && len(t.shapes) > 1 {
 		placed, _ = t.exhaustiveSearch(placed)
 	}
-	if len(placed) < t.Need {
+	if !t.enough(placed) {
 		return nil
 	}
 	return placed

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -18,19 +19,22 @@ func (t *trial) exhaustiveSearch(greedy []step) (placed []step, proven bool) {
 		return nil, true
 	}
 	t.undo(greedy...)
-	bound := 0
+	atBest := t.minimums()
 	for _, p := range t.shapes {
-		bound += min(len(p.pods), t.countAlone(p))
+		atBest[p.set] -= min(len(p.pods), t.countAlone(p))
 	}
-	if bound < t.Need || t.exceedsTotals() {
+	if !atBest.met() || t.exceedsTotals() {
 		return nil, true
 	}
 	placed = t.easiestFirst()
-	if len(placed) >= t.Need {
+	if t.enough(placed) {
 		return placed, false
 	}
 	t.undo(placed...)
-	s := &search{trial: t, budget: searchBudget, surplus: len(t.Pods) - t.Need}
+	s := &search{trial: t, budget: searchBudget, deficit: t.minimums()}
+	for _, set := range t.PodSets {
+		s.surplus = append(s.surplus, len(set.Pods)-set.Min)
+	}
 	for _, p := range t.shapes {
 		s.options = append(s.options, slices.Sorted(maps.Keys(p.capacity)))
 	}
@@ -79,17 +83,12 @@ func (t *trial) exceedsTotals() bool {
 	return false
 }
 
-func (t *trial) leastNeeded(name v1.ResourceName) float64 {
-	var amounts []int64
-	for _, p := range t.shapes {
-		for range p.pods {
-			amounts = append(amounts, p.requests[name])
-		}
-	}
-	slices.Sort(amounts)
-	var total float64
-	for _, amount := range amounts[:t.Need] {
-		total += float64(amount)
+func (t *trial) leastNeeded(name v1.ResourceName) (total float64) {
+	left := t.minimums()
+	for _, p := range slices.SortedFunc(slices.Values(t.shapes), func(a, b *probe) int { return cmp.Compare(a.requests[name], b.requests[name]) }) {
+		n := min(len(p.pods), left[p.set])
+		left[p.set] -= n
+		total += float64(n) * float64(p.requests[name])
 	}
 	return total
 }
@@ -114,14 +113,15 @@ type search struct {
 	// options lists each shape's possible nodes.
 	options [][]int
 	placed  []step
-	// surplus is how many more pods may be left out.
-	surplus int
+	deficit deficit
+	// surplus is how many more pods of each PodSet may be left out.
+	surplus []int
 	budget  int
 }
 
 // from places the rest, given that done pods of the shape are placed and the next may use options from first on.
 func (s *search) from(shape, done, first int) bool {
-	if len(s.placed) >= s.Need {
+	if s.deficit.met() {
 		return true
 	}
 	if shape == len(s.shapes) {
@@ -135,17 +135,19 @@ func (s *search) from(shape, done, first int) bool {
 		}
 		st := s.place(p, s.options[shape][i])
 		s.placed = append(s.placed, st)
+		s.deficit[p.set]--
 		if s.from(shape, done+1, i) {
 			return true
 		}
 		s.placed = s.placed[:len(s.placed)-1]
+		s.deficit[p.set]++
 		s.undo(st)
 	}
 	left := len(p.pods) - done
-	if left > s.surplus {
+	if left > s.surplus[p.set] {
 		return false
 	}
-	s.surplus -= left
-	defer func() { s.surplus += left }()
+	s.surplus[p.set] -= left
+	defer func() { s.surplus[p.set] += left }()
 	return s.from(shape+1, 0, 0)
 }

@@ -19,7 +19,8 @@ import (
 // shape is a set of pods that every Filter treats alike.
 type shape struct {
 	signature [sha256.Size]byte
-	// pods are in order of name.
+	// set is the index of the PodSet, and pods are in order of name.
+	set      int
 	pods     []*v1.Pod
 	requests capacity.Resources
 }
@@ -42,9 +43,8 @@ type traits struct {
 	Name string `json:",omitempty"`
 }
 
-// shapesOf groups pods by their traits. repelling lists the nodes whose pods have required anti-affinity.
-func shapesOf(pods []*v1.Pod, repelling []fwk.NodeInfo) ([]*shape, error) {
-	watched := watchedLabels(pods, repelling)
+// shapesOf groups the pods of a PodSet by their traits.
+func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string]) ([]*shape, error) {
 	bySignature := map[[sha256.Size]byte]*shape{}
 	var shapes []*shape
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
@@ -55,7 +55,7 @@ func shapesOf(pods []*v1.Pod, repelling []fwk.NodeInfo) ([]*shape, error) {
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, requests: t.Requests}
+			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)
@@ -106,7 +106,7 @@ func fitsAnywhere(v *v1.VolumeSource) bool {
 }
 
 // watchedLabels are the label keys that a required anti-affinity looks at. The others, such as a pod's index,
-// must not give every member a shape of its own.
+// must not give every member a shape of its own. repelling lists the nodes whose pods have such a term.
 func watchedLabels(pods []*v1.Pod, repelling []fwk.NodeInfo) sets.Set[string] {
 	keys := sets.New[string]()
 	add := func(selector labels.Selector) {
@@ -131,14 +131,6 @@ func watchedLabels(pods []*v1.Pod, repelling []fwk.NodeInfo) sets.Set[string] {
 		}
 	}
 	return keys
-}
-
-// MayFollow reports whether a pod that fits nowhere could fit once another pod is placed.
-func MayFollow(pod *v1.Pod) bool {
-	return len(fwk.GetPodAffinityTerms(pod.Spec.Affinity)) > 0 ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-			return c.WhenUnsatisfiable == v1.DoNotSchedule
-		})
 }
 
 // prefersNeighbours reports whether the pod's scores depend on where its siblings go.

@@ -12,11 +12,11 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
-// Shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
+// shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
 // cost of one node each, so that the gang is planned again only when that can succeed.
-type Shortfall struct {
+type shortfall struct {
 	message  string
-	need     int
+	minimums deficit
 	reserved capacity.Reservations
 	shapes   []*supply
 	// totals is set instead of shapes when minResources was lacking.
@@ -25,15 +25,13 @@ type Shortfall struct {
 	causes sets.Set[capacity.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
-	// lasting, if set, is the lowest priority that the gang could neither preempt nor wait out.
-	lasting *int64
 }
 
-var _ capacity.Shortfall = (*Shortfall)(nil)
+var _ capacity.Shortfall = (*shortfall)(nil)
 
 // supply is an upper bound on how many pods of one shape fit.
 type supply struct {
-	count int
+	set, count int
 	// requests holds only the resources that a Filter found lacking: any other may be one that it ignores.
 	requests capacity.Resources
 	byNode   map[string]int
@@ -42,14 +40,14 @@ type supply struct {
 	barred sets.Set[string]
 }
 
-func (t *trial) shortfall(fit int) *Shortfall {
-	s := &Shortfall{message: t.explain(fit), need: t.Need, reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
+func (t *trial) shortfall(fit int) *shortfall {
+	s := &shortfall{message: t.explain(fit), minimums: t.minimums(), reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
 	scarce := t.scarce()
 	for _, p := range t.shapes {
-		sup := &supply{count: len(p.pods), requests: capacity.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
+		sup := &supply{set: p.set, count: len(p.pods), requests: capacity.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
 			sup.requests[name] = p.requests[name]
 		}
@@ -93,29 +91,18 @@ func causesOf(status *fwk.Status) []capacity.Cause {
 	}
 }
 
-// AlsoWatch makes a new node count as hope, and the departure of a pod that is permanent or has at least the given
-// priority: with these the gang may fit by preempting, or once running work has ended.
-func (s *Shortfall) AlsoWatch(priority int64) {
-	if s.lasting == nil || priority < *s.lasting {
-		s.lasting = &priority
-	}
-}
-
-func (s *Shortfall) hopes(change capacity.Change) bool {
-	if s.lasting == nil || change.Cause == capacity.NodeChanged {
-		return s.lasting != nil
-	}
-	return change.Cause == capacity.PodLeft && (change.Permanent || int64(change.Priority) >= *s.lasting) &&
-		(s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(change.Node) }))
+// Concerns implements capacity.Shortfall.
+func (s *shortfall) Concerns(node string) bool {
+	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(node) })
 }
 
 // Message implements capacity.Shortfall.
-func (s *Shortfall) Message() string { return s.message }
+func (s *shortfall) Message() string { return s.message }
 
 // Observe implements capacity.Shortfall.
-func (s *Shortfall) Observe(change capacity.Change) capacity.Hint {
+func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	hint := capacity.Unchanged
-	if s.causes.Has(change.Cause) || s.hopes(change) {
+	if s.causes.Has(change.Cause) {
 		hint = capacity.Possible
 	}
 	if change.Node == "" {
@@ -124,28 +111,29 @@ func (s *Shortfall) Observe(change capacity.Change) capacity.Hint {
 	if s.totals != nil {
 		return max(hint, s.totals.observe(change, s.reserved))
 	}
-	before, opened := s.bound(), false
+	before, opened := s.lacking(), false
 	for _, sup := range s.shapes {
 		opened = sup.observe(change, s.reserved[change.Node].Resources) || opened
 	}
-	switch after := s.bound(); {
-	case before < s.need && after >= s.need && !s.rough:
+	switch after := s.lacking(); {
+	case before > 0 && after == 0 && !s.rough:
 		return capacity.Likely
-	case opened && after >= s.need:
+	case opened && after == 0:
 		return capacity.Possible
-	case after > before:
+	case after < before:
 		return max(hint, capacity.Closer)
 	default:
 		return hint
 	}
 }
 
-func (s *Shortfall) bound() int {
-	total := 0
+// lacking is how many pods at least still find no place.
+func (s *shortfall) lacking() int {
+	atBest := slices.Clone(s.minimums)
 	for _, sup := range s.shapes {
-		total += min(sup.count, sup.total)
+		atBest[sup.set] -= min(sup.count, sup.total)
 	}
-	return total
+	return atBest.total()
 }
 
 // observe recounts one node, and reports whether it takes a pod.

@@ -22,7 +22,7 @@ type totals struct {
 
 // lackOfMinResources returns a shortfall if the nodes that take pods have less free than minResources, or nil.
 // Every such node counts, since members that do not exist yet may have other selectors and tolerations.
-func (t *trial) lackOfMinResources() *Shortfall {
+func (t *trial) lackOfMinResources() *shortfall {
 	want := capacity.FromList(t.MinResources)
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
@@ -33,7 +33,7 @@ func (t *trial) lackOfMinResources() *Shortfall {
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
-			return &Shortfall{
+			return &shortfall{
 				totals: sum, reserved: t.Reserved, causes: sets.New(capacity.NominationEnded),
 				message: fmt.Sprintf("short of %s: minResources asks for %s, and %s is free",
 					name, asked.String(), capacity.Format(name, int64(sum.free))),

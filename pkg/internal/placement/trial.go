@@ -7,16 +7,18 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
 // trial is a tentative placement. It copies a node before it changes it, so the snapshot stays as it is.
 type trial struct {
-	*Problem
+	*problem
+	plan.Scenario
 	ctx    context.Context
 	shapes []*probe
 	// views holds, by index, the nodes looked at so far, and copied says which are the trial's own.
@@ -25,9 +27,6 @@ type trial struct {
 	// revisions counts the changes to each node.
 	revisions    []int
 	sawNominated bool
-	// outwaits, if set, picks the nominated pods that are in nobody's way, since they will have come and gone.
-	outwaits func(*v1.Pod) bool
-	avoid    sets.Set[string]
 	// entangled is true when a change to one node can decide whether a pod fits another.
 	entangled bool
 	standIns  int
@@ -42,9 +41,9 @@ type step struct {
 	standIn fwk.PodInfo
 }
 
-func newTrial(ctx context.Context, p *Problem) *trial {
+func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) *trial {
 	n := len(p.nodes)
-	t := &trial{Problem: p, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
+	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
 	for _, s := range p.shapes {
 		t.shapes = append(t.shapes, t.newProbe(s))
 	}
@@ -61,7 +60,8 @@ func (t *trial) succeeded(status *fwk.Status) bool {
 	return status.IsSuccess()
 }
 
-// view is a node as the trial sees it. At first sight it gets the pods that were nominated to it.
+// view is a node as the trial sees it. At first sight it gets the pods that were nominated to it, but for
+// those that will have come and gone.
 func (t *trial) view(node int) fwk.NodeInfo {
 	if t.views[node] != nil {
 		return t.views[node]
@@ -69,7 +69,7 @@ func (t *trial) view(node int) fwk.NodeInfo {
 	t.views[node] = t.nodes[node]
 	first := t.shapes[0]
 	for _, nominee := range first.framework.NominatedPodsForNode(t.name(node)) {
-		if pod := nominee.GetPod(); t.yieldsTo(pod) && (t.outwaits == nil || !t.outwaits(pod)) {
+		if pod := nominee.GetPod(); t.yieldsTo(pod) && (t.Without == nil || !t.Without(pod)) {
 			t.own(node).AddPodInfo(nominee)
 			t.sawNominated = true
 		}
@@ -79,7 +79,7 @@ func (t *trial) view(node int) fwk.NodeInfo {
 
 // yieldsTo reports whether a nominated pod keeps a member out, as it would in the member's own cycle.
 func (t *trial) yieldsTo(nominee *v1.Pod) bool {
-	return !slices.ContainsFunc(t.Pods, func(pod *v1.Pod) bool { return pod.UID == nominee.UID }) &&
+	return !slices.ContainsFunc(t.pods, func(pod *v1.Pod) bool { return pod.UID == nominee.UID }) &&
 		slices.ContainsFunc(t.shapes, func(p *probe) bool {
 			return corehelpers.PodPriority(nominee) >= corehelpers.PodPriority(p.pod)
 		})

@@ -2,7 +2,6 @@ package placement
 
 import (
 	"cmp"
-	"context"
 	"math"
 	"slices"
 
@@ -15,6 +14,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -60,18 +60,19 @@ type candidates struct {
 	leaving []*resident
 }
 
-func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
-	pr := &preemptor{trial: newExactTrial(ctx, p), candidates: candidates{byNode: make([][]*victim, len(p.nodes))}}
-	lower := p.residents(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) < rules.Below })
+func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
+	t.makeExact()
+	pr := &preemptor{trial: t, candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
+	eligible := t.residents(func(pod *v1.Pod) bool {
+		_, found := victims[pod.UID]
+		return found
+	})
 	gangs := map[types.NamespacedName]*victimGang{}
-	for _, r := range slices.Concat(lower...) {
-		standing := rules.Standing(r.pod())
-		if standing.Leaving || r.pod().DeletionTimestamp != nil {
+	for _, r := range slices.Concat(eligible...) {
+		standing := victims[r.pod().UID]
+		if standing.Leaving {
 			pr.setGone(true, r)
 			pr.leaving = append(pr.leaving, r)
-			continue
-		}
-		if standing.Protected {
 			continue
 		}
 		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: capacity.Requests(r.pod()).Weight()}
@@ -83,7 +84,7 @@ func newPreemptor(ctx context.Context, p *Problem, rules Victims) *preemptor {
 		}
 		pr.byNode[r.node] = append(pr.byNode[r.node], v)
 	}
-	pr.applyBudgets(rules.Budgets)
+	pr.applyBudgets(budgets)
 	return pr
 }
 

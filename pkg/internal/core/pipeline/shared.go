@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -27,9 +26,23 @@ const (
 // sharedLimit is a ConcurrencyLimit, or with no namespace a ClusterConcurrencyLimit.
 type sharedLimit struct {
 	limit.Limit
+	LimitObject
+}
+
+// LimitObject is what a limit's API object says.
+type LimitObject struct {
 	generation       int64
+	max              int32
+	unit             v1alpha1.Unit
 	pods, namespaces labels.Selector
 	groupBy          []v1alpha1.LabelKey
+}
+
+// ReadLimit parses a limit's selectors.
+func ReadLimit(spec v1alpha1.ClusterLimitSpec, generation int64) (*LimitObject, error) {
+	pods, podsErr := spec.Selector.AsSelector()
+	namespaces, namespacesErr := spec.NamespaceSelector.AsSelector()
+	return &LimitObject{generation, spec.Max, spec.Unit, pods, namespaces, spec.GroupBy}, errors.Join(podsErr, namespacesErr)
 }
 
 // SharedKey names the object of the limit with the given ID, if it has one.
@@ -42,30 +55,20 @@ func SharedKey(id string) (types.NamespacedName, bool) {
 }
 
 // SetLimit adds or edits a limit object. A change of anything but its maximum makes it a new limit.
-func (r *Registry) SetLimit(object metav1.Object, spec v1alpha1.ClusterLimitSpec, now time.Time) error {
-	pods, podsErr := spec.Selector.AsSelector()
-	namespaces, namespacesErr := spec.NamespaceSelector.AsSelector()
-	if err := errors.Join(podsErr, namespacesErr); err != nil {
-		return err
-	}
-	key, kind := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}, LimitKind
+func (r *Registry) SetLimit(key types.NamespacedName, object LimitObject, now time.Time) {
+	kind := LimitKind
 	if key.Namespace == "" {
 		kind = ClusterLimitKind
 	}
-	scope := sha256.Sum256(fmt.Append(nil, pods, ";", namespaces, ";", spec.GroupBy, spec.Unit))
+	scope := sha256.Sum256(fmt.Append(nil, object.pods, ";", object.namespaces, ";", object.groupBy, object.unit))
 	id := fmt.Sprintf("%s %s %s %x", kind, key.Namespace, key.Name, scope[:4])
-	old := r.shared[key]
-	if old == nil || old.ID != id {
-		r.shared[key] = &sharedLimit{
-			Limit: limit.Limit{ID: id, Title: kind + " " + key.Name, PerRun: spec.Unit == v1alpha1.UnitRuns},
-			pods:  pods, namespaces: namespaces, groupBy: spec.GroupBy,
-		}
+	if old := r.shared[key]; old == nil || old.ID != id {
+		r.shared[key] = &sharedLimit{limit.Limit{ID: id, Title: kind + " " + key.Name, PerRun: object.unit == v1alpha1.UnitRuns}, object}
 		r.rescope(key.Namespace, old, now)
 	}
-	r.shared[key].generation = object.GetGeneration()
-	r.Slots.SetMax(&r.shared[key].Limit, int(spec.Max))
+	r.shared[key].LimitObject = object
+	r.Slots.SetMax(&r.shared[key].Limit, int(object.max))
 	r.effects.Limits = append(r.effects.Limits, key)
-	return nil
 }
 
 // DeleteLimit removes a limit object.

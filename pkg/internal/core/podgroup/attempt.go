@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -30,18 +31,16 @@ type attempt struct {
 	// avoid holds the nodes that the attempt does without.
 	avoid sets.Set[string]
 	// cause is why the last member that failed did.
-	cause Failure
+	cause reason.Wait
 }
 
-// Failure is why a member or an attempt failed.
-type Failure struct {
-	Message string
-	// NoRoom is true when more nodes would help.
-	NoRoom bool
+// attemptFailed is a cause of failure that more nodes would not help.
+func attemptFailed(message string) reason.Wait {
+	return reason.Wait{Reason: v1alpha1.ReasonAttemptFailed, Message: reason.Clip(message)}
 }
 
-func memberLeft(mem *member) Failure {
-	return Failure{Message: fmt.Sprintf("member %s went away", mem.pod.Name)}
+func memberLeft(mem *member) reason.Wait {
+	return attemptFailed("member " + mem.pod.Name + " went away")
 }
 
 // Plan says how an attempt goes.
@@ -54,27 +53,27 @@ type Plan struct {
 }
 
 // Begin starts an attempt. It does nothing if the gang has changed since it asked for a plan.
-func (m *Manager) Begin(key Key, plan Plan, now time.Time) {
+func (m *Manager) Begin(key Key, p Plan, now time.Time) {
 	g := m.awaitingPlan(key)
 	if g == nil {
 		return
 	}
-	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: plan.Avoid}
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: p.Avoid}
 	m.leaveLine(g)
 	m.endHolds(g)
 	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
 	for uid, mem := range g.members {
-		if _, planned := plan.Assignments[uid]; mem.stage == idle && (plan.Assignments != nil && !planned || !m.hasSlots(uid)) {
+		if _, planned := p.Assignments[uid]; mem.stage == idle && (p.Assignments != nil && !planned || !m.hasSlots(uid)) {
 			m.setStage(mem, skipped)
 		}
 	}
-	m.setHolds(g, holds{kind: forPlan, assignments: plan.Assignments, spare: plan.Headroom, until: g.attempt.deadline, priority: g.priority()})
+	m.setHolds(g, holds{kind: forPlan, assignments: p.Assignments, spare: p.Headroom, until: g.attempt.deadline, priority: g.priority()})
 	m.settle(g, now)
 }
 
 // MemberFailed is called when a member's cycle ends without a node. mayFollow says that it could still fit once a
 // sibling is placed, as with pod affinity. It reports whether the member was part of an attempt.
-func (m *Manager) MemberFailed(key Key, uid types.UID, cause Failure, mayFollow bool, now time.Time) bool {
+func (m *Manager) MemberFailed(key Key, uid types.UID, cause reason.Wait, mayFollow bool, now time.Time) bool {
 	mem := m.member(key, uid)
 	if mem == nil || mem.stage != idle || mem.gang.attempt == nil {
 		return false
@@ -90,7 +89,7 @@ func (m *Manager) MemberFailed(key Key, uid types.UID, cause Failure, mayFollow 
 }
 
 // review lets the deferred members try again, or rolls the attempt back once it cannot reach its quorum.
-func (m *Manager) review(g *queuedPodGroup, cause Failure, now time.Time) {
+func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 	a := g.attempt
 	a.cause = cause
 	switch {
@@ -116,7 +115,7 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 		m.failAsUnit(g, cause, now)
 	}
 	undisturbed := !a.contended && a.roomChanges == m.roomChanges
-	if cause.NoRoom && undisturbed {
+	if cause.Reason == v1alpha1.ReasonUnschedulable && undisturbed {
 		g.failure.repeats++
 	} else {
 		g.failure.repeats = 0
@@ -133,7 +132,7 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 
 func (m *Manager) expireAttempt(g *queuedPodGroup, now time.Time) {
 	if g.attempt != nil && !now.Before(g.attempt.deadline) {
-		g.attempt.cause = Failure{Message: fmt.Sprintf("the rest found no node within %v", m.timeout(g))}
+		g.attempt.cause = attemptFailed(fmt.Sprintf("the rest found no node within %v", m.timeout(g)))
 		m.rollBack(g, now)
 	}
 }
@@ -157,10 +156,20 @@ func (m *Manager) abandonAttempt(g *queuedPodGroup) {
 	}
 }
 
-// ExplainFailure adds an error's text to the failure that a member's error has just caused.
-func (m *Manager) ExplainFailure(uid types.UID, text string) {
-	if mem := m.members[uid]; mem != nil && mem.gang.state == BackingOff && !mem.gang.failure.cause.NoRoom {
-		mem.gang.failure.cause.Message = reason.Clip(fmt.Sprintf("member %s: %s", mem.pod.Name, text))
-		m.changed(mem.gang, false)
+// MemberErred is called when a member's cycle ends in an error, or a refusal by another plugin. The member leaves its
+// attempt. If its error has just failed the gang, the text explains that.
+func (m *Manager) MemberErred(key Key, uid types.UID, text string, now time.Time) {
+	mem := m.member(key, uid)
+	if mem == nil {
+		return
 	}
+	g, cause := mem.gang, attemptFailed(fmt.Sprintf("member %s: %s", mem.pod.Name, text))
+	if m.MemberFailed(key, uid, cause, false, now) {
+		return
+	}
+	if g.state == BackingOff && g.failure.cause.Reason == v1alpha1.ReasonAttemptFailed {
+		g.failure.cause = cause
+		m.changed(g, false)
+	}
+	m.PassTurn(key, now)
 }

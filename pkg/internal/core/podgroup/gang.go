@@ -29,7 +29,8 @@ type queuedPodGroup struct {
 	// ready counts the live members that are ready, and irreplaceable those that nothing would recreate.
 	ready, irreplaceable int
 
-	state State
+	// reported is the state of the last Transition.
+	state, reported State
 	// admitted is true while a member is alive or binding.
 	admitted bool
 	history

@@ -10,6 +10,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -201,13 +202,13 @@ func (m *Manager) HeldFrom(pod *v1.Pod, inStartedRun bool) (capacity.Reservation
 
 func (m *Manager) holdsAgainst(pod *v1.Pod, underWay bool) []HoldID {
 	var own *queuedPodGroup
-	order := Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}
+	order := plan.Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}
 	if mem := m.members[pod.UID]; mem != nil {
 		own, order, underWay = mem.gang, mem.gang.order(), underWay || mem.gang.admitted
 	}
 	var ids []HoldID
 	for id, g := range m.holders {
-		older := Order{Timestamp: order.Timestamp, Gang: order.Gang}.Compare(Order{Timestamp: g.timestamp.UnixMicro(), Gang: g.key}) < 0
+		older := plan.Order{Timestamp: order.Timestamp, Gang: order.Gang}.Compare(plan.Order{Timestamp: g.timestamp.UnixMicro(), Gang: g.key}) < 0
 		if g != own && order.Priority <= g.holds.priority && (g.holds.kind != againstStarvation || !older && !underWay) {
 			ids = append(ids, id)
 		}

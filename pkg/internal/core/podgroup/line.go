@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
 // How long after a fruitless plan the next may run, when room is only possible and when only the message is old.
@@ -42,7 +43,7 @@ type line struct {
 
 // place is where a gang stands in its line, and what it says there.
 type place struct {
-	order   Order
+	order   plan.Order
 	message string
 }
 
@@ -163,9 +164,6 @@ func (m *Manager) RoomChanged(change capacity.Change, now time.Time) {
 	}
 }
 
-// AnyShort reports whether any gang waits for room.
-func (m *Manager) AnyShort() bool { return len(m.lines) > 0 }
-
 func (m *Manager) consider(l *line, hint capacity.Hint, now time.Time) {
 	var at time.Time
 	switch {
@@ -223,3 +221,12 @@ func (m *Manager) ensureScout(l *line) {
 		m.wakeScout(l.scout)
 	}
 }
+
+// MayFollow reports whether Follow would park the gang.
+func (m *Manager) MayFollow(key Key, class string, now time.Time) bool {
+	g, l := m.awaitingPlan(key), m.lines[class]
+	return g != nil && l != nil && !l.open && !m.reserving(g, now)
+}
+
+// AwaitsPlan reports whether the gang is as it was when it asked for a plan.
+func (m *Manager) AwaitsPlan(key Key) bool { return m.awaitingPlan(key) != nil }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -66,12 +67,14 @@ type Manager struct {
 	// reserved counts the members of all gangs that have a node that they may yet give up.
 	reserved int
 	// firstWoken is the foremost gang that room has woken since NextCycle.
-	firstWoken *Order
+	firstWoken *plan.Order
 
 	gangAlarms               alarm.Set[*queuedPodGroup]
 	lineAlarms, retellAlarms alarm.Set[*line]
 	effects                  Effects
-	totals                   Totals
+	// moved lists the gangs whose state has changed since Transitions.
+	moved  []*queuedPodGroup
+	totals Totals
 }
 
 // NewManager returns a Manager that knows no gang.

@@ -253,7 +253,7 @@ func TestReplacementUsesTheRoomKeptOnItsOwnNode(t *testing.T) {
 		w.add("g", 1)
 		w.bind(w.where("g", podstate.Waiting)[0])
 		one := capacity.Resources{v1.ResourcePods: 1}
-		w.KeepRoom(Key{Name: "g"}, capacity.Assignments{"1": {Node: "a", Requests: one}, "2": {Node: "b", Requests: one}, "3": {Node: "c", Requests: one}}, 0, w.now)
+		w.KeepRoom(Key{Name: "g"}, capacity.Assignments{"1": {Node: "a", Requests: one}, "2": {Node: "b", Requests: one}, "3": {Node: "c", Requests: one}}, nil, 0, w.now)
 		w.add("g", 1)
 		w.Permit(Key{Name: "g"}, w.where("g", podstate.Waiting)[0], node, nil, w.now)
 		if held, _ := w.HeldFrom(&v1.Pod{}, false); len(held) != 2 || held[node].For != "" {

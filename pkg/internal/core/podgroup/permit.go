@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 // Permit is the answer to a member that has a node.
@@ -12,13 +14,22 @@ type Permit struct {
 	// Granted lets the member bind, and with it the members in Release.
 	Granted bool
 	Release []types.UID
-	// Deadline, if not zero, has the member wait. With neither set it is refused.
-	Deadline time.Time
+	// Timeout, if not zero, has the member wait until the attempt's deadline. With neither set it is refused.
+	Timeout time.Duration
 }
 
-// Permit is called when a member has been given a node. stillWaits vouches for each member that would be released:
-// the caller may know of a deletion that has not reached the Manager.
-func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(name string, uid types.UID) bool, now time.Time) Permit {
+// Completes lists the members that wait in Permit, if the given one would complete their quorum.
+func (m *Manager) Completes(uid types.UID) (pods []*v1.Pod) {
+	if mem := m.members[uid]; mem != nil && mem.gang.state == Placing && mem.gang.counts[assumed]+1 >= mem.gang.quorum() {
+		for _, sibling := range mem.gang.at(assumed.is) {
+			pods = append(pods, sibling.pod)
+		}
+	}
+	return pods
+}
+
+// Permit is called when a member has been given a node. gone holds those of Completes that no longer wait.
+func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[types.UID], now time.Time) Permit {
 	mem := m.member(key, uid)
 	if mem == nil || mem.stage != idle || !mem.gang.state.takesNodes() {
 		return Permit{}
@@ -34,8 +45,9 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 	}
 	m.setStage(mem, assumed)
 	g.attempt.began, g.attempt.progress = true, true
-	if g.counts[assumed] >= g.quorum() {
-		m.dropStaleReservations(g, mem, stillWaits)
+	for _, other := range sets.List(gone) {
+		m.setStage(g.members[other], rejected)
+		m.effects.Reject, g.attempt.cause = append(m.effects.Reject, other), memberLeft(g.members[other])
 	}
 	if g.counts[assumed] >= g.quorum() {
 		return Permit{Granted: true, Release: m.admit(g, mem, now)}
@@ -43,17 +55,7 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, stillWaits func(na
 	deadline := g.attempt.deadline
 	m.review(g, g.attempt.cause, now)
 	m.settle(g, now)
-	return Permit{Deadline: deadline}
-}
-
-func (m *Manager) dropStaleReservations(g *queuedPodGroup, last *member, stillWaits func(string, types.UID) bool) {
-	for _, mem := range g.at(assumed.is) {
-		if mem != last && !stillWaits(mem.pod.Name, mem.pod.UID) {
-			m.setStage(mem, rejected)
-			m.effects.Reject = append(m.effects.Reject, mem.pod.UID)
-			g.attempt.cause = memberLeft(mem)
-		}
-	}
+	return Permit{Timeout: max(deadline.Sub(now), time.Nanosecond)}
 }
 
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
@@ -96,7 +98,7 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 		}
 	case from == assumed:
 		m.setStage(mem, skipped)
-		m.review(g, Failure{Message: fmt.Sprintf("member %s lost its node %s", mem.pod.Name, mem.node)}, now)
+		m.review(g, attemptFailed(fmt.Sprintf("member %s lost its node %s", mem.pod.Name, mem.node)), now)
 	case from == binding:
 		m.bindingFailed(mem, now)
 	case from == leftover && mem.pod.Spec.NodeName == "":
@@ -116,6 +118,6 @@ func (m *Manager) bindingFailed(mem *member, now time.Time) {
 		m.holdFor(mem, mem.node, now)
 	} else if !g.whole {
 		g.admittedAt = time.Time{}
-		m.failAsUnit(g, Failure{Message: fmt.Sprintf("binding %s to %s failed", mem.pod.Name, mem.node)}, now)
+		m.failAsUnit(g, attemptFailed(fmt.Sprintf("binding %s to %s failed", mem.pod.Name, mem.node)), now)
 	}
 }

@@ -1,40 +1,45 @@
 package podgroup
 
 import (
-	"maps"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// Standing says what a pod on a node is to a preemptor of the given gang, which is empty for a plain pod.
-func (m *Manager) Standing(pod *v1.Pod, preemptor Key) capacity.Standing {
-	mem := m.members[pod.UID]
-	switch {
-	case m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim:
-		return capacity.Standing{Leaving: true}
-	case mem == nil || mem.stage == leftover || mem.gang.spec == nil:
-		return capacity.Standing{}
-	case mem.gang.key == preemptor || !mem.stage.placed():
-		return capacity.Standing{Protected: true}
-	}
-	g := mem.gang
-	size := g.placed()
+// Standings says what pods on nodes are to a preemptor of the given gang, which is empty for a plain pod. It leaves out
+// the preemptor's own members, and those of an attempt.
+func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
+	victims, leaving := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}
 	for uid := range m.beingPreempted {
-		if other := g.members[uid]; other != nil && other.stage.placed() {
-			size--
+		if mem := m.members[uid]; mem != nil && mem.stage.placed() {
+			leaving[mem.gang]++
 		}
 	}
-	quorum := g.spec.MinMember - g.credit.total()
-	if g.spec.Total > 0 {
-		quorum = g.quorum()
+	for _, pod := range pods {
+		switch mem := m.members[pod.UID]; {
+		case pod.DeletionTimestamp != nil || m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim:
+			victims[pod.UID] = plan.Standing{Leaving: true}
+		case !m.IsMember(pod.UID):
+			victims[pod.UID] = plan.Standing{}
+		case mem.gang.key != preemptor && mem.stage.placed():
+			size := mem.gang.placed() - leaving[mem.gang]
+			victims[pod.UID] = plan.Standing{Gang: mem.gang.key, Size: size, Surplus: max(0, size-mem.gang.mustKeep())}
+		}
 	}
-	return capacity.Standing{Gang: g.key, Size: size, Surplus: max(0, size-max(quorum, 0))}
+	return victims
+}
+
+// mustKeep is how many members an admitted gang needs in order to go on.
+func (g *queuedPodGroup) mustKeep() int {
+	if g.spec.Total > 0 {
+		return g.quorum()
+	}
+	return max(0, g.spec.MinMember-g.credit.total())
 }
 
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
@@ -79,7 +84,10 @@ func (m *Manager) AwaitVictims(key Key, assignments capacity.Assignments, spare 
 	return true
 }
 
-// AnyPlacedBelow reports whether a member of any gang has a node and a lower priority.
-func (m *Manager) AnyPlacedBelow(priority int32) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(m.placed)), func(p int32) bool { return p < priority })
+// LowestPriority is that of the members of all gangs that have nodes, or the ceiling if that is lower.
+func (m *Manager) LowestPriority(ceiling int64) int64 {
+	for priority := range m.placed {
+		ceiling = min(ceiling, int64(priority))
+	}
+	return ceiling
 }

@@ -33,7 +33,10 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	g.failure = failure{
 		count:   gang.FailedAttempts,
 		retryAt: timeOf(gang.RetryAt),
-		cause:   Failure{Message: gang.LastFailure, NoRoom: status.Reason == v1alpha1.ReasonUnschedulable},
+		cause:   attemptFailed(gang.LastFailure),
+	}
+	if status.Reason == v1alpha1.ReasonUnschedulable {
+		g.failure.cause.Reason = status.Reason
 	}
 	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: timeOf(gang.UnreadySince)}
 	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
@@ -165,12 +168,12 @@ func (g *queuedPodGroup) describeReadiness(status *v1alpha1.RunRecordStatus, now
 	reason.SetCondition(status, v1alpha1.ConditionPodsReady, ready, wait, now)
 }
 
-// PayerOf is the gang that a member's usage is charged to, if it has one.
-func (m *Manager) PayerOf(uid types.UID) (v1alpha1.Subject, bool) {
+// PayerOf is the gang that a member's usage is charged to, or empty.
+func (m *Manager) PayerOf(uid types.UID) subject.ID {
 	if mem := m.members[uid]; mem != nil && mem.gang.spec != nil && !mem.former {
-		return mem.gang.spec.Subject, true
+		return mem.gang.id()
 	}
-	return v1alpha1.Subject{}, false
+	return subject.ID{}
 }
 
 // LastEnd is when the last of a gang's members finished, or zero.

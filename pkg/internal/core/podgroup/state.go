@@ -9,32 +9,32 @@ import (
 )
 
 // State is where a gang stands. It is derived, by settle, after every event.
-type State int
+type State string
 
 // The states of a gang.
 const (
 	// Missing has pods and no PodGroup.
-	Missing State = iota
+	Missing State = "Missing"
 	// Invalid has a PodGroup that cannot be used.
-	Invalid
+	Invalid State = "Invalid"
 	// Parked was parked by its user, or by passing its limit of requeues.
-	Parked
+	Parked State = "Parked"
 	// Requeueing was evicted for not getting ready, and waits out the backoff.
-	Requeueing
+	Requeueing State = "Requeueing"
 	// Incomplete has fewer waiting members than its quorum.
-	Incomplete
+	Incomplete State = "Incomplete"
 	// BackingOff has failed as a unit, and waits out the backoff.
-	BackingOff
+	BackingOff State = "BackingOff"
 	// Limited waits for slots.
-	Limited
-	// Short is known not to fit.
-	Unschedulable
+	Limited State = "Limited"
+	// Unschedulable is known not to fit.
+	Unschedulable State = "Unschedulable"
 	// Queued waits for its turn to be planned.
-	Queued
+	Queued State = "Queued"
 	// Placing is in an attempt.
-	Placing
+	Placing State = "Placing"
 	// Admitted has a member alive, so that further members need no quorum.
-	Admitted
+	Admitted State = "Admitted"
 )
 
 // mayRun is true when the members may have scheduling cycles.
@@ -85,6 +85,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	g.state = g.deriveState(now)
 	m.changed(g, false)
 	if g.state != before {
+		m.moved = append(m.moved, g)
 		switch g.state {
 		case Queued:
 			m.wakeScout(g)
@@ -160,4 +161,22 @@ func (m *Manager) member(key Key, uid types.UID) *member {
 		return mem
 	}
 	return nil
+}
+
+// Transition is a change of a gang's state. From is empty for a new gang.
+type Transition struct {
+	Key      Key
+	From, To State
+	Cause    string
+}
+
+// Transitions lists the gangs whose state differs from that at the last call.
+func (m *Manager) Transitions() (list []Transition) {
+	for _, g := range m.moved {
+		if g.reported != g.state {
+			list, g.reported = append(list, Transition{Key: g.key, From: g.reported, To: g.state, Cause: g.cause()}), g.state
+		}
+	}
+	m.moved = nil
+	return list
 }

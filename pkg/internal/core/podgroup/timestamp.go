@@ -6,43 +6,21 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// Order is a place in the scheduling queue. It is a value: a pod keeps the one it entered the queue with.
-type Order struct {
-	Priority int32
-	// Timestamp is in Unix microseconds, the precision that is stored.
-	Timestamp int64
-	// Gang is empty for a plain pod.
-	Gang Key
-}
-
-// Compare is negative when a goes first: by priority, then timestamp, then key. A gang goes before a plain pod of
-// its timestamp.
-func (a Order) Compare(b Order) int {
-	switch {
-	case a.Priority != b.Priority:
-		return cmp.Compare(b.Priority, a.Priority)
-	case a.Timestamp != b.Timestamp:
-		return cmp.Compare(a.Timestamp, b.Timestamp)
-	case a.Gang.Name == "" || b.Gang.Name == "":
-		return cmp.Compare(b.Gang.Name, a.Gang.Name)
-	default:
-		return cmp.Or(cmp.Compare(a.Gang.Namespace, b.Gang.Namespace), cmp.Compare(a.Gang.Name, b.Gang.Name))
-	}
-}
-
-func (g *queuedPodGroup) order() Order {
-	return Order{Priority: g.priority(), Timestamp: g.timestamp.UnixMicro(), Gang: g.key}
+func (g *queuedPodGroup) order() plan.Order {
+	return plan.Order{Priority: g.priority(), Timestamp: g.timestamp.UnixMicro(), Gang: g.key}
 }
 
 // OrderOf is the place that a gang has now.
-func (m *Manager) OrderOf(key Key) Order {
+func (m *Manager) OrderOf(key Key) plan.Order {
 	if g := m.gangs[key]; g != nil {
 		return g.order()
 	}
-	return Order{Gang: key}
+	return plan.Order{Gang: key}
 }
 
 // followEarliest keeps the timestamp at the earliest member's creation, until it is renewed.
@@ -66,7 +44,7 @@ func (g *queuedPodGroup) startOver(mem *member) {
 type failure struct {
 	count   int32
 	retryAt time.Time
-	cause   Failure
+	cause   reason.Wait
 	// inVain counts the latest attempts that failed for lack of room while nothing in the cluster changed.
 	repeats int
 	// parked counts the attempts that left the gang waiting for a change.
@@ -74,11 +52,11 @@ type failure struct {
 }
 
 // failAsUnit renews the gang's timestamp to now plus the backoff.
-func (m *Manager) failAsUnit(g *queuedPodGroup, cause Failure, now time.Time) {
+func (m *Manager) failAsUnit(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 	m.totals.Failed++
 	g.failure.count = max(g.failure.count, g.failure.count+1) // stays at the largest int32
 	g.failure.retryAt = now.Add(m.config.Backoff.Delay(g.failure.count))
-	g.failure.cause = Failure{Message: reason.Clip(cause.Message), NoRoom: cause.NoRoom}
+	g.failure.cause = reason.Wait{Reason: cmp.Or(cause.Reason, v1alpha1.ReasonAttemptFailed), Message: reason.Clip(cause.Message)}
 	g.renewTimestamp(g.failure.retryAt)
 	m.changed(g, true)
 }

@@ -20,7 +20,7 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 	return reason.Wait{}
 }
 
-// Parked lists the members that wait with a parked gang, and why.
+// Gated lists the members that wait with a parked gang, and why.
 func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
 	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
 		return g.waitingPods(), g.why()
@@ -46,11 +46,7 @@ func (g *queuedPodGroup) why() reason.Wait {
 	case Incomplete:
 		return reason.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.headcount())
 	case BackingOff:
-		word := v1alpha1.ReasonAttemptFailed
-		if g.failure.cause.NoRoom {
-			word = v1alpha1.ReasonUnschedulable
-		}
-		return reason.Waitf(word, "gang %s failed attempt %d and tries again at %s: %s",
+		return reason.Waitf(g.failure.cause.Reason, "gang %s failed attempt %d and tries again at %s: %s",
 			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
 	case Limited:
 		return g.limited
@@ -96,5 +92,17 @@ func (g *queuedPodGroup) whyHeld() string {
 		return fmt.Sprintf("; room on %d nodes is held for it until %s", len(g.holds.nodes()), until)
 	default:
 		return ""
+	}
+}
+
+// cause is why the gang is in its state.
+func (g *queuedPodGroup) cause() string {
+	switch g.state {
+	case Placing:
+		return fmt.Sprintf("an attempt to place %d members has begun", g.quorum())
+	case Admitted:
+		return fmt.Sprintf("%d members have nodes", g.placed())
+	default:
+		return g.why().Message
 	}
 }

@@ -16,7 +16,9 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -30,7 +32,7 @@ type world struct {
 	specs  map[string]Spec
 	pods   map[types.UID]*v1.Pod
 	// queue holds woken pods, inPermit the reserved, released those to bind, and turnedAway those to unreserve.
-	queue                          map[types.UID]Order
+	queue                          map[types.UID]plan.Order
 	inPermit, released, turnedAway sets.Set[types.UID]
 	// unfit holds the members of admitted gangs that kube-scheduler itself retries when a pod leaves.
 	unfit []types.UID
@@ -45,7 +47,7 @@ var testConfig = Config{AttemptTimeout: time.Minute, Backoff: backoff.Exponentia
 func newWorld(fatalf func(string, ...any), slots int) *world {
 	return &world{
 		Manager: NewManager(testConfig), fatalf: fatalf, now: time.Unix(1000, 0), slots: slots,
-		specs: map[string]Spec{}, pods: map[types.UID]*v1.Pod{}, queue: map[types.UID]Order{},
+		specs: map[string]Spec{}, pods: map[types.UID]*v1.Pod{}, queue: map[types.UID]plan.Order{},
 		inPermit: sets.New[types.UID](), released: sets.New[types.UID](), turnedAway: sets.New[types.UID](),
 	}
 }
@@ -147,6 +149,8 @@ func (w *world) enqueue(uid types.UID) {
 // shortOf is the shortfall of a gang that needs so many slots.
 type shortOf int
 
+func (shortOf) Concerns(string) bool { return true }
+
 func (s shortOf) Message() string { return fmt.Sprint("needs ", int(s)) }
 
 func (s shortOf) Observe(change capacity.Change) capacity.Hint {
@@ -170,10 +174,10 @@ func (w *world) cycle() {
 	}
 	held, holds := w.HeldFrom(w.pods[uid], false)
 	switch {
-	case w.StateOf(key) < Placing || w.Turn(key, uid, w.now).Action != Place:
+	case !w.StateOf(key).takesNodes() || w.Turn(key, uid, w.now).Action != Place:
 	case int64(w.free()) > held["node"].Resources[v1.ResourcePods]:
 		w.permit(key, uid)
-	case !w.MemberFailed(key, uid, Failure{NoRoom: true}, false, w.now):
+	case !w.MemberFailed(key, uid, reason.Wait{Reason: v1alpha1.ReasonUnschedulable}, false, w.now):
 		w.Refuse(key, "", Refusal{Shortfall: shortOf(1), Holds: holds}, nil, w.now)
 		w.HeldBack(w.pods[uid], holds)
 		w.unfit = append(w.unfit, uid)
@@ -214,7 +218,7 @@ func spotsOf(pods []*v1.Pod) capacity.Assignments {
 
 func (w *world) permit(key Key, uid types.UID) {
 	started := len(w.where(key.Name, func(pod *v1.Pod) bool { return isAlive(pod) || w.released.Has(pod.UID) })) > 0
-	permit := w.Permit(key, uid, "node", func(_ string, uid types.UID) bool { return w.inPermit.Has(uid) }, w.now)
+	permit := w.Permit(key, uid, "node", nil, w.now)
 	if !permit.Granted {
 		w.inPermit.Insert(uid)
 		return

@@ -26,11 +26,17 @@ type Config struct {
 	Prices  Prices
 	// Retention is how long a finished record stays.
 	Retention time.Duration
-	// Namesakes, if set, lists the records of the others that have had a payer's name.
-	Namesakes func(subject.ID) []*v1alpha1.RunRecord
 }
 
-// Charge says where a pod's usage goes.
+// Records holds what is stored. Its lock, if it has one, is a leaf.
+type Records interface {
+	// Get returns a subject's record, or nil.
+	Get(subject.ID) *v1alpha1.RunRecord
+	// Namesakes lists the records of the others that have had a subject's kind and name.
+	Namesakes(subject.ID) []*v1alpha1.RunRecord
+}
+
+// Charge says where a pod's usage goes. It has no Payer while that is unknown.
 type Charge struct {
 	Payer subject.ID
 	Task  string
@@ -40,9 +46,8 @@ type Charge struct {
 
 // Book charges each pod once, when it ends. It is a state machine, and not safe for concurrent use.
 type Book struct {
-	config Config
-	// stored returns a payer's record, or nil.
-	stored   func(subject.ID) *v1alpha1.RunRecord
+	config   Config
+	records  Records
 	accounts map[subject.ID]*account
 	pods     map[types.UID]*entry
 	changes  []subject.Change
@@ -72,8 +77,8 @@ type entry struct {
 }
 
 // NewBook returns a Book that takes up each payer's figures from its record.
-func NewBook(config Config, stored func(subject.ID) *v1alpha1.RunRecord) *Book {
-	return &Book{config: config, stored: stored, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}}
+func NewBook(config Config, records Records) *Book {
+	return &Book{config: config, records: records, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}}
 }
 
 // Drain returns the changes since the last call.
@@ -87,15 +92,14 @@ func (b *Book) Drain() []subject.Change {
 func (b *Book) Size() int { return len(b.accounts) + len(b.pods) }
 
 // SetPod takes a version of a pod. It stays with the first payer that it is given once it is bound.
-func (b *Book) SetPod(pod *v1.Pod, payer func() (Charge, bool), now time.Time) {
+func (b *Book) SetPod(pod *v1.Pod, charge Charge, now time.Time) {
 	if !b.config.Enabled || pod.Spec.NodeName == "" {
 		return
 	}
 	e := b.pods[pod.UID]
 	if e == nil {
-		charge, known := payer()
 		// A pod older than the retention time was in a record that has been removed since.
-		if !known || podstate.Finished(pod) && b.stored(charge.Payer) == nil && (charge.Guessed || now.Sub(podstate.EndedAt(pod)) >= b.config.Retention) {
+		if charge.Payer.Subject.Kind == "" || podstate.Finished(pod) && b.records.Get(charge.Payer) == nil && (charge.Guessed || now.Sub(podstate.EndedAt(pod)) >= b.config.Retention) {
 			return
 		}
 		e = &entry{Charge: charge}
@@ -140,7 +144,7 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 func (b *Book) account(payer subject.ID) *account {
 	if b.accounts[payer] == nil {
 		a := &account{}
-		if record := b.stored(payer); record != nil {
+		if record := b.records.Get(payer); record != nil {
 			status := record.Status.DeepCopy()
 			a.total, a.tasks, a.counted, a.published = status.Accounts, status.Tasks, tally.Restore(status.Counted), record.Status.Usage
 		}
@@ -165,7 +169,7 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end time.Time) {
 // chargedToNamesake reports whether an earlier process charged a pod to another payer of the same name. When a
 // PodGroup is replaced, times cannot always tell under which one a pod was bound.
 func (b *Book) chargedToNamesake(pod *v1.Pod, payer subject.ID) bool {
-	return b.config.Namesakes != nil && slices.ContainsFunc(b.config.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
+	return slices.ContainsFunc(b.records.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
 		counted := tally.Restore(record.Status.Counted)
 		return !counted.Add(pod.UID, podstate.EndedAt(pod), false)
 	})

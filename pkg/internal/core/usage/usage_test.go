@@ -128,8 +128,13 @@ type books struct {
 	pods   map[types.UID]*v1.Pod
 }
 
+var payer = subject.ID{Subject: v1alpha1.Subject{Kind: "Run"}}
+
+func (b *books) Get(subject.ID) *v1alpha1.RunRecord         { return b.record }
+func (b *books) Namesakes(subject.ID) []*v1alpha1.RunRecord { return nil }
+
 func (b *books) restart() {
-	b.Book = NewBook(Config{Enabled: true, Retention: time.Hour}, func(subject.ID) *v1alpha1.RunRecord { return b.record })
+	b.Book = NewBook(Config{Enabled: true, Retention: time.Hour}, b)
 	for _, pod := range b.pods {
 		b.set(pod)
 	}
@@ -137,14 +142,14 @@ func (b *books) restart() {
 
 func (b *books) set(pod *v1.Pod) {
 	b.pods[pod.UID] = pod
-	b.SetPod(pod, func() (Charge, bool) { return Charge{Task: "task-" + string(pod.UID)}, true }, start)
+	b.SetPod(pod, Charge{Payer: payer, Task: "task-" + string(pod.UID)}, start)
 }
 
 func (b *books) store() {
 	record := &v1alpha1.RunRecord{Status: *b.record.Status.DeepCopy()}
-	b.Describe(subject.ID{}, &record.Status)
+	b.Describe(payer, &record.Status)
 	b.record = record
-	b.Stored(subject.ID{}, &record.Status)
+	b.Stored(payer, &record.Status)
 }
 
 func TestEachPodCountsOnceThroughRestartsAndDeletion(t *testing.T) {

@@ -2,24 +2,24 @@ package handlers
 
 import (
 	"sync"
-	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 )
 
 // batch collects events until it is flushed, and passes later ones straight on.
 type batch struct {
-	desk    *admitter.Admitter
-	mu      sync.Mutex
-	events  []func(*admitter.State, time.Time)
-	flushed bool
+	admitter *admitter.Admitter
+	mu       sync.Mutex
+	events   []admission.Event
+	flushed  bool
 }
 
-func (b *batch) do(event func(*admitter.State, time.Time)) {
+func (b *batch) step(event admission.Event) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.flushed {
-		b.desk.Do(event)
+		b.admitter.Step(event)
 	} else {
 		b.events = append(b.events, event)
 	}
@@ -28,10 +28,6 @@ func (b *batch) do(event func(*admitter.State, time.Time)) {
 func (b *batch) flush() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.desk.Do(func(s *admitter.State, now time.Time) {
-		for _, event := range b.events {
-			event(s, now)
-		}
-	})
+	b.admitter.Step(b.events...)
 	b.events, b.flushed = nil, true
 }

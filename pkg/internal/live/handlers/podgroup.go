@@ -10,34 +10,29 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
-	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-func keyOf(obj *unstructured.Unstructured) podgroup.Key {
+func keyOf(obj metav1.Object) podgroup.Key {
 	return podgroup.Key{Namespace: obj.GetNamespace(), Name: obj.GetName()}
 }
 
-func (f *Handlers) setPodGroup(obj *unstructured.Unstructured) {
-	f.warnOfUnknownKeys(obj, obj)
-	f.setSpec(keyOf(obj), specOf(obj, f.Ready))
+func (h *Handlers) setPodGroup(obj *unstructured.Unstructured) {
+	h.warnOfUnknownKeys(obj, obj)
+	h.admitter.Step(admission.GangChanged{Key: keyOf(obj), Spec: new(specOf(obj, h.Ready))})
 }
 
-func (f *Handlers) setSpec(key podgroup.Key, spec podgroup.Spec) {
-	stored := f.Records.Get(subject.ID{Namespace: key.Namespace, Subject: spec.Subject})
-	f.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.SetSpec(key, spec, stored, now) })
-}
-
-func (f *Handlers) deletePodGroup(obj *unstructured.Unstructured) {
-	f.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.DeleteSpec(keyOf(obj), now) })
+func (h *Handlers) deletePodGroup(obj *unstructured.Unstructured) {
+	h.admitter.Step(admission.GangChanged{Key: keyOf(obj)})
 }
 
 // specOf reads a PodGroup. What is wrong with it goes into Problem.

@@ -9,13 +9,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 )
 
 // Verify settles by a live read whether a binding that returned an error happened. It waits first, in case the
 // API server is still working on it.
-func (f *Handlers) Verify(pod *v1.Pod) {
-	f.bindings.AddAfter(podRef{pod.Namespace, pod.Name, pod.UID}, 2*time.Second)
+func (h *Handlers) Verify(pod *v1.Pod) {
+	h.bindings.AddAfter(podRef{pod.Namespace, pod.Name, pod.UID}, 2*time.Second)
 }
 
 type podRef struct {
@@ -23,19 +23,18 @@ type podRef struct {
 	uid             types.UID
 }
 
-func (f *Handlers) verify(ctx context.Context, ref podRef) error {
-	var binding int
-	f.desk.Read(func(s *admitter.State, _ time.Time) { binding = s.Runs.Slots.UnknownBinding(ref.uid) })
+func (h *Handlers) verify(ctx context.Context, ref podRef) error {
+	binding := h.admitter.UnknownBinding(ref.uid)
 	if binding == 0 {
 		return nil
 	}
-	pod, err := f.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})
+	pod, err := h.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	}
 	// Any other outcome comes through the watch.
 	if err == nil && pod.UID == ref.uid && pod.Spec.NodeName == "" {
-		f.desk.Do(func(s *admitter.State, _ time.Time) { s.Runs.Slots.Unbound(ref.uid, binding) })
+		h.admitter.Step(admission.PodUnbound{UID: ref.uid, Binding: binding})
 	}
 	return err
 }

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
@@ -31,8 +31,8 @@ type workloadKey struct{ kind, namespace, name string }
 
 // workloads gives the gangs that have no PodGroup their specs, from their pods and their workloads.
 type workloads struct {
-	feed *Handlers
-	// mu is taken before the desk's lock, so that specs reach the desk in the order in which they were made.
+	handlers *Handlers
+	// mu is taken before the Admitter's lock, so that specs reach it in the order in which they were made.
 	mu      sync.Mutex
 	objects map[workloadKey]*unstructured.Unstructured
 	gangs   map[workloadKey]map[workload.Ref]*impliedGang
@@ -46,9 +46,9 @@ type impliedGang struct {
 	newest *v1.Pod
 }
 
-func newWorkloads(f *Handlers) *workloads {
+func newWorkloads(h *Handlers) *workloads {
 	w := &workloads{
-		feed: f, objects: map[workloadKey]*unstructured.Unstructured{}, gangs: map[workloadKey]map[workload.Ref]*impliedGang{},
+		handlers: h, objects: map[workloadKey]*unstructured.Unstructured{}, gangs: map[workloadKey]map[workload.Ref]*impliedGang{},
 		byPod: map[types.UID]workload.Ref{}, watched: sets.New[string](),
 	}
 	w.starts = loop.New("workload watches", w.watch)
@@ -75,13 +75,13 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 	if done {
 		return nil
 	}
-	if listable, err := w.feed.listable(ctx, resource); !listable {
+	if listable, err := w.handlers.listable(ctx, resource); !listable {
 		if needed {
 			w.starts.AddAfter(kind, crdRecheck)
 		}
 		return err
 	}
-	informer := w.feed.Client.NewDynamicInformer(resource)
+	informer := w.handlers.Client.NewDynamicInformer(resource)
 	utilruntime.Must(informer.SetTransform(func(obj any) (any, error) {
 		if object, ok := obj.(*unstructured.Unstructured); ok {
 			object.SetManagedFields(nil)
@@ -165,12 +165,12 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 		known = false
 	}
 	if !known {
-		w.feed.desk.Do(func(s *admitter.State, now time.Time) { s.Gangs.DeleteSpec(name, now) })
+		w.handlers.admitter.Step(admission.GangChanged{Key: name})
 		return
 	}
 	spec := podgroup.Spec{
 		Subject:   v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name, UID: gang.UID},
-		MinMember: gang.Size, Total: gang.Total, Done: gang.Done, Problem: gang.Problem, Ready: w.feed.Ready,
+		MinMember: gang.Size, Total: gang.Total, Done: gang.Done, Problem: gang.Problem, Ready: w.handlers.Ready,
 	}
 	if object != nil {
 		spec.Created = object.GetCreationTimestamp().Time
@@ -179,5 +179,5 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 		}
 	}
 	spec.Version = fmt.Sprint(gang, spec.Ready, spec.Problem)
-	w.feed.setSpec(name, spec)
+	w.handlers.admitter.Step(admission.GangChanged{Key: name, Spec: &spec})
 }

@@ -2,7 +2,6 @@ package hooks
 
 import (
 	"sync"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/klog/v2"
@@ -12,23 +11,24 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
-// watchedCache reports the changes that free room. No snapshot falls between a change and its report, so a gang
-// never sees room before the older gangs that wait for it are awake.
+// watchedCache reports the changes that free capacity. No snapshot falls between a change and its report, so a gang
+// never sees capacity before the older gangs that wait for it are awake.
 type watchedCache struct {
 	internalcache.Cache
-	desk *admitter.Admitter
-	mu   sync.Mutex
+	admitter *admitter.Admitter
+	mu       sync.Mutex
 }
 
 func (c *watchedCache) UpdateSnapshot(logger klog.Logger, snapshot *internalcache.Snapshot) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.desk.Read(func(s *admitter.State, _ time.Time) { s.BeginCycle() })
+	c.admitter.Step(admission.SnapshotTaken{})
 	return c.Cache.UpdateSnapshot(logger, snapshot)
 }
 
@@ -67,7 +67,7 @@ func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
 }
 
 func departure(cause capacity.Cause, pod *v1.Pod) capacity.Change {
-	return capacity.Change{Cause: cause, Node: pod.Spec.NodeName, Departure: placement.Departure(pod)}
+	return capacity.Change{Cause: cause, Node: pod.Spec.NodeName, Left: capacity.OccupantOf(pod)}
 }
 
 // watch is called before a change to a node, and what it returns is called after.
@@ -75,33 +75,31 @@ func (c *watchedCache) watch(change capacity.Change) func() {
 	c.mu.Lock()
 	return func() {
 		defer c.mu.Unlock()
-		report(c.desk, c.Cache, change)
+		c.report(change)
 	}
 }
 
-func report(d *admitter.Admitter, cache internalcache.Cache, change capacity.Change) {
-	d.Do(func(s *admitter.State, now time.Time) {
-		if change.Node != "" && s.WatchesRoom() {
-			if info, err := cache.GetNode(change.Node); err == nil && info.Node() != nil {
-				change.Free = placement.Free(info)
-			}
+// report is called under the lock, so that the reports of one node come in the order of its changes.
+func (c *watchedCache) report(change capacity.Change) {
+	if change.Node != "" {
+		if info, err := c.GetNode(change.Node); err == nil && info.Node() != nil {
+			change.Free = placement.Free(info)
 		}
-		s.RoomChanged(change, now)
-	})
+	}
+	c.admitter.Step(admission.CapacityChanged(change))
 }
 
 // watchedQueue reports the rest of the changes, from the events that kube-scheduler sends its own waiting pods.
 type watchedQueue struct {
 	internalqueue.SchedulingQueue
-	desk  *admitter.Admitter
-	cache internalcache.Cache
+	cache *watchedCache
 }
 
 func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, old, obj any, preCheck internalqueue.PreEnqueueCheck) {
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, old, obj, preCheck)
 	pod, _ := old.(*v1.Pod)
 	if cause, node, ok := causeOf(event, pod); ok {
-		report(q.desk, q.cache, capacity.Change{Cause: cause, Node: node})
+		q.cache.watch(capacity.Change{Cause: cause, Node: node})()
 	}
 }
 

@@ -2,14 +2,18 @@ package hooks
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	resourcehelper "k8s.io/component-helpers/resource"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
-	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/apis/config"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -21,22 +25,25 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 		if nominating.Mode() == fwk.ModeOverride {
 			nominee = nominating.NominatedNodeName
 		}
-		for _, plugin := range h.plugins {
-			plugin.CycleFailed(info.Pod, status, nominee != "")
+		if errors.Is(status.AsError(), scheduler.ErrNoNodesAvailable) {
+			// No plugin has run, and a gang must still be told that it does not fit. The cycle has failed either way.
+			_, _ = h.queue.admitter.Begin(ctx, info.Pod)
 		}
-		var gated bool
-		h.desk.Read(func(s *admitter.State, _ time.Time) { gated = s.TakeParked(info.Pod.UID) })
-
-		current, err := h.queue.pods.Pods(info.Pod.Namespace).Get(info.Pod.Name)
-		switch {
-		case gated:
+		fitError, unfit := errors.AsType[*framework.FitError](status.AsError())
+		keptOut := unfit && fitError.Diagnosis.UnschedulablePlugins.Has(config.CoschedulingName)
+		if h.queue.admitter.Failed(info.Pod, admission.Failure{Message: status.Message(), KeptOut: keptOut, Nominated: nominee != ""}) {
 			h.queue.gate(ctx, info.Pod)
-		case err != nil || current.UID != info.Pod.UID || podstate.Finished(current),
-			// Only the answer to its binding was lost. The stock handler would mark the pod as unscheduled.
-			current.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(current):
-			h.queue.Done(info.Pod.UID)
-		default:
-			stock(ctx, f, info, status, nominating, start)
+			return
 		}
+		// If only the answer to its binding was lost, the stock handler would mark the pod as unscheduled.
+		if pod := h.Current(info.Pod); pod == nil || podstate.Finished(pod) || pod.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(pod) {
+			h.queue.Done(info.Pod.UID)
+			return
+		}
+		if keptOut {
+			// Capacity beside the reservation comes with the events that this plugin asks for.
+			fitError.Diagnosis.UnschedulablePlugins.Insert(names.NodeResourcesFit)
+		}
+		stock(ctx, f, info, status, nominating, start)
 	}
 }

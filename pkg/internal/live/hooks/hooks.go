@@ -5,72 +5,67 @@ package hooks
 import (
 	"context"
 	"sync"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
-	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 )
 
-// Plugin is what a plugin learns through the hooks.
-type Plugin interface {
-	// Gates reports whether the plugin keeps a pod out of the queue. Whoever ends that must wake the pod.
-	Gates(*v1.Pod) bool
+// Options are what the hooks need beside the scheduler.
+type Options struct {
+	Admitter *admitter.Admitter
+	Pace     *client.Pace
 	// Dequeued is called when a pod has left the scheduling queue.
-	Dequeued(types.UID)
-	// CycleFailed is called for every failed cycle, before the pod is queued again. nominated is true if it
-	// waits for victims to exit.
-	CycleFailed(pod *v1.Pod, status *fwk.Status, nominated bool)
+	Dequeued func(types.UID)
+	// Lead runs once, before the first cycle: by then this process has the lease and its caches are filled.
+	Lead func()
 }
 
 // Hooks are the attached hooks.
 type Hooks struct {
-	queue   *gatingQueue
-	desk    *admitter.Admitter
-	plugins []Plugin
+	queue *gatingQueue
 	rejecter
 }
 
-// Attach wraps the scheduler's parts. lead runs once, before the first cycle: by then this process has the lease
-// and its caches are filled.
-func Attach(ctx context.Context, sched *scheduler.Scheduler, d *admitter.Admitter, pace *client.Pace, plugins []Plugin, lead func()) *Hooks {
-	sched.Cache = &watchedCache{Cache: sched.Cache, desk: d}
-	h := &Hooks{desk: d, plugins: plugins, queue: &gatingQueue{
-		SchedulingQueue: &watchedQueue{SchedulingQueue: sched.SchedulingQueue, desk: d, cache: sched.Cache},
-		logger:          klog.FromContext(ctx), plugins: map[string][]Plugin{}, gated: map[types.UID]*v1.Pod{},
+// Attach wraps the scheduler's parts.
+func Attach(ctx context.Context, sched *scheduler.Scheduler, o Options) *Hooks {
+	cache := &watchedCache{Cache: sched.Cache, admitter: o.Admitter}
+	h := &Hooks{queue: &gatingQueue{
+		SchedulingQueue: &watchedQueue{SchedulingQueue: sched.SchedulingQueue, cache: cache},
+		logger:          klog.FromContext(ctx), admitter: o.Admitter, dequeued: o.Dequeued, gated: map[types.UID]*v1.Pod{},
 	}}
-	for name, profile := range sched.Profiles {
+	for _, profile := range sched.Profiles {
 		// All profiles share the informers, and the pods that wait in Permit.
 		h.waiting, h.queue.pods = profile, profile.SharedInformerFactory().Core().V1().Pods().Lister()
-		for _, plugin := range profile.PreEnqueuePlugins() {
-			if ours, ok := plugin.(Plugin); ok {
-				h.queue.plugins[name] = append(h.queue.plugins[name], ours)
-			}
-		}
 	}
-	sched.SchedulingQueue, sched.FailureHandler = h.queue, h.failureHandler(sched.FailureHandler)
+	sched.Cache, sched.SchedulingQueue, sched.FailureHandler = cache, h.queue, h.failureHandler(sched.FailureHandler)
 
-	var once sync.Once
-	pop := sched.NextEntity
+	lead, pop := sync.OnceFunc(o.Lead), sched.NextEntity
 	sched.NextEntity = func(logger klog.Logger) (framework.QueuedEntityInfo, error) {
-		once.Do(lead)
+		lead()
 		h.rejectLate()
-		pace.Wait()
-		d.Do(func(s *admitter.State, _ time.Time) { s.EndCycle() })
+		o.Pace.Wait()
+		o.Admitter.Step(admission.NextCycle{})
 		entity, err := pop(logger)
 		if info, ok := entity.(*framework.QueuedPodInfo); ok && info.Pod != nil {
-			h.queue.dequeued(info.Pod)
+			o.Dequeued(info.Pod.UID)
 		}
 		return entity, err
 	}
 	return h
 }
 
-// Wake moves pods to the active queue, unless a plugin still holds them.
-func (h *Hooks) Wake(pods []*v1.Pod) { h.queue.wake(pods) }
+// Activate moves pods to the active queue, unless they are still gated.
+func (h *Hooks) Activate(pods []*v1.Pod) { h.queue.activate(pods) }
+
+// Current is the informer's version of a pod, or nil if it is gone.
+func (h *Hooks) Current(pod *v1.Pod) *v1.Pod { return h.queue.current(pod) }
+
+// InPermit reports whether a pod waits in Permit.
+func (h *Hooks) InPermit(uid types.UID) bool { return h.waiting.GetWaitingPod(uid) != nil }

@@ -2,7 +2,6 @@ package hooks
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -12,19 +11,20 @@ import (
 	internalqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	queuemetrics "k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
-// gatingQueue keeps the pods that Muster holds outside kube-scheduler's queue, which looks at each of its waiting
+// gatingQueue keeps the pods that Muster gates outside kube-scheduler's queue, which looks at each of its waiting
 // pods on every event in the cluster. They still count as gated in its metrics.
 type gatingQueue struct {
 	internalqueue.SchedulingQueue
-	logger klog.Logger
-	pods   corelisters.PodLister
-	// plugins holds Muster's plugins by profile.
-	plugins map[string][]Plugin
+	logger   klog.Logger
+	pods     corelisters.PodLister
+	admitter *admitter.Admitter
+	dequeued func(types.UID)
 
-	// mu is taken before the inner queue's lock and the desk's.
+	// mu is taken before the inner queue's lock and the Admitter's.
 	mu    sync.Mutex
 	gated map[types.UID]*v1.Pod
 }
@@ -50,18 +50,19 @@ func (q *gatingQueue) Delete(logger klog.Logger, pod *v1.Pod) {
 	defer q.mu.Unlock()
 	q.set(pod.UID, nil)
 	q.SchedulingQueue.Delete(logger, pod)
-	q.dequeued(pod)
+	q.dequeued(pod.UID)
 }
 
-func (q *gatingQueue) dequeued(pod *v1.Pod) {
-	for _, plugin := range q.plugins[pod.Spec.SchedulerName] {
-		plugin.Dequeued(pod.UID)
+func (q *gatingQueue) current(pod *v1.Pod) *v1.Pod {
+	if latest, err := q.pods.Pods(pod.Namespace).Get(pod.Name); err == nil && latest.UID == pod.UID {
+		return latest
 	}
+	return nil
 }
 
-// admit gates a pod that a plugin holds, and queues any other. A bound pod is queued only to be resized.
+// admit queues a pod unless the Admitter gates it. A bound pod is queued only to be resized.
 func (q *gatingQueue) admit(ctx context.Context, pod *v1.Pod) {
-	if pod.Spec.NodeName == "" && slices.ContainsFunc(q.plugins[pod.Spec.SchedulerName], func(p Plugin) bool { return p.Gates(pod) }) {
+	if pod.Spec.NodeName == "" && q.admitter.Gates(pod) {
 		q.set(pod.UID, pod)
 		return
 	}
@@ -81,8 +82,8 @@ func (q *gatingQueue) set(uid types.UID, pod *v1.Pod) {
 	}
 }
 
-// wake has pods tried at once, unless they are still held.
-func (q *gatingQueue) wake(pods []*v1.Pod) {
+// activate has pods tried at once, unless they are still gated.
+func (q *gatingQueue) activate(pods []*v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	ctx, queued := klog.NewContext(context.Background(), q.logger), map[string]*v1.Pod{}
@@ -96,15 +97,15 @@ func (q *gatingQueue) wake(pods []*v1.Pod) {
 	q.Activate(q.logger, queued)
 }
 
-// gate takes back a pod whose cycle Muster ended. That was no attempt, so it gets no backoff. Asking the plugins
+// gate takes back a pod whose cycle Muster ended. That was no attempt, so it gets no backoff. Asking the Admitter
 // again makes up for a wake-up that came while the pod was in no queue.
 func (q *gatingQueue) gate(ctx context.Context, tried *v1.Pod) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.Done(tried.UID)
 	// Read under the lock, a pod that is still there has its deletion or binding yet to come.
-	pod, err := q.pods.Pods(tried.Namespace).Get(tried.Name)
-	if err != nil || pod.UID != tried.UID || podstate.Finished(pod) || pod.Spec.NodeName != "" {
+	pod := q.current(tried)
+	if pod == nil || podstate.Finished(pod) || pod.Spec.NodeName != "" {
 		return
 	}
 	// An update can have queued a pod that had been in its binding cycle.

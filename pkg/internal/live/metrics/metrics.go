@@ -49,9 +49,9 @@ var (
 )
 
 // Register adds the metrics to the scheduler's endpoint.
-func Register(d *admitter.Admitter) {
+func Register(a *admitter.Admitter) {
 	legacyregistry.MustRegister(usageHoursCounter, usageCostCounter, podWaitHistogram)
-	legacyregistry.CustomMustRegister(newCollector(d))
+	legacyregistry.CustomMustRegister(newCollector(a))
 }
 
 // AddUsage counts usage that has been stored.

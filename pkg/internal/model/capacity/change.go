@@ -1,5 +1,11 @@
 package capacity
 
+import (
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+)
+
 // Cause is the kind of a change in the cluster.
 type Cause int
 
@@ -25,15 +31,25 @@ type Change struct {
 	// Node and Free, its unrequested resources afterwards, are set for the first three causes.
 	Node string
 	Free Resources
-	// Departure is set for PodLeft.
-	Departure
+	// Left is the pod, for PodLeft.
+	Left Occupant
 }
 
-// Departure describes a pod that has left.
-type Departure struct {
+// Occupant describes a pod that has a node, or had one.
+type Occupant struct {
 	Priority int32
-	// Permanent is true for a pod that was not expected to end.
+	// Permanent is true for a pod that is not expected to end, unless it is deleted.
 	Permanent bool
+}
+
+// OccupantOf describes a pod.
+func OccupantOf(pod *v1.Pod) Occupant {
+	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return Occupant{
+		Priority:  corehelpers.PodPriority(pod),
+		Permanent: static || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "ReplicaSet" || owner.Kind == "Node"),
+	}
 }
 
 // Hint is what a change means for a gang that did not fit.
@@ -57,6 +73,8 @@ type Shortfall interface {
 	Message() string
 	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
 	Observe(Change) Hint
+	// Concerns is false for a node that no pod's departure opens to the gang, such as a tainted one.
+	Concerns(node string) bool
 }
 
 // Unproven is a shortfall found by trying, of which only the message is known. Any change may end it, but for
@@ -65,6 +83,9 @@ type Unproven string
 
 // Message implements Shortfall.
 func (u Unproven) Message() string { return string(u) }
+
+// Concerns implements Shortfall.
+func (Unproven) Concerns(string) bool { return true }
 
 // Observe implements Shortfall.
 func (Unproven) Observe(change Change) Hint {

@@ -145,12 +145,3 @@ type Reservation struct {
 	// Usable holds all the nodes that a member could then use.
 	Usable sets.Set[string]
 }
-
-// Standing is what a pod on a node is to a preemptor. The zero value is a plain pod.
-type Standing struct {
-	// Leaving is true when its eviction is decided, and Protected when it may not be a victim.
-	Leaving, Protected bool
-	// Gang has Size members placed, of which Surplus may go without the rest.
-	Gang          types.NamespacedName
-	Size, Surplus int
-}

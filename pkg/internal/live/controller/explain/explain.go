@@ -1,4 +1,4 @@
-// Package explain tells the pods that Muster holds why they wait, by condition and Event.
+// Package explain tells the pods that Muster gates why they wait, by condition and Event.
 package explain
 
 import (
@@ -28,18 +28,18 @@ type Writer struct {
 	kube     kubernetes.Interface
 	lister   corelisters.PodLister
 	recorder announce.Recorder
-	desk     *admitter.Admitter
+	admitter *admitter.Admitter
 	gangs    *loop.Loop[podgroup.Key]
 	pods     *loop.Loop[types.NamespacedName]
 
 	mu sync.Mutex
-	// quietUntil is when each parked gang's numbers may next be rewritten.
+	// quietUntil is when each gated gang's numbers may next be rewritten.
 	quietUntil map[podgroup.Key]time.Time
 }
 
 // NewWriter returns a Writer.
-func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, d *admitter.Admitter) *Writer {
-	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, desk: d, quietUntil: map[podgroup.Key]time.Time{}}
+func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, a *admitter.Admitter) *Writer {
+	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, admitter: a, quietUntil: map[podgroup.Key]time.Time{}}
 	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod).After(c.Bindings)
 	return w
 }
@@ -59,13 +59,8 @@ func (w *Writer) PodChanged(pod *v1.Pod) {
 }
 
 func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
-	var pods []*v1.Pod
-	var wait reason.Wait
-	var now time.Time
-	w.desk.Read(func(s *admitter.State, at time.Time) {
-		pods, wait = s.Gangs.Gated(key)
-		now = at
-	})
+	pods, wait := w.admitter.GatedMembers(key)
+	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if len(pods) == 0 {
@@ -94,8 +89,7 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	if err != nil || !podstate.Waiting(pod) {
 		return client.IgnoreNotFound(err)
 	}
-	var wait reason.Wait
-	w.desk.Read(func(s *admitter.State, _ time.Time) { wait = s.Why(pod.UID) })
+	wait := w.admitter.Why(pod.UID)
 	if wait.Reason == "" || podstate.Told(pod) == wait && pod.Status.NominatedNodeName == "" {
 		return nil
 	}

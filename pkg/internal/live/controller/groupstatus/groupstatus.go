@@ -4,7 +4,6 @@ package groupstatus
 import (
 	"context"
 	"encoding/json"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -23,15 +22,15 @@ import (
 
 // Writer keeps each PodGroup's status equal to its gang's summary.
 type Writer struct {
-	client *client.Client
-	desk   *admitter.Admitter
-	groups cache.SharedIndexInformer
-	loop   *loop.Loop[podgroup.Key]
+	client   *client.Client
+	admitter *admitter.Admitter
+	groups   cache.SharedIndexInformer
+	loop     *loop.Loop[podgroup.Key]
 }
 
 // NewWriter returns a Writer for the PodGroups of an informer.
-func NewWriter(c *client.Client, d *admitter.Admitter, groups cache.SharedIndexInformer) *Writer {
-	w := &Writer{client: c, desk: d, groups: groups}
+func NewWriter(c *client.Client, a *admitter.Admitter, groups cache.SharedIndexInformer) *Writer {
+	w := &Writer{client: c, admitter: a, groups: groups}
 	w.loop = loop.New("podgroups", w.sync).After(c.Bindings)
 	return w
 }
@@ -63,9 +62,7 @@ func (w *Writer) sync(ctx context.Context, key podgroup.Key) error {
 	}
 	obj := item.(*unstructured.Unstructured)
 	id := subject.ID{Namespace: key.Namespace, Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: key.Name, UID: obj.GetUID()}}
-	var summary podgroup.Summary
-	var ours bool
-	w.desk.Read(func(s *admitter.State, _ time.Time) { summary, ours = s.Gangs.Summary(id) })
+	summary, ours := w.admitter.Summary(id)
 	if !ours {
 		return nil
 	}

@@ -3,7 +3,6 @@ package limitstatus
 
 import (
 	"context"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,14 +18,14 @@ import (
 // Writer keeps each limit's status equal to the ledger's.
 type Writer struct {
 	client          *client.Client
-	desk            *admitter.Admitter
+	admitter        *admitter.Admitter
 	limits, cluster cache.Store
 	loop            *loop.Loop[types.NamespacedName]
 }
 
 // NewWriter returns a Writer for the limits in two stores.
-func NewWriter(c *client.Client, d *admitter.Admitter, limits, clusterLimits cache.Store) *Writer {
-	w := &Writer{client: c, desk: d, limits: limits, cluster: clusterLimits}
+func NewWriter(c *client.Client, a *admitter.Admitter, limits, clusterLimits cache.Store) *Writer {
+	w := &Writer{client: c, admitter: a, limits: limits, cluster: clusterLimits}
 	w.loop = loop.New("limits", w.sync)
 	return w
 }
@@ -38,9 +37,7 @@ func (w *Writer) Start(ctx context.Context) { w.loop.Start(ctx, 1) }
 func (w *Writer) Changed(key types.NamespacedName) { w.loop.AddAfter(key, loop.Coalesce) }
 
 func (w *Writer) sync(ctx context.Context, key types.NamespacedName) error {
-	var status v1alpha1.LimitStatus
-	var known bool
-	w.desk.Read(func(s *admitter.State, _ time.Time) { status, known = s.Runs.LimitStatus(key) })
+	status, known := w.admitter.LimitStatus(key)
 	if !known {
 		return nil
 	}

@@ -40,12 +40,12 @@ func LabelValue(name string) string {
 	return shorten(name, name)
 }
 
-func newRecord(ref subject.ID) *v1alpha1.RunRecord {
+func newRecord(id subject.ID) *v1alpha1.RunRecord {
 	return &v1alpha1.RunRecord{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: ref.Namespace, Name: Name(ref.Subject),
-			Labels: map[string]string{v1alpha1.LabelName: LabelValue(ref.Subject.Name)},
+			Namespace: id.Namespace, Name: Name(id.Subject),
+			Labels: map[string]string{v1alpha1.LabelName: LabelValue(id.Subject.Name)},
 		},
-		Spec: v1alpha1.RunRecordSpec{Subject: ref.Subject},
+		Spec: v1alpha1.RunRecordSpec{Subject: id.Subject},
 	}
 }

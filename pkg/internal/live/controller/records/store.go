@@ -21,18 +21,18 @@ type Store struct {
 	byName map[subject.ID]sets.Set[subject.ID]
 }
 
-func withoutUID(ref subject.ID) subject.ID {
-	ref.Subject.UID = ""
-	return ref
+func withoutUID(id subject.ID) subject.ID {
+	id.Subject.UID = ""
+	return id
 }
 
 // Namesakes lists the records of the other subjects that have had a subject's kind and name.
-func (s *Store) Namesakes(ref subject.ID) []*v1alpha1.RunRecord {
+func (s *Store) Namesakes(id subject.ID) []*v1alpha1.RunRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var found []*v1alpha1.RunRecord
-	for other := range s.byName[withoutUID(ref)] {
-		if other != ref {
+	for other := range s.byName[withoutUID(id)] {
+		if other != id {
 			found = append(found, s.latest[other])
 		}
 	}
@@ -40,10 +40,10 @@ func (s *Store) Namesakes(ref subject.ID) []*v1alpha1.RunRecord {
 }
 
 // Get returns a subject's record, or nil.
-func (s *Store) Get(ref subject.ID) *v1alpha1.RunRecord {
+func (s *Store) Get(id subject.ID) *v1alpha1.RunRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.latest[ref]
+	return s.latest[id]
 }
 
 // All lists the records.
@@ -60,8 +60,8 @@ func (s *Store) remember(record *v1alpha1.RunRecord) bool {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ref := subject.Of(record)
-	if known := s.latest[ref]; known != nil {
+	id := subject.Of(record)
+	if known := s.latest[id]; known != nil {
 		if order, err := resourceversion.CompareResourceVersion(record.ResourceVersion, known.ResourceVersion); err == nil && order <= 0 {
 			return false
 		}
@@ -69,23 +69,23 @@ func (s *Store) remember(record *v1alpha1.RunRecord) bool {
 	if s.latest == nil {
 		s.latest, s.byName = map[subject.ID]*v1alpha1.RunRecord{}, map[subject.ID]sets.Set[subject.ID]{}
 	}
-	s.latest[ref] = record
-	if s.byName[withoutUID(ref)] == nil {
-		s.byName[withoutUID(ref)] = sets.New[subject.ID]()
+	s.latest[id] = record
+	if s.byName[withoutUID(id)] == nil {
+		s.byName[withoutUID(id)] = sets.New[subject.ID]()
 	}
-	s.byName[withoutUID(ref)].Insert(ref)
+	s.byName[withoutUID(id)].Insert(id)
 	return true
 }
 
 func (s *Store) forget(record *v1alpha1.RunRecord) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	ref := subject.Of(record)
-	if known := s.latest[ref]; known == nil || known.UID != record.UID {
+	id := subject.Of(record)
+	if known := s.latest[id]; known == nil || known.UID != record.UID {
 		return
 	}
-	delete(s.latest, ref)
-	if len(s.byName[withoutUID(ref)].Delete(ref)) == 0 {
-		delete(s.byName, withoutUID(ref))
+	delete(s.latest, id)
+	if len(s.byName[withoutUID(id)].Delete(id)) == 0 {
+		delete(s.byName, withoutUID(id))
 	}
 }

@@ -20,10 +20,10 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// Writer keeps each record equal to what the desk says of its subject.
+// Writer keeps each record equal to what the Admitter says of its subject.
 type Writer struct {
 	client    *client.Client
-	desk      *admitter.Admitter
+	admitter  *admitter.Admitter
 	store     *Store
 	retention time.Duration
 	// What must last has a queue of its own, so that it never waits behind descriptions.
@@ -33,8 +33,8 @@ type Writer struct {
 }
 
 // NewWriter returns a Writer that has read nothing yet.
-func NewWriter(c *client.Client, d *admitter.Admitter, store *Store, retention time.Duration) *Writer {
-	w := &Writer{client: c, desk: d, store: store, retention: retention}
+func NewWriter(c *client.Client, a *admitter.Admitter, store *Store, retention time.Duration) *Writer {
+	w := &Writer{client: c, admitter: a, store: store, retention: retention}
 	w.durable, w.descriptive = loop.New("records", w.sync), loop.New("records", w.sync).After(c.Bindings)
 	return w
 }
@@ -53,42 +53,32 @@ func (w *Writer) Load(ctx context.Context) error {
 	})
 }
 
-// Start begins to write. The desk's state must be complete by then.
+// Start begins to write. The Admitter's state must be complete by then.
 func (w *Writer) Start(ctx context.Context) {
 	w.durable.Start(ctx, 4)
 	w.descriptive.Start(ctx, 2)
 }
 
 // Changed has a record brought up to date: at once if the change must last, else together with those that follow.
-func (w *Writer) Changed(ref subject.ID, durable bool) {
+func (w *Writer) Changed(id subject.ID, durable bool) {
 	if durable {
-		w.durable.Add(ref)
+		w.durable.Add(id)
 	} else {
-		w.descriptive.AddAfter(ref, loop.Coalesce)
+		w.descriptive.AddAfter(id, loop.Coalesce)
 	}
 }
 
 // sync handles one record at a time across both queues, so an older view never replaces a newer.
-func (w *Writer) sync(ctx context.Context, ref subject.ID) (err error) {
-	if _, busy := w.busy.LoadOrStore(ref, nil); busy {
+func (w *Writer) sync(ctx context.Context, id subject.ID) (err error) {
+	if _, busy := w.busy.LoadOrStore(id, nil); busy {
 		return loop.ErrBusy
 	}
-	defer w.busy.Delete(ref)
+	defer w.busy.Delete(id)
 
-	record, status := w.store.Get(ref), &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
-	var wanted bool
-	var now time.Time
-	w.desk.Do(func(s *admitter.State, at time.Time) {
-		now = at
-		if record != nil {
-			record.Status.DeepCopyInto(status)
-			status.ObservedGeneration = record.Generation
-			s.SetActive(ref, record, now)
-		}
-		wanted = s.Describe(ref, status, now.Add(-w.retention), now)
-	})
+	record := w.store.Get(id)
+	status, wanted := w.admitter.Describe(id, record)
 	if record == nil && wanted {
-		record, err = w.create(ctx, ref)
+		record, err = w.create(ctx, id)
 	}
 	if record != nil {
 		record, err = w.update(ctx, record, status)
@@ -96,13 +86,13 @@ func (w *Writer) sync(ctx context.Context, ref subject.ID) (err error) {
 	if err != nil {
 		return err
 	}
-	w.desk.Do(func(s *admitter.State, now time.Time) { metrics.AddUsage(ref.Namespace, s.Stored(ref, status, now)) })
-	return w.expire(ctx, record, now)
+	metrics.AddUsage(id.Namespace, w.admitter.Stored(id, status))
+	return w.expire(ctx, record)
 }
 
 // create returns no record and no error if the namespace is going away.
-func (w *Writer) create(ctx context.Context, ref subject.ID) (*v1alpha1.RunRecord, error) {
-	record, err := w.client.RunRecords(ref.Namespace).Create(ctx, newRecord(ref), metav1.CreateOptions{})
+func (w *Writer) create(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord, error) {
+	record, err := w.client.RunRecords(id.Namespace).Create(ctx, newRecord(id), metav1.CreateOptions{})
 	switch {
 	case apierrors.IsNotFound(err), apierrors.HasStatusCause(err, v1.NamespaceTerminatingCause):
 		return nil, nil
@@ -136,7 +126,7 @@ func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status 
 }
 
 // expire removes a finished record whose time is up, or comes back when it is.
-func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord, now time.Time) error {
+func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord) error {
 	if record == nil {
 		return nil
 	}
@@ -145,7 +135,7 @@ func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord, now tim
 		return nil
 	}
 	// The condition's time is cut to the second.
-	if left := finished.LastTransitionTime.Add(time.Second + w.retention).Sub(now); left > 0 {
+	if left := time.Until(finished.LastTransitionTime.Add(time.Second + w.retention)); left > 0 {
 		w.descriptive.AddAfter(subject.Of(record), left)
 		return nil
 	}

@@ -1,6 +1,7 @@
 package coscheduling
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"sort"
@@ -10,6 +11,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/utils/clock"
@@ -17,8 +20,11 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -28,9 +34,20 @@ type queue struct {
 	entities []fwk.QueuedEntityInfo
 }
 
+// roomy is a scheduler that does nothing, and whose planner leaves every gang to ordinary cycles.
+type roomy struct{ plan.Problem }
+
+func (r roomy) Prepare(plan.Request) (plan.Problem, error)            { return r, nil }
+func (roomy) Class() string                                           { return "" }
+func (roomy) Fit(context.Context, plan.Scenario) (plan.Result, error) { return plan.Result{}, nil }
+func (roomy) Apply(admission.Effects)                                 {}
+func (roomy) Current(pod *v1.Pod) *v1.Pod                             { return pod }
+func (roomy) InPermit(types.UID) bool                                 { return true }
+
 func drawQueue(t *rapid.T) *queue {
-	manager := podgroup.NewManager(podgroup.Config{AttemptTimeout: time.Minute, Backoff: backoff.Exponential{Base: time.Second, Max: time.Minute}})
-	q := &queue{Plugin: New(admitter.New(clock.RealClock{}, admitter.State{Open: true, Gangs: manager}))}
+	gangs := podgroup.Config{AttemptTimeout: time.Minute, Backoff: backoff.Exponential{Base: time.Second, Max: time.Minute}}
+	q := &queue{Plugin: New(admitter.New(klog.Background(), clock.RealClock{}, admission.Config{GangProfiles: sets.New(""), Gangs: gangs}, &records.Store{}))}
+	q.admitter.Open(roomy{})
 	second := rapid.Map(rapid.Int64Range(1, 3), func(n int64) time.Time { return time.Unix(n, 0) })
 	var pods []*v1.Pod
 	for i := range rapid.IntRange(3, 10).Draw(t, "pods") {
@@ -40,8 +57,7 @@ func drawQueue(t *rapid.T) *queue {
 		}
 		pod.Labels = map[string]string{pgv1alpha1.PodGroupLabel: rapid.SampledFrom([]string{"", "a", "b", "c"}).Draw(t, "gang")}
 		if key, member := subject.GangOf(pod); member {
-			manager.SetSpec(key, podgroup.Spec{MinMember: 1}, nil, time.Now())
-			manager.SetPod(key, pod, time.Now())
+			q.admitter.Step(admission.GangChanged{Key: key, Spec: &podgroup.Spec{MinMember: 1}}, admission.PodChanged{Pod: pod})
 		}
 		pods = append(pods, pod)
 	}
@@ -101,19 +117,15 @@ func TestOrderInTheHeapSurvivesWhatHappensToTheGangs(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		q := drawQueue(t)
 		before := q.sorted()
-		q.desk.Read(func(s *admitter.State, now time.Time) {
-			for _, entity := range q.entities {
-				pod := entity.(*framework.QueuedPodInfo).Pod
-				if key, member := subject.GangOf(pod); member && rapid.Bool().Draw(t, "fails") {
-					s.Gangs.Turn(key, pod.UID, now)
-					s.Gangs.Begin(key, podgroup.Plan{}, now)
-					s.Gangs.Permit(key, pod.UID, "node", nil, now)
-					s.Gangs.Unreserve(pod.UID, now)
-				} else {
-					s.Gangs.DeletePod(pod.UID, now)
-				}
+		for _, entity := range q.entities {
+			pod := entity.(*framework.QueuedPodInfo).Pod
+			if _, member := subject.GangOf(pod); !member || !rapid.Bool().Draw(t, "fails") {
+				q.admitter.Step(admission.PodDeleted{Pod: pod})
+			} else if _, err := q.admitter.Begin(t.Context(), pod); err == nil {
+				q.admitter.Permit(pod, "node")
+				q.admitter.Unreserve(pod)
 			}
-		})
+		}
 		if after := q.sorted(); !slices.Equal(before, after) {
 			t.Fatalf("the order went from %v to %v", before, after)
 		}

@@ -2,62 +2,37 @@ package placement
 
 import (
 	"cmp"
-	"context"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
-// permanent reports whether a pod is not expected ever to end.
-func permanent(pod *v1.Pod) bool {
-	if pod.DeletionTimestamp != nil {
-		return false
-	}
-	if _, static := pod.Annotations[v1.MirrorPodAnnotationKey]; static {
-		return true
-	}
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "ReplicaSet" || owner.Kind == "Node")
-}
-
-// Departure is what a waiting gang needs to know of a pod that leaves.
-func Departure(pod *v1.Pod) capacity.Departure {
-	alive := *pod
-	alive.DeletionTimestamp = nil
-	return capacity.Departure{Priority: corehelpers.PodPriority(pod), Permanent: permanent(&alive)}
-}
-
-// Reserve finds the room to hold for a gang that would fit once running work up to a priority has ended. It
-// returns no assignments for a gang that would not. Room held for others is not in its way: the caller settles that.
-func (p *Problem) Reserve(ctx context.Context, priority int32) (capacity.Reservation, error) {
-	unreserved := *p
-	unreserved.Reserved = nil
-	t := newExactTrial(ctx, &unreserved)
-	t.outwaits = func(pod *v1.Pod) bool {
-		return !permanent(pod) && (corehelpers.PodPriority(pod) <= priority || pod.DeletionTimestamp != nil)
-	}
-	work := p.residents(t.outwaits)
-	reservation := capacity.Reservation{Usable: sets.New[string]()}
+// fitOnceDrained places the pods where the work that the scenario does without is likely to end first.
+func (t *trial) fitOnceDrained() plan.Result {
+	t.makeExact()
+	work := t.residents(t.Without)
 	drains := make([]drain, len(work))
 	for node, residents := range work {
 		t.setGone(true, residents...)
 		drains[node] = drainOf(residents, t.shapes)
 	}
+	usable := sets.New[string]()
 	for node := range t.nodes {
 		if slices.ContainsFunc(t.shapes, func(p *probe) bool { return t.fits(p, node) }) {
-			reservation.Usable.Insert(t.name(node))
+			usable.Insert(t.name(node))
 		}
 	}
+	result := plan.Result{Outcome: plan.NoFit}
 	if placed := t.pack(func(a, b int) int { return drains[a].compare(drains[b]) }); placed != nil {
-		reservation.Assignments, reservation.Headroom = t.assignments(placed), t.headroom(placed)
+		result = t.result(placed)
 	}
-	return reservation, t.err
+	result.Usable = usable
+	return result
 }
 
 // drain says how soon a node is likely to be rid of the work that is in a gang's way.

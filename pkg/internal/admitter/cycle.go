@@ -1,0 +1,146 @@
+package admitter
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// MayRun reports whether a pod's gang lets it into the queue, and at which place. It may be called under a queue's lock.
+func (a *Admitter) MayRun(pod *v1.Pod) (plan.Order, bool) {
+	defer a.read().Unlock()
+	return a.state.MayRun(pod)
+}
+
+// AskForSlots reports whether a pod's limits let it into the queue. It may be called under a queue's lock, and so
+// leaves its effects to the next call, or to Run.
+func (a *Admitter) AskForSlots(pod *v1.Pod) bool {
+	defer a.read().Unlock()
+	has, asked := a.state.AskForSlots(a.clock.Now(), pod)
+	if asked {
+		a.nudge()
+	}
+	return has
+}
+
+// Gates reports whether a pod must stay out of the queue, for its limits or its gang. An effect activates it later.
+func (a *Admitter) Gates(pod *v1.Pod) bool {
+	if !a.AskForSlots(pod) {
+		return true
+	}
+	_, mayRun := a.MayRun(pod)
+	return !mayRun
+}
+
+// Begin starts a pod's scheduling cycle. For the first member of a gang it decides what becomes of the gang.
+func (a *Admitter) Begin(ctx context.Context, pod *v1.Pod) (admission.Verdict, error) {
+	now := a.lock()
+	verdict := a.state.Begin(now, pod)
+	a.unlock(now)
+	return a.decide(ctx, verdict)
+}
+
+// NoNode is called when a pod's cycle has found no node. It may preempt for the pod.
+func (a *Admitter) NoNode(ctx context.Context, pod *v1.Pod, cause reason.Wait) (admission.Verdict, error) {
+	now := a.lock()
+	verdict := a.state.NoNode(now, pod, cause)
+	a.unlock(now)
+	return a.decide(ctx, verdict)
+}
+
+// decide answers requests until a verdict has none. An error fails the cycle only if nothing is known of its pods.
+func (a *Admitter) decide(ctx context.Context, verdict admission.Verdict) (admission.Verdict, error) {
+	for verdict.Request != nil {
+		d, err := admission.Decide(ctx, *verdict.Request, view{a}, a.scheduler, a.policy)
+		if err != nil && d.Shortfall == nil && d.Goal != admission.Recover {
+			return admission.Verdict{}, fmt.Errorf("planning for pod %s: %w", klog.KObj(d.Pod), err)
+		}
+		if err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Planning failed, so the pods wait", "gang", d.Gang, "goal", d.Goal)
+		}
+		verdict = a.commit(d)
+	}
+	return verdict, nil
+}
+
+func (a *Admitter) commit(d admission.Decision) admission.Verdict {
+	now := a.lock()
+	defer a.unlock(now)
+	// The snapshot can have victims that are gone. Under the lock, the State has yet to hear of any other's deletion.
+	victims := &d.Plan.Preemption.Pods
+	*victims = slices.DeleteFunc(*victims, func(pod *v1.Pod) bool { return a.scheduler.Current(pod) == nil })
+	return a.state.Commit(now, d)
+}
+
+// view answers a decision's questions, each under a short lock.
+type view struct{ *Admitter }
+
+func (v view) KnownNotToFit(gang podgroup.Key, class string) bool {
+	defer v.read().Unlock()
+	return v.state.KnownNotToFit(v.clock.Now(), gang, class)
+}
+
+func (v view) Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims {
+	defer v.read().Unlock()
+	return v.state.Standings(pods, preemptor)
+}
+
+// KeepSlots reports whether a pod still has its slots as its cycle begins.
+func (a *Admitter) KeepSlots(pod *v1.Pod) bool {
+	now := a.lock()
+	defer a.unlock(now)
+	return a.state.KeepSlots(now, pod)
+}
+
+// TakeSlots is the last word on the limits of a pod that has a node.
+func (a *Admitter) TakeSlots(pod *v1.Pod) bool {
+	now := a.lock()
+	defer a.unlock(now)
+	return a.state.TakeSlots(now, pod)
+}
+
+// Permit is the last word on the quorum of a member that has a node.
+func (a *Admitter) Permit(pod *v1.Pod, node string) podgroup.Permit {
+	now := a.lock()
+	defer a.unlock(now)
+	gone := sets.New[types.UID]()
+	for _, member := range a.state.Quorum(pod) {
+		if current := a.scheduler.Current(member); current == nil || !podstate.Waiting(current) || member != pod && !a.scheduler.InPermit(member.UID) {
+			gone.Insert(member.UID)
+		}
+	}
+	return a.state.Permit(now, pod, node, gone)
+}
+
+// MayBind reports whether what must last of a pod's run is stored. If so, the caller must send the binding.
+func (a *Admitter) MayBind(pod *v1.Pod) bool {
+	defer a.read().Unlock()
+	return a.state.MayBind(pod)
+}
+
+// Unreserve is called when a pod gives up its node.
+func (a *Admitter) Unreserve(pod *v1.Pod) {
+	now := a.lock()
+	defer a.unlock(now)
+	a.state.Unreserve(now, pod)
+}
+
+// Failed is called last for every cycle that does not bind its pod. If Muster ended the cycle, it reports true, and
+// the caller must queue the pod without a backoff or a word, unless it is gated.
+func (a *Admitter) Failed(pod *v1.Pod, failure admission.Failure) bool {
+	now := a.lock()
+	defer a.unlock(now)
+	return a.state.Failed(now, pod, failure)
+}

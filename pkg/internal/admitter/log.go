@@ -1,0 +1,46 @@
+package admitter
+
+import (
+	"k8s.io/klog/v2"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+)
+
+// The verbosity of decisions and changes of state, and that of their detail.
+const decisions, detail = 2, 4
+
+// log is called under the lock, so that the lines are in the order of the facts.
+func (a *Admitter) log(e admission.Effects) {
+	if !a.logger.V(decisions).Enabled() {
+		return
+	}
+	for _, d := range e.Decisions {
+		a.logDecision(d)
+	}
+	for _, t := range e.Transitions {
+		a.logger.V(decisions).Info("Gang changed state", "gang", t.Key, "from", t.From, "to", t.To, "cause", t.Cause)
+	}
+	for _, eviction := range e.Evict {
+		gang, _ := eviction.Gang()
+		a.logger.V(decisions).Info("Evicting", "gang", gang, "pods", len(eviction.Pods), "cause", eviction.Cause.Message)
+		a.logger.V(detail).Info("Deleting victims", "gang", gang, "pods", klog.KObjSlice(eviction.Pods))
+	}
+	if verbose := a.logger.V(detail); verbose.Enabled() {
+		for _, pod := range e.Explain {
+			verbose.Info("Pod waits for a slot", "pod", klog.KObj(pod), "cause", a.state.Why(pod.UID).Message)
+		}
+		if len(e.Activate)+len(e.Reject) > 0 {
+			verbose.Info("Moving pods", "activated", klog.KObjSlice(e.Activate), "rejected", e.Reject)
+		}
+	}
+}
+
+func (a *Admitter) logDecision(d admission.Decision) {
+	logger := a.logger.WithValues("gang", d.Gang)
+	if d.Gang.Name == "" {
+		logger = a.logger.WithValues("pod", klog.KObj(d.Pod))
+	}
+	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
+	logger.V(detail).Info("Planned", "pods", len(d.Pods()), "quorum", d.Min(), "assignments", d.Plan.Assignments, "headroom", d.Plan.Headroom,
+		"reservations", d.Respects, "victims", klog.KObjSlice(d.Plan.Preemption.Pods), "victimGangs", d.Plan.Preemption.Gangs)
+}

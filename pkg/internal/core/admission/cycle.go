@@ -1,0 +1,119 @@
+package admission
+
+import (
+	"math"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+)
+
+// cycle is what is known of the scheduling cycle under way.
+type cycle struct {
+	// missed lists the changes since its snapshot, if it has taken one.
+	missed      []capacity.Change
+	hasSnapshot bool
+	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
+	planned  bool
+	respects []podgroup.HoldID
+}
+
+// Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
+type Verdict struct {
+	// Request, if set, must be decided first. Commit then gives the next verdict.
+	Request *Request
+	// Gated ends the cycle. Muster explains the wait, and activates the pod when that is worth it.
+	Gated bool
+	// Node is the planned node, if there is one. Avoid and Reserved are the nodes and the capacity to keep out of.
+	Node     string
+	Avoid    sets.Set[string]
+	Reserved capacity.Reservations
+	// Requests are the pod's, if anything is reserved.
+	Requests capacity.Resources
+	// Nominated is the node on which the pod has preempted.
+	Nominated string
+}
+
+func (s *State) gate(pod *v1.Pod) Verdict {
+	s.gated.Insert(pod.UID)
+	return Verdict{Gated: true}
+}
+
+func ask(r *Request, pod *v1.Pod) Verdict {
+	r.Pod = pod
+	return Verdict{Request: r}
+}
+
+// Begin starts a pod's cycle. The first member of a gang has the whole gang decided.
+func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
+	if r := s.nextRecovery(now); r != nil {
+		return ask(r, pod)
+	}
+	var v Verdict
+	if key, member := s.gangOf(pod); member {
+		switch turn := s.gangs.Turn(key, pod.UID, now); turn.Action {
+		case podgroup.Park:
+			return s.gate(pod)
+		case podgroup.MakePlan:
+			demand := turn.Demand
+			r := s.request(Start, key, plan.Request{PodSets: []plan.PodSet{{Pods: demand.Pods, Min: demand.Need}}, MinResources: demand.MinResources, Insist: demand.Retry})
+			r.Avoid, r.Overdue, r.Reserving = demand.Avoid, demand.Reserve, demand.Outlasts == math.MaxInt32
+			return ask(r, pod)
+		default:
+			v.Node, v.Avoid = turn.Node, turn.Avoid
+		}
+	}
+	v.Reserved, s.cycle.respects = s.reservedAgainst(pod)
+	if len(v.Reserved) > 0 {
+		v.Requests = capacity.Requests(pod)
+	}
+	s.cycle.planned = v.Node != ""
+	return v
+}
+
+// NoNode is called when a pod's cycle has found no node. That may roll its gang's attempt back. Any other pod may ask
+// for a decision of its own.
+func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
+	key, member := s.gangOf(pod)
+	switch {
+	case s.gated.Has(pod.UID):
+	case s.cycle.planned:
+		s.gangs.DropPlan(pod.UID)
+	case member && s.gangs.StateOf(key) != podgroup.Admitted:
+		s.gangs.MemberFailed(key, pod.UID, cause, plan.MayFollow(pod), now)
+	default:
+		if r := s.request(Place, key, only(pod)); s.gangs.Lacks(key) || s.config.Policy.preemptsBelow(*r) != nobody {
+			return ask(r, pod)
+		}
+		return Verdict{}
+	}
+	return s.gate(pod)
+}
+
+// Failure is how a pod's scheduling or binding cycle failed.
+type Failure struct {
+	Message string
+	// KeptOut is true when a verdict refused the pod a node, and Nominated when it waits for victims to exit.
+	KeptOut, Nominated bool
+}
+
+// Failed is called last for every cycle that does not bind its pod. It reports whether Muster ended the cycle.
+func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) (gated bool) {
+	if s.gated.Has(pod.UID) {
+		s.gated.Delete(pod.UID)
+		return true
+	}
+	if key, member := s.gangOf(pod); member && s.gangs.StateOf(key) != podgroup.Admitted {
+		s.gangs.MemberErred(key, pod.UID, failure.Message, now)
+	} else if failure.KeptOut {
+		s.gangs.HeldBack(pod, s.cycle.respects)
+	}
+	s.settle(now)
+	s.runs.Slots.NoNode(pod.UID, failure.Nominated, now)
+	return false
+}

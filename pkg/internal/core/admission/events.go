@@ -1,0 +1,154 @@
+package admission
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// Event is a fact about the cluster or the scheduler.
+type Event interface {
+	apply(*State, time.Time)
+}
+
+// Step takes an event.
+func (s *State) Step(now time.Time, event Event) { event.apply(s, now) }
+
+// Opened says that this process leads, and has sent an event for every object. Decisions start with it.
+type Opened struct{}
+
+func (Opened) apply(s *State, _ time.Time) { s.open, s.recovering = true, s.gangs.Admitted() }
+
+// Tick ends whatever is due.
+type Tick struct{}
+
+func (Tick) apply(s *State, now time.Time) {
+	s.gangs.Tick(now)
+	s.runs.Tick(now)
+}
+
+// NextCycle comes before each pod is taken from the queue: whoever was activated until now is in it.
+type NextCycle struct{}
+
+func (NextCycle) apply(s *State, _ time.Time) {
+	s.cycle = cycle{}
+	s.gangs.NextCycle()
+}
+
+// SnapshotTaken says that the cycle sees every CapacityChanged until now, and no later one.
+type SnapshotTaken struct{}
+
+func (SnapshotTaken) apply(s *State, _ time.Time) { s.cycle.missed, s.cycle.hasSnapshot = nil, true }
+
+// CapacityChanged is a change that may let a waiting gang in.
+type CapacityChanged capacity.Change
+
+func (e CapacityChanged) apply(s *State, now time.Time) {
+	if s.cycle.hasSnapshot {
+		s.cycle.missed = append(s.cycle.missed, capacity.Change(e))
+	}
+	s.gangs.RoomChanged(capacity.Change(e), now)
+}
+
+// PodChanged is a version of a pod that names one of our profiles.
+type PodChanged struct{ Pod *v1.Pod }
+
+func (e PodChanged) apply(s *State, now time.Time) {
+	if key, member := s.gangOf(e.Pod); member {
+		s.gangs.SetPod(key, e.Pod, now)
+	} else {
+		s.gangs.SetPlainPod(e.Pod, now)
+	}
+	name := e.Pod.Spec.SchedulerName
+	s.runs.SetPod(e.Pod, pipeline.Profile{Gangs: s.config.GangProfiles.Has(name), Limits: s.config.LimitProfiles.Has(name)}, now)
+	s.account(e.Pod, now)
+}
+
+// PodDeleted is the last version of a pod of any scheduler, since any can have been a victim.
+type PodDeleted struct{ Pod *v1.Pod }
+
+func (e PodDeleted) apply(s *State, now time.Time) {
+	s.account(e.Pod, now)
+	s.usage.DeletePod(e.Pod, now)
+	s.gangs.DeletePod(e.Pod.UID, now)
+	s.runs.DeletePod(e.Pod, now)
+}
+
+// PodUnbound says that a live read, begun after UnknownBinding, found the pod without a node.
+type PodUnbound struct {
+	UID     types.UID
+	Binding int
+}
+
+func (e PodUnbound) apply(s *State, _ time.Time) { s.runs.Slots.Unbound(e.UID, e.Binding) }
+
+// GangChanged is what a PodGroup or a workload asks for. Spec is nil once that is gone.
+type GangChanged struct {
+	Key  podgroup.Key
+	Spec *podgroup.Spec
+}
+
+func (e GangChanged) apply(s *State, now time.Time) {
+	if e.Spec == nil {
+		s.gangs.DeleteSpec(e.Key, now)
+	} else {
+		s.gangs.SetSpec(e.Key, *e.Spec, s.records.Get(subject.ID{Namespace: e.Key.Namespace, Subject: e.Spec.Subject}), now)
+	}
+}
+
+// LimitChanged is a limit object, which has no namespace if it is the cluster's. Limit is nil once it is gone.
+type LimitChanged struct {
+	Key   types.NamespacedName
+	Limit *pipeline.LimitObject
+}
+
+func (e LimitChanged) apply(s *State, now time.Time) {
+	if e.Limit == nil {
+		s.runs.DeleteLimit(e.Key, now)
+	} else {
+		s.runs.SetLimit(e.Key, *e.Limit, now)
+	}
+}
+
+// NamespaceChanged is a namespace's labels. They are nil once it is gone.
+type NamespaceChanged struct {
+	Name   string
+	Labels labels.Set
+}
+
+func (e NamespaceChanged) apply(s *State, now time.Time) { s.runs.SetNamespace(e.Name, e.Labels, now) }
+
+// RunChanged is a PipelineRun, a Workflow or the like. Object is nil once it is gone.
+type RunChanged struct {
+	Key    pipeline.ObjectKey
+	Object *pipeline.Object
+}
+
+func (e RunChanged) apply(s *State, now time.Time) {
+	if e.Object == nil {
+		s.runs.DeleteObject(e.Key, now)
+	} else {
+		s.runs.SetObject(e.Key, e.Object, now)
+	}
+}
+
+// RunAbsent says that a live read, begun after MissingRuns, did not find a UID.
+type RunAbsent struct {
+	Key pipeline.ObjectKey
+	UID types.UID
+}
+
+func (e RunAbsent) apply(s *State, now time.Time) { s.runs.ObjectAbsent(e.Key, e.UID, now) }
+
+// RecordFound is a record of an earlier process. It must come after the limits and before the pods.
+type RecordFound struct{ Record *v1alpha1.RunRecord }
+
+func (e RecordFound) apply(s *State, now time.Time) { s.runs.Restore(e.Record, now) }

@@ -1,0 +1,63 @@
+package admission
+
+import (
+	"cmp"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// Why says what a gated pod waits for. It is empty for any other pod.
+func (s *State) Why(uid types.UID) reason.Wait {
+	return cmp.Or(s.gangs.Why(uid), s.runs.Slots.Why(uid))
+}
+
+// GatedMembers lists the members that wait with a gang which may not run, and why.
+func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
+
+// IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
+func (s *State) IsMember(uid types.UID) bool { return s.gangs.IsMember(uid) }
+
+// Summary sums a gang up for its PodGroup's status, if that is ours to write.
+func (s *State) Summary(id subject.ID) (podgroup.Summary, bool) { return s.gangs.Summary(id) }
+
+// LimitStatus is the status of a limit object, if it is known.
+func (s *State) LimitStatus(key types.NamespacedName) (v1alpha1.LimitStatus, bool) {
+	return s.runs.LimitStatus(key)
+}
+
+// KnownPlan is the graph of a run object's last version, if that is still right.
+func (s *State) KnownPlan(key pipeline.ObjectKey, next *pipeline.Object) *pipeline.Plan {
+	return s.runs.KnownPlan(key, next)
+}
+
+// MissingRuns lists the run objects of a kind that pods name and no watch has shown.
+func (s *State) MissingRuns(kind string) map[pipeline.ObjectKey][]types.UID {
+	return s.runs.Asked(kind)
+}
+
+// UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.
+func (s *State) UnknownBinding(uid types.UID) int { return s.runs.Slots.UnknownBinding(uid) }
+
+// Stats are the figures of the metrics.
+type Stats struct {
+	podgroup.Stats
+	// Entries counts those of each part, and Limited the pods that wait for a slot, by reason.
+	Entries, Limited map[string]int
+	Limits           []pipeline.LimitUse
+}
+
+// Stats counts. It reports false while the State is closed.
+func (s *State) Stats() (Stats, bool) {
+	if !s.open {
+		return Stats{}, false
+	}
+	entries := map[string]int{"gangs": s.gangs.Size(), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated)}
+	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: s.runs.Slots.Waiting(), Limits: s.runs.LimitUses()}, true
+}

@@ -1,0 +1,54 @@
+package admission
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// Describe is the status that a subject's record should have now. It first takes the record's spec. record is nil if
+// there is none, and wanted then says whether to create it.
+func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecord) (status *v1alpha1.RunRecordStatus, wanted bool) {
+	status = &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
+	_, isGang := id.Gang()
+	if record != nil {
+		record.Status.DeepCopyInto(status)
+		status.ObservedGeneration = record.Generation
+		if isGang {
+			s.gangs.SetActive(id, record.IsActive(), record.Generation, now)
+		} else {
+			s.runs.SetActive(id, record.IsActive(), now)
+		}
+	}
+	var lastEnd time.Time
+	if isGang {
+		wanted, lastEnd = s.gangs.Describe(id, status, now), s.gangs.LastEnd(id)
+	} else {
+		wanted, lastEnd = s.runs.Describe(id, status, now), s.runs.LastEnd(id)
+	}
+	// A subject whose last pod ended a retention time ago has had its record.
+	expired := status.Phase == v1alpha1.PhaseFinished && !lastEnd.IsZero() && now.Sub(lastEnd) >= s.config.Usage.Retention
+	return status, s.usage.Describe(id, status) || wanted && !expired
+}
+
+// Stored says that a status from Describe is what the record holds now. It returns the usage that is new in it.
+func (s *State) Stored(now time.Time, id subject.ID, status *v1alpha1.RunRecordStatus) map[v1.ResourceName]v1alpha1.ResourceUsage {
+	if _, isGang := id.Gang(); isGang {
+		s.gangs.Stored(id, status)
+	} else {
+		s.runs.Stored(id, status, now)
+	}
+	return s.usage.Stored(id, status)
+}
+
+// account charges a pod that is in both a run and a gang to the run alone.
+func (s *State) account(pod *v1.Pod, now time.Time) {
+	charge, inRun := s.runs.ChargeOf(pod.UID)
+	if !inRun {
+		charge.Payer = s.gangs.PayerOf(pod.UID)
+	}
+	s.usage.SetPod(pod, charge, now)
+}

@@ -1,0 +1,81 @@
+package admission
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
+
+// Goal is what a request is for.
+type Goal string
+
+// The goals.
+const (
+	// Start is for the quorum of a gang that has not started.
+	Start Goal = "Start"
+	// Place is for one pod whose own cycle found no node: a plain pod, or a further member of an admitted gang.
+	Place Goal = "Place"
+	// Recover is for what an earlier process had reserved for an admitted gang.
+	Recover Goal = "Recover"
+)
+
+// Request is a question for Decide, with the facts of the moment in which it was asked.
+type Request struct {
+	plan.Request
+	Goal Goal
+	// Pod is the one whose scheduling cycle this is.
+	Pod *v1.Pod
+	// Gang is empty for a plain pod.
+	Gang  podgroup.Key
+	Order plan.Order
+	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
+	Avoid []sets.Set[string]
+	// Reserved is the capacity that is reserved against the pods, and Respects the reservations that make it up.
+	Reserved capacity.Reservations
+	Respects []podgroup.HoldID
+	// Overdue is true when the gang has waited long enough for a reservation, and Reserving while it has the right to one.
+	Overdue, Reserving bool
+	// LowestMember is the lowest priority among the members of all gangs that have nodes.
+	LowestMember int64
+}
+
+func (s *State) request(goal Goal, key podgroup.Key, pods plan.Request) *Request {
+	r := &Request{Request: pods, Goal: goal, Gang: key, Order: s.gangs.OrderOf(key), LowestMember: s.gangs.LowestPriority(anybody)}
+	r.Reserved, r.Respects = s.reservedAgainst(pods.PodSets[0].Pods[0])
+	return r
+}
+
+func only(pod *v1.Pod) plan.Request {
+	return plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}}
+}
+
+// nextRecovery asks for the capacity of the next gang that a crash left without it, or is nil.
+func (s *State) nextRecovery(now time.Time) *Request {
+	for len(s.recovering) > 0 {
+		key := s.recovering[0]
+		s.recovering = s.recovering[1:]
+		if pods, lacks := s.gangs.Lost(key, now); lacks {
+			return s.request(Recover, key, pods)
+		}
+	}
+	return nil
+}
+
+func (s *State) reservedAgainst(pod *v1.Pod) (capacity.Reservations, []podgroup.HoldID) {
+	return s.gangs.HeldFrom(pod, s.runs.UnderWay(pod.UID))
+}
+
+// KnownNotToFit is for View.
+func (s *State) KnownNotToFit(now time.Time, key podgroup.Key, class string) bool {
+	return s.gangs.MayFollow(key, class, now)
+}
+
+// Standings is for View.
+func (s *State) Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims {
+	return s.gangs.Standings(pods, preemptor)
+}

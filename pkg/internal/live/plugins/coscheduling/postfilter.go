@@ -1,0 +1,52 @@
+package coscheduling
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/defaultpreemption"
+	"k8s.io/kubernetes/pkg/scheduler/framework/preemption"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+)
+
+// PostFilter reports a pod that found no node. It ends the chain unless the pod is left to kube-scheduler's preemption.
+func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.Pod, statuses fwk.NodeToStatusReader) (*fwk.PostFilterResult, *fwk.Status) {
+	var cause reason.Wait
+	if _, member := subject.GangOf(pod); member && !verdictOf(state).Gated && verdictOf(state).Node == "" {
+		nodes, err := p.handle.SnapshotSharedLister().NodeInfos().List()
+		if err != nil {
+			return nil, fwk.AsStatus(err)
+		}
+		cause = placement.Explain(pod, nodes, statuses)
+	}
+	switch v, err := p.admitter.NoNode(ctx, pod, cause); {
+	case err != nil:
+		return nil, fwk.AsStatus(err)
+	case v.Gated:
+		return framework.NewPostFilterResultWithNominatedNode(""), fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
+	case v.Nominated != "":
+		return framework.NewPostFilterResultWithNominatedNode(v.Nominated), nil
+	default:
+		return nil, fwk.NewStatus(fwk.Unschedulable)
+	}
+}
+
+// guardMembers keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one. Only the
+// list of PreEnqueue plugins leads to its instance. It reports whether that was found.
+func (p *Plugin) guardMembers(profile framework.Framework) bool {
+	for _, plugin := range profile.PreEnqueuePlugins() {
+		if stock, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
+			stock.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, _ *v1.Pod) bool {
+				return !slices.ContainsFunc(victim.Pods(), func(pod fwk.PodInfo) bool { return p.admitter.IsMember(pod.GetPod().UID) })
+			}
+			return true
+		}
+	}
+	return false
+}

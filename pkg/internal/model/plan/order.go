@@ -1,0 +1,57 @@
+package plan
+
+import (
+	"cmp"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Order is a place in the scheduling queue. It is a value: a pod keeps the one it entered the queue with.
+type Order struct {
+	Priority int32
+	// Timestamp is in Unix microseconds, the precision that is stored.
+	Timestamp int64
+	// Gang is empty for a plain pod.
+	Gang types.NamespacedName
+}
+
+// Compare is negative when a goes first: by priority, then timestamp, then key. A gang goes before a plain pod of
+// its timestamp.
+func (a Order) Compare(b Order) int {
+	switch {
+	case a.Priority != b.Priority:
+		return cmp.Compare(b.Priority, a.Priority)
+	case a.Timestamp != b.Timestamp:
+		return cmp.Compare(a.Timestamp, b.Timestamp)
+	case a.Gang.Name == "" || b.Gang.Name == "":
+		return cmp.Compare(b.Gang.Name, a.Gang.Name)
+	default:
+		return cmp.Or(cmp.Compare(a.Gang.Namespace, b.Gang.Namespace), cmp.Compare(a.Gang.Name, b.Gang.Name))
+	}
+}
+
+// SortKey is a pod's place in the scheduling queue.
+type SortKey struct {
+	Order
+	// Weight puts a gang's hardest members first, and Arrival keeps plain pods of one second in order.
+	Weight  float64
+	Arrival int64
+	Name    string
+}
+
+// MemberKey is the place of a member whose gang has the given order.
+func MemberKey(pod *v1.Pod, order Order) SortKey {
+	return SortKey{Order: order, Weight: capacity.Requests(pod).Weight(), Name: pod.Name}
+}
+
+// Compare is negative when a goes first.
+func (a SortKey) Compare(b SortKey) int {
+	if c := a.Order.Compare(b.Order); c != 0 {
+		return c
+	}
+	return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Name, b.Name))
+}

@@ -1,0 +1,128 @@
+// Package plan is what the admission decision asks of a planner, and what it gets back.
+package plan
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+)
+
+// Planner tries pods on a snapshot of the nodes, and changes neither.
+type Planner interface {
+	Prepare(Request) (Problem, error)
+}
+
+// Problem is a request, set against a snapshot.
+type Problem interface {
+	// Class is equal for two problems that fit or do not fit alike in any scenario.
+	Class() string
+	Fit(context.Context, Scenario) (Result, error)
+	// MayPreempt reports whether the pods' profiles preempt, and Occupants lists the pods on nodes that pass a test.
+	MayPreempt() bool
+	Occupants(test func(*v1.Pod) bool) []*v1.Pod
+	// Preempt chooses victims with which the request fits. It takes none that the plan can do without.
+	Preempt(context.Context, Scenario, Victims) (Result, error)
+}
+
+// Request is pods to place together. A plain pod or a replacement is a request of one.
+type Request struct {
+	PodSets []PodSet
+	// MinResources must be free in the cluster as a whole.
+	MinResources v1.ResourceList
+	// Insist asks for assignments even if they override preferred affinity or spread.
+	Insist bool
+}
+
+// PodSet is pods of which at least Min must be placed. If no set has a minimum, the pods have their nodes already, and
+// only headroom is looked for.
+type PodSet struct {
+	Pods []*v1.Pod
+	Min  int
+}
+
+// Pods lists the pods of all sets.
+func (r Request) Pods() (pods []*v1.Pod) {
+	for _, set := range r.PodSets {
+		pods = append(pods, set.Pods...)
+	}
+	return pods
+}
+
+// Min is how many pods must be placed in all.
+func (r Request) Min() (total int) {
+	for _, set := range r.PodSets {
+		total += set.Min
+	}
+	return total
+}
+
+// Scenario is the snapshot, less some nodes, some capacity and some pods.
+type Scenario struct {
+	Avoid    sets.Set[string]
+	Reserved capacity.Reservations
+	// Without, if set, picks the pods that are taken to have ended. Fit then uses the fewest nodes, and of those the
+	// ones that are likely to be free first.
+	Without func(*v1.Pod) bool
+}
+
+// Outcome is what a plan found.
+type Outcome int
+
+// The outcomes.
+const (
+	// Unknown means that only ordinary scheduling cycles can tell whether the pods fit, or where they should go.
+	Unknown Outcome = iota
+	Fits
+	NoFit
+)
+
+// Result is a plan.
+type Result struct {
+	Outcome Outcome
+	// Assignments is set for Fits. Headroom is for what MinResources asks beyond the pods.
+	Assignments capacity.Assignments
+	Headroom    capacity.ByNode
+	// Shortfall is set when Fit finds NoFit with no pods taken away.
+	Shortfall capacity.Shortfall
+	// Usable is set with pods taken away, and holds every node that one of the pods could then use.
+	Usable sets.Set[string]
+	// Preemption is set when Preempt finds Fits.
+	Preemption Preemption
+}
+
+// Preemption is whom to evict.
+type Preemption struct {
+	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
+	Pods  []*v1.Pod
+	Gangs []types.NamespacedName
+	// Leaving counts the pods in the way, earlier victims included, and Grace is the longest that any has to exit.
+	Leaving int
+	Grace   time.Duration
+}
+
+// Victims holds the pods that may be preempted.
+type Victims map[types.UID]Standing
+
+// Standing is what a possible victim is to its gang. The zero value is a plain pod.
+type Standing struct {
+	// Leaving is true when its eviction is decided.
+	Leaving bool
+	// Gang has Size members placed, of which Surplus may go without the rest.
+	Gang          types.NamespacedName
+	Size, Surplus int
+}
+
+// MayFollow reports whether a pod that fits nowhere could fit once another pod is placed.
+func MayFollow(pod *v1.Pod) bool {
+	a := pod.Spec.Affinity
+	return a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+			return c.WhenUnsatisfiable == v1.DoNotSchedule
+		})
+}

@@ -1,0 +1,56 @@
+package scheduler
+
+import (
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+)
+
+// Apply hands each effect to the hook or the writer that carries it out.
+func (l *leader) Apply(e admission.Effects) {
+	if len(e.Reject) > 0 {
+		l.Reject(e.Reject)
+	}
+	if len(e.Activate) > 0 {
+		l.Activate(e.Activate)
+	}
+	for _, eviction := range e.Evict {
+		l.evict(eviction)
+	}
+	for _, change := range e.Records {
+		l.records.Changed(change.ID, change.Durable)
+	}
+	for _, key := range e.Gangs {
+		l.explain.GangChanged(key)
+		l.groups.Changed(key)
+	}
+	for _, key := range e.Limits {
+		l.limits.Changed(key)
+	}
+	for _, pod := range e.Explain {
+		l.explain.PodChanged(pod)
+	}
+	for _, warning := range e.Warnings {
+		l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)
+	}
+	for _, pod := range e.Verify {
+		l.handlers.Verify(pod)
+	}
+	for _, kind := range e.Lookup {
+		l.handlers.Lookup(kind)
+	}
+}
+
+func (l *leader) evict(eviction podgroup.Eviction) {
+	l.evictor.Evict(eviction.Pods, eviction.Cause)
+	for _, pod := range eviction.Pods {
+		l.recorder.Warn(pod, "Evicting", eviction.Cause)
+	}
+	if gang := eviction.Subject; eviction.First && gang.Kind == v1alpha1.KindPodGroup {
+		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: gang.Kind, Namespace: eviction.Namespace, Name: gang.Name, UID: gang.UID}
+		l.recorder.Warn(group, "Evicting", eviction.Cause)
+	}
+}

@@ -57,8 +57,8 @@ type Checker struct {
 func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
-	k := &Checker{world: w, whole: newWhole(options.Lag), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
-	k.rules = []rule{k.whole, k.neverOver}
+	k := &Checker{world: w, whole: newWhole(w), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
+	k.rules = []rule{k.neverOver}
 	if options.Model {
 		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w), newEvictions(w), k.durable)
 	}
@@ -93,6 +93,7 @@ func (c *Cluster) CheckWith(ctx context.Context, history *History, options Check
 }
 
 func (k *Checker) pod(e Event) {
+	k.whole.pod(e)
 	k.world.pod(e)
 	for _, r := range k.rules {
 		r.pod(e)
@@ -137,7 +138,7 @@ func (k *Checker) Violations() []string {
 }
 
 func (k *Checker) violations(now time.Time) []string {
-	var found []string
+	found := k.whole.violations(now)
 	for _, r := range k.rules {
 		found = append(found, r.violations(now)...)
 	}

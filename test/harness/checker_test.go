@@ -44,10 +44,10 @@ func TestCheckerFindsPartialGangs(t *testing.T) {
 		"create a, create b, bind a, bind b, delete a, delete b, create c, bind c":  "when 1 of 2 members existed",
 		"create a, create b, bind a, bind b, succeed a, delete b, create c, bind c": "",
 	} {
-		w := newWhole(skew)
-		w.podGroup(PodGroup("ns", "g", 2), false, time.Time{})
-		replay(script, w.pod, In("g"))
-		if got := strings.Join(w.violations(time.Time{}), "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
+		k := newChecker(CheckOptions{})
+		k.podGroup(PodGroup("ns", "g", 2), false, time.Time{})
+		replay(script, k.pod, In("g"))
+		if got := strings.Join(k.violations(time.Time{}), "; "); !strings.Contains(got, want) || (got == "") != (want == "") {
 			t.Errorf("%s: got %q, want %q", script, got, want)
 		}
 	}

@@ -11,9 +11,10 @@ import (
 )
 
 // whole checks P1. A reservation is not in the stream, but its consequence is: when a gang's first member binds, a
-// quorum exists, and binds too, except for members that are deleted meanwhile.
+// quorum exists, and binds too, except for members that are deleted meanwhile. It judges an event by the members
+// that there were until then, and so sees it before the world does.
 type whole struct {
-	lag   time.Duration
+	world *world
 	gangs map[types.NamespacedName]*watchedGang
 	// born holds when each pod was created. The scheduler that bound one knew of every pod's event until then.
 	born  map[types.UID]time.Time
@@ -25,9 +26,8 @@ type hearing struct{ at, upTo time.Time }
 
 type watchedGang struct {
 	// minMember is the least that the PodGroup has had, since its stream is not ordered with the pods'.
-	minMember      int
-	excused        bool
-	waiting, alive map[types.UID]*v1.Pod
+	minMember int
+	excused   bool
 	// succeeded is the credit by owner. forfeited is what went with the last PodGroup, and deleted is when.
 	succeeded, forfeited map[types.UID]int
 	deleted              time.Time
@@ -44,16 +44,14 @@ type watchedAttempt struct {
 	first                        string
 }
 
-func newWhole(lag time.Duration) *whole {
-	return &whole{lag: lag, gangs: map[types.NamespacedName]*watchedGang{}, born: map[types.UID]time.Time{}}
+func newWhole(w *world) *whole {
+	return &whole{world: w, gangs: map[types.NamespacedName]*watchedGang{}, born: map[types.UID]time.Time{}}
 }
 
 func (w *whole) gang(namespace, name string) *watchedGang {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	if w.gangs[key] == nil {
-		w.gangs[key] = &watchedGang{
-			waiting: map[types.UID]*v1.Pod{}, alive: map[types.UID]*v1.Pod{}, succeeded: map[types.UID]int{},
-		}
+		w.gangs[key] = &watchedGang{succeeded: map[types.UID]int{}}
 	}
 	return w.gangs[key]
 }
@@ -83,31 +81,25 @@ func (w *whole) pod(e Event) {
 	if e.IsBinding() {
 		w.heard = append(w.heard, hearing{e.At, w.born[pod.UID]})
 	}
-	name := pod.Labels[pgv1alpha1.PodGroupLabel]
-	if name == "" {
+	members := w.world.gangOf(pod)
+	if members == nil {
 		return
 	}
-	g := w.gang(pod.Namespace, name)
+	g := w.gang(pod.Namespace, members.key.Name)
 	if e.IsBinding() {
-		w.bind(g, e)
+		w.bind(g, members, e)
 	}
 	if succeeds(e) {
 		g.succeeded[ownerOf(pod)]++
 	}
-	wasWaiting, wasAlive := g.waiting[pod.UID] != nil, g.alive[pod.UID] != nil
-	delete(g.waiting, pod.UID)
-	delete(g.alive, pod.UID)
 	switch {
-	case isAlive(e.New):
-		g.alive[pod.UID] = pod
-	case waits(e.New):
-		g.waiting[pod.UID] = pod
-	case wasWaiting:
+	case isAlive(e.New) || waits(e.New):
+	case members.waiting[pod.UID] != nil:
 		g.lost = append(g.lost, e.At)
 		if a := g.open(); a != nil {
 			a.lost++
 		}
-	case wasAlive && len(g.alive) == 0:
+	case members.alive[pod.UID] != nil && len(members.alive) == 1:
 		g.emptied = e.At
 	}
 }
@@ -124,7 +116,7 @@ func (g *watchedGang) quorum(a *watchedAttempt) int { return max(1, g.minMember-
 
 // known is the time up to which the scheduler must have known of every pod's event when it decided on a binding.
 func (w *whole) known(binding Event) time.Time {
-	known := binding.At.Add(-w.lag)
+	known := binding.At.Add(-w.world.Lag)
 	for _, h := range w.heard {
 		if h.upTo.After(known) && binding.At.Sub(h.at) > inFlight {
 			known = h.upTo
@@ -133,18 +125,18 @@ func (w *whole) known(binding Event) time.Time {
 	return known
 }
 
-func (w *whole) bind(g *watchedGang, e Event) {
+func (w *whole) bind(g *watchedGang, members *gang, e Event) {
 	if a := g.open(); a != nil {
 		a.bound++
 		return
 	}
 	known := w.known(e)
-	if len(g.alive) > 0 || g.emptied.After(known) && w.born[e.New.UID].Before(g.emptied) {
+	if len(members.alive) > 0 || g.emptied.After(known) && w.born[e.New.UID].Before(g.emptied) {
 		return // a replacement or a spare
 	}
-	a := &watchedAttempt{at: e.At, first: e.New.Name, bound: 1, existed: len(g.waiting)}
+	a := &watchedAttempt{at: e.At, first: e.New.Name, bound: 1, existed: len(members.waiting)}
 	owners := map[types.UID]bool{}
-	for _, pod := range g.waiting {
+	for _, pod := range members.waiting {
 		owners[ownerOf(pod)] = true
 	}
 	for owner := range owners {
@@ -152,7 +144,7 @@ func (w *whole) bind(g *watchedGang, e Event) {
 			delete(g.succeeded, owner)
 		}
 		a.credit += g.succeeded[owner]
-		if e.At.Sub(g.deleted) < w.lag {
+		if e.At.Sub(g.deleted) < w.world.Lag {
 			a.credit += g.forfeited[owner]
 		}
 	}

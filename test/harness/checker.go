@@ -51,6 +51,7 @@ type Checker struct {
 	whole     *whole
 	neverOver *neverOver
 	durable   *durable
+	started   *started
 	rules     []rule
 }
 
@@ -58,9 +59,10 @@ func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(w), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
+	k.started = newStarted(w, k.whole)
 	k.rules = []rule{k.neverOver}
 	if options.Model {
-		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w), newEvictions(w), k.durable)
+		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable)
 	}
 	return k
 }
@@ -86,7 +88,7 @@ func (c *Cluster) CheckWith(ctx context.Context, history *History, options Check
 	if err == nil && options.Model {
 		err = errors.Join(
 			watchKind(ctx, c, k, v1.SchemeGroupVersion.WithResource("nodes"), k.world.node),
-			watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("runrecords"), k.durable.record),
+			watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("runrecords"), k.record),
 		)
 	}
 	return k, err
@@ -103,6 +105,11 @@ func (k *Checker) pod(e Event) {
 func (k *Checker) podGroup(group *pgv1alpha1.PodGroup, deleted bool, at time.Time) {
 	k.world.podGroup(group, deleted)
 	k.whole.podGroup(group, deleted, at)
+}
+
+func (k *Checker) record(record *v1alpha1.RunRecord, deleted bool, at time.Time) {
+	k.started.record(record, deleted)
+	k.durable.record(record, deleted, at)
 }
 
 // watchKind passes each version of each object of a kind to seen, under the checker's lock. One that does not

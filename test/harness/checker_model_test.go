@@ -59,7 +59,7 @@ func (s *stream) gang(name string, size int, priority int32) {
 
 // store changes the record of gang g.
 func (s *stream) store(status v1alpha1.RunRecordStatus) {
-	s.durable.record(&v1alpha1.RunRecord{
+	s.record(&v1alpha1.RunRecord{
 		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", Generation: 1}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Name: "g", UID: "g"}}, Status: status,
 	}, false, s.now)
 }
@@ -183,6 +183,119 @@ func TestCheckerTellsABrokenPromiseFromAKeptOne(t *testing.T) {
 			if broken && !strings.Contains(got, want) || !broken && got != "" {
 				t.Errorf("%s, broken: %t: got %q", want, broken, got)
 			}
+		}
+	}
+}
+
+// overdue creates the gang big, which needs the whole node and is due to have it held.
+func (s *stream) overdue() {
+	s.gang("big", 2, 0)
+	s.edit(refuse, "big1", "big2")
+}
+
+// place creates pods, and binds each at once.
+func (s *stream) place(option PodOption, names ...string) {
+	for _, name := range names {
+		s.create(name, 0, option)
+		s.edit(bind, name)
+	}
+}
+
+// finish has the record of a run say that it has ended.
+func (s *stream) finish(run string) {
+	s.record(&v1alpha1.RunRecord{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", UID: types.UID(run)}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Name: run}},
+		Status: v1alpha1.RunRecordStatus{Phase: v1alpha1.PhaseFinished, Run: &v1alpha1.RunStatus{}},
+	}, false, s.now)
+}
+
+// overtakings are stories of bindings in the way of the gang big, with how many of them P5 does not excuse.
+var overtakings = map[string]struct {
+	unexcused int
+	story     func(s *stream)
+}{
+	"a new gang, with all its quorum": {2, func(s *stream) {
+		s.overdue()
+		s.gang("g", 2, 0)
+		s.edit(bind, "g1", "g2")
+	}},
+	"a new gang, but not its spare": {2, func(s *stream) {
+		s.overdue()
+		s.gang("g", 2, 0)
+		s.create("spare", 0, In("g"))
+		s.edit(bind, "g1", "spare", "g2")
+	}},
+	"a new gang, but not a replacement for a sibling": {1, func(s *stream) {
+		s.overdue()
+		s.gang("g", 2, 0)
+		s.edit(bind, "g1")
+		s.set("g2", nil)
+		s.place(In("g"), "replacement")
+	}},
+	"a gang that starts again with none alive": {2, func(s *stream) {
+		s.overdue()
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.set("g1", nil)
+		s.place(In("g"), "again")
+	}},
+	"a gang with older pods and a newer timestamp": {2, func(s *stream) {
+		s.gang("g", 2, 0)
+		s.overdue()
+		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now}})
+		s.edit(bind, "g1", "g2")
+	}},
+	"not a gang with newer pods and an older timestamp": {0, func(s *stream) {
+		s.gang("g", 1, 0)
+		s.set("g1", nil)
+		s.overdue()
+		s.place(In("g"), "again")
+	}},
+	"a new run, but not its later tasks": {1, func(s *stream) {
+		s.overdue()
+		s.place(InRun("p", "r"), "first", "second")
+	}},
+	"not a run that is between two tasks": {0, func(s *stream) {
+		s.place(InRun("p", "r"), "first")
+		s.set("first", nil)
+		s.overdue()
+		s.place(InRun("p", "r"), "second")
+	}},
+	"a run that had ended, once": {1, func(s *stream) {
+		s.place(InRun("p", "r"), "first")
+		s.set("first", nil)
+		s.finish("r")
+		s.overdue()
+		s.place(InRun("p", "r"), "second")
+		s.finish("r")
+		s.place(InRun("p", "r"), "third")
+	}},
+	"a gang that starts a run, with all its quorum": {2, func(s *stream) {
+		s.overdue()
+		s.gang("g", 2, 0)
+		s.edit(InRun("p", "r"), "g1", "g2")
+		s.edit(bind, "g1", "g2")
+	}},
+	"not a new gang in a run that has started": {0, func(s *stream) {
+		s.place(InRun("p", "r"), "first")
+		s.overdue()
+		s.gang("g", 2, 0)
+		s.edit(InRun("p", "r"), "g1", "g2")
+		s.edit(bind, "g1", "g2")
+	}},
+}
+
+func TestCheckerLetsOnlyStartedWorkIntoHeldRoom(t *testing.T) {
+	for name, c := range overtakings {
+		s := newStream()
+		s.world.Overtaking = 0
+		c.story(s)
+		var want []string
+		if c.unexcused > 0 {
+			want = []string{fmt.Sprintf("P5: newer pods took the room of gang ns/big in %d seconds after it was due to be held", c.unexcused)}
+		}
+		if got := s.violations(s.now.Add(time.Minute)); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}
 }

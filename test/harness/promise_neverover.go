@@ -48,9 +48,13 @@ func holdsSlot(pod *v1.Pod) bool {
 	})
 }
 
+// pipelineRunOf is empty for a pod in no pipeline run.
+func pipelineRunOf(pod *v1.Pod) string {
+	return cmp.Or(pod.Labels[v1alpha1.LabelRun], pod.Labels["tekton.dev/pipelineRun"], pod.Labels["workflows.argoproj.io/workflow"])
+}
+
 func runOf(pod *v1.Pod) string {
-	return pod.Namespace + "/" + cmp.Or(pod.Labels[v1alpha1.LabelRun], pod.Labels["tekton.dev/pipelineRun"],
-		pod.Labels["workflows.argoproj.io/workflow"], pod.Labels[pgv1alpha1.PodGroupLabel], pod.Name)
+	return pod.Namespace + "/" + cmp.Or(pipelineRunOf(pod), pod.Labels[pgv1alpha1.PodGroupLabel], pod.Name)
 }
 
 func (n *neverOver) pod(e Event) {

@@ -16,10 +16,12 @@ import (
 const replan = 3 * time.Second
 
 // starvation checks P5. Once the first gang in the queue is overdue, and would fit beside the work that outranks it,
-// room is held for it, so that newer plain pods cannot come to be in its way. It counts the seconds in which they did.
+// room is held for it, so that newer work cannot come to be in its way, unless it has started. It counts the seconds
+// in which such work did.
 type starvation struct {
 	*world
-	first *gang
+	started *started
+	first   *gang
 	// outranked is when other work last kept first from having room held, and held is true once it must have some.
 	outranked time.Time
 	held      bool
@@ -28,8 +30,8 @@ type starvation struct {
 	seconds   map[*gang]sets.Set[int64]
 }
 
-func newStarvation(w *world) *starvation {
-	return &starvation{world: w, seconds: map[*gang]sets.Set[int64]{}}
+func newStarvation(w *world, started *started) *starvation {
+	return &starvation{world: w, started: started, seconds: map[*gang]sets.Set[int64]{}}
 }
 
 func nobody(*v1.Pod) bool { return false }
@@ -52,6 +54,7 @@ func (s *starvation) head() *gang {
 }
 
 func (s *starvation) pod(e Event) {
+	carriesOn := s.started.pod(e)
 	g := s.head()
 	if g != s.first {
 		s.first, s.held, s.newcomers = g, false, sets.New[types.UID]()
@@ -66,7 +69,7 @@ func (s *starvation) pod(e Event) {
 	}
 	short := Condition(member, v1.PodScheduled).Reason == v1.PodReasonUnschedulable
 	s.held = short && (s.held || e.At.After(g.timestamp.Add(s.ReserveAfter)) && e.At.Sub(s.outranked) > replan)
-	if !s.held || !e.IsBinding() || !isPlain(e.New) || outranks(e.New) || !e.New.CreationTimestamp.After(g.timestamp) {
+	if !s.held || !e.IsBinding() || carriesOn || outranks(e.New) || !s.timestampOf(e.New).After(g.timestamp) {
 		return
 	}
 	s.newcomers.Insert(e.New.UID)
@@ -75,8 +78,13 @@ func (s *starvation) pod(e Event) {
 	}
 }
 
-// isPlain is true for a pod in no gang or run, which a hold never lets in as work under way.
-func isPlain(pod *v1.Pod) bool { return runOf(pod) == pod.Namespace+"/"+pod.Name }
+// timestampOf is a pod's place in the queue, which for a member is its gang's.
+func (s *starvation) timestampOf(pod *v1.Pod) time.Time {
+	if g := s.gangOf(pod); g != nil {
+		return g.timestamp
+	}
+	return pod.CreationTimestamp.Time
+}
 
 func (s *starvation) violations(time.Time) []string {
 	var found []string

@@ -4,6 +4,7 @@ export GOFLAGS += -trimpath
 
 KUBERNETES := v1.37.2
 GOLANGCI_LINT := v2.12.2
+APIDIFF := v0.0.0-20261121134650-e1094eeca1b5
 HELM := v4.3.2
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/muster-scheduler/muster/pkg/internal/version.release=$(VERSION)
@@ -18,7 +19,7 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify presubmit clean
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -79,9 +80,15 @@ generate: bin/helm ## Write the generated code, manifests and reference pages
 	test/render.sh
 	go run ./pkg/internal/docgen
 
-verify: ## Fail if go.mod or a generated file is out of date
+verify: verify-api ## Fail if go.mod or a generated file is out of date, or the Go API is broken
 	go mod tidy -diff
 	test/unchanged.sh $(MAKE) generate
+
+verify-api: bin/apidiff ## Fail if the exported Go API is not compatible with the last release's
+	test/apidiff.sh check
+
+record-api: bin/apidiff ## At a release, record its exported Go API for verify-api
+	test/apidiff.sh record
 
 presubmit: verify lint test test-e2e test-release soak ## Run what CI runs
 
@@ -105,6 +112,9 @@ bin/kubernetes-1.34:
 
 bin/helm:
 	GOBIN=$(CURDIR)/bin go install helm.sh/helm/v4/cmd/helm@$(HELM)
+
+bin/apidiff:
+	GOBIN=$(CURDIR)/bin go install golang.org/x/exp/cmd/apidiff@$(APIDIFF)
 
 bin/golangci-lint:
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(GOLANGCI_LINT)

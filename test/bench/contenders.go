@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster-scheduler/muster/manifests"
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -26,6 +28,8 @@ type contender struct {
 	scheduler string
 	// size multiplies the scale workload.
 	size int
+	// binary is the build of Muster that a baseline runs, and baselineOf names the contender that it is a copy of.
+	binary, baselineOf string
 }
 
 func labelledGang(name string, size int) (client.Object, harness.PodOption) {
@@ -71,13 +75,15 @@ func musterAt(size int) contender {
 	return c
 }
 
-// startMuster gives it the administrator's credentials, as the others have.
+// startMuster gives it the administrator's credentials, as the others have. An empty config is the shipped one.
 func (t *trial) startMuster(config string) (*harness.Process, error) {
 	flags := append([]string{"--kubeconfig", t.Kubeconfig}, rate...)
 	if t.endpoint != nil {
 		flags = append(flags, t.endpoint.Flags...)
 	}
-	return t.StartScheduler(t.ctx, harness.SchedulerOptions{Config: config, Flags: flags})
+	return t.StartScheduler(t.ctx, harness.SchedulerOptions{
+		Binary: t.contender.binary, Config: cmp.Or(config, string(manifests.SchedulerConfig())), Flags: flags,
+	})
 }
 
 func (t *trial) startKubeScheduler(flags ...string) (*harness.Process, error) {

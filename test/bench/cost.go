@@ -57,7 +57,7 @@ func (t *trial) heapMiB() (float64, error) {
 	for range 2 {
 		profile, err := t.endpoint.Get(t.ctx, "/debug/pprof/heap?gc=1")
 		if err == nil && *profiles != "" {
-			err = os.WriteFile(filepath.Join(*profiles, "heap.pprof"), []byte(profile), 0o600)
+			err = os.WriteFile(t.profilePath("heap"), []byte(profile), 0o600)
 		}
 		if err != nil {
 			return 0, err
@@ -66,6 +66,14 @@ func (t *trial) heapMiB() (float64, error) {
 	metrics, err := t.endpoint.Get(t.ctx, "/metrics")
 	live, _ := harness.Sum(metrics, "go_gc_heap_live_bytes|go_memstats_stack_inuse_bytes")
 	return live / (1 << 20), err
+}
+
+// profilePath keeps a baseline's profiles from replacing Muster's.
+func (t *trial) profilePath(name string) string {
+	if t.contender.baselineOf != "" {
+		name += "-" + baselineName
+	}
+	return filepath.Join(*profiles, name+".pprof")
 }
 
 // profile writes a CPU profile that starts as soon as Muster serves one.

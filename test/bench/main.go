@@ -21,6 +21,7 @@ var (
 	timeLimit = flag.Duration("limit", 90*time.Second, "a scheduler that takes longer gets this as its figure")
 	profiles  = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
 	profiled  = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
+	baseline  = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
 	floorOn   = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
 )
 
@@ -43,10 +44,15 @@ func run(ctx context.Context) error {
 	if *floorOn != "" {
 		return bindAll(ctx, *floorOn)
 	}
+	other, err := findBaseline()
+	if err != nil {
+		return err
+	}
 	for _, w := range workloads {
 		if !chosen(*only, w.name) {
 			continue
 		}
+		w.contenders = withBaselines(w.contenders, other)
 		results := table{}
 		// Taking turns spreads any drift of the machine over all.
 		for n := range *runs {

@@ -58,5 +58,8 @@ func (t table) print(out io.Writer, w workload) {
 		}
 		fmt.Fprintln(columns, strings.Join(values, "\t"))
 		header = false
+		if len(t[c.baselineOf]) > 0 {
+			fmt.Fprintln(columns, strings.Join(t.ratios(c), "\t"))
+		}
 	}
 }

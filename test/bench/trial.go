@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -53,7 +52,7 @@ func measure(ctx context.Context, w workload, c contender) (result figures, err 
 			return nil, err
 		}
 		if wanted {
-			profiling.Go(func() error { return t.profile(filepath.Join(*profiles, w.name+".pprof")) })
+			profiling.Go(func() error { return t.profile(t.profilePath(w.name)) })
 		}
 	}
 	result, err = w.run(t)

@@ -1,6 +1,8 @@
 package admitter
 
 import (
+	"fmt"
+
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
@@ -41,6 +43,14 @@ func (a *Admitter) logDecision(d admission.Decision) {
 		logger = a.logger.WithValues("pod", klog.KObj(d.Pod))
 	}
 	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
-	logger.V(detail).Info("Planned", "pods", len(d.Pods()), "quorum", d.Min(), "assignments", d.Plan.Assignments, "headroom", d.Plan.Headroom,
-		"reservations", d.Respects, "victims", klog.KObjSlice(d.Plan.Preemption.Pods), "victimGangs", d.Plan.Preemption.Gangs)
+	if verbose := logger.V(detail); verbose.Enabled() {
+		var nodes []string
+		for _, pod := range d.Pods() {
+			if assignment, planned := d.Plan.Assignments[pod.UID]; planned {
+				nodes = append(nodes, pod.Name+"="+assignment.Node)
+			}
+		}
+		verbose.Info("Planned", "pods", len(d.Pods()), "quorum", d.Min(), "nodes", nodes, "headroom", fmt.Sprint(d.Plan.Headroom),
+			"respects", d.Respects, "victims", klog.KObjSlice(d.Plan.Preemption.Pods), "victimGangs", d.Plan.Preemption.Gangs)
+	}
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
@@ -27,13 +28,18 @@ func freeOf(node fwk.NodeInfo, name v1.ResourceName) int64 {
 	return amountOf(node.GetAllocatable(), name) - amountOf(node.GetRequested(), name)
 }
 
-// Free is what no pod on the node has requested.
-func Free(node fwk.NodeInfo) capacity.Resources {
-	free := capacity.Resources{}
-	for name := range node.Node().Status.Allocatable {
-		free[name] = freeOf(node, name)
+// WithFree adds to a change what no pod on its node has requested, now that it is in the cache.
+func WithFree(change capacity.Change, cache internalcache.Cache) capacity.Change {
+	if change.Node == "" {
+		return change
 	}
-	return free
+	if info, err := cache.GetNode(change.Node); err == nil && info.Node() != nil {
+		change.Free = capacity.Resources{}
+		for name := range info.Node().Status.Allocatable {
+			change.Free[name] = freeOf(info, name)
+		}
+	}
+	return change
 }
 
 // reservedPlugin marks a refusal for the sake of held room among those of the real plugins.

@@ -51,7 +51,7 @@ func (d Decision) Cause() string {
 	case d.Action == Wait:
 		return "gangs that ask for the same do not fit"
 	case d.Plan.Outcome == plan.Fits:
-		return fmt.Sprintf("%d of %d fit", len(d.Plan.Assignments), d.Min())
+		return fmt.Sprintf("%d of %d pods fit", len(d.Plan.Assignments), len(d.Pods()))
 	default:
 		return "only scheduling cycles can tell where it fits"
 	}

@@ -99,9 +99,9 @@ func (g *queuedPodGroup) whyHeld() string {
 func (g *queuedPodGroup) cause() string {
 	switch g.state {
 	case Placing:
-		return fmt.Sprintf("an attempt to place %d members has begun", g.quorum())
+		return fmt.Sprintf("an attempt has begun, for a quorum of %d", g.quorum())
 	case Admitted:
-		return fmt.Sprintf("%d members have nodes", g.placed())
+		return fmt.Sprintf("%d of its %d members have nodes", g.placed(), g.placed()+g.waiting())
 	default:
 		return g.why().Message
 	}

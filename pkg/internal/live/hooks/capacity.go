@@ -13,7 +13,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -33,21 +32,17 @@ func (c *watchedCache) UpdateSnapshot(logger klog.Logger, snapshot *internalcach
 }
 
 func (c *watchedCache) RemovePod(logger klog.Logger, pod *v1.Pod) error {
-	defer c.watch(departure(capacity.PodLeft, pod))()
+	defer c.watch(capacity.Departure(pod))()
 	return c.Cache.RemovePod(logger, pod)
 }
 
 func (c *watchedCache) RemoveAssumedPod(logger klog.Logger, pod *v1.Pod) error {
-	defer c.watch(departure(capacity.PodLeft, pod))()
+	defer c.watch(capacity.Departure(pod))()
 	return c.Cache.RemoveAssumedPod(logger, pod)
 }
 
 func (c *watchedCache) ForgetPod(logger klog.Logger, pod *v1.Pod) error {
-	cause := capacity.PodLeft
-	if _, member := subject.GangOf(pod); member {
-		cause = capacity.RolledBack
-	}
-	defer c.watch(departure(cause, pod))()
+	defer c.watch(capacity.Rollback(pod))()
 	return c.Cache.ForgetPod(logger, pod)
 }
 
@@ -66,27 +61,14 @@ func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
 	c.Cache.UpdateNode(logger, old, node)
 }
 
-func departure(cause capacity.Cause, pod *v1.Pod) capacity.Change {
-	return capacity.Change{Cause: cause, Node: pod.Spec.NodeName, Left: capacity.OccupantOf(pod)}
-}
-
-// watch is called before a change to a node, and what it returns is called after.
+// watch is called before a change to a node, and what it returns is called after. The lock keeps the reports of
+// one node in the order of its changes.
 func (c *watchedCache) watch(change capacity.Change) func() {
 	c.mu.Lock()
 	return func() {
 		defer c.mu.Unlock()
-		c.report(change)
+		c.admitter.Step(admission.CapacityChanged(placement.WithFree(change, c.Cache)))
 	}
-}
-
-// report is called under the lock, so that the reports of one node come in the order of its changes.
-func (c *watchedCache) report(change capacity.Change) {
-	if change.Node != "" {
-		if info, err := c.GetNode(change.Node); err == nil && info.Node() != nil {
-			change.Free = placement.Free(info)
-		}
-	}
-	c.admitter.Step(admission.CapacityChanged(change))
 }
 
 // watchedQueue reports the rest of the changes, from the events that kube-scheduler sends its own waiting pods.

@@ -4,6 +4,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Cause is the kind of a change in the cluster.
@@ -33,6 +35,20 @@ type Change struct {
 	Free Resources
 	// Left is the pod, for PodLeft.
 	Left Occupant
+}
+
+// Departure is the change that a pod makes by leaving its node.
+func Departure(pod *v1.Pod) Change {
+	return Change{Cause: PodLeft, Node: pod.Spec.NodeName, Left: OccupantOf(pod)}
+}
+
+// Rollback is the change that a pod makes by giving up a node to which it was not bound yet.
+func Rollback(pod *v1.Pod) Change {
+	change := Departure(pod)
+	if _, member := subject.GangOf(pod); member {
+		change.Cause = RolledBack
+	}
+	return change
 }
 
 // Occupant describes a pod that has a node, or had one.

@@ -1,0 +1,141 @@
+// Package sim runs the real Admitter and the real planner with no API server, on one goroutine and a virtual clock.
+//
+// It imitates only what is around them: the API server, kube-scheduler's queue, cycle and binding, and the writers.
+// Every event arrives at once, a cycle takes no time, and there are no volumes or devices. The same calls give the
+// same decisions.
+package sim
+
+import (
+	"cmp"
+	"context"
+	"strconv"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	clocktesting "k8s.io/utils/clock/testing"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// SchedulerName is the profile that has both of Muster's plugins.
+const SchedulerName = "muster"
+
+// Epoch is when every simulation starts.
+var Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Cluster is the API server's objects, and a scheduler that works on them.
+type Cluster struct {
+	// Cycles and Plans count the scheduling cycles and the requests put to the planner.
+	Cycles, Plans int
+
+	ctx    context.Context
+	config admission.Config
+	clock  *clocktesting.FakeClock
+	agenda alarm.Set[*func()]
+	// version is the latest resource version.
+	version int
+	// err is the first error. After one, no result counts.
+	err error
+
+	nodes    map[string]*v1.Node
+	pods     map[types.UID]*v1.Pod
+	gangs    map[podgroup.Key]*podgroup.Spec
+	limits   map[types.NamespacedName]*pipeline.LimitObject
+	records  records
+	watchers []func(old, pod *v1.Pod)
+
+	*kubeScheduler
+	*process
+}
+
+// New returns an empty cluster that lasts until ctx ends. Decisions go to the logger of ctx.
+func New(ctx context.Context, config admission.Config) (*Cluster, error) {
+	config.GangProfiles, config.LimitProfiles = sets.New(SchedulerName), sets.New(SchedulerName)
+	stock, err := newKubeScheduler(ctx)
+	c := &Cluster{
+		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{},
+		nodes: map[string]*v1.Node{}, pods: map[types.UID]*v1.Pod{}, gangs: map[podgroup.Key]*podgroup.Spec{}, limits: map[types.NamespacedName]*pipeline.LimitObject{},
+	}
+	c.start()
+	return c, err
+}
+
+func (c *Cluster) check(err error) { c.err = cmp.Or(c.err, err) }
+
+func (c *Cluster) nextVersion() string {
+	c.version++
+	return strconv.Itoa(c.version)
+}
+
+// Watch has each later change of a pod reported, before the scheduler hears of it. old is nil for a new pod, and pod
+// for one that is gone. The watcher may change the cluster only through After.
+func (c *Cluster) Watch(watcher func(old, pod *v1.Pod)) { c.watchers = append(c.watchers, watcher) }
+
+// SetNode adds or updates a node.
+func (c *Cluster) SetNode(node *v1.Node) {
+	if old := c.nodes[node.Name]; old == nil {
+		c.cache.AddNode(quiet, node)
+	} else {
+		c.cache.UpdateNode(quiet, old, node)
+	}
+	c.nodes[node.Name] = node
+	c.report(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})
+}
+
+// DeleteNode removes a node, and then its pods.
+func (c *Cluster) DeleteNode(name string) {
+	c.check(c.cache.RemoveNode(quiet, c.nodes[name]))
+	delete(c.nodes, name)
+	c.report(capacity.Change{Cause: capacity.NeighboursChanged})
+	for _, pod := range c.Pods() {
+		if pod.Spec.NodeName == name {
+			c.Remove(pod.UID)
+		}
+	}
+}
+
+// SetGang adds or edits a PodGroup. It fills in the spec's subject, creation time and version.
+func (c *Cluster) SetGang(key podgroup.Key, spec podgroup.Spec) {
+	spec.Version = c.nextVersion()
+	spec.Subject, spec.Created = v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: key.Name, UID: types.UID(spec.Version)}, c.timestamp().Time
+	if old := c.gangs[key]; old != nil {
+		spec.Subject, spec.Created = old.Subject, old.Created
+	}
+	c.gangs[key] = &spec
+	c.admitter.Step(admission.GangChanged{Key: key, Spec: &spec})
+}
+
+// DeleteGang removes a PodGroup.
+func (c *Cluster) DeleteGang(key podgroup.Key) {
+	delete(c.gangs, key)
+	c.admitter.Step(admission.GangChanged{Key: key})
+}
+
+// SetLimit adds or edits a ConcurrencyLimit.
+func (c *Cluster) SetLimit(key types.NamespacedName, spec v1alpha1.LimitSpec) {
+	limit, err := pipeline.ReadLimit(v1alpha1.ClusterLimitSpec{LimitSpec: spec}, 1)
+	if c.check(err); err == nil {
+		c.limits[key] = limit
+		c.admitter.Step(admission.LimitChanged{Key: key, Limit: limit})
+	}
+}
+
+// Record is that of a gang's present PodGroup, or nil.
+func (c *Cluster) Record(key podgroup.Key) *v1alpha1.RunRecord {
+	if spec := c.gangs[key]; spec != nil {
+		return c.records[subject.ID{Namespace: key.Namespace, Subject: spec.Subject}]
+	}
+	return nil
+}
+
+// Admitter is that of the running scheduler, for questions.
+func (c *Cluster) Admitter() *admitter.Admitter { return c.admitter }

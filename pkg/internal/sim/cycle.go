@@ -1,0 +1,213 @@
+package sim
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+)
+
+// errorBackoff is kube-scheduler's first backoff.
+const errorBackoff = time.Second
+
+// cycle schedules the first pod of the queue, and calls the Admitter where the plugins and the hooks do.
+func (c *Cluster) cycle() {
+	c.admitter.Step(admission.NextCycle{})
+	first, _ := c.active.Min()
+	c.dequeue(first.uid)
+	c.inFlight, c.again = first.uid, false
+	c.Cycles++
+	c.admitter.Step(admission.SnapshotTaken{})
+	c.check(c.cache.UpdateSnapshot(quiet, c.snapshot))
+
+	ctx, pod := klog.NewContext(c.ctx, quiet), c.pods[first.uid]
+	verdict, err := c.admitter.Begin(ctx, pod)
+	c.check(err)
+	var found search
+	if !verdict.Gated && c.admitter.KeepSlots(pod) {
+		found = c.findNode(ctx, pod, verdict)
+	}
+	if found.node != "" {
+		c.inFlight = ""
+		c.assume(pod, found.node)
+		return
+	}
+	reserved := verdict.Reserved
+	verdict, err = c.admitter.NoNode(ctx, pod, found.cause)
+	c.check(err)
+	if !verdict.Gated && verdict.Nominated == "" {
+		verdict.Nominated = c.preempt(ctx, pod, reserved)
+	}
+	gated := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
+	if !gated {
+		c.markUnschedulable(pod, found.cause, verdict.Nominated)
+	}
+	c.inFlight = ""
+	if gated || c.again {
+		c.enqueue(pod.UID)
+	}
+}
+
+func (c *Cluster) markUnschedulable(pod *v1.Pod, cause reason.Wait, nominated string) {
+	c.unschedulable.Insert(pod.UID)
+	c.tried.Insert(pod.UID)
+	if podstate.Told(pod).Message != cause.Message || pod.Status.NominatedNodeName != nominated {
+		c.Edit(pod.UID, func(pod *v1.Pod) {
+			pod.Status.NominatedNodeName = nominated
+			c.setCondition(pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: cause.Reason, Message: cause.Message})
+		})
+	}
+}
+
+// search is the outcome of looking for a pod's node.
+type search struct {
+	node    string
+	cause   reason.Wait
+	keptOut bool
+}
+
+// findNode filters and scores every node. The nominated node wins if it is feasible, and else the first of the best.
+func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) (found search) {
+	nodes, err := c.snapshot.NodeInfos().List()
+	c.check(err)
+	state, refusals := framework.NewCycleState(), framework.NewDefaultNodeToStatus()
+	_, refusal, _ := c.framework.RunPreFilterPlugins(ctx, state, pod)
+	var feasible []fwk.NodeInfo
+	for _, node := range nodes {
+		if verdict.Node != "" && verdict.Node != node.Node().Name {
+			continue
+		}
+		status := refusal
+		if status.IsSuccess() {
+			status = c.framework.RunFilterPluginsWithNominatedPods(ctx, state, pod, node)
+		}
+		if status.IsSuccess() {
+			status = admitter.Filter(verdict, node)
+			found.keptOut = found.keptOut || !status.IsSuccess()
+		}
+		switch name := node.Node().Name; {
+		case !status.IsSuccess():
+			refusals.Set(name, status)
+		case name == pod.Status.NominatedNodeName:
+			return search{node: name}
+		default:
+			feasible = append(feasible, node)
+		}
+	}
+	if len(feasible) == 0 {
+		found.cause = placement.Explain(pod, nodes, refusals)
+		return found
+	}
+	c.check(c.framework.RunPreScorePlugins(ctx, state, pod, feasible).AsError())
+	scores, status := c.framework.RunScorePlugins(ctx, state, pod, feasible)
+	if c.check(status.AsError()); status.IsSuccess() {
+		found.node = slices.MaxFunc(scores, func(a, b fwk.NodePluginScores) int { return cmp.Compare(a.TotalScore, b.TotalScore) }).Name
+	}
+	return found
+}
+
+// preempt stands in for DefaultPreemption, which takes no member of a gang. It returns the nominated node.
+func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, reserved capacity.Reservations) string {
+	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}})
+	if c.check(err); err != nil || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
+		return ""
+	}
+	victims := plan.Victims{}
+	for _, other := range problem.Occupants(func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) }) {
+		if !c.admitter.IsMember(other.UID) {
+			victims[other.UID] = plan.Standing{Leaving: other.DeletionTimestamp != nil}
+		}
+	}
+	if len(victims) == 0 {
+		return ""
+	}
+	result, err := problem.Preempt(ctx, plan.Scenario{Reserved: reserved}, victims)
+	c.check(err)
+	for _, victim := range result.Preemption.Pods {
+		c.work = append(c.work, Work{Kind: Evict, Pod: victim.UID, cause: reason.Wait{Reason: v1alpha1.ReasonPreempted}})
+	}
+	return result.Assignments[pod.UID].Node
+}
+
+// assume takes a pod through Permit.
+func (c *Cluster) assume(pod *v1.Pod, node string) {
+	placed := *pod
+	placed.Spec.NodeName = node
+	c.assumed[pod.UID] = &placed
+	c.check(c.cache.AssumePod(quiet, &placed))
+	permit := podgroup.Permit{Granted: c.admitter.TakeSlots(pod)}
+	if _, member := subject.GangOf(pod); member && permit.Granted {
+		c.inPermit.Insert(pod.UID)
+		if permit = c.admitter.Permit(pod, node); permit.Timeout > 0 {
+			return
+		}
+	}
+	c.inPermit.Delete(pod.UID).Delete(permit.Release...)
+	if !permit.Granted {
+		c.unreserve(pod.UID)
+		return
+	}
+	for _, uid := range append(permit.Release, pod.UID) {
+		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
+	}
+}
+
+func (c *Cluster) reject(uid types.UID) {
+	if c.inPermit.Has(uid) {
+		c.inPermit.Delete(uid)
+		c.work = append(c.work, Work{Kind: Unreserve, Pod: uid})
+	}
+}
+
+func (c *Cluster) bind(uid types.UID) {
+	switch pod := c.pods[uid]; {
+	case pod == nil || !podstate.Waiting(pod) || c.nodes[c.assumed[uid].Spec.NodeName] == nil:
+		c.unreserve(uid)
+	case !c.admitter.MayBind(pod):
+		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
+	default:
+		c.Edit(uid, func(pod *v1.Pod) {
+			pod.Spec.NodeName, pod.Status.NominatedNodeName = c.assumed[uid].Spec.NodeName, ""
+			c.setCondition(pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionTrue})
+		})
+	}
+}
+
+// unreserve ends the binding cycle of a pod that was rejected, or whose binding failed.
+func (c *Cluster) unreserve(uid types.UID) {
+	pod := c.assumed[uid]
+	c.admitter.Unreserve(pod)
+	c.check(c.cache.ForgetPod(quiet, pod))
+	c.report(capacity.Rollback(pod))
+	gated := c.admitter.Failed(pod, admission.Failure{Message: "the binding failed"})
+	delete(c.assumed, uid)
+	if gated {
+		c.enqueue(uid)
+		return
+	}
+	c.backingOff.Insert(uid)
+	c.After(errorBackoff, func() {
+		if c.backingOff.Has(uid) {
+			c.enqueue(uid)
+		}
+	})
+}

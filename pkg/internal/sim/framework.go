@@ -1,0 +1,81 @@
+package sim
+
+import (
+	"context"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/informers"
+	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
+	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
+	"k8s.io/kubernetes/pkg/scheduler/metrics"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
+)
+
+// quiet is the logger of kube-scheduler's parts, so that the log holds only decisions.
+var quiet klog.Logger
+
+// kubeScheduler is the real parts of kube-scheduler: the default profile's plugins, the cache and its snapshot.
+type kubeScheduler struct {
+	framework   framework.Framework
+	cache       internalcache.Cache
+	snapshot    *internalcache.Snapshot
+	nominations *nominations
+	planner     *placement.Planner
+}
+
+func newKubeScheduler(ctx context.Context) (*kubeScheduler, error) {
+	metrics.Register()
+	defaults, err := latest.Default()
+	if err != nil {
+		return nil, err
+	}
+	profile, needAPI := defaults.Profiles[0], sets.New(names.VolumeRestrictions, names.NodeVolumeLimits, names.VolumeBinding, names.VolumeZone, names.DynamicResources)
+	profile.Plugins.MultiPoint.Enabled = slices.DeleteFunc(profile.Plugins.MultiPoint.Enabled, func(p schedconfig.Plugin) bool { return needAPI.Has(p.Name) })
+	ctx = klog.NewContext(ctx, quiet)
+	k := &kubeScheduler{cache: internalcache.New(ctx, nil, false, false), snapshot: internalcache.NewEmptySnapshot(), nominations: &nominations{}}
+	// The informers never start, so their listers stay empty.
+	k.framework, err = frameworkruntime.NewFramework(ctx, plugins.NewInTreeRegistry(), &profile, frameworkruntime.WithParallelism(1),
+		frameworkruntime.WithSnapshotSharedLister(k.snapshot), frameworkruntime.WithPodNominator(k.nominations), frameworkruntime.WithInformerFactory(informers.NewSharedInformerFactory(nil, 0)))
+	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: k.framework}, 0)
+	return k, err
+}
+
+// nominations follows the pods' status.nominatedNodeName. The plugins only read it.
+type nominations struct {
+	fwk.PodNominator
+	pods []fwk.PodInfo
+}
+
+// update reports whether the change ended a nomination.
+func (n *nominations) update(old, pod *v1.Pod) bool {
+	if nominee(old) != "" {
+		n.pods = slices.DeleteFunc(n.pods, func(info fwk.PodInfo) bool { return info.GetPod().UID == old.UID })
+	}
+	if nominee(pod) != "" {
+		info, _ := framework.NewPodInfo(pod) // a term that does not parse fails the pod's own cycle
+		n.pods = append(n.pods, info)
+	}
+	return nominee(old) != "" && nominee(old) != nominee(pod)
+}
+
+func nominee(pod *v1.Pod) string {
+	if pod == nil || !podstate.Waiting(pod) {
+		return ""
+	}
+	return pod.Status.NominatedNodeName
+}
+
+func (n *nominations) NominatedPodsForNode(node string) []fwk.PodInfo {
+	return slices.DeleteFunc(slices.Clone(n.pods), func(info fwk.PodInfo) bool { return nominee(info.GetPod()) != node })
+}

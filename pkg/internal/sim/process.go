@@ -1,0 +1,133 @@
+package sim
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// process is what a crash of the scheduler loses.
+type process struct {
+	admitter *admitter.Admitter
+	queue
+	// assumed holds the pods that have a node in the cache only, and inPermit those of them that wait for a quorum.
+	assumed  map[types.UID]*v1.Pod
+	inPermit sets.Set[types.UID]
+	work     []Work
+	// unwritten holds the records that are in work.
+	unwritten sets.Set[subject.ID]
+}
+
+// Restart crashes the scheduler, with whatever work it has pending, and starts another.
+func (c *Cluster) Restart() {
+	for _, uid := range slices.Sorted(maps.Keys(c.assumed)) {
+		c.check(c.cache.ForgetPod(quiet, c.assumed[uid]))
+	}
+	c.start()
+}
+
+// start rebuilds the state in the order in which the handlers do.
+func (c *Cluster) start() {
+	c.process = &process{
+		admitter: admitter.New(klog.FromContext(c.ctx), c.clock, c.config, c.records), queue: newQueue(),
+		assumed: map[types.UID]*v1.Pod{}, inPermit: sets.New[types.UID](), unwritten: sets.New[subject.ID](),
+	}
+	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }
+	for _, key := range slices.SortedFunc(maps.Keys(c.gangs), byName) {
+		c.admitter.Step(admission.GangChanged{Key: key, Spec: c.gangs[key]})
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(c.limits), byName) {
+		c.admitter.Step(admission.LimitChanged{Key: key, Limit: c.limits[key]})
+	}
+	for _, record := range slices.SortedFunc(maps.Values(c.records), func(a, b *v1alpha1.RunRecord) int { return cmp.Compare(a.UID, b.UID) }) {
+		c.admitter.Step(admission.RecordFound{Record: record})
+		c.markUnwritten(subject.Of(record))
+	}
+	for _, pod := range c.Pods() {
+		if pod.Spec.SchedulerName == SchedulerName {
+			c.admitter.Step(admission.PodChanged{Pod: pod})
+		}
+	}
+	c.admitter.Open(scheduler{c})
+	for _, pod := range c.Pods() {
+		c.enqueue(pod.UID)
+	}
+}
+
+// scheduler is the cluster as the Admitter sees it.
+type scheduler struct{ *Cluster }
+
+func (s scheduler) Prepare(request plan.Request) (plan.Problem, error) {
+	s.Plans++
+	return s.planner.Prepare(request)
+}
+
+func (s scheduler) Current(pod *v1.Pod) *v1.Pod { return s.pods[pod.UID] }
+func (s scheduler) InPermit(uid types.UID) bool { return s.inPermit.Has(uid) }
+
+func (s scheduler) Apply(e admission.Effects) {
+	for _, uid := range e.Reject {
+		s.reject(uid)
+	}
+	for _, eviction := range e.Evict {
+		for _, pod := range eviction.Pods {
+			s.work = append(s.work, Work{Kind: Evict, Pod: pod.UID, cause: eviction.Cause})
+		}
+	}
+	for _, change := range e.Records {
+		s.markUnwritten(change.ID)
+	}
+	for _, pod := range e.Verify {
+		s.work = append(s.work, Work{Kind: Verify, Pod: pod.UID})
+	}
+	for _, pod := range e.Activate {
+		s.enqueue(pod.UID)
+	}
+}
+
+// records holds the RunRecords.
+type records map[subject.ID]*v1alpha1.RunRecord
+
+func (r records) Get(id subject.ID) *v1alpha1.RunRecord { return r[id] }
+
+func (r records) Namesakes(id subject.ID) (found []*v1alpha1.RunRecord) {
+	for other, record := range r {
+		if other != id && other.Namespace == id.Namespace && other.Subject.Kind == id.Subject.Kind && other.Subject.Name == id.Subject.Name {
+			found = append(found, record)
+		}
+	}
+	return found
+}
+
+func (c *Cluster) markUnwritten(id subject.ID) {
+	if !c.unwritten.Has(id) {
+		c.unwritten.Insert(id)
+		c.work = append(c.work, Work{Kind: Write, record: id})
+	}
+}
+
+func (c *Cluster) write(id subject.ID) {
+	c.unwritten.Delete(id)
+	status, wanted := c.admitter.Describe(id, c.records[id])
+	if c.records[id] == nil && wanted {
+		c.records[id] = &v1alpha1.RunRecord{
+			ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, UID: types.UID(c.nextVersion()), Generation: 1}, Spec: v1alpha1.RunRecordSpec{Subject: id.Subject},
+		}
+	}
+	if record := c.records[id]; record != nil {
+		c.records[id] = &v1alpha1.RunRecord{ObjectMeta: record.ObjectMeta, Spec: record.Spec, Status: *status}
+	}
+	c.admitter.Stored(id, status)
+}

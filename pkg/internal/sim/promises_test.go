@@ -1,0 +1,110 @@
+package sim
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+func (w *world) observe(old, pod *v1.Pod) {
+	if pod != nil && pod.Status.Phase == v1.PodSucceeded && (old == nil || !podstate.Finished(old)) {
+		w.succeeded[gangOf(pod)]++
+	}
+}
+
+// placed lists the pods that are alive, or whose binding is on its way.
+func (w *world) placed() []*v1.Pod {
+	pods := w.where("", isAlive)
+	for _, work := range w.pending(Bind) {
+		if pod := w.Pod(work.Pod); pod != nil {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+func countGang(pods []*v1.Pod, gang string) int {
+	return len(slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return gangOf(pod) != gang }))
+}
+
+// do checks what a scheduling cycle releases against P1 and P7, and what it preempts against P6.
+func (w *world) do(work Work) {
+	w.t.Helper()
+	if work.Kind != Cycle {
+		w.Do(work)
+		return
+	}
+	before, evictions := w.placed(), len(w.pending(Evict))
+	first, _ := w.active.Min()
+	preemptor := w.Pod(first.uid)
+	w.Do(work)
+	after := w.placed()
+	for _, pod := range after {
+		if slices.ContainsFunc(before, func(old *v1.Pod) bool { return old.UID == pod.UID }) {
+			continue
+		}
+		w.checkWhole(pod, before, after)
+		w.checkLimit(pod)
+	}
+	for _, eviction := range w.pending(Evict)[evictions:] {
+		if victim := w.Pod(eviction.Pod); corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
+			w.t.Fatalf("P6: %s is preempted for %s", victim.Name, preemptor.Name)
+		}
+	}
+}
+
+func (w *world) checkWhole(pod *v1.Pod, before, after []*v1.Pod) {
+	gang := gangOf(pod)
+	if gang == "" {
+		return
+	}
+	spec := w.gangs[podgroup.Key{Name: gang}]
+	if spec == nil || countGang(before, gang) == 0 && countGang(after, gang)+w.succeeded[gang] < spec.MinMember {
+		w.t.Fatalf("P1: gang %s is released with %d members, and %d succeeded, under %+v", gang, countGang(after, gang), w.succeeded[gang], spec)
+	}
+}
+
+// slotsInUse counts the limited pods that have a node or are about to.
+func (w *world) slotsInUse() int {
+	holders := sets.New[types.UID]()
+	for _, pod := range append(w.where("", occupies), w.placed()...) {
+		if pod.Labels["limited"] != "" {
+			holders.Insert(pod.UID)
+		}
+	}
+	return len(holders)
+}
+
+// maximum is that of the limit, or a number that no test reaches.
+func (w *world) maximum() int { return cmp.Or(w.slots, math.MaxInt32) }
+
+func (w *world) checkLimit(pod *v1.Pod) {
+	if pod.Labels["limited"] != "" && w.slotsInUse() > w.maximum() {
+		w.t.Fatalf("P7: %s takes the limit to %d of %d", pod.Name, w.slotsInUse(), w.maximum())
+	}
+}
+
+// checkEmpty deletes everything, and fails if the scheduler remembers any of it.
+func (w *world) checkEmpty() {
+	for _, pod := range w.Pods() {
+		w.Remove(pod.UID)
+	}
+	for _, key := range slices.SortedFunc(maps.Keys(w.gangs), func(a, b podgroup.Key) int { return cmp.Compare(a.Name, b.Name) }) {
+		w.DeleteGang(key)
+	}
+	w.wait(2 * time.Minute)
+	stats, _ := w.Admitter().Stats()
+	if slices.Max(slices.Collect(maps.Values(stats.Entries))) > 0 || !w.Admitter().NextAlarm().IsZero() {
+		w.t.Fatalf("%v and an alarm at %v are left", stats.Entries, w.Admitter().NextAlarm())
+	}
+}

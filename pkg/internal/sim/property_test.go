@@ -1,0 +1,153 @@
+package sim
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"pgregory.net/rapid"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+)
+
+var gangNames = []string{"a", "b", "c"}
+
+func pick[T *v1.Pod | Work](t *rapid.T, from []T) T {
+	if len(from) == 0 {
+		t.Skip()
+	}
+	return from[rapid.IntRange(0, len(from)-1).Draw(t, "which")]
+}
+
+func drawOptions(t *rapid.T) []option {
+	options := []option{gpus(rapid.IntRange(1, 2).Draw(t, "gpus")), priority(rapid.IntRange(0, 2).Draw(t, "priority")), grace(rapid.IntRange(0, 1).Draw(t, "grace") * 20)}
+	if rapid.Bool().Draw(t, "limited") {
+		options = append(options, limited)
+	}
+	return options
+}
+
+// anyEvent is everything that can happen, in any order. The members of a gang are alike.
+func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
+	gang, options := rapid.SampledFrom(gangNames), map[string][]option{}
+	for _, name := range gangNames {
+		options[name] = drawOptions(t)
+	}
+	work := func(t *rapid.T) {
+		for n := rapid.IntRange(1, 8).Draw(t, "steps"); n > 0 && len(w.Pending()) > 0; n-- {
+			w.do(pick(t, w.Pending()))
+		}
+	}
+	return map[string]func(*rapid.T){
+		"group":   func(t *rapid.T) { w.group(gang.Draw(t, "gang"), rapid.IntRange(1, 4).Draw(t, "minMember")) },
+		"ungroup": func(t *rapid.T) { w.DeleteGang(podgroup.Key{Name: gang.Draw(t, "gang")}) },
+		"members": func(t *rapid.T) {
+			name := gang.Draw(t, "gang")
+			w.members(name, rapid.IntRange(1, 4).Draw(t, "pods"), options[name]...)
+		},
+		"plain":  func(t *rapid.T) { w.plain("plain", 1, drawOptions(t)...) },
+		"delete": func(t *rapid.T) { w.Delete(pick(t, w.Pods()).UID) },
+		"exit": func(t *rapid.T) {
+			w.Exit(pick(t, w.where("", isAlive)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
+		},
+		"limit": func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
+		"work":  work, "more work": work,
+		"all work":      func(*rapid.T) { w.run() },
+		"binding fails": func(t *rapid.T) { w.FailBinding(pick(t, w.pending(Bind))) },
+		"stall":         func(t *rapid.T) { w.Skip(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
+		"crash":         func(*rapid.T) { w.Restart() },
+	}
+}
+
+// fits reports whether n pods like one have GPUs beside the pods that stay, and slots.
+func (w *world) fits(n int, like *v1.Pod, stays func(*v1.Pod) bool) bool {
+	if like.Labels["limited"] != "" && w.slotsInUse()+n > w.maximum() {
+		return false
+	}
+	for name, node := range w.nodes {
+		free := capacity.FromList(node.Status.Allocatable)[gpu]
+		for _, pod := range w.where("", func(pod *v1.Pod) bool { return occupies(pod) && pod.Spec.NodeName == name && stays(pod) }) {
+			free -= capacity.Requests(pod)[gpu]
+		}
+		n -= int(free / capacity.Requests(like)[gpu])
+	}
+	return n <= 0
+}
+
+// checkAtRest fails if a pod waits without a word, or though it would fit with the pods below it gone.
+func (w *world) checkAtRest() {
+	if len(w.InPermit()) > 0 {
+		w.t.Fatalf("P3: %v hold nodes at rest", w.InPermit())
+	}
+	for _, pod := range w.where("", podstate.Waiting) {
+		if w.Admitter().Why(pod.UID).Message+podstate.Told(pod).Message == "" {
+			w.t.Fatalf("P9: %s waits without a word:\n%s", pod.Name, w.describe())
+		}
+		need, gang := 1, gangOf(pod)
+		if spec := w.gangs[podgroup.Key{Name: gang}]; gang != "" {
+			if spec == nil || len(w.where(gang, podstate.Waiting)) < spec.MinMember {
+				continue
+			}
+			need = spec.MinMember
+		}
+		if w.fits(need, pod, func(other *v1.Pod) bool { return corehelpers.PodPriority(other) >= corehelpers.PodPriority(pod) }) {
+			w.t.Fatalf("P4: %s waits, and %d like it fit:\n%s", pod.Name, need, w.describe())
+		}
+	}
+}
+
+func TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		reserving := rapid.Bool().Draw(t, "reserving")
+		args := map[bool]string{false: "{reserveAfterSeconds: 0}", true: "{reserveAfterSeconds: 30, reserveForSeconds: 100}"}[reserving]
+		w := newWorld(t, args, rapid.SliceOfN(rapid.IntRange(1, 4), 1, 3).Draw(t, "nodes")...)
+		t.Repeat(anyEvent(t, w))
+		w.wait(10 * time.Minute)
+		// A reservation may keep a pod that fits waiting, but only until the running work has ended.
+		for reserving && len(w.where("", isAlive)) > 0 {
+			w.Exit(w.where("", isAlive)[0].UID, v1.PodFailed)
+			w.wait(2 * time.Minute)
+		}
+		w.checkAtRest()
+		w.checkEmpty()
+	})
+}
+
+func TestEveryFeasibleGangStartsUnderAStreamOfSmallOnes(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		const longestRun, reserveAfter = 5, 3
+		slots := rapid.IntRange(2, 5).Draw(t, "slots")
+		w := newWorld(t, fmt.Sprintf("{reserveAfterSeconds: %d, reserveForSeconds: 60}", reserveAfter), slots)
+		random, started := rand.New(rand.NewPCG(rapid.Uint64().Draw(t, "seed"), 0)), sets.New[string]()
+		w.Watch(func(old, pod *v1.Pod) {
+			if occupies(pod) && !occupies(old) {
+				started.Insert(gangOf(pod))
+				w.After(time.Duration(1+random.IntN(longestRun))*time.Second, func() { w.Remove(pod.UID) })
+			}
+		})
+		sizes := rapid.SliceOfN(rapid.IntRange(2, slots+1), 1, 3).Draw(t, "sizes")
+		for second := range 3 + reserveAfter + (len(sizes)+2)*(longestRun+1) {
+			for len(w.where("", func(pod *v1.Pod) bool { return podstate.Waiting(pod) && pod.Name[0] == 's' })) < slots {
+				w.gang(fmt.Sprint("small", w.serial), 1)
+			}
+			for i := 0; second == 2 && i < len(sizes); i++ {
+				w.gang(fmt.Sprint("big", i), sizes[i])
+			}
+			if random.IntN(10) == 0 {
+				w.Restart()
+			}
+			w.wait(time.Second)
+		}
+		for i, size := range sizes {
+			if started.Has(fmt.Sprint("big", i)) != (size <= slots) {
+				t.Fatalf("P5: gang %d of %v on %d slots: started is %t", i, sizes, slots, size > slots)
+			}
+		}
+	})
+}

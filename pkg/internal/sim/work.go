@@ -1,0 +1,91 @@
+package sim
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// Kind is a kind of Work.
+type Kind string
+
+// The kinds.
+const (
+	Cycle     Kind = "Cycle"
+	Bind      Kind = "Bind"
+	Unreserve Kind = "Unreserve"
+	Write     Kind = "Write"
+	Evict     Kind = "Evict"
+	Verify    Kind = "Verify"
+)
+
+// Work is what one of the scheduler's goroutines would do next. Pending work may be done in any order.
+type Work struct {
+	Kind Kind
+	// Pod is empty for a Cycle and a Write.
+	Pod    types.UID
+	record subject.ID
+	cause  reason.Wait
+}
+
+// Pending lists the work, oldest first, and last the next cycle.
+func (c *Cluster) Pending() []Work {
+	if c.active.Len() == 0 {
+		return slices.Clone(c.work)
+	}
+	return append(slices.Clone(c.work), Work{Kind: Cycle})
+}
+
+// InPermit lists the pods that wait there.
+func (c *Cluster) InPermit() []types.UID { return sets.List(c.inPermit) }
+
+func (c *Cluster) take(w Work) {
+	if i := slices.Index(c.work, w); i == 0 {
+		c.work = c.work[1:]
+	} else if i > 0 {
+		c.work = slices.Delete(c.work, i, i+1)
+	}
+}
+
+// Do does a piece of pending work.
+func (c *Cluster) Do(w Work) {
+	c.take(w)
+	switch w.Kind {
+	case Cycle:
+		c.cycle()
+	case Bind:
+		c.bind(w.Pod)
+	case Unreserve:
+		c.unreserve(w.Pod)
+	case Write:
+		c.write(w.record)
+	case Evict:
+		c.evict(w.Pod, w.cause)
+	case Verify:
+		c.admitter.Step(admission.PodUnbound{UID: w.Pod, Binding: c.admitter.UnknownBinding(w.Pod)})
+	}
+	c.admitter.Step() // for the effects of asking for slots
+}
+
+// FailBinding has the API server refuse a pending Bind.
+func (c *Cluster) FailBinding(w Work) {
+	c.take(w)
+	c.admitter.MayBind(c.assumed[w.Pod])
+	c.unreserve(w.Pod)
+}
+
+func (c *Cluster) evict(uid types.UID, cause reason.Wait) {
+	if pod := c.pods[uid]; pod != nil && pod.DeletionTimestamp == nil && !podstate.Finished(pod) {
+		c.Edit(uid, func(pod *v1.Pod) {
+			c.setCondition(pod, v1.PodCondition{Type: v1.DisruptionTarget, Status: v1.ConditionTrue, Reason: cause.Reason, Message: cause.Message})
+		})
+		c.Delete(uid)
+	}
+}

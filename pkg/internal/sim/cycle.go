@@ -60,6 +60,8 @@ func (c *Cluster) cycle() {
 	gated := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
 	if !gated {
 		c.markUnschedulable(pod, found.cause, verdict.Nominated)
+	} else if pod.Status.NominatedNodeName != "" {
+		c.Edit(pod.UID, func(pod *v1.Pod) { pod.Status.NominatedNodeName = "" })
 	}
 	c.inFlight = ""
 	if gated || c.again {

@@ -92,6 +92,11 @@ func (s scheduler) Apply(e admission.Effects) {
 	for _, pod := range e.Verify {
 		s.work = append(s.work, Work{Kind: Verify, Pod: pod.UID})
 	}
+	for i := 0; len(e.Gangs)+len(e.Explain) > 0 && i < len(s.nominations.pods); i++ {
+		if work := (Work{Kind: Explain, Pod: s.nominations.pods[i].GetPod().UID}); !slices.Contains(s.work, work) {
+			s.work = append(s.work, work)
+		}
+	}
 	for _, pod := range e.Activate {
 		s.enqueue(pod.UID)
 	}

@@ -23,7 +23,9 @@ const (
 	Unreserve Kind = "Unreserve"
 	Write     Kind = "Write"
 	Evict     Kind = "Evict"
-	Verify    Kind = "Verify"
+	// Explain ends the nomination of a pod that has come to be gated.
+	Explain Kind = "Explain"
+	Verify  Kind = "Verify"
 )
 
 // Work is what one of the scheduler's goroutines would do next. Pending work may be done in any order.
@@ -68,6 +70,10 @@ func (c *Cluster) Do(w Work) {
 		c.write(w.record)
 	case Evict:
 		c.evict(w.Pod, w.cause)
+	case Explain:
+		if c.admitter.Why(w.Pod).Reason != "" && nominee(c.pods[w.Pod]) != "" {
+			c.Edit(w.Pod, func(pod *v1.Pod) { pod.Status.NominatedNodeName = "" })
+		}
 	case Verify:
 		c.admitter.Step(admission.PodUnbound{UID: w.Pod, Binding: c.admitter.UnknownBinding(w.Pod)})
 	}

@@ -22,6 +22,14 @@ func (a *Admitter) log(e admission.Effects) {
 	for _, t := range e.Transitions {
 		a.logger.V(decisions).Info("Gang changed state", "gang", t.Key, "from", t.From, "to", t.To, "cause", t.Cause)
 	}
+	for _, r := range e.Reservations {
+		logger := a.logger.V(detail)
+		if r.Cause == "" {
+			logger.Info("Reserved", "gang", r.Order.Gang, "kind", r.Kind, "id", r.ID, "nodes", r.NodeCount(), "until", r.Until.UTC())
+		} else {
+			logger.Info("Reservation ended", "gang", r.Order.Gang, "kind", r.Kind, "id", r.ID, "cause", r.Cause)
+		}
+	}
 	for _, eviction := range e.Evict {
 		gang, _ := eviction.Gang()
 		a.logger.V(decisions).Info("Evicting", "gang", gang, "pods", len(eviction.Pods), "cause", eviction.Cause.Message)

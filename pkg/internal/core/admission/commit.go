@@ -1,72 +1,97 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // Commit carries out a decision, unless its gang has changed since it was asked for. It returns what the pod whose
 // cycle it is does next.
 func (s *State) Commit(now time.Time, d Decision) Verdict {
-	switch d.Goal {
-	case Recover:
-		s.gangs.KeepRoom(d.Gang, d.Plan.Assignments, d.Plan.Headroom, corehelpers.PodPriority(d.Pods()[0]), now)
-		s.log(d)
-		return s.Begin(now, d.Pod)
-	case Place:
-		return s.commitPlace(now, d)
-	default:
-		s.commitStart(now, d)
-		if s.gangs.StateOf(d.Gang) == podgroup.Placing {
-			return s.Begin(now, d.Pod)
-		}
+	g := s.gangs.Get(d.Gang)
+	if d.Goal == Start && (g.Revision != d.Revision || !g.State.AwaitsPlan()) {
 		return s.gate(d.Pod)
 	}
+	s.effects.Decisions = append(s.effects.Decisions, d)
+	switch {
+	case d.Goal == Place:
+		return s.commitPlace(now, d, g)
+	case d.Goal == Recover:
+		if g.State == podgroup.Admitted {
+			s.reserve(reservation.ForMembers, d, d.Until)
+		}
+	case d.Action == Attempt:
+		s.beginAttempt(now, d)
+	default:
+		s.commitWait(now, d, g)
+		return s.gate(d.Pod)
+	}
+	return s.Begin(now, d.Pod)
 }
 
-func (s *State) commitStart(now time.Time, d Decision) {
-	if !s.gangs.AwaitsPlan(d.Gang) {
-		return
+func (s *State) beginAttempt(now time.Time, d Decision) {
+	members := sets.New[types.UID]()
+	for _, pod := range d.Pods() {
+		if _, assigned := d.Plan.Assignments[pod.UID]; (assigned || d.Plan.Outcome == plan.Unknown) && s.runs.Slots.HasSlots(pod.UID) {
+			members.Insert(pod.UID)
+		}
 	}
-	s.log(d)
-	refusal := podgroup.Refusal{Shortfall: d.Shortfall, Holds: d.Respects, TriedReserving: d.Overdue}
-	switch victims := d.Plan.Preemption; {
-	case d.Action == Attempt:
-		s.gangs.Begin(d.Gang, podgroup.Plan{Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom, Avoid: d.Avoided}, now)
-		return
+	s.reservations.End(d.Gang, "its attempt begins")
+	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, members, d.Avoided, len(s.reservations.All()) > 0, now))
+}
+
+// commitWait puts a gang in the waitlist, with whatever it gets meanwhile.
+func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
+	switch {
 	case d.Shortfall == nil:
-		s.gangs.Follow(d.Gang, d.Class, now)
+		s.waitlist.Follow(waiting(g), d.Class)
 		return
 	case d.Action == Preempt:
-		s.gangs.AwaitVictims(d.Gang, d.Plan.Assignments, d.Plan.Headroom, victims.Grace, len(victims.Pods)+len(victims.Gangs) > 0, now)
-		s.gangs.Preempt(victims.Pods, victims.Gangs, preemptedBy("gang", d.Gang.String()), now)
+		s.awaitVictims(now, d, g)
+		s.preempt(now, d, "gang "+d.Gang.String())
 	default:
-		refusal.Holds = append(refusal.Holds, s.gangs.Reserve(d.Gang, capacity.Reservation{Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom, Usable: d.Plan.Usable}, now)...)
+		d.Respects = slices.Concat(d.Respects, s.awaitRunningWork(now, d, g))
 	}
-	s.gangs.Refuse(d.Gang, d.Class, refusal, s.cycle.missed, now)
+	s.refuse(now, d, g)
 }
 
 // commitPlace has a replacement woken with the gangs, so that none that is newer takes its capacity.
-func (s *State) commitPlace(now time.Time, d Decision) Verdict {
-	s.log(d)
-	if d.Shortfall != nil && s.gangs.Lacks(d.Gang) {
-		s.gangs.Refuse(d.Gang, "", podgroup.Refusal{Shortfall: d.Shortfall, Holds: d.Respects}, s.cycle.missed, now)
+func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict {
+	if d.Shortfall != nil && g.Lacks {
+		s.refuse(now, d, g)
 	}
 	if d.Action != Preempt {
 		return Verdict{}
 	}
-	s.gangs.Preempt(d.Plan.Preemption.Pods, d.Plan.Preemption.Gangs, preemptedBy("pod", d.Pod.Namespace+"/"+d.Pod.Name), now)
+	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
 	return Verdict{Nominated: d.Plan.Assignments[d.Pod.UID].Node}
 }
 
-func (s *State) log(d Decision) { s.effects.Decisions = append(s.effects.Decisions, d) }
+// refuse also applies what has happened since the request: the changes that the snapshot missed, and the ends of
+// reservations.
+func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
+	if g.Started || s.apart(d.Gang, now) {
+		d.Class = d.Gang.String()
+	}
+	s.waitlist.Refuse(waiting(g), d.Class, waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}, s.cycle.missed, now)
+	for _, id := range d.Respects {
+		if !s.reservations.Has(id) {
+			s.waitlist.ReservationEnded(id)
+		}
+	}
+}
 
-func preemptedBy(kind, name string) reason.Wait {
-	return reason.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s %s, which has a higher priority", kind, name)
+func (s *State) preempt(now time.Time, d Decision, preemptor string) {
+	cause := reason.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s, which has a higher priority", preemptor)
+	s.gangs.Preempt(d.Plan.Preemption.Pods, d.Plan.Preemption.Gangs, cause, now)
 }

@@ -1,13 +1,13 @@
 package admission
 
 import (
-	"math"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -20,7 +20,7 @@ type cycle struct {
 	hasSnapshot bool
 	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
 	planned  bool
-	respects []podgroup.HoldID
+	respects []capacity.ReservationID
 }
 
 // Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
@@ -44,7 +44,11 @@ func (s *State) gate(pod *v1.Pod) Verdict {
 	return Verdict{Gated: true}
 }
 
-func ask(r *Request, pod *v1.Pod) Verdict {
+// ask gates the pod if there is nothing to ask.
+func (s *State) ask(r *Request, pod *v1.Pod) Verdict {
+	if r == nil {
+		return s.gate(pod)
+	}
 	r.Pod = pod
 	return Verdict{Request: r}
 }
@@ -52,21 +56,21 @@ func ask(r *Request, pod *v1.Pod) Verdict {
 // Begin starts a pod's cycle. The first member of a gang has the whole gang decided.
 func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 	if r := s.nextRecovery(now); r != nil {
-		return ask(r, pod)
+		return s.ask(r, pod)
 	}
 	var v Verdict
 	if key, member := s.gangOf(pod); member {
-		switch turn := s.gangs.Turn(key, pod.UID, now); turn.Action {
-		case podgroup.Park:
+		g := s.gangs.Get(key)
+		if !s.gangs.MayRun(key, pod.UID) || !g.State.TakesNodes() && s.waitlist.WokeBefore(g.Order) {
 			return s.gate(pod)
-		case podgroup.MakePlan:
-			demand := turn.Demand
-			r := s.request(Start, key, plan.Request{PodSets: []plan.PodSet{{Pods: demand.Pods, Min: demand.Need}}, MinResources: demand.MinResources, Insist: demand.Retry})
-			r.Avoid, r.Overdue, r.Reserving = demand.Avoid, demand.Reserve, demand.Outlasts == math.MaxInt32
-			return ask(r, pod)
-		default:
-			v.Node, v.Avoid = turn.Node, turn.Avoid
 		}
+		if !g.State.TakesNodes() {
+			return s.ask(s.quorumRequest(now, g, pod.UID), pod)
+		}
+		if r := s.reservations.Get(key); r.Kind == reservation.ForAttempt {
+			v.Node = r.Assignments[pod.UID].Node
+		}
+		v.Avoid = g.Avoid
 	}
 	v.Reserved, s.cycle.respects = s.reservedAgainst(pod)
 	if len(v.Reserved) > 0 {
@@ -80,15 +84,15 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 // for a decision of its own.
 func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
 	key, member := s.gangOf(pod)
-	switch {
+	switch g := s.gangs.Get(key); {
 	case s.gated.Has(pod.UID):
 	case s.cycle.planned:
-		s.gangs.DropPlan(pod.UID)
-	case member && s.gangs.StateOf(key) != podgroup.Admitted:
+		s.reservations.Release(key, pod.UID) // the plan has gone stale, so the next cycle is an ordinary one
+	case member && g.State != podgroup.Admitted:
 		s.gangs.MemberFailed(key, pod.UID, cause, plan.MayFollow(pod), now)
 	default:
-		if r := s.request(Place, key, only(pod)); s.gangs.Lacks(key) || s.config.Policy.preemptsBelow(*r) != nobody {
-			return ask(r, pod)
+		if r := s.request(Place, g, only(pod)); g.Lacks || s.config.Policy.preemptsBelow(*r) != nobody {
+			return s.ask(r, pod)
 		}
 		return Verdict{}
 	}
@@ -108,10 +112,10 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) (gated bool)
 		s.gated.Delete(pod.UID)
 		return true
 	}
-	if key, member := s.gangOf(pod); member && s.gangs.StateOf(key) != podgroup.Admitted {
+	if key, member := s.gangOf(pod); member && s.gangs.Get(key).State != podgroup.Admitted {
 		s.gangs.MemberErred(key, pod.UID, failure.Message, now)
 	} else if failure.KeptOut {
-		s.gangs.HeldBack(pod, s.cycle.respects)
+		s.reservations.KeepOut(pod, s.cycle.respects)
 	}
 	s.settle(now)
 	s.runs.Slots.NoNode(pod.UID, failure.Nominated, now)

@@ -10,7 +10,9 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -32,6 +34,13 @@ type Tick struct{}
 
 func (Tick) apply(s *State, now time.Time) {
 	s.gangs.Tick(now)
+	for _, key := range s.reservations.Tick(now) {
+		s.gangs.Reconsider(key, now)
+	}
+	for _, key := range s.overdue.Due(now) {
+		s.sync(key, now)
+	}
+	s.waitlist.Tick(now)
 	s.runs.Tick(now)
 }
 
@@ -40,7 +49,7 @@ type NextCycle struct{}
 
 func (NextCycle) apply(s *State, _ time.Time) {
 	s.cycle = cycle{}
-	s.gangs.NextCycle()
+	s.waitlist.NextCycle()
 }
 
 // SnapshotTaken says that the cycle sees every CapacityChanged until now, and no later one.
@@ -55,7 +64,10 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if s.cycle.hasSnapshot {
 		s.cycle.missed = append(s.cycle.missed, capacity.Change(e))
 	}
-	s.gangs.RoomChanged(capacity.Change(e), now)
+	if e.Cause != capacity.RolledBack {
+		s.gangs.Disturb()
+	}
+	s.waitlist.Observe(capacity.Change(e), now)
 }
 
 // PodChanged is a version of a pod that names one of our profiles.
@@ -66,6 +78,9 @@ func (e PodChanged) apply(s *State, now time.Time) {
 		s.gangs.SetPod(key, e.Pod, now)
 	} else {
 		s.gangs.SetPlainPod(e.Pod, now)
+	}
+	if !podstate.Waiting(e.Pod) {
+		s.reservations.Forget(e.Pod.UID)
 	}
 	name := e.Pod.Spec.SchedulerName
 	s.runs.SetPod(e.Pod, pipeline.Profile{Gangs: s.config.GangProfiles.Has(name), Limits: s.config.LimitProfiles.Has(name)}, now)
@@ -78,6 +93,7 @@ type PodDeleted struct{ Pod *v1.Pod }
 func (e PodDeleted) apply(s *State, now time.Time) {
 	s.account(e.Pod, now)
 	s.usage.DeletePod(e.Pod, now)
+	s.reservations.Forget(e.Pod.UID)
 	s.gangs.DeletePod(e.Pod.UID, now)
 	s.runs.DeletePod(e.Pod, now)
 }
@@ -98,10 +114,16 @@ type GangChanged struct {
 
 func (e GangChanged) apply(s *State, now time.Time) {
 	if e.Spec == nil {
+		s.reservations.SetTerm(e.Key, reservation.Term{})
 		s.gangs.DeleteSpec(e.Key, now)
-	} else {
-		s.gangs.SetSpec(e.Key, *e.Spec, s.records.Get(subject.ID{Namespace: e.Key.Namespace, Subject: e.Spec.Subject}), now)
+		return
 	}
+	id := subject.ID{Namespace: e.Key.Namespace, Subject: e.Spec.Subject}
+	record := s.records.Get(id)
+	if s.gangs.Get(e.Key).ID != id {
+		s.reservations.SetTerm(e.Key, termIn(record))
+	}
+	s.gangs.SetSpec(e.Key, *e.Spec, record, now)
 }
 
 // LimitChanged is a limit object, which has no namespace if it is the cluster's. Limit is nil once it is gone.

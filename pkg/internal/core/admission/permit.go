@@ -17,7 +17,7 @@ func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
 	if !member {
 		return plan.Order{}, true
 	}
-	return s.gangs.OrderOf(key), s.open && s.gangs.MayRun(key, pod.UID)
+	return s.gangs.Get(key).Order, s.open && s.gangs.MayRun(key, pod.UID)
 }
 
 // AskForSlots reports whether a pod's limits let it into the queue. If not, it asks for its slots and is activated

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
@@ -15,6 +16,33 @@ import (
 type Policy struct {
 	// ReserveAfter is how long a gang waits before capacity is reserved for it, and ReserveFor how long that lasts.
 	ReserveAfter, ReserveFor time.Duration
+}
+
+// MayUse reports whether a pod with the given place may take reserved capacity. underWay is true if its gang or run has
+// started. A reservation against starvation yields to older pods, and to what running work needs in order to end.
+func (Policy) MayUse(order plan.Order, underWay bool, r *reservation.Reservation) bool {
+	if order.Gang == r.Order.Gang || order.Priority > r.Order.Priority {
+		return true
+	}
+	order.Priority = r.Order.Priority
+	return r.Kind == reservation.AgainstStarvation && (underWay || order.Compare(r.Order) < 0)
+}
+
+// overdueAt is from when a waiting gang may have a reservation against starvation, or zero if that is turned off.
+func (p Policy) overdueAt(order plan.Order, term reservation.Term, now time.Time) time.Time {
+	if p.ReserveAfter == 0 || p.ReserveFor == 0 {
+		return time.Time{}
+	}
+	at := time.UnixMicro(order.Timestamp).Add(p.ReserveAfter)
+	if !now.Before(term.Starvation) && p.lapsesUntil(term).After(at) {
+		return p.lapsesUntil(term)
+	}
+	return at
+}
+
+// lapsesUntil gives other work its turn: a reservation that has run its time lapses for as long.
+func (p Policy) lapsesUntil(term reservation.Term) time.Time {
+	return term.Starvation.Add(p.ReserveFor)
 }
 
 // Victims lists the pods that may be preempted for a request.

@@ -58,6 +58,6 @@ func (s *State) Stats() (Stats, bool) {
 	if !s.open {
 		return Stats{}, false
 	}
-	entries := map[string]int{"gangs": s.gangs.Size(), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated)}
+	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size(), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated)}
 	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: s.runs.Slots.Waiting(), Limits: s.runs.LimitUses()}, true
 }

@@ -6,6 +6,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -13,7 +15,7 @@ import (
 // there is none, and wanted then says whether to create it.
 func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecord) (status *v1alpha1.RunRecordStatus, wanted bool) {
 	status = &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
-	_, isGang := id.Gang()
+	key, isGang := id.Gang()
 	if record != nil {
 		record.Status.DeepCopyInto(status)
 		status.ObservedGeneration = record.Generation
@@ -29,9 +31,19 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 	} else {
 		wanted, lastEnd = s.runs.Describe(id, status, now), s.runs.LastEnd(id)
 	}
+	if isGang && s.gangs.Get(key).ID == id {
+		status.Gang.ReservedUntil = podgroup.MicroTime(s.reservations.Term(key).Starvation)
+	}
 	// A subject whose last pod ended a retention time ago has had its record.
 	expired := status.Phase == v1alpha1.PhaseFinished && !lastEnd.IsZero() && now.Sub(lastEnd) >= s.config.Usage.Retention
 	return status, s.usage.Describe(id, status) || wanted && !expired
+}
+
+func termIn(record *v1alpha1.RunRecord) reservation.Term {
+	if record == nil || record.Status.Gang == nil || record.Status.Gang.ReservedUntil == nil {
+		return reservation.Term{}
+	}
+	return reservation.Term{Starvation: record.Status.Gang.ReservedUntil.Time}
 }
 
 // Stored says that a status from Describe is what the record holds now. It returns the usage that is new in it.

@@ -1,10 +1,13 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -30,23 +33,42 @@ type Request struct {
 	Goal Goal
 	// Pod is the one whose scheduling cycle this is.
 	Pod *v1.Pod
-	// Gang is empty for a plain pod.
-	Gang  podgroup.Key
-	Order plan.Order
+	// Gang is empty for a plain pod. A decision is void once the gang has another Revision.
+	Revision uint64
+	Gang     podgroup.Key
+	Order    plan.Order
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
 	Avoid []sets.Set[string]
 	// Reserved is the capacity that is reserved against the pods, and Respects the reservations that make it up.
 	Reserved capacity.Reservations
-	Respects []podgroup.HoldID
+	Respects []capacity.ReservationID
 	// Overdue is true when the gang has waited long enough for a reservation, and Reserving while it has the right to one.
 	Overdue, Reserving bool
+	// Until is how long what is recovered may be kept.
+	Until time.Time
 	// LowestMember is the lowest priority among the members of all gangs that have nodes.
 	LowestMember int64
 }
 
-func (s *State) request(goal Goal, key podgroup.Key, pods plan.Request) *Request {
-	r := &Request{Request: pods, Goal: goal, Gang: key, Order: s.gangs.OrderOf(key), LowestMember: s.gangs.LowestPriority(anybody)}
+func (s *State) request(goal Goal, g podgroup.Gang, pods plan.Request) *Request {
+	r := &Request{Request: pods, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order, LowestMember: s.gangs.LowestPriority(anybody)}
 	r.Reserved, r.Respects = s.reservedAgainst(pods.PodSets[0].Pods[0])
+	return r
+}
+
+// quorumRequest asks for the members that have their slots. It is nil if they are too few.
+func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative types.UID) *Request {
+	pods, avoid := s.gangs.Represent(representative)
+	for i := range pods.PodSets {
+		set := &pods.PodSets[i]
+		set.Pods = slices.DeleteFunc(set.Pods, func(pod *v1.Pod) bool { return !s.runs.Slots.HasSlots(pod.UID) })
+		if len(set.Pods) < set.Min {
+			return nil
+		}
+	}
+	r, term := s.request(Start, g, pods), s.reservations.Term(g.Order.Gang)
+	at := s.config.Policy.overdueAt(g.Order, term, now)
+	r.Avoid, r.Overdue, r.Reserving = avoid, !at.IsZero() && !now.Before(at), now.Before(term.Starvation)
 	return r
 }
 
@@ -59,20 +81,18 @@ func (s *State) nextRecovery(now time.Time) *Request {
 	for len(s.recovering) > 0 {
 		key := s.recovering[0]
 		s.recovering = s.recovering[1:]
-		if pods, lacks := s.gangs.Lost(key, now); lacks {
-			return s.request(Recover, key, pods)
+		if pods, until := s.gangs.Lost(key, now); !until.IsZero() {
+			r := s.request(Recover, s.gangs.Get(key), pods)
+			r.Order.Priority, r.Until = corehelpers.PodPriority(pods.Pods()[0]), until
+			return r
 		}
 	}
 	return nil
 }
 
-func (s *State) reservedAgainst(pod *v1.Pod) (capacity.Reservations, []podgroup.HoldID) {
-	return s.gangs.HeldFrom(pod, s.runs.UnderWay(pod.UID))
-}
-
 // KnownNotToFit is for View.
 func (s *State) KnownNotToFit(now time.Time, key podgroup.Key, class string) bool {
-	return s.gangs.MayFollow(key, class, now)
+	return s.waitlist.Refuses(class) && !s.apart(key, now)
 }
 
 // Standings is for View.

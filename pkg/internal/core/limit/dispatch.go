@@ -112,10 +112,10 @@ func (l *Ledger) obstacle(w *waiter) *bucket {
 		}
 	}
 	run := w.pods[0].Run
-	if full != nil || w.gang != nil || run == nil || run.Ahead == nil {
+	if full != nil || w.gang != nil || run == nil || run.Graph == nil {
 		return full
 	}
-	ahead := run.Ahead(w.order.Remaining)
+	ahead := run.Graph.Ahead(w.order.Remaining)
 	for _, d := range needs {
 		if b := l.bucket(d.BucketKey); !d.Limit.PerRun && b.free() <= ahead {
 			b.kept += b.free()
@@ -130,7 +130,7 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 	l.dropWaiter(w)
 	for _, e := range w.pods {
 		l.setStage(e, granted)
-		l.effects.Wake = append(l.effects.Wake, e.pod)
+		l.effects.Activate = append(l.effects.Activate, e.pod)
 		if w.gang == nil {
 			l.grants.Set(e, now.Add(grantTimeout))
 		}

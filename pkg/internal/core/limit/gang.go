@@ -33,31 +33,41 @@ type GangNeed struct {
 	Quorum, Waiting int
 }
 
-// GangWait says what a gang waits for. An empty Wait lets it go on.
-type GangWait struct {
-	Key types.NamespacedName
-	reason.Wait
-}
-
 type gang struct {
 	key     types.NamespacedName
 	members sets.Set[*entry]
-	need    GangNeed
-	waiter  *waiter
-	told    reason.Wait
+	// need is what the slots follow, and next what they will after syncGang.
+	need, next GangNeed
+	waiter     *waiter
+	told       reason.Wait
 }
 
 func (g *gang) sorted() []*entry { return slices.SortedFunc(maps.Keys(g.members), byPod) }
 
 func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
 
-// GangChanged is called when askGang may give another answer.
-func (l *Ledger) GangChanged(key types.NamespacedName) {
+// SetGang takes where a gang stands. It is needed for each change, and for each of NewGangs.
+func (l *Ledger) SetGang(key types.NamespacedName, need GangNeed) {
 	if g := l.gangs[key]; g != nil {
-		if need := l.askGang(key); need.Phase != g.need.Phase || need.Phase == Asking && need != g.need {
+		g.next = need
+		if need.Phase != g.need.Phase || need.Phase == Asking && need != g.need {
 			l.dirtyGangs.Insert(g)
 		}
 	}
+}
+
+// NewGangs lists the gangs that a limit has come to apply to since the last call.
+func (l *Ledger) NewGangs() (keys []types.NamespacedName) {
+	keys, l.newGangs = l.newGangs, nil
+	return keys
+}
+
+// Blocks says what a gang waits for, if it waits for slots.
+func (l *Ledger) Blocks(key types.NamespacedName) reason.Wait {
+	if g := l.gangs[key]; g != nil {
+		return g.told
+	}
+	return reason.Wait{}
 }
 
 func (l *Ledger) joinGang(e *entry) {
@@ -67,7 +77,7 @@ func (l *Ledger) joinGang(e *entry) {
 	e.gang = l.gangs[e.Gang]
 	if e.gang == nil {
 		e.gang = &gang{key: e.Gang, members: sets.New[*entry]()}
-		l.gangs[e.Gang] = e.gang
+		l.gangs[e.Gang], l.newGangs = e.gang, append(l.newGangs, e.Gang)
 	}
 	e.gang.members.Insert(e)
 	l.withdrawQuorum(e.gang)
@@ -94,14 +104,14 @@ func (l *Ledger) withdrawQuorum(g *gang) {
 
 func (l *Ledger) tellGang(g *gang, wait reason.Wait) {
 	if g.told != wait {
-		g.told, l.effects.Gangs = wait, append(l.effects.Gangs, GangWait{Key: g.key, Wait: wait})
+		g.told, l.effects.Gangs = wait, append(l.effects.Gangs, g.key)
 	}
 }
 
 func (l *Ledger) syncGang(g *gang) {
 	l.withdrawQuorum(g)
 	before := g.need.Phase
-	g.need = l.askGang(g.key)
+	g.need = g.next
 	if g.need.Phase == Asking {
 		l.askForQuorum(g)
 	} else {

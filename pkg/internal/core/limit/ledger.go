@@ -47,14 +47,14 @@ func (b *bucket) free() int { return b.Limit.max - b.used - b.kept }
 
 // Effects is what the caller must do after events.
 type Effects struct {
-	// Wake lists the pods that have been given their slots.
-	Wake []*v1.Pod
+	// Activate lists the pods that have been given their slots.
+	Activate []*v1.Pod
 	// Explain lists the pods whose reason for waiting has changed.
 	Explain []*v1.Pod
 	// Verify lists the pods whose binding may or may not have happened. Each needs a live read, and then Unbound.
 	Verify []*v1.Pod
-	// Gangs says, for each gang whose standing has changed, what it waits for, if anything.
-	Gangs []GangWait
+	// Gangs lists those for which Blocks has another answer.
+	Gangs []types.NamespacedName
 	// Limits lists the limits whose use has changed, and Runs the runs whose slots have.
 	Limits sets.Set[*Limit]
 	Runs   sets.Set[*Run]
@@ -64,7 +64,8 @@ type Effects struct {
 type Ledger struct {
 	entries map[types.UID]*entry
 	gangs   map[types.NamespacedName]*gang
-	askGang func(types.NamespacedName) GangNeed
+	// newGangs lists those that SetGang has yet to describe.
+	newGangs []types.NamespacedName
 
 	// fresh holds the waiters that no bucket has stopped yet; dirty, the buckets and gangs to look at again.
 	fresh      queue
@@ -76,10 +77,10 @@ type Ledger struct {
 	effects Effects
 }
 
-// NewLedger returns an empty Ledger. askGang tells it where a gang stands.
-func NewLedger(askGang func(types.NamespacedName) GangNeed) *Ledger {
+// NewLedger returns an empty Ledger.
+func NewLedger() *Ledger {
 	l := &Ledger{
-		entries: map[types.UID]*entry{}, gangs: map[types.NamespacedName]*gang{}, askGang: askGang,
+		entries: map[types.UID]*entry{}, gangs: map[types.NamespacedName]*gang{},
 		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](),
 	}
 	l.resetEffects()
@@ -94,7 +95,7 @@ func (l *Ledger) resetEffects() {
 func (l *Ledger) Drain(now time.Time) Effects {
 	l.dispatch(now)
 	e := l.effects
-	if len(e.Wake)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs) == 0 {
+	if len(e.Activate)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs) == 0 {
 		return Effects{}
 	}
 	l.resetEffects()

@@ -39,7 +39,7 @@ var theGang = types.NamespacedName{Name: "gang"}
 
 func newModel(t *rapid.T) *model {
 	m := &model{t: t, now: time.Unix(1, 0), pods: map[types.UID]*modelPod{}}
-	m.Ledger = NewLedger(func(types.NamespacedName) GangNeed { return m.gang })
+	m.Ledger = NewLedger()
 	for i, perRun := range []bool{false, false, true} {
 		m.limits = append(m.limits, &Limit{ID: fmt.Sprint(i), PerRun: perRun})
 		m.SetMax(m.limits[i], rapid.IntRange(1, 3).Draw(t, "max"))
@@ -168,8 +168,8 @@ func (m *model) check() {
 	if m.gang.Phase == Asking && m.gang.Waiting < m.gang.Quorum {
 		m.gang.Phase = Resting
 	}
-	m.GangChanged(theGang)
-	for _, pod := range m.Drain(m.now).Wake {
+	m.SetGang(theGang, m.gang)
+	for _, pod := range m.Drain(m.now).Activate {
 		if p := m.pods[pod.UID]; p != nil {
 			p.awake, p.unfit = true, false
 		}
@@ -205,7 +205,7 @@ func TestAnyOrderOfEventsIsNeverOverNeverIdleAndLeaksNothing(t *testing.T) {
 			m.Remove(p.Pod)
 		}
 		for _, run := range m.runs {
-			m.Release(run, func(BucketKey) bool { return true })
+			m.Release(run, nil)
 		}
 		m.Drain(m.now)
 		if m.Size() != 0 || !m.NextAlarm().IsZero() {

@@ -15,8 +15,8 @@ type Run struct {
 	Subject   v1alpha1.Subject
 	// Transient is true for a run that is no more than its pods, and so keeps nothing between them.
 	Transient bool
-	// Ahead, if set, counts the tasks about to appear that outrank one with the given remaining path.
-	Ahead func(remaining int) int
+	// Graph may be nil.
+	Graph Graph
 	// Note is added to the messages of the tasks that wait.
 	Note string
 
@@ -27,6 +27,12 @@ type Run struct {
 	waiters sets.Set[*waiter]
 	// keeping holds the buckets in which slots are kept for the run's critical tasks.
 	keeping sets.Set[*bucket]
+}
+
+// Graph is a run's way through its tasks.
+type Graph interface {
+	// Ahead counts the tasks about to appear that outrank one with the given remaining path.
+	Ahead(remaining int) int
 }
 
 // Slots lists the run slots that the run holds. The caller must not change it.
@@ -56,10 +62,10 @@ func (l *Ledger) Restore(r *Run, key BucketKey) {
 	r.started = true
 }
 
-// Release frees those of a run's slots that pass the test.
-func (l *Ledger) Release(r *Run, test func(BucketKey) bool) {
+// Release frees a run's slots of one limit, or for nil of all.
+func (l *Ledger) Release(r *Run, limit *Limit) {
 	r.slots = slices.DeleteFunc(r.slots, func(key BucketKey) bool {
-		if !test(key) {
+		if limit != nil && key.Limit != limit {
 			return false
 		}
 		l.use(key, -1)
@@ -71,7 +77,7 @@ func (l *Ledger) Release(r *Run, test func(BucketKey) bool) {
 
 func (l *Ledger) releaseIfUnused(r *Run) {
 	if r != nil && r.users == 0 && !r.started {
-		l.Release(r, func(BucketKey) bool { return true })
+		l.Release(r, nil)
 	}
 }
 

@@ -126,7 +126,7 @@ func (r *Registry) applyAnnotations(run *run) {
 
 func (r *Registry) leaveKey(run *run) {
 	k := run.keyLimit
-	r.Slots.Release(&run.Run, func(c limit.BucketKey) bool { return c.Limit == &k.Limit })
+	r.Slots.Release(&run.Run, &k.Limit)
 	old := k.values[run]
 	run.keyLimit = nil
 	delete(k.values, run)

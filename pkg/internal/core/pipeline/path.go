@@ -62,8 +62,8 @@ func (run *run) expire(now time.Time) time.Time {
 	return run.progress.Expire(now)
 }
 
-// ahead counts the tasks about to appear that outrank one with the given remaining path.
-func (run *run) ahead(remaining int) int {
+// Ahead implements limit.Graph.
+func (run *run) Ahead(remaining int) int {
 	switch {
 	case !run.graphDue.IsZero():
 		return engine.MaxNodes

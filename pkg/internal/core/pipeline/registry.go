@@ -31,8 +31,8 @@ type Config struct {
 
 // Effects is what the caller must do after events.
 type Effects struct {
-	Wake, Explain, Verify []*v1.Pod
-	Gangs                 []limit.GangWait
+	Activate, Explain, Verify []*v1.Pod
+	Gangs                     []types.NamespacedName
 	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
 	Lookup []string
 	// Records lists the runs, and Limits the limit objects, whose status may have changed.
@@ -66,10 +66,10 @@ type Registry struct {
 	effects    Effects
 }
 
-// NewRegistry returns an empty Registry. askGang tells it where a gang stands.
-func NewRegistry(config Config, askGang func(types.NamespacedName) limit.GangNeed) *Registry {
+// NewRegistry returns an empty Registry.
+func NewRegistry(config Config) *Registry {
 	return &Registry{
-		Slots: limit.NewLedger(askGang), config: config,
+		Slots: limit.NewLedger(), config: config,
 		pods: map[types.UID]*task{}, runs: map[subject.ID]*run{}, objects: map[ObjectKey]*object{},
 		shared: map[types.NamespacedName]*sharedLimit{}, keys: map[string]*keyLimit{}, namespaces: map[string]labels.Set{},
 	}
@@ -81,7 +81,7 @@ func (r *Registry) Drain(now time.Time) Effects {
 	for _, holder := range slices.SortedFunc(maps.Keys(slots.Runs), byRun) {
 		r.changed(r.runs[subject.ID{Namespace: holder.Namespace, Subject: holder.Subject}], true)
 	}
-	for _, pod := range slices.Concat(slots.Explain, slots.Wake) {
+	for _, pod := range slices.Concat(slots.Explain, slots.Activate) {
 		if t := r.pods[pod.UID]; t != nil {
 			r.changed(t.run, false)
 		}
@@ -92,7 +92,7 @@ func (r *Registry) Drain(now time.Time) Effects {
 		}
 	}
 	effects := r.effects
-	effects.Wake, effects.Explain, effects.Verify, effects.Gangs = append(effects.Wake, slots.Wake...), slots.Explain, slots.Verify, slots.Gangs
+	effects.Activate, effects.Explain, effects.Verify, effects.Gangs = append(effects.Activate, slots.Activate...), slots.Explain, slots.Verify, slots.Gangs
 	r.effects = Effects{}
 	return effects
 }

@@ -32,7 +32,7 @@ var theRun = ObjectKey{Kind: "PipelineRun", Name: "run"}
 
 func newBench(hold time.Duration) *bench {
 	config := Config{Engines: []engine.Adapter{tekton.Adapter{}, labelled.Adapter{}}, RunIdle: time.Minute, CriticalPathHold: hold}
-	return &bench{Registry: NewRegistry(config, nil), now: time.Unix(1000, 0), pods: map[string]*v1.Pod{}}
+	return &bench{Registry: NewRegistry(config), now: time.Unix(1000, 0), pods: map[string]*v1.Pod{}}
 }
 
 func (b *bench) setRun(maxTasks string, shape fixtures.Shape) {
@@ -58,7 +58,7 @@ func (b *bench) set(pod *v1.Pod) {
 }
 
 func (b *bench) schedule() {
-	for _, pod := range b.Drain(b.now).Wake {
+	for _, pod := range b.Drain(b.now).Activate {
 		if b.pods[pod.Name].Spec.NodeName == "" && b.Slots.Take(pod.UID, b.now) {
 			bound := pod.DeepCopy()
 			bound.Spec.NodeName, b.running = "node", append(b.running, pod.Name)

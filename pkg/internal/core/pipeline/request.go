@@ -21,7 +21,7 @@ func (r *Registry) request(t *task, shared []limit.BucketKey) {
 	if len(request.Buckets) == 0 && request.Blocked.Reason == "" || t.ended() || !waits && t.pod.Spec.NodeName == "" {
 		r.taskAlarms.Set(t, time.Time{})
 		if r.Slots.Remove(t.pod) && waits {
-			r.effects.Wake = append(r.effects.Wake, t.pod)
+			r.effects.Activate = append(r.effects.Activate, t.pod)
 		}
 		return
 	}

@@ -88,7 +88,7 @@ func (r *Registry) run(id subject.ID) *run {
 		Run:   limit.Run{Namespace: id.Namespace, Subject: id.Subject, Transient: id.Subject.Kind == kindPod || id.Subject.Kind == kindGang},
 		tasks: sets.New[*task](), path: path{plan: noPlan, open: map[string]int{}},
 	}
-	created.Ahead, created.taskLimit.Title = created.ahead, "max-parallel-tasks of "+created.title()
+	created.Graph, created.taskLimit.Title = created, "max-parallel-tasks of "+created.title()
 	r.runs[id] = created
 	if r.hasObjects(id.Subject.Kind) {
 		r.object(objectKeyOf(id)).runs.Insert(created)
@@ -157,7 +157,7 @@ func (r *Registry) track(t *task, now time.Time) {
 func (r *Registry) wakeRefused(run *run) {
 	for _, t := range byArrival(maps.Keys(run.tasks)) {
 		if podstate.Waiting(t.pod) && podstate.Told(t.pod).Reason == v1alpha1.ReasonUnschedulable {
-			r.effects.Wake = append(r.effects.Wake, t.pod)
+			r.effects.Activate = append(r.effects.Activate, t.pod)
 		}
 	}
 }
@@ -179,7 +179,7 @@ func (r *Registry) settle(run *run, now time.Time) {
 	idleUntil := r.checkIdle(run, now)
 	r.applyAnnotations(run)
 	if run.ended != nil {
-		r.Slots.Release(&run.Run, func(limit.BucketKey) bool { return true })
+		r.Slots.Release(&run.Run, nil)
 	}
 	r.runAlarms.Set(run, alarm.Earliest(idleUntil, run.expire(now)))
 	r.Slots.Reconsider(&run.Run)

@@ -101,7 +101,7 @@ func (r *Registry) SetNamespace(name string, current labels.Set, now time.Time) 
 func (r *Registry) rescope(namespace string, old *sharedLimit, now time.Time) {
 	for id, run := range r.runs {
 		if old != nil && (namespace == "" || id.Namespace == namespace) {
-			r.Slots.Release(&run.Run, func(c limit.BucketKey) bool { return c.Limit == &old.Limit })
+			r.Slots.Release(&run.Run, &old.Limit)
 		}
 	}
 	for _, t := range byArrival(maps.Values(r.pods)) {

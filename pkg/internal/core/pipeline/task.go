@@ -8,10 +8,10 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -38,9 +38,9 @@ type Profile struct {
 	Gangs, Limits bool
 }
 
-func (t *task) gang() (podgroup.Key, bool) {
+func (t *task) gang() (types.NamespacedName, bool) {
 	if !t.profile.Gangs {
-		return podgroup.Key{}, false
+		return types.NamespacedName{}, false
 	}
 	return subject.GangOf(t.pod)
 }
@@ -58,7 +58,7 @@ func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 	t.Task, t.kind = r.identify(pod)
 	r.sync(t, now)
 	if _, member := t.gang(); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
-		r.effects.Wake = append(r.effects.Wake, pod)
+		r.effects.Activate = append(r.effects.Activate, pod)
 	}
 }
 

@@ -2,32 +2,29 @@ package podgroup
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// triesInVain is how many attempts in a row may fail in an unchanged cluster before the gang waits for a change.
+// mostRepeats is how many attempts in a row may fail in an unchanged cluster before the gang waits for a change.
 // More than one, since ordinary cycles break ties at random.
 const mostRepeats = 3
 
-// attempt is one try to reserve nodes for a quorum.
+// attempt is one try to find nodes for a quorum.
 type attempt struct {
 	deadline time.Time
-	// began is true once a member was reserved. Only then can the gang fail as a unit.
+	// began is true once a member was assumed. Only then can the gang fail as a unit.
 	began bool
-	// progress is true when a member was reserved since the deferred ones last tried.
+	// progress is true when a member was assumed since the deferred ones last tried.
 	progress bool
-	// contended is true when another gang had reservations or holds at the start, and roomChanges is the count then.
-	contended   bool
-	roomChanges uint64
+	// contended is true when another gang had assumed members or a reservation at the start.
+	contended    bool
+	disturbances uint64
 	// avoid holds the nodes that the attempt does without.
 	avoid sets.Set[string]
 	// cause is why the last member that failed did.
@@ -43,32 +40,32 @@ func memberLeft(mem *member) reason.Wait {
 	return attemptFailed("member " + mem.pod.Name + " went away")
 }
 
-// Plan says how an attempt goes.
-type Plan struct {
-	// Assignments has the room of each member that takes part. Nil lets all take part, in ordinary cycles.
-	Assignments capacity.Assignments
-	// Headroom is kept for later pods, and Avoid holds the nodes to do without.
-	Headroom capacity.ByNode
-	Avoid    sets.Set[string]
-}
-
-// Begin starts an attempt. It does nothing if the gang has changed since it asked for a plan.
-func (m *Manager) Begin(key Key, p Plan, now time.Time) {
-	g := m.awaitingPlan(key)
-	if g == nil {
-		return
-	}
-	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), roomChanges: m.roomChanges, avoid: p.Avoid}
-	m.leaveLine(g)
-	m.endHolds(g)
-	g.attempt.contended = m.reserved > 0 || len(m.holders) > 0
+// Begin starts an attempt of the given members, and returns its deadline. contended is true when capacity is reserved
+// for other gangs.
+func (m *Manager) Begin(key Key, members sets.Set[types.UID], avoid sets.Set[string], contended bool, now time.Time) time.Time {
+	g := m.gangs[key]
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), disturbances: m.disturbances, avoid: avoid, contended: contended || m.tentative > 0}
+	m.outdate(g)
 	for uid, mem := range g.members {
-		if _, planned := p.Assignments[uid]; mem.stage == idle && (p.Assignments != nil && !planned || !m.hasSlots(uid)) {
+		if mem.stage == idle && !members.Has(uid) {
 			m.setStage(mem, skipped)
 		}
 	}
-	m.setHolds(g, holds{kind: forPlan, assignments: p.Assignments, spare: p.Headroom, until: g.attempt.deadline, priority: g.priority()})
 	m.settle(g, now)
+	return g.attempt.deadline
+}
+
+// Disturb is called for each change in the cluster after which an attempt could go another way.
+func (m *Manager) Disturb() { m.disturbances++ }
+
+// Rollback is a failed attempt after which the gang should not simply try again.
+type Rollback struct {
+	Key      Key
+	Revision uint64
+	Cause    string
+	// Count is how many such attempts it has had in a row. Retry is true if the next may go otherwise in an unchanged cluster.
+	Count int32
+	Retry bool
 }
 
 // MemberFailed is called when a member's cycle ends without a node. mayFollow says that it could still fit once a
@@ -114,19 +111,15 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 	if a.began {
 		m.failAsUnit(g, cause, now)
 	}
-	undisturbed := !a.contended && a.roomChanges == m.roomChanges
+	undisturbed := !a.contended && a.disturbances == m.disturbances
 	if cause.Reason == v1alpha1.ReasonUnschedulable && undisturbed {
 		g.failure.repeats++
 	} else {
 		g.failure.repeats = 0
 	}
 	if !a.began || g.failure.repeats >= mostRepeats {
-		l := m.joinLine(g, g.key.String(), Refusal{Shortfall: capacity.Unproven(cause.Message), Holds: slices.Sorted(maps.Keys(m.holders)), TriedReserving: true}, now)
-		g.failure.parked = min(g.failure.parked+1, mostFruitless)
-		l.fruitless = g.failure.parked
-		if g.failure.repeats < mostRepeats {
-			m.consider(l, capacity.Possible, now)
-		}
+		g.failure.waitlisted = max(g.failure.waitlisted, g.failure.waitlisted+1) // stays at the largest int32
+		m.effects.Rollbacks = append(m.effects.Rollbacks, Rollback{g.key, g.revision, cause.Message, g.failure.waitlisted, g.failure.repeats < mostRepeats})
 	}
 }
 
@@ -143,7 +136,7 @@ func (m *Manager) abandonAttempt(g *queuedPodGroup) {
 		return
 	}
 	g.attempt = nil
-	m.endHolds(g)
+	m.effects.Ended = append(m.effects.Ended, g.key)
 	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
 		case assumed:
@@ -171,5 +164,9 @@ func (m *Manager) MemberErred(key Key, uid types.UID, text string, now time.Time
 		g.failure.cause = cause
 		m.changed(g, false)
 	}
-	m.PassTurn(key, now)
+	// The class does not wait for a head that could not plan.
+	if g.blocked.Head {
+		m.outdate(g)
+		m.settle(g, now)
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -36,16 +35,10 @@ type queuedPodGroup struct {
 	history
 
 	attempt *attempt
-	// limited is set while the gang waits for slots.
-	limited reason.Wait
-	// line and place are set while the gang is known not to fit.
-	line  *line
-	place place
-	// scout is the member that ran the last plan, and is woken to run the next.
-	scout *member
-	// revision counts the changes to the gang that outdate a plan; planned is the one that the last plan saw.
-	revision, planned uint64
-	holds             holds
+	blocked Blocked
+	// representative is the member that asked for the last plan, and is woken for the next.
+	representative *member
+	revision       uint64
 }
 
 // history is what a gang has been through under one PodGroup.
@@ -55,16 +48,16 @@ type history struct {
 	fixed      bool
 	admittedAt time.Time
 	// whole is true once minMember members of the latest attempt were bound.
-	whole   bool
-	failure failure
-	credit  credit
+	whole bool
+	// lostNode is true once a member of the latest attempt was not bound to the node that it was released for.
+	lostNode bool
+	failure  failure
+	credit   credit
 	readiness
 	requeue requeue
 	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
 	inactive   bool
 	generation int64
-	// reservedUntil is when the latest hold against starvation ends or ended, and victimsDue the same for preemption.
-	reservedUntil, victimsDue time.Time
 	// lastEnd is when the last member finished.
 	lastEnd time.Time
 }

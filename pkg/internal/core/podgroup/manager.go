@@ -1,4 +1,4 @@
-// Package podgroup decides when a gang may try to start, and when an attempt has won or lost.
+// Package podgroup holds the gangs: their members, quorum, attempt, timestamp and requeues.
 //
 // The Manager is a state machine: events and the time go in, Effects come out. It is not safe for concurrent use.
 package podgroup
@@ -25,22 +25,33 @@ type Config struct {
 	AttemptTimeout time.Duration
 	// Backoff is the wait after a failed attempt.
 	Backoff backoff.Exponential
-	// ReserveAfter is how long a gang waits before room is held for it, and ReserveFor how long that lasts.
-	ReserveAfter, ReserveFor time.Duration
-	// HasSlots, if set, says which members their limits let take part in an attempt.
-	HasSlots func(types.UID) bool
 }
 
 // Effects is what the caller must do after an event.
 type Effects struct {
-	// Wake lists parked pods to put in the active queue.
-	Wake []*v1.Pod
-	// Reject lists pods to turn away from Permit.
-	Reject []types.UID
+	// Activate lists gated pods to put in the active queue, and Reject those to turn away from Permit.
+	Activate []*v1.Pod
+	Reject   []types.UID
 	// Evict lists gangs whose pods to delete.
 	Evict []Eviction
-	// Changed lists gangs whose status may differ from what was last written.
+	// Changed lists gangs of which anything may differ.
 	Changed []Change
+	// Moves, Ended and Rollbacks are to be taken in this order. Ended lists the gangs whose attempt was given up, or
+	// whose last live member has gone.
+	Moves     []Move
+	Ended     []Key
+	Rollbacks []Rollback
+}
+
+// Move says that a member has taken a node, or lost one that its admitted gang cannot do without.
+type Move struct {
+	Order plan.Order
+	Pod   *v1.Pod
+	Node  string
+	// Further is true for a member that takes a node after its gang has started.
+	Further bool
+	// KeepUntil is set for a node that was lost: until then its capacity is the gang's.
+	KeepUntil time.Time
 }
 
 // Change says that a gang's status may have changed.
@@ -54,24 +65,16 @@ type Manager struct {
 	config  Config
 	gangs   map[Key]*queuedPodGroup
 	members map[types.UID]*member
-	lines   map[string]*line
-	// sortedLines holds the lines, oldest first.
-	sortedLines []*line
-	holders     map[HoldID]*queuedPodGroup
-	lastHold    HoldID
-	// doomed holds the pods that are being preempted on their own, and placed counts the placed members by priority.
+	// beingPreempted holds the pods that are preempted on their own, and placed counts the placed members by priority.
 	beingPreempted sets.Set[types.UID]
 	placed         map[int32]int
-	// roomChanges counts the changes in the cluster, rollbacks aside.
-	roomChanges uint64
-	// reserved counts the members of all gangs that have a node that they may yet give up.
-	reserved int
-	// firstWoken is the foremost gang that room has woken since NextCycle.
-	firstWoken *plan.Order
+	// tentative counts the members of all gangs that have a node that they may yet give up.
+	tentative int
+	// revision is the latest of any gang, and disturbances counts the calls of Disturb.
+	revision, disturbances uint64
 
-	gangAlarms               alarm.Set[*queuedPodGroup]
-	lineAlarms, retellAlarms alarm.Set[*line]
-	effects                  Effects
+	alarms  alarm.Set[*queuedPodGroup]
+	effects Effects
 	// moved lists the gangs whose state has changed since Transitions.
 	moved  []*queuedPodGroup
 	totals Totals
@@ -79,15 +82,7 @@ type Manager struct {
 
 // NewManager returns a Manager that knows no gang.
 func NewManager(config Config) *Manager {
-	return &Manager{
-		config:         config,
-		gangs:          map[Key]*queuedPodGroup{},
-		members:        map[types.UID]*member{},
-		lines:          map[string]*line{},
-		holders:        map[HoldID]*queuedPodGroup{},
-		beingPreempted: sets.New[types.UID](),
-		placed:         map[int32]int{},
-	}
+	return &Manager{config: config, gangs: map[Key]*queuedPodGroup{}, members: map[types.UID]*member{}, beingPreempted: sets.New[types.UID](), placed: map[int32]int{}}
 }
 
 // Drain returns the effects of the events since the last call.
@@ -98,29 +93,20 @@ func (m *Manager) Drain() Effects {
 }
 
 // NextAlarm is when Tick has work to do, or zero.
-func (m *Manager) NextAlarm() time.Time {
-	return alarm.Earliest(m.gangAlarms.Next(), m.lineAlarms.Next(), m.retellAlarms.Next())
-}
+func (m *Manager) NextAlarm() time.Time { return m.alarms.Next() }
 
-// Tick ends the attempts, backoffs and holds whose time is up.
+// Tick ends the attempts, backoffs and readiness timeouts whose time is up.
 func (m *Manager) Tick(now time.Time) {
-	for _, g := range m.gangAlarms.Due(now) {
+	for _, g := range m.alarms.Due(now) {
 		m.expireAttempt(g, now)
-		m.expireHolds(g, now)
 		m.expireReadiness(g, now)
 		m.settle(g, now)
-	}
-	for _, l := range m.lineAlarms.Due(now) {
-		m.wakeLine(l)
-	}
-	for _, l := range m.retellAlarms.Due(now) {
-		m.retell(l, now)
 	}
 }
 
 // Size counts the entries that the Manager holds. It returns to zero when every pod and PodGroup is gone.
 func (m *Manager) Size() int {
-	return len(m.gangs) + len(m.members) + len(m.lines) + len(m.holders) + len(m.beingPreempted) + len(m.placed) + m.reserved
+	return len(m.gangs) + len(m.members) + len(m.beingPreempted) + len(m.placed) + m.tentative
 }
 
 func (m *Manager) gang(key Key) *queuedPodGroup {
@@ -139,7 +125,7 @@ func (m *Manager) changed(g *queuedPodGroup, durable bool) {
 	}
 }
 
-func (m *Manager) wake(pod *v1.Pod) { m.effects.Wake = append(m.effects.Wake, pod) }
+func (m *Manager) wake(pod *v1.Pod) { m.effects.Activate = append(m.effects.Activate, pod) }
 
 func (m *Manager) wakeMembers(g *queuedPodGroup) {
 	if g.counts[idle] == 0 {

@@ -23,7 +23,7 @@ type member struct {
 	victim, evicting bool
 	// former is true for a pod that was bound under an earlier PodGroup of this name.
 	former bool
-	// node is where the member is reserved or binding.
+	// node is where the member is assumed or binding.
 	node string
 }
 
@@ -52,9 +52,7 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 
 // SetPlainPod updates a pod that is in no gang, and may have been in one.
 func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
-	if m.members[pod.UID] != nil || !podstate.Waiting(pod) {
-		m.dropPod(pod.UID, now)
-	}
+	m.dropPod(pod.UID, now)
 }
 
 // DeletePod removes a pod, be it a member or not.
@@ -64,9 +62,6 @@ func (m *Manager) DeletePod(uid types.UID, now time.Time) {
 }
 
 func (m *Manager) dropPod(uid types.UID, now time.Time) {
-	for _, g := range m.holders {
-		delete(g.holds.heldBack, uid)
-	}
 	mem := m.members[uid]
 	if mem == nil {
 		return
@@ -128,10 +123,10 @@ func (m *Manager) arrive(mem *member, now time.Time) {
 // depart handles a member that left a stage other than by the scheduler's own steps.
 func (m *Manager) depart(mem *member, from stage, now time.Time) {
 	g := mem.gang
-	if g.scout == mem {
-		g.scout = nil
+	if g.representative == mem {
+		g.representative = nil
 		if g.state == Queued {
-			m.wakeScout(g)
+			m.wakeRepresentative(g)
 		}
 	}
 	if from == assumed {
@@ -139,9 +134,9 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 	}
 	switch {
 	case from == binding && mem.stage == ignored:
-		m.holdFor(mem, mem.node, now)
+		m.loseNode(mem, now)
 	case from.waits() && mem.pod.Spec.NodeName != "":
-		m.useHold(mem, mem.pod.Spec.NodeName)
+		m.takeNode(mem, mem.pod.Spec.NodeName)
 	}
 	if from.waits() && g.attempt != nil {
 		m.review(g, memberLeft(mem), now)
@@ -150,5 +145,19 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 		m.reconsider(g, now)
 	} else {
 		m.settle(g, now)
+	}
+}
+
+func (m *Manager) takeNode(mem *member, node string) {
+	mem.node, m.effects.Moves = node, append(m.effects.Moves, Move{Order: mem.gang.order(), Pod: mem.pod, Node: node, Further: mem.gang.admitted})
+}
+
+// loseNode has the capacity of a member that did not get bound kept, if the gang is short without it.
+func (m *Manager) loseNode(mem *member, now time.Time) {
+	g := mem.gang
+	if until := g.admittedAt.Add(m.timeout(g)); g.spec != nil && !g.whole && g.missing() > 0 && now.Before(until) {
+		order := g.order()
+		order.Priority = mem.priority
+		g.lostNode, m.effects.Moves = true, append(m.effects.Moves, Move{Order: order, Pod: mem.pod, Node: mem.node, KeepUntil: until})
 	}
 }

@@ -19,27 +19,24 @@ type Permit struct {
 }
 
 // Completes lists the members that wait in Permit, if the given one would complete their quorum.
-func (m *Manager) Completes(uid types.UID) (pods []*v1.Pod) {
+func (m *Manager) Completes(uid types.UID) []*v1.Pod {
 	if mem := m.members[uid]; mem != nil && mem.gang.state == Placing && mem.gang.counts[assumed]+1 >= mem.gang.quorum() {
-		for _, sibling := range mem.gang.at(assumed.is) {
-			pods = append(pods, sibling.pod)
-		}
+		return podsOf(mem.gang.at(assumed.is))
 	}
-	return pods
+	return nil
 }
 
 // Permit is called when a member has been given a node. gone holds those of Completes that no longer wait.
 func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[types.UID], now time.Time) Permit {
 	mem := m.member(key, uid)
-	if mem == nil || mem.stage != idle || !mem.gang.state.takesNodes() {
+	if mem == nil || mem.stage != idle || !mem.gang.state.TakesNodes() {
 		return Permit{}
 	}
 	g := mem.gang
-	mem.node = node
-	m.useHold(mem, node)
+	m.takeNode(mem, node)
 	if g.state == Admitted {
 		m.setStage(mem, binding)
-		m.leaveLine(g)
+		m.outdate(g)
 		m.settle(g, now)
 		return Permit{Granted: true}
 	}
@@ -62,7 +59,7 @@ func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.
 	m.totals.Admitted++
 	g.keepCredit()
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
-	g.whole, g.readiness, g.reservedUntil, g.victimsDue = false, readiness{}, time.Time{}, time.Time{}
+	g.whole, g.lostNode, g.readiness = false, false, readiness{}
 	m.changed(g, g.spec.Ready.timed())
 	release := make([]types.UID, 0, g.counts[assumed])
 	for _, mem := range g.at(stage.waits) {
@@ -110,12 +107,12 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 	return from == rejected
 }
 
-// bindingFailed keeps the member's room if the gang has started, and fails the gang if no binding is left.
+// bindingFailed keeps the member's capacity if the gang has started, and fails the gang if no binding is left.
 func (m *Manager) bindingFailed(mem *member, now time.Time) {
 	g := mem.gang
 	m.setStage(mem, idle)
 	if g.placed() > 0 {
-		m.holdFor(mem, mem.node, now)
+		m.loseNode(mem, now)
 	} else if !g.whole {
 		g.admittedAt = time.Time{}
 		m.failAsUnit(g, attemptFailed(fmt.Sprintf("binding %s to %s failed", mem.pod.Name, mem.node)), now)

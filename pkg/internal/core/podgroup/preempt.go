@@ -6,7 +6,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -65,23 +64,6 @@ func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause reason.Wait, now ti
 			m.settle(g, now)
 		}
 	}
-}
-
-// AwaitVictims keeps the room that preemption frees for a gang that has just been refused, until its victims have
-// had their grace and the gang its attempt. It reports false, and the caller must evict nobody, if the gang has changed.
-// Victims that outstay that time get the gang no second hold.
-func (m *Manager) AwaitVictims(key Key, assignments capacity.Assignments, spare capacity.ByNode, grace time.Duration, newVictims bool, now time.Time) bool {
-	g := m.awaitingPlan(key)
-	if g == nil {
-		return false
-	}
-	if newVictims || g.victimsDue.IsZero() {
-		g.victimsDue = now.Add(grace + max(m.timeout(g), time.Minute))
-	}
-	if now.Before(g.victimsDue) {
-		m.setHolds(g, holds{kind: forPreemption, assignments: assignments, spare: spare, until: g.victimsDue, priority: g.priority()})
-	}
-	return true
 }
 
 // LowestPriority is that of the members of all gangs that have nodes, or the ceiling if that is lower.

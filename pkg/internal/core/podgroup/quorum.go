@@ -117,9 +117,3 @@ func (g *queuedPodGroup) noteBound(pod *v1.Pod) {
 		g.whole, g.failure = true, failure{}
 	}
 }
-
-// Lacks reports whether an admitted gang has fewer than minMember members.
-func (m *Manager) Lacks(key Key) bool {
-	g := m.gangs[key]
-	return g != nil && g.state == Admitted && g.missing() > 0
-}

@@ -46,7 +46,6 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
 		g.requeue.cause = reason.Wait{Reason: evicted.Reason, Message: evicted.Message}
 	}
-	g.reservedUntil = timeOf(gang.ReservedUntil)
 	g.credit = credit{byOwner: map[types.UID]int{}, counted: tally.Restore(gang.Counted)}
 	for _, entry := range gang.Succeeded {
 		g.credit.byOwner[entry.Owner] = int(entry.Count)
@@ -55,17 +54,16 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 
 // store writes the history into a record's status.
 func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
-	status.QueueTimestamp, status.AdmittedAt = microTime(g.timestamp), microTime(g.admittedAt)
+	status.QueueTimestamp, status.AdmittedAt = MicroTime(g.timestamp), MicroTime(g.admittedAt)
 	status.Gang = &v1alpha1.GangStatus{
 		MinMember:         int32(g.spec.MinMember),
 		Whole:             g.whole,
 		FailedAttempts:    g.failure.count,
-		RetryAt:           microTime(g.failure.retryAt),
+		RetryAt:           MicroTime(g.failure.retryAt),
 		LastFailure:       g.failure.cause.Message,
 		Started:           g.started,
-		UnreadySince:      microTime(g.lostAt),
+		UnreadySince:      MicroTime(g.lostAt),
 		Victims:           g.victims(),
-		ReservedUntil:     microTime(g.reservedUntil),
 		BadNodes:          slices.Clone(g.requeue.badNodes),
 		RequeuesExhausted: g.requeue.exhausted,
 		Succeeded:         g.credit.snapshot(),
@@ -80,7 +78,8 @@ func timeOf(t *metav1.MicroTime) time.Time {
 	return t.Time
 }
 
-func microTime(t time.Time) *metav1.MicroTime {
+// MicroTime is a time as a record holds it.
+func MicroTime(t time.Time) *metav1.MicroTime {
 	if t.IsZero() {
 		return nil
 	}
@@ -127,7 +126,7 @@ func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now t
 	if r.count > 0 {
 		status.RequeueState = &v1alpha1.RequeueState{Count: r.count}
 		if now.Before(r.at) {
-			status.RequeueState.RequeueAt = microTime(r.at)
+			status.RequeueState.RequeueAt = MicroTime(r.at)
 		}
 	}
 	g.describeReadiness(status, now)

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -22,48 +21,37 @@ func (m *Manager) Admitted() (keys []Key) {
 			keys = append(keys, key)
 		}
 	}
-	slices.SortFunc(keys, func(a, b Key) int { return m.OrderOf(a).Compare(m.OrderOf(b)) })
+	slices.SortFunc(keys, func(a, b Key) int { return m.gangs[a].order().Compare(m.gangs[b].order()) })
 	return keys
 }
 
 // Lost asks for what an earlier process had reserved for an admitted gang: the capacity of the members that it did not
 // get to bind, or the headroom for a driver's later pods. A member that does not exist has a bound one stand in for it.
-func (m *Manager) Lost(key Key, now time.Time) (plan.Request, bool) {
+// until is how long that may be kept, and zero if nothing is lost.
+func (m *Manager) Lost(key Key, now time.Time) (_ plan.Request, until time.Time) {
 	g := m.gangs[key]
 	if g == nil || g.state != Admitted || g.alive() == 0 {
-		return plan.Request{}, false
+		return plan.Request{}, time.Time{}
 	}
 	if !g.whole && g.missing() > 0 {
 		pods, like := g.waitingPods(), g.at(stage.alive)[0].pod
 		for len(pods) < min(g.missing(), maxStandIns) {
 			pods = append(pods, standIn(like, len(pods)))
 		}
-		return plan.Request{PodSets: []plan.PodSet{{Pods: pods[:min(len(pods), g.missing())], Min: 1}}, Insist: true}, true
+		return plan.Request{PodSets: []plan.PodSet{{Pods: pods[:min(len(pods), g.missing())], Min: 1}}, Insist: true}, now.Add(m.timeout(g))
 	}
 	if g.spec.MinMember != 1 || len(g.spec.MinResources) == 0 || !now.Before(g.admittedAt.Add(m.timeout(g))) {
-		return plan.Request{}, false
+		return plan.Request{}, time.Time{}
 	}
 	var started plan.PodSet
 	for i, mem := range g.at(stage.alive) {
 		started.Pods = append(started.Pods, standIn(mem.pod, i))
 	}
-	return plan.Request{PodSets: []plan.PodSet{started}, MinResources: g.spec.MinResources}, true
+	return plan.Request{PodSets: []plan.PodSet{started}, MinResources: g.spec.MinResources}, g.admittedAt.Add(m.timeout(g))
 }
 
 func standIn(like *v1.Pod, n int) *v1.Pod {
 	pod := *like
 	pod.UID, pod.Spec.NodeName = types.UID(fmt.Sprintf("%s-%d", like.UID, n)), ""
 	return &pod
-}
-
-// KeepRoom holds room for what Lost asked.
-func (m *Manager) KeepRoom(key Key, assignments capacity.Assignments, headroom capacity.ByNode, priority int32, now time.Time) {
-	if g := m.gangs[key]; g != nil && g.state == Admitted && (!g.whole || len(headroom) > 0) {
-		until := now.Add(m.timeout(g))
-		if len(headroom) > 0 {
-			until = g.admittedAt.Add(m.timeout(g))
-		}
-		m.setHolds(g, holds{assignments: assignments, spare: headroom, until: until, priority: priority})
-		m.settle(g, now)
-	}
 }

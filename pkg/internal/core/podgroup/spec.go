@@ -55,7 +55,7 @@ func (m *Manager) DeleteSpec(key Key, now time.Time) {
 		return
 	}
 	m.abandonAttempt(g)
-	m.endHolds(g)
+	m.effects.Ended = append(m.effects.Ended, key)
 	m.changed(g, false)
 	g.spec, g.history = nil, history{}
 	for _, mem := range g.members {

@@ -20,7 +20,7 @@ const (
 	deferred
 	// skipped takes no further part in this attempt.
 	skipped
-	// reserved has a node and waits in Permit.
+	// assumed has a node and waits in Permit.
 	assumed
 	// rejected was turned away from Permit, and has not yet given up its node.
 	rejected
@@ -96,7 +96,7 @@ func (m *Manager) count(mem *member, delta int) {
 		adjust(g.owners, mem.owner, delta)
 	}
 	if mem.stage.tentative() {
-		m.reserved += delta
+		m.tentative += delta
 	}
 }
 

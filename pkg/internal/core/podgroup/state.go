@@ -38,13 +38,13 @@ const (
 )
 
 // mayRun is true when the members may have scheduling cycles.
-func (s State) mayRun() bool { return s == Queued || s.takesNodes() }
+func (s State) mayRun() bool { return s == Queued || s.TakesNodes() }
 
-// takesNodes is true when a member that finds a node may keep it.
-func (s State) takesNodes() bool { return s == Placing || s == Admitted }
+// TakesNodes is true when a member that finds a node may keep it.
+func (s State) TakesNodes() bool { return s == Placing || s == Admitted }
 
-// awaitsPlan is true when only a plan stands between the gang and an attempt.
-func (s State) awaitsPlan() bool { return s == Unschedulable || s == Queued }
+// AwaitsPlan is true when only a plan stands between the gang and an attempt.
+func (s State) AwaitsPlan() bool { return s == Unschedulable || s == Queued }
 
 func (g *queuedPodGroup) deriveState(now time.Time) State {
 	switch {
@@ -64,9 +64,9 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 		return Incomplete
 	case now.Before(g.failure.retryAt):
 		return BackingOff
-	case g.limited.Reason != "":
+	case g.blocked.Slots.Reason != "":
 		return Limited
-	case g.line != nil:
+	case g.blocked.Capacity != "":
 		return Unschedulable
 	default:
 		return Queued
@@ -75,8 +75,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 
 // settle derives the gang's state and next alarm, and wakes whom a new state lets run.
 func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
-	before := g.state
-	wasAdmitted := g.admitted
+	before, wasAdmitted := g.state, g.admitted
 	g.admitted = g.placed() > 0
 	if wasAdmitted && !g.admitted {
 		m.endAdmission(g)
@@ -86,26 +85,13 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	m.changed(g, false)
 	if g.state != before {
 		m.moved = append(m.moved, g)
-		switch g.state {
-		case Queued:
-			m.wakeScout(g)
-		case Placing, Admitted:
+		if g.state == Queued {
+			m.wakeRepresentative(g)
+		} else if g.state.TakesNodes() {
 			m.wakeMembers(g)
-		case Unschedulable:
-			m.ensureScout(g.line)
-		default:
-			m.dropScout(g)
 		}
 	}
-	if g.spec == nil && len(g.members) == 0 {
-		m.gangAlarms.Set(g, time.Time{})
-		delete(m.gangs, g.key)
-		return
-	}
-	if g.holds.kind.waiting() && !g.state.awaitsPlan() {
-		m.endHolds(g)
-	}
-	next := alarm.Earliest(g.holds.until, g.readyBy(), m.seekReservation(g, now))
+	next := g.readyBy()
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}
@@ -114,33 +100,41 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 			next = alarm.Earliest(next, end)
 		}
 	}
-	m.gangAlarms.Set(g, next)
+	m.alarms.Set(g, next)
+	if g.spec == nil && len(g.members) == 0 {
+		delete(m.gangs, g.key)
+	}
 }
 
-// reconsider forgets that the gang did not fit, because the gang itself has changed.
+// outdate forgets whatever a plan has found of the gang.
+func (m *Manager) outdate(g *queuedPodGroup) {
+	m.revision++
+	g.revision, g.blocked = m.revision, Blocked{Slots: g.blocked.Slots}
+}
+
+// reconsider has the gang planned anew, because it has changed.
 func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
-	m.leaveLine(g)
-	g.revision++
+	m.outdate(g)
 	g.failure.repeats = 0
 	before := g.state
 	m.settle(g, now)
-	if before == Queued && g.state == Queued && g.scout != nil {
-		m.wakeScout(g)
+	if before == Queued && g.state == Queued && g.representative != nil {
+		m.wakeRepresentative(g)
 	}
 }
 
 // endAdmission runs when the last live member has gone: the next pods are a new attempt.
 func (m *Manager) endAdmission(g *queuedPodGroup) {
-	m.leaveLine(g)
-	m.endHolds(g)
-	g.whole, g.scout, g.readiness = false, nil, readiness{}
+	m.outdate(g)
+	m.effects.Ended = append(m.effects.Ended, g.key)
+	g.whole, g.representative, g.readiness = false, nil, readiness{}
 }
 
-// wakeScout wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,
+// wakeRepresentative wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,
 // so the first time all are woken.
-func (m *Manager) wakeScout(g *queuedPodGroup) {
-	if g.scout != nil {
-		m.wake(g.scout.pod)
+func (m *Manager) wakeRepresentative(g *queuedPodGroup) {
+	if g.representative != nil {
+		m.wake(g.representative.pod)
 	} else {
 		m.wakeMembers(g)
 	}
@@ -153,7 +147,7 @@ func (m *Manager) MayRun(key Key, uid types.UID) bool {
 		return false
 	}
 	g := mem.gang
-	return g.state.mayRun() || g.state == Unschedulable && g.line.scout == g
+	return g.state.mayRun() || g.state == Unschedulable && g.blocked.Head
 }
 
 func (m *Manager) member(key Key, uid types.UID) *member {

@@ -5,7 +5,7 @@ type Totals struct {
 	Admitted, Failed, TimedOut, PreemptedGangs, PreemptedPods int
 }
 
-// Stats is the totals, and the gangs and pods that are parked now, by reason.
+// Stats is the totals, and the gangs and pods that are gated now, by reason.
 type Stats struct {
 	Totals
 	Gangs, Pods map[string]int

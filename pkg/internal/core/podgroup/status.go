@@ -53,7 +53,7 @@ func (g *queuedPodGroup) passing() bool {
 	if g.admittedAt.IsZero() {
 		return g.failure.count == 0 && (g.state == Queued || g.state == Placing)
 	}
-	return !g.whole && g.counts[binding] > 0 && g.holds.id == 0
+	return !g.whole && g.counts[binding] > 0 && !g.lostNode
 }
 
 // ours reports whether the gang has, or has had, pods that name one of our profiles.

@@ -15,14 +15,6 @@ func (g *queuedPodGroup) order() plan.Order {
 	return plan.Order{Priority: g.priority(), Timestamp: g.timestamp.UnixMicro(), Gang: g.key}
 }
 
-// OrderOf is the place that a gang has now.
-func (m *Manager) OrderOf(key Key) plan.Order {
-	if g := m.gangs[key]; g != nil {
-		return g.order()
-	}
-	return plan.Order{Gang: key}
-}
-
 // followEarliest keeps the timestamp at the earliest member's creation, until it is renewed.
 func (g *queuedPodGroup) followEarliest(pod *v1.Pod) {
 	if created := pod.CreationTimestamp.Time; !g.fixed && (g.timestamp.IsZero() || created.Before(g.timestamp)) {
@@ -45,10 +37,10 @@ type failure struct {
 	count   int32
 	retryAt time.Time
 	cause   reason.Wait
-	// inVain counts the latest attempts that failed for lack of room while nothing in the cluster changed.
+	// repeats counts the latest attempts that failed for lack of capacity while nothing in the cluster changed.
 	repeats int
-	// parked counts the attempts that left the gang waiting for a change.
-	parked int32
+	// waitlisted counts the attempts that left the gang waiting for a change.
+	waitlisted int32
 }
 
 // failAsUnit renews the gang's timestamp to now plus the backoff.

@@ -12,7 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// Why says what a parked member waits for. It is empty for any other pod.
+// Why says what a gated member waits for. It is empty for any other pod.
 func (m *Manager) Why(uid types.UID) reason.Wait {
 	if mem := m.members[uid]; mem != nil && mem.stage.waits() && !mem.gang.state.mayRun() {
 		return mem.gang.why()
@@ -20,7 +20,7 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 	return reason.Wait{}
 }
 
-// Gated lists the members that wait with a parked gang, and why.
+// Gated lists the members that wait with a gang which may not run, and why.
 func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
 	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
 		return g.waitingPods(), g.why()
@@ -49,13 +49,13 @@ func (g *queuedPodGroup) why() reason.Wait {
 		return reason.Waitf(g.failure.cause.Reason, "gang %s failed attempt %d and tries again at %s: %s",
 			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
 	case Limited:
-		return g.limited
+		return g.blocked.Slots
 	case Unschedulable:
-		return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s%s", name, g.place.message, g.whyHeld())
+		return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s", name, g.blocked.Capacity)
 	case Admitted:
-		if g.line != nil && g.counts[idle] > 0 {
+		if g.blocked.Capacity != "" && g.counts[idle] > 0 {
 			return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s lacks %d of %d members: %s",
-				name, g.missing(), g.spec.MinMember, g.place.message)
+				name, g.missing(), g.spec.MinMember, g.blocked.Capacity)
 		}
 		return reason.Wait{}
 	default:
@@ -81,18 +81,6 @@ func (g *queuedPodGroup) whyParked() reason.Wait {
 			g.key.Name, g.requeue.count, resume, g.requeue.cause.Message)
 	}
 	return reason.Waitf(v1alpha1.ReasonDeactivated, "gang %s is parked; %s", g.key.Name, resume)
-}
-
-// whyHeld adds to a short gang's message what is held for it.
-func (g *queuedPodGroup) whyHeld() string {
-	switch until := g.holds.until.UTC().Format(time.RFC3339); g.holds.kind {
-	case forPreemption:
-		return "; it has preempted pods, and waits for them to exit"
-	case againstStarvation:
-		return fmt.Sprintf("; room on %d nodes is held for it until %s", len(g.holds.nodes()), until)
-	default:
-		return ""
-	}
 }
 
 // cause is why the gang is in its state.

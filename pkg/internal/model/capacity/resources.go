@@ -9,7 +9,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 )
 
@@ -91,6 +90,9 @@ type Assignment struct {
 // Assignments is room for pods, by UID.
 type Assignments map[types.UID]Assignment
 
+// ReservationID tells one reservation from all others.
+type ReservationID uint64
+
 // Reserved is the room on one node that is kept from a pod, and for whom.
 type Reserved struct {
 	Resources Resources
@@ -128,20 +130,19 @@ func (s ByNode) Add(node string, resources Resources) {
 
 // Take removes a pod's share, from its own node first.
 func (s ByNode) Take(node string, requests Resources) {
-	for _, from := range append([]string{node}, slices.Sorted(maps.Keys(s))...) {
-		if s[from] != nil {
-			requests = s[from].Take(requests)
-			if len(s[from]) == 0 {
-				delete(s, from)
-			}
+	if lacked := s.takeFrom(node, requests); len(lacked) > 0 {
+		for _, other := range slices.Sorted(maps.Keys(s)) {
+			lacked = s.takeFrom(other, lacked)
 		}
 	}
 }
 
-// Reservation is the room that a gang will fit in once running work has ended.
-type Reservation struct {
-	Assignments Assignments
-	Headroom    ByNode
-	// Usable holds all the nodes that a member could then use.
-	Usable sets.Set[string]
+func (s ByNode) takeFrom(node string, requests Resources) (lacked Resources) {
+	if s[node] == nil {
+		return requests
+	}
+	if lacked = s[node].Take(requests); len(s[node]) == 0 {
+		delete(s, node)
+	}
+	return lacked
 }

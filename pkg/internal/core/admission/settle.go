@@ -1,0 +1,116 @@
+package admission
+
+import (
+	"slices"
+	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+)
+
+// settle passes each part's changes to the others, in a fixed order, until none has more. Slots are given out only
+// once the gangs are at rest.
+func (s *State) settle(now time.Time) {
+	for s.passGangs(now) || s.passReservations(now) || s.passWaitlist(now) || s.passSlots(now) {
+		continue
+	}
+}
+
+// passGangs and the others report whether they had anything to pass on.
+func (s *State) passGangs(now time.Time) bool {
+	e, out := s.gangs.Drain(), &s.effects
+	out.Activate, out.Reject, out.Evict = append(out.Activate, e.Activate...), append(out.Reject, e.Reject...), append(out.Evict, e.Evict...)
+	for _, move := range e.Moves {
+		s.followMove(move)
+	}
+	for _, key := range e.Ended {
+		s.reservations.End(key, "its attempt is over")
+	}
+	for _, r := range e.Rollbacks {
+		if g := s.gangs.Get(r.Key); g.Revision == r.Revision {
+			_, all := reservation.Combine(s.reservations.All())
+			s.waitlist.RefuseAttempt(waiting(g), waitlist.Refusal{Shortfall: capacity.Unproven(r.Cause), Respects: all, TriedReserving: true}, r.Count, r.Retry, now)
+		}
+	}
+	for _, change := range e.Changed {
+		s.sync(change.Key, now)
+		if n := len(out.Gangs); n == 0 || out.Gangs[n-1] != change.Key {
+			out.Gangs = append(out.Gangs, change.Key)
+		}
+		if change.Subject.UID != "" {
+			out.Records = append(out.Records, change.Change)
+		}
+	}
+	return len(e.Changed) > 0
+}
+
+func (s *State) passReservations(now time.Time) bool {
+	e, out := s.reservations.Drain(), &s.effects
+	out.Activate, out.Reservations = append(out.Activate, e.Activate...), append(out.Reservations, e.Changes...)
+	for _, change := range e.Changes {
+		if change.Cause != "" {
+			s.waitlist.ReservationEnded(change.ID)
+		}
+		s.sync(change.Order.Gang, now)
+	}
+	return len(e.Changes) > 0
+}
+
+func (s *State) passWaitlist(now time.Time) bool {
+	e := s.waitlist.Drain()
+	for _, key := range slices.Concat(e.Changed, e.Heads) {
+		s.sync(key, now)
+	}
+	for _, key := range e.Heads {
+		s.gangs.Wake(key)
+	}
+	return len(e.Changed)+len(e.Heads) > 0
+}
+
+func (s *State) passSlots(now time.Time) bool {
+	for _, key := range s.runs.Slots.NewGangs() {
+		s.runs.Slots.SetGang(key, s.slotNeed(s.gangs.Get(key)))
+	}
+	e, out := s.runs.Drain(now), &s.effects
+	out.Activate, out.Explain, out.Verify = append(out.Activate, e.Activate...), append(out.Explain, e.Explain...), append(out.Verify, e.Verify...)
+	out.Records, out.Limits = append(out.Records, e.Records...), append(out.Limits, e.Limits...)
+	out.Warnings, out.Lookup = append(out.Warnings, e.Warnings...), append(out.Lookup, e.Lookup...)
+	for _, key := range e.Gangs {
+		s.sync(key, now)
+	}
+	return len(e.Gangs) > 0
+}
+
+// sync brings what each part knows of one gang in line with the others.
+func (s *State) sync(key podgroup.Key, now time.Time) {
+	g := s.gangs.Get(key)
+	s.waitlist.Update(waiting(g))
+	s.syncReservation(g, now)
+	blocked := podgroup.Blocked{Slots: s.runs.Slots.Blocks(key)}
+	if message, head := s.waitlist.Place(key); message != "" {
+		blocked.Capacity, blocked.Head = message+describe(s.reservations.Get(key)), head
+	}
+	s.gangs.SetBlocked(key, blocked, now)
+	s.runs.Slots.SetGang(key, s.slotNeed(g))
+}
+
+func waiting(g podgroup.Gang) waitlist.Gang {
+	return waitlist.Gang{Order: g.Order, Revision: g.Revision, Ready: g.State.AwaitsPlan() || g.State == podgroup.Admitted}
+}
+
+// slotNeed is what a gang wants of its limits. It asks only while nothing else keeps it from starting.
+func (s *State) slotNeed(g podgroup.Gang) limit.GangNeed {
+	_, head := s.waitlist.Place(g.Order.Gang)
+	switch {
+	case g.State == podgroup.Admitted:
+		return limit.GangNeed{Phase: limit.Admitted}
+	case g.State == podgroup.Limited, g.State == podgroup.Queued, g.State == podgroup.Placing,
+		g.State == podgroup.Unschedulable && (head || s.reservations.Get(g.Order.Gang).Kind == reservation.ForPreemption):
+		return limit.GangNeed{Phase: limit.Asking, Quorum: g.Quorum, Waiting: g.Waiting}
+	default:
+		return limit.GangNeed{Phase: limit.Resting}
+	}
+}

@@ -1,0 +1,92 @@
+package reservation
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
+
+// Kind is what capacity is reserved for.
+type Kind string
+
+// The kinds.
+const (
+	// ForAttempt is the plan of an attempt, to which its members are steered.
+	ForAttempt Kind = "Attempt"
+	// ForMembers is for the members that an admitted gang lacks, or for a driver's later pods.
+	ForMembers Kind = "Members"
+	// ForPreemption is what victims free.
+	ForPreemption Kind = "Preemption"
+	// AgainstStarvation is what running work will free.
+	AgainstStarvation Kind = "Starvation"
+)
+
+// Waiting is true for the kinds that are for a gang which does not fit yet.
+func (k Kind) Waiting() bool { return k == ForPreemption || k == AgainstStarvation }
+
+// Reservation is capacity that is kept for a gang until a deadline. Only the Book may change one.
+type Reservation struct {
+	ID   capacity.ReservationID
+	Kind Kind
+	// Order names the gang, and its place when the reservation was made.
+	Order plan.Order
+	Until time.Time
+	// Assignments are by member. One whose member is gone is kept for a replacement.
+	Assignments capacity.Assignments
+	// Headroom is what minResources keeps for a driver's later pods.
+	Headroom capacity.ByNode
+
+	// totals is the two together, and keptOut holds the pods that were refused a node meanwhile.
+	totals  capacity.ByNode
+	keptOut map[types.UID]*v1.Pod
+}
+
+// NodeCount is how many nodes have reserved capacity.
+func (r *Reservation) NodeCount() int { return len(r.totals) }
+
+// Overlaps reports whether any of the nodes has reserved capacity.
+func (r *Reservation) Overlaps(nodes sets.Set[string]) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(r.totals)), nodes.Has)
+}
+
+func (r *Reservation) sum() capacity.ByNode {
+	totals := capacity.ByNode{}
+	for _, assignment := range r.Assignments {
+		totals.Add(assignment.Node, assignment.Requests)
+	}
+	for node, resources := range r.Headroom {
+		totals.Add(node, resources)
+	}
+	return totals
+}
+
+// Combine adds reservations up by node. The result shares nothing with them.
+func Combine(reservations []*Reservation) (combined capacity.Reservations, ids []capacity.ReservationID) {
+	if len(reservations) > 0 {
+		combined = capacity.Reservations{}
+	}
+	for _, r := range reservations {
+		ids = append(ids, r.ID)
+		for node, resources := range r.totals {
+			if earlier, found := combined[node]; found {
+				earlier.Resources.Add(resources)
+			} else {
+				combined[node] = capacity.Reserved{Resources: maps.Clone(resources), For: r.Order.Gang.String()}
+			}
+		}
+	}
+	return combined, ids
+}
+
+// Term is how long a waiting gang has, or had, the right to a reservation. It outlasts any one of them.
+type Term struct {
+	// Starvation and Preemption are when the latest such right ends or ended.
+	Starvation, Preemption time.Time
+}

@@ -1,0 +1,202 @@
+// Package waitlist holds the gangs that do not fit, by class.
+//
+// Gangs of one class ask for the same, so one plan speaks for all: a change wakes only the head, and the next only when
+// the head has gone ahead. The List is a state machine, and not safe for concurrent use.
+package waitlist
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
+
+// Gang is what the List needs to know of one.
+type Gang struct {
+	Order plan.Order
+	// Revision changes when the gang does, which ends what a plan has found.
+	Revision uint64
+	// Ready is true while the gang could use a plan, and so may be its class's head.
+	Ready bool
+}
+
+// Refusal is a plan's finding that a gang does not fit.
+type Refusal struct {
+	Shortfall capacity.Shortfall
+	// Respects lists the reservations that were in its way.
+	Respects []capacity.ReservationID
+	// TriedReserving is true when it was asked whether capacity could be reserved for the gang.
+	TriedReserving bool
+}
+
+// Effects is what the caller must do after events.
+type Effects struct {
+	// Changed lists the gangs whose Place may have, and Heads those that must be woken to plan.
+	Changed, Heads []types.NamespacedName
+}
+
+// List is the waitlist.
+type List struct {
+	entries map[types.NamespacedName]*entry
+	classes map[string]*class
+	// oldestFirst lists the classes, and respecting indexes them by the reservations in their way.
+	oldestFirst []*class
+	respecting  map[capacity.ReservationID]sets.Set[*class]
+	// firstWoken is the foremost head that was woken since NextCycle.
+	firstWoken *plan.Order
+
+	reopenAlarms, refreshAlarms alarm.Set[*class]
+	effects                     Effects
+}
+
+type entry struct {
+	Gang
+	class *class
+	// message can be older than the class's.
+	message string
+}
+
+// New returns an empty List.
+func New() *List {
+	return &List{entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}}
+}
+
+// Drain returns the effects of the events since the last call.
+func (l *List) Drain() Effects {
+	effects := l.effects
+	l.effects = Effects{}
+	return effects
+}
+
+// NextAlarm is when Tick has work to do, or zero.
+func (l *List) NextAlarm() time.Time {
+	return alarm.Earliest(l.reopenAlarms.Next(), l.refreshAlarms.Next())
+}
+
+// Tick reopens the classes whose pause is over, and refreshes messages.
+func (l *List) Tick(now time.Time) {
+	for _, c := range l.reopenAlarms.Due(now) {
+		l.reopen(c)
+	}
+	for _, c := range l.refreshAlarms.Due(now) {
+		l.refreshMessages(c, now)
+	}
+}
+
+// Size counts the entries that the List holds. It returns to zero when no gang waits.
+func (l *List) Size() int { return len(l.entries) + len(l.classes) + len(l.respecting) }
+
+// Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
+func (l *List) Place(key types.NamespacedName) (message string, head bool) {
+	if e := l.entries[key]; e != nil {
+		return e.message, e.class.head == e
+	}
+	return "", false
+}
+
+// Refuses reports whether gangs of a class are known not to fit.
+func (l *List) Refuses(name string) bool { return l.classes[name] != nil && !l.classes[name].open }
+
+// Follow adds a gang to its class without a plan of its own, if the class still exists.
+func (l *List) Follow(gang Gang, name string) {
+	if c := l.classes[name]; c != nil {
+		l.enter(gang, c)
+	}
+}
+
+// Refuse adds a gang that does not fit, and makes its refusal that of its class. missed lists the changes that came
+// too late for the plan.
+func (l *List) Refuse(gang Gang, name string, refusal Refusal, missed []capacity.Change, now time.Time) {
+	c := l.refuse(name, refusal, now)
+	l.enter(gang, c)
+	for _, change := range missed {
+		l.consider(c, refusal.Shortfall.Observe(change), now)
+	}
+}
+
+// RefuseAttempt adds a gang, in a class of its own, whose latest attempts have failed without a plan to say why. With
+// retry it is woken after a pause, and otherwise by a change.
+func (l *List) RefuseAttempt(gang Gang, refusal Refusal, attempts int32, retry bool, now time.Time) {
+	c := l.refuse(gang.Order.Gang.String(), refusal, now)
+	l.enter(gang, c)
+	c.failedPlans = min(attempts, mostFailedPlans)
+	if retry {
+		l.consider(c, capacity.Possible, now)
+	}
+}
+
+func (l *List) enter(gang Gang, c *class) {
+	key := gang.Order.Gang
+	e := &entry{Gang: gang, class: c, message: c.refusal.Shortfall.Message()}
+	if old := l.entries[key]; old != nil && old.class == c {
+		c.entries.Delete(old)
+		l.passOn(old)
+	} else {
+		l.leave(key)
+	}
+	l.entries[key], l.effects.Changed = e, append(l.effects.Changed, key)
+	c.entries.ReplaceOrInsert(e)
+}
+
+// Update takes a gang as it is now. One that has changed leaves the List.
+func (l *List) Update(gang Gang) {
+	switch e := l.entries[gang.Order.Gang]; {
+	case e == nil:
+	case e.Revision != gang.Revision:
+		l.leave(gang.Order.Gang)
+	case gang.Ready:
+		e.Ready = true
+		l.ensureHead(e.class)
+	default:
+		e.Ready = false
+		l.passOn(e)
+	}
+}
+
+func (l *List) leave(key types.NamespacedName) {
+	if e := l.entries[key]; e != nil {
+		delete(l.entries, key)
+		e.class.entries.Delete(e)
+		l.passOn(e)
+		if e.class.entries.Len() == 0 {
+			l.dropClass(e.class)
+		}
+	}
+}
+
+// Observe wakes the gangs that a change may let in.
+func (l *List) Observe(change capacity.Change, now time.Time) {
+	for _, c := range l.oldestFirst {
+		l.consider(c, c.refusal.Shortfall.Observe(change), now)
+	}
+}
+
+// ReservationEnded wakes the gangs that it was in the way of.
+func (l *List) ReservationEnded(id capacity.ReservationID) {
+	for _, c := range slices.SortedFunc(maps.Keys(l.respecting[id]), func(a, b *class) int { return cmp.Compare(a.name, b.name) }) {
+		l.reopen(c)
+	}
+}
+
+// Overdue has a gang's class planned again, unless its last plan has looked for a reservation.
+func (l *List) Overdue(key types.NamespacedName) {
+	if e := l.entries[key]; e != nil && !e.class.refusal.TriedReserving {
+		l.reopen(e.class)
+	}
+}
+
+// NextCycle is called before each pod is taken from the queue: whoever was woken until now is in it.
+func (l *List) NextCycle() { l.firstWoken = nil }
+
+// WokeBefore reports whether a gang ahead of the given place was woken after the cycle's pod left the queue. The
+// capacity that woke it is its own.
+func (l *List) WokeBefore(order plan.Order) bool {
+	return l.firstWoken != nil && l.firstWoken.Compare(order) < 0
+}

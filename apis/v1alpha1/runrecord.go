@@ -94,6 +94,9 @@ type RunRecordStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	Message string `json:"message,omitempty"`
+	// waitingFor has what the message names, for programs. It is absent if that is no limit, resource or gang.
+	// +optional
+	WaitingFor *WaitingFor `json:"waitingFor,omitempty"`
 	// conditions are the latest observations.
 	// +optional
 	// +listType=map

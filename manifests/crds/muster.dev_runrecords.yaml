@@ -504,6 +504,51 @@ spec:
                 - basis
                 - pods
                 type: object
+              waitingFor:
+                description: waitingFor has what the message names, for programs.
+                  It is absent if that is no limit, resource or gang.
+                properties:
+                  limit:
+                    description: limit is the one that has no slot for it.
+                    properties:
+                      key:
+                        description: key is the group within the limit.
+                        type: string
+                      kind:
+                        description: kind is ConcurrencyLimit, ClusterConcurrencyLimit,
+                          max-parallel-tasks or max-concurrent-runs.
+                        type: string
+                      name:
+                        description: 'name is the object''s. For an annotation it
+                          says what is counted: a run, a pipeline or a key.'
+                        type: string
+                    required:
+                    - kind
+                    - name
+                    type: object
+                  oversized:
+                    description: oversized is true for a gang that needs more slots
+                      than that limit has in all.
+                    type: boolean
+                  reservedFor:
+                    description: reservedFor names, as namespace/name, the gangs for
+                      which room is held on nodes that it could use.
+                    items:
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  resources:
+                    description: resources are those that the nodes lack, the one
+                      that most lack first.
+                    items:
+                      description: ResourceName is the name identifying various resources
+                        in a ResourceList.
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-list-type: atomic
+                type: object
             type: object
         required:
         - spec

@@ -82,3 +82,19 @@ func TestUsageByEachGrouping(t *testing.T) {
 		}, format)
 	}
 }
+
+func TestFactsComeFromTheRecordsFieldsAndElseFromThePod(t *testing.T) {
+	limit := v1alpha1.LimitReference{Kind: v1alpha1.KindConcurrencyLimit, Name: "gpus"}
+	says := func(message string) *v1.Pod {
+		return &v1.Pod{Status: v1.PodStatus{Conditions: []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: v1alpha1.ReasonConcurrencyLimited, Message: message}}}}
+	}
+	record := &v1alpha1.RunRecord{Status: v1alpha1.RunRecordStatus{
+		Reason: v1alpha1.ReasonConcurrencyLimited, Message: "words of a later release", WaitingFor: &v1alpha1.WaitingFor{Limit: &limit},
+	}}
+	if got := toldWithFacts(says("words of a later release"), record).Limit; got != limit {
+		t.Errorf("the record's fields give %v", got)
+	}
+	if got := toldWithFacts(says("waiting for a slot: 1 of 1 pods are taken under ConcurrencyLimit other"), record).Limit.Name; got != "other" {
+		t.Errorf("a task that waits for another limit than its run's first is under %q", got)
+	}
+}

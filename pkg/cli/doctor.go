@@ -22,7 +22,6 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/manifests"
 	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -202,9 +201,14 @@ func (d *doctor) unknownKeys() ([]string, error) {
 }
 
 func (d *doctor) oversizedGangs() ([]string, error) {
+	// A user who may not read the records still has the pods' sentences.
+	records, _ := d.records(d.namespace)
+	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != v1alpha1.ReasonConcurrencyLimited })
 	return d.eachOwner(func(pod *v1.Pod) []string {
-		if message := podstate.Told(pod).Message; strings.Contains(message, limit.Oversized) {
-			return []string{message}
+		gang := target{name: gangOf(pod), namespace: pod.Namespace}
+		gang.pickRecord(records)
+		if told := toldWithFacts(pod, gang.record); told.Oversized {
+			return []string{told.Message}
 		}
 		return nil
 	})

@@ -57,11 +57,11 @@ func (e *env) explain(s *target) (explanation, error) {
 	x := explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
 	var wait reason.Wait
 	if s.record != nil && s.Kind != kindPod {
-		x.State, wait = string(s.record.Status.Phase), reason.Wait{Reason: s.record.Status.Reason, Message: s.record.Status.Message}
+		x.State, wait = string(s.record.Status.Phase), reason.Recorded(&s.record.Status)
 	}
 	pod := firstWaiting(s.pods, wait)
 	if pod != nil {
-		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(podstate.Told(pod), wait)
+		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(toldWithFacts(pod, s.record), wait)
 	}
 	x.Reason, x.Message = wait.Reason, wait.Message
 	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && wait.Reason == "" {
@@ -72,11 +72,24 @@ func (e *env) explain(s *target) (explanation, error) {
 	switch {
 	case pod == nil:
 	case wait.Reason == v1alpha1.ReasonConcurrencyLimited:
-		err = e.explainLimit(&x, pod)
+		err = e.explainLimit(&x, pod, wait.Limit)
 	case wait.Reason == v1alpha1.ReasonUnschedulable:
-		x.HeldBy, err = e.roomHolders(pod, wait.Message)
+		x.HeldBy, err = e.capacityHolders(pod, wait.Facts)
 	}
 	return x, err
+}
+
+// toldWithFacts is what a pod's condition says, with the facts from the fields of a record that speaks for it. That of
+// a gang which has not started does so even while the pod's numbers are older.
+func toldWithFacts(pod *v1.Pod, record *v1alpha1.RunRecord) reason.Wait {
+	told := podstate.Told(pod).Parsed()
+	if record != nil {
+		recorded, waitsWhole := reason.Recorded(&record.Status), record.Status.Gang != nil && record.Status.Phase == v1alpha1.PhaseWaiting
+		if recorded.Says(told) || waitsWhole && recorded.Reason == told.Reason {
+			told.Facts = recorded.Facts
+		}
+	}
+	return told
 }
 
 // firstWaiting is the oldest unbound pod, of those that say what the record says if any does.
@@ -88,7 +101,7 @@ func firstWaiting(pods []*v1.Pod, recorded reason.Wait) *v1.Pod {
 	if len(unbound) == 0 {
 		return nil
 	}
-	return unbound[max(0, slices.IndexFunc(unbound, func(pod *v1.Pod) bool { return podstate.Told(pod) == recorded }))]
+	return unbound[max(0, slices.IndexFunc(unbound, func(pod *v1.Pod) bool { return podstate.Told(pod).Says(recorded) }))]
 }
 
 func headcount(pods []*v1.Pod) string {

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -19,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // visible lists things in every namespace if the user may, and else in one.
@@ -35,8 +34,8 @@ func holdsSlot(pod *v1.Pod) bool {
 	return pod.Spec.NodeName != "" && !podstate.Finished(pod) && !task.Done && task.Role == engine.Worker
 }
 
-// explainLimit finds the limit that the message names, and who has its slots.
-func (e *env) explainLimit(x *explanation, pod *v1.Pod) error {
+// explainLimit finds who has the slots of a limit.
+func (e *env) explainLimit(x *explanation, pod *v1.Pod, limit v1alpha1.LimitReference) error {
 	objects, err := e.limitObjects(pod.Namespace)
 	if err != nil {
 		return err
@@ -48,24 +47,24 @@ func (e *env) explainLimit(x *explanation, pod *v1.Pod) error {
 	}
 	holdsPod, holdsRun := func(*v1.Pod) bool { return false }, func(*v1alpha1.RunRecord, v1alpha1.Slot) bool { return false }
 	run, _ := runOf(pod)
-	switch i := slices.IndexFunc(objects, func(l limitObject) bool { return l.namedIn(x.Message) }); {
+	switch i := slices.IndexFunc(objects, func(l limitObject) bool { return l.name == name{limit.Kind, limit.Name} }); {
 	case i >= 0:
-		l, group := objects[i], pipeline.GroupOf(objects[i].Spec.GroupBy, pod.Labels)
+		l, group := objects[i], limit.Key
 		holdsPod = func(p *v1.Pod) bool {
 			return l.Spec.Unit != v1alpha1.UnitRuns && l.selects(p) && pipeline.GroupOf(l.Spec.GroupBy, p.Labels) == group
 		}
 		holdsRun = func(_ *v1alpha1.RunRecord, slot v1alpha1.Slot) bool { return l.owns(slot) && slot.Key == group }
 		x.Remedy = fmt.Sprintf("Raise spec.max of %s %s, or wait for holders to end.", l.Kind, l.Name)
-	case strings.Contains(x.Message, " max-parallel-tasks of "):
+	case limit.Kind == v1alpha1.KindMaxParallelTasks:
 		holdsPod = func(p *v1.Pod) bool {
 			exempt, _ := annotation.Flag(p.Annotations, v1alpha1.AnnotationExempt)
 			return p.Namespace == pod.Namespace && !exempt.V && slices.Contains(namesOf(p), cmp.Or(run, gangOf(pod)))
 		}
 		x.Remedy = fmt.Sprintf("Raise the annotation %s of the run, or wait for its tasks to end.", v1alpha1.AnnotationMaxParallelTasks)
-	case strings.Contains(x.Message, " max-concurrent-runs of "):
+	case limit.Kind == v1alpha1.KindMaxConcurrentRuns:
 		holdsRun = func(record *v1alpha1.RunRecord, slot v1alpha1.Slot) bool {
-			id, title := runLimitOf(record)
-			return record.Namespace == pod.Namespace && slot.Limit == id && strings.HasSuffix(x.Message, title)
+			id, own := runLimitOf(record)
+			return record.Namespace == pod.Namespace && slot.Limit == id && own == limit
 		}
 		x.Remedy = fmt.Sprintf("Wait for a holder to end, cancel one, or raise the annotation %s on all these runs.", v1alpha1.AnnotationMaxConcurrentRuns)
 	}
@@ -89,18 +88,16 @@ func titleOf(n name, namespace, home string) string {
 	return n.String()
 }
 
-var heldFor = regexp.MustCompile(`room held for (gang [^\s;,]*[^\s;,.])`)
-
-// roomHolders lists who has the room that a pod lacks, largest first, after the gangs that room is held for.
-func (e *env) roomHolders(pod *v1.Pod, message string) ([]string, error) {
+// capacityHolders lists who has the capacity that a pod lacks, largest first, after the gangs that it is reserved for.
+func (e *env) capacityHolders(pod *v1.Pod, facts reason.Facts) ([]string, error) {
 	var holders []string
-	for _, match := range heldFor.FindAllStringSubmatch(message, -1) {
-		holders = append(holders, match[1]+" (held for it)")
+	for _, gang := range facts.ReservedFor() {
+		holders = append(holders, "gang "+gang+" (held for it)")
 	}
 	requests := capacity.Requests(pod)
 	var lacking v1.ResourceName
-	for _, resource := range slices.Sorted(maps.Keys(requests)) {
-		if strings.Contains(message, "short of "+string(resource)) || strings.Contains(message, "Insufficient "+string(resource)) {
+	for _, resource := range facts.Resources() {
+		if lacking == "" && requests[resource] > 0 {
 			lacking = resource
 		}
 	}

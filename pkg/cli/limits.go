@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
-	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
@@ -36,16 +34,12 @@ func (e *env) limitObjects(namespace string) ([]limitObject, error) {
 	}
 	var objects []limitObject
 	for _, l := range clusterLimits {
-		objects = append(objects, limitObject{name{pipeline.ClusterLimitKind, l.Name}, "", l.Spec.LimitSpec, l.Status})
+		objects = append(objects, limitObject{name{v1alpha1.KindClusterConcurrencyLimit, l.Name}, "", l.Spec.LimitSpec, l.Status})
 	}
 	for _, l := range limits {
-		objects = append(objects, limitObject{name{pipeline.LimitKind, l.Name}, l.Namespace, l.Spec, l.Status})
+		objects = append(objects, limitObject{name{v1alpha1.KindConcurrencyLimit, l.Name}, l.Namespace, l.Spec, l.Status})
 	}
 	return objects, err
-}
-
-func (l limitObject) namedIn(message string) bool {
-	return regexp.MustCompile(` ` + regexp.QuoteMeta(l.String()) + `($|[ ,;])`).MatchString(message)
 }
 
 func (l limitObject) selects(pod *v1.Pod) bool {
@@ -58,7 +52,7 @@ func (l limitObject) owns(slot v1alpha1.Slot) bool {
 	return shared && key == types.NamespacedName{Namespace: l.Namespace, Name: l.Name}
 }
 
-func runLimitOf(record *v1alpha1.RunRecord) (id, title string) {
+func runLimitOf(record *v1alpha1.RunRecord) (id string, limit v1alpha1.LimitReference) {
 	run := record.Status.Run
 	return pipeline.RunLimit(record.Namespace, record.Spec.Subject.Kind, run.Pipeline, run.ConcurrencyKey, run.MaxConcurrentRuns != nil)
 }
@@ -121,11 +115,11 @@ func annotationRows(records []*v1alpha1.RunRecord) []limitRow {
 			continue
 		}
 		if run.MaxParallelTasks != nil {
-			rows = append(rows, limitRow{record.Namespace, "max-parallel-tasks", nameOf(record).String(), v1alpha1.UnitPods, run.TasksInUse, *run.MaxParallelTasks, run.TasksWaiting})
+			rows = append(rows, limitRow{record.Namespace, v1alpha1.KindMaxParallelTasks, nameOf(record).String(), v1alpha1.UnitPods, run.TasksInUse, *run.MaxParallelTasks, run.TasksWaiting})
 		}
-		id, title := runLimitOf(record)
+		id, limit := runLimitOf(record)
 		row := cmp.Or(byKey[id], limitRow{Namespace: record.Namespace, Unit: v1alpha1.UnitRuns, Max: math.MaxInt32})
-		row.Limit, row.Key, _ = strings.Cut(title, " of ")
+		row.Limit, row.Key = limit.Kind, limit.Name
 		if run.MaxConcurrentRuns != nil {
 			row.Max = min(row.Max, *run.MaxConcurrentRuns)
 		}

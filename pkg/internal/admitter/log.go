@@ -6,6 +6,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 )
 
 // The verbosity of decisions and changes of state, and that of their detail.
@@ -23,7 +24,10 @@ func (a *Admitter) log(e admission.Effects) {
 		a.logger.V(decisions).Info("Gang changed state", "gang", t.Key, "from", t.From, "to", t.To, "cause", t.Cause)
 	}
 	for _, r := range e.Reservations {
-		logger := a.logger.V(detail)
+		logger := a.logger.V(decisions)
+		if r.Kind == reservation.ForAttempt {
+			logger = a.logger.V(detail)
+		}
 		if r.Cause == "" {
 			logger.Info("Reserved", "gang", r.Order.Gang, "kind", r.Kind, "id", r.ID, "nodes", r.NodeCount(), "until", r.Until.UTC())
 		} else {

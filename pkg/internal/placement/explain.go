@@ -13,6 +13,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
@@ -25,10 +26,10 @@ func lacking(status *fwk.Status) []v1.ResourceName {
 		return nil
 	}
 	var resources []v1.ResourceName
-	for _, reason := range status.Reasons() {
-		if name, ok := strings.CutPrefix(reason, "Insufficient "); ok {
+	for _, text := range status.Reasons() {
+		if name, ok := strings.CutPrefix(text, "Insufficient "); ok {
 			resources = append(resources, v1.ResourceName(name))
-		} else if reason == "Too many pods" {
+		} else if text == "Too many pods" {
 			resources = append(resources, v1.ResourcePods)
 		}
 	}
@@ -39,10 +40,16 @@ func lacking(status *fwk.Status) []v1.ResourceName {
 type refusals struct {
 	short map[v1.ResourceName]int
 	other map[string]sets.Set[int]
+	// reservedFor gives the gang for each refusal that a reservation can cause.
+	reservedFor map[string]string
 }
 
-func newRefusals() refusals {
-	return refusals{short: map[v1.ResourceName]int{}, other: map[string]sets.Set[int]{}}
+func newRefusals(reserved capacity.Reservations) refusals {
+	r := refusals{short: map[v1.ResourceName]int{}, other: map[string]sets.Set[int]{}, reservedFor: map[string]string{}}
+	for _, node := range reserved {
+		r.reservedFor[reason.ReservedFor(node.For)] = node.For
+	}
+	return r
 }
 
 func (r refusals) add(node int, status *fwk.Status) {
@@ -50,33 +57,30 @@ func (r refusals) add(node int, status *fwk.Status) {
 	for _, name := range resources {
 		r.short[name]++
 	}
-	if reason := status.Message(); len(resources) == 0 && reason != "" {
-		if r.other[reason] == nil {
-			r.other[reason] = sets.New[int]()
+	if text := status.Message(); len(resources) == 0 && text != "" {
+		if r.other[text] == nil {
+			r.other[text] = sets.New[int]()
 		}
-		r.other[reason].Insert(node)
+		r.other[text].Insert(node)
 	}
 }
 
-func (r refusals) String() string {
-	var parts []string
-	if len(r.short) > 0 {
-		var short []string
-		for _, name := range commonest(r.short, func(n int) int { return n }) {
-			short = append(short, string(name))
+func (r refusals) why() reason.Wait {
+	var parts, gangs []string
+	short := commonest(r.short, func(n int) int { return n })
+	if len(short) > 0 {
+		parts = append(parts, reason.ShortOf(short...))
+	}
+	for _, text := range commonest(r.other, sets.Set[int].Len) {
+		if gang := r.reservedFor[text]; gang != "" {
+			gangs = append(gangs, gang)
 		}
-		parts = append(parts, "short of "+strings.Join(short, " and "))
-	}
-	for _, reason := range commonest(r.other, sets.Set[int].Len) {
-		if strings.HasPrefix(reason, "node(s)") {
-			reason = fmt.Sprint(len(r.other[reason]), " ", reason)
+		if strings.HasPrefix(text, "node(s)") {
+			text = fmt.Sprint(len(r.other[text]), " ", text)
 		}
-		parts = append(parts, reason)
+		parts = append(parts, text)
 	}
-	if len(parts) == 0 {
-		return "no node is available"
-	}
-	return strings.Join(parts, "; ")
+	return reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Message: cmp.Or(strings.Join(parts, "; "), "no node is available"), Facts: reason.Lacking(short, gangs)}
 }
 
 func commonest[K ~string, V int | sets.Set[int]](counts map[K]V, size func(V) int) []K {
@@ -88,7 +92,7 @@ func commonest[K ~string, V int | sets.Set[int]](counts map[K]V, size func(V) in
 
 // explain says how many members fit and what the rest lack. It speaks of the shapes that do not fit even alone,
 // if there are any.
-func (t *trial) explain(fit int) string {
+func (t *trial) explain(fit int) reason.Wait {
 	stuck := slices.DeleteFunc(slices.Clone(t.shapes), func(p *probe) bool {
 		total := 0
 		for _, n := range p.capacity {
@@ -99,20 +103,20 @@ func (t *trial) explain(fit int) string {
 	if len(stuck) == 0 {
 		stuck = t.shapes
 	}
-	r := newRefusals()
+	r := newRefusals(t.Reserved)
 	for _, p := range stuck {
 		for node, status := range p.rejections {
 			r.add(node, status)
 		}
 	}
-	return fmt.Sprintf("%d of %d fit, %s", fit, t.Min(), r)
+	return r.why().Prefixf("%d of %d fit, ", fit, t.Min())
 }
 
 // Explain says why an ordinary cycle found no node.
-func Explain(pod *v1.Pod, nodes []fwk.NodeInfo, statuses fwk.NodeToStatusReader) reason.Wait {
-	r := newRefusals()
+func Explain(pod *v1.Pod, nodes []fwk.NodeInfo, statuses fwk.NodeToStatusReader, reserved capacity.Reservations) reason.Wait {
+	r := newRefusals(reserved)
 	for i, node := range nodes {
 		r.add(i, statuses.Get(node.Node().Name))
 	}
-	return reason.Waitf(v1alpha1.ReasonUnschedulable, "%s found no node, %s", pod.Name, r)
+	return r.why().Prefixf("%s found no node, ", pod.Name)
 }

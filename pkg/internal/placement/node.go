@@ -6,6 +6,7 @@ import (
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 func amountOf(r fwk.Resource, name v1.ResourceName) int64 {
@@ -50,7 +51,7 @@ func RespectReservations(reservations capacity.Reservations, requests capacity.R
 	reserved := reservations[node.Node().Name]
 	for name, amount := range reserved.Resources {
 		if requests[name] > 0 && requests[name] > freeOf(node, name)-amount {
-			return fwk.NewStatus(fwk.Unschedulable, "node(s) had room held for gang "+reserved.For).WithPlugin(reservedPlugin)
+			return fwk.NewStatus(fwk.Unschedulable, reason.ReservedFor(reserved.For)).WithPlugin(reservedPlugin)
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
@@ -79,7 +80,7 @@ func (p *problem) Class() string {
 // Fit implements plan.Problem.
 func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result, error) {
 	if len(p.nodes) == 0 {
-		return plan.Result{Outcome: plan.NoFit, Shortfall: capacity.Unproven("the cluster has no nodes")}, nil
+		return plan.Result{Outcome: plan.NoFit, Shortfall: capacity.Unproven{Reason: v1alpha1.ReasonUnschedulable, Message: "the cluster has no nodes"}}, nil
 	}
 	t := newTrial(ctx, p, scenario)
 	var result plan.Result

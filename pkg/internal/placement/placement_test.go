@@ -200,7 +200,7 @@ func TestPlanFollowsTheProfilesScoring(t *testing.T) {
 func TestRefusalNamesTheNumbers(t *testing.T) {
 	planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, append(slices.Repeat([]size{{8, 64}}, 7), size{2, 64})...)
 	result := solve(t.Context(), planner, podsOf("p", slices.Repeat([]size{{1, 1}}, 64)...), 64)
-	if got, want := result.Shortfall.Message(), "58 of 64 fit, short of nvidia.com/gpu"; got != want {
+	if got, want := result.Shortfall.Why().Message, "58 of 64 fit, short of nvidia.com/gpu"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

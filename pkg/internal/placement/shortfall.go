@@ -10,12 +10,13 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
 // cost of one node each, so that the gang is planned again only when that can succeed.
 type shortfall struct {
-	message  string
+	why      reason.Wait
 	minimums deficit
 	reserved capacity.Reservations
 	shapes   []*supply
@@ -41,7 +42,7 @@ type supply struct {
 }
 
 func (t *trial) shortfall(fit int) *shortfall {
-	s := &shortfall{message: t.explain(fit), minimums: t.minimums(), reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
+	s := &shortfall{why: t.explain(fit), minimums: t.minimums(), reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
@@ -96,8 +97,8 @@ func (s *shortfall) Concerns(node string) bool {
 	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(node) })
 }
 
-// Message implements capacity.Shortfall.
-func (s *shortfall) Message() string { return s.message }
+// Why implements capacity.Shortfall.
+func (s *shortfall) Why() reason.Wait { return s.why }
 
 // Observe implements capacity.Shortfall.
 func (s *shortfall) Observe(change capacity.Change) capacity.Hint {

@@ -1,14 +1,15 @@
 package placement
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // totals follows how much of one resource is free in the whole cluster.
@@ -35,8 +36,8 @@ func (t *trial) lackOfMinResources() *shortfall {
 			asked := t.MinResources[name]
 			return &shortfall{
 				totals: sum, reserved: t.Reserved, causes: sets.New(capacity.NominationEnded),
-				message: fmt.Sprintf("short of %s: minResources asks for %s, and %s is free",
-					name, asked.String(), capacity.Format(name, int64(sum.free))),
+				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
+					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}
 		}
 	}

@@ -120,7 +120,7 @@ func (c *Cluster) DeleteGang(key podgroup.Key) {
 	c.admitter.Step(admission.GangChanged{Key: key})
 }
 
-// SetLimit adds or edits a ConcurrencyLimit.
+// SetLimit adds or edits a ConcurrencyLimit, or with no namespace a ClusterConcurrencyLimit.
 func (c *Cluster) SetLimit(key types.NamespacedName, spec v1alpha1.LimitSpec) {
 	limit, err := pipeline.ReadLimit(v1alpha1.ClusterLimitSpec{LimitSpec: spec}, 1)
 	if c.check(err); err == nil {

@@ -116,7 +116,7 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 		}
 	}
 	if len(feasible) == 0 {
-		found.cause = placement.Explain(pod, nodes, refusals)
+		found.cause = placement.Explain(pod, nodes, refusals, verdict.Reserved)
 		return found
 	}
 	c.check(c.framework.RunPreScorePlugins(ctx, state, pod, feasible).AsError())

@@ -3,12 +3,15 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"reflect"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // cycles runs so many scheduling cycles, and nothing else.
@@ -154,4 +157,24 @@ func TestPodThatLostItsSlotPreemptsNobody(t *testing.T) {
 	w.plain("holder", 1, gpus(0), on("n0"), limited)
 	w.bound(0, high...)
 	w.bound(1, low...)
+}
+
+func TestRecordHasTheFactsOfTheWait(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 1}", 2, 1)
+	w.plain("running", 1, on("n0"))
+	w.limit(1)
+	w.gang("big", 1, gpus(2))
+	w.gang("oversized", 2, limited)
+	w.wait(time.Second)
+	w.gang("small", 2)
+	w.run()
+	for gang, want := range map[string]v1alpha1.WaitingFor{
+		"big":       {Resources: []v1.ResourceName{gpu}},
+		"small":     {Resources: []v1.ResourceName{gpu}, ReservedFor: []string{"/big"}},
+		"oversized": {Limit: &v1alpha1.LimitReference{Kind: v1alpha1.KindClusterConcurrencyLimit, Name: "limit"}, Oversized: true},
+	} {
+		if got := w.status(gang).WaitingFor; !reflect.DeepEqual(got, &want) {
+			t.Errorf("gang %s waits for %+v, want %+v", gang, got, want)
+		}
+	}
 }

@@ -45,7 +45,7 @@ type Decision struct {
 func (d Decision) Cause() string {
 	switch {
 	case d.Shortfall != nil:
-		return d.Shortfall.Message()
+		return d.Shortfall.Why().Message
 	case d.Goal == Place:
 		return "its own cycle found no node"
 	case d.Action == Wait:

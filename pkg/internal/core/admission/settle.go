@@ -90,8 +90,8 @@ func (s *State) sync(key podgroup.Key, now time.Time) {
 	s.waitlist.Update(waiting(g))
 	s.syncReservation(g, now)
 	blocked := podgroup.Blocked{Slots: s.runs.Slots.Blocks(key)}
-	if message, head := s.waitlist.Place(key); message != "" {
-		blocked.Capacity, blocked.Head = message+describe(s.reservations.Get(key)), head
+	if blocked.Capacity, blocked.Head = s.waitlist.Place(key); blocked.Capacity.Reason != "" {
+		blocked.Capacity.Message += describe(s.reservations.Get(key))
 	}
 	s.gangs.SetBlocked(key, blocked, now)
 	s.runs.Slots.SetGang(key, s.slotNeed(g))

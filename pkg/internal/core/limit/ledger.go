@@ -13,13 +13,15 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 )
 
 // Limit is a maximum that applies to each of its groups.
 type Limit struct {
-	// ID is unique among limits, and lasts through restarts. Title is for messages.
-	ID, Title string
+	// ID is unique among limits, and lasts through restarts. Name is for users.
+	ID   string
+	Name v1alpha1.LimitReference
 	// PerRun is true when the limit counts runs.
 	PerRun bool
 

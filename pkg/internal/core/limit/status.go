@@ -2,7 +2,6 @@ package limit
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,9 +10,6 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
-
-// Oversized is in the message of a gang that needs more slots than its limit has.
-const Oversized = "is larger than its limit and cannot start"
 
 // busiestShown is how many groups a limit's status lists.
 const busiestShown = 20
@@ -44,37 +40,23 @@ func (r *Run) Why() reason.Wait {
 	return first.why()
 }
 
-// why gives no number that changes while the waiter waits: each change is a write, and for Tekton two.
 func (w *waiter) why() reason.Wait {
-	b := w.stoppedBy
-	title, unit := b.Limit.Title, "pods"
-	if b.Group != "" {
-		title += " for " + b.Group
-	}
+	b, first := w.stoppedBy, w.pods[0]
+	name, unit, slots := b.Limit.Name, "pods", 1
+	name.Key = b.Group
 	if b.Limit.PerRun {
 		unit = "runs"
 	}
-	var text string
-	slots := 1
 	for _, d := range w.needs() {
 		if d.BucketKey == b.BucketKey {
 			slots = d.slots
 		}
 	}
-	switch {
-	case b.Limit.max == 0:
-		text = fmt.Sprintf("paused by %s, which allows 0 %s", title, unit)
-	case slots > b.Limit.max:
-		text = fmt.Sprintf("gang %s %s: it needs %d slots, and %s allows %d", w.gang.key.Name, Oversized, slots, title, b.Limit.max)
-	case slots > 1:
-		text = fmt.Sprintf("gang %s waits for %d slots at once of the %d that %s allows", w.gang.key.Name, slots, b.Limit.max, title)
-	default:
-		text = fmt.Sprintf("waiting for a slot: %d of %[1]d %s are taken under %s", b.Limit.max, unit, title)
+	wait := reason.ForSlots(name, b.Limit.max, unit, first.Gang.Name, slots)
+	if first.Run != nil && !b.Limit.PerRun && w.gang == nil {
+		wait.Message = reason.Clip(wait.Message + first.Run.Note)
 	}
-	if run := w.pods[0].Run; run != nil && !b.Limit.PerRun && w.gang == nil {
-		text += run.Note
-	}
-	return reason.Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Message: reason.Clip(text)}
+	return wait
 }
 
 // Waiting counts, by reason, the pods that wait on their own.

@@ -87,21 +87,21 @@ type runValues map[*run]annotation.Value[int32]
 
 // RunLimit names the max-concurrent-runs that a run counts against, or is empty. key is its concurrency-key, and
 // hasMax says whether it has the annotation itself.
-func RunLimit(namespace, kind, pipeline, key string, hasMax bool) (id, title string) {
+func RunLimit(namespace, kind, pipeline, key string, hasMax bool) (id string, name v1alpha1.LimitReference) {
 	switch {
 	case key != "":
-		return namespace + "/key/" + key, fmt.Sprintf("max-concurrent-runs of key %q", key)
+		return namespace + "/key/" + key, v1alpha1.LimitReference{Kind: v1alpha1.KindMaxConcurrentRuns, Name: fmt.Sprintf("key %q", key)}
 	case hasMax && pipeline != "":
-		return namespace + "/" + kind + "/" + pipeline, "max-concurrent-runs of pipeline " + pipeline
+		return namespace + "/" + kind + "/" + pipeline, v1alpha1.LimitReference{Kind: v1alpha1.KindMaxConcurrentRuns, Name: "pipeline " + pipeline}
 	default:
-		return "", ""
+		return "", name
 	}
 }
 
 // applyAnnotations brings the run's two limits in line with its annotations.
 func (r *Registry) applyAnnotations(run *run) {
 	r.Slots.SetMax(&run.taskLimit, int(run.maxTasks.value().V))
-	id, title := RunLimit(run.Namespace, run.Subject.Kind, run.pipeline, run.key.value().V, run.maxRuns.value().Set)
+	id, name := RunLimit(run.Namespace, run.Subject.Kind, run.pipeline, run.key.value().V, run.maxRuns.value().Set)
 	if old := run.keyLimit; old != nil && old.ID != id {
 		r.leaveKey(run)
 	}
@@ -109,7 +109,7 @@ func (r *Registry) applyAnnotations(run *run) {
 		return
 	}
 	if r.keys[id] == nil {
-		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Title: title, PerRun: true}, values: runValues{}}
+		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Name: name, PerRun: true}, values: runValues{}}
 		r.resize(r.keys[id])
 	}
 	run.keyLimit = r.keys[id]

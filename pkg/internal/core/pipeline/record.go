@@ -129,7 +129,7 @@ func (r *Registry) why(run *run) reason.Wait {
 			first, wait = t, own
 		}
 	}
-	return wait
+	return wait.Parsed()
 }
 
 // Stored says that a status from Describe is what the record holds now, or that there is to be no record.

@@ -88,7 +88,7 @@ func (r *Registry) run(id subject.ID) *run {
 		Run:   limit.Run{Namespace: id.Namespace, Subject: id.Subject, Transient: id.Subject.Kind == kindPod || id.Subject.Kind == kindGang},
 		tasks: sets.New[*task](), path: path{plan: noPlan, open: map[string]int{}},
 	}
-	created.Graph, created.taskLimit.Title = created, "max-parallel-tasks of "+created.title()
+	created.Graph, created.taskLimit.Name = created, v1alpha1.LimitReference{Kind: v1alpha1.KindMaxParallelTasks, Name: created.title()}
 	r.runs[id] = created
 	if r.hasObjects(id.Subject.Kind) {
 		r.object(objectKeyOf(id)).runs.Insert(created)

@@ -17,12 +17,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 )
 
-// The kinds of limit object.
-const (
-	LimitKind        = "ConcurrencyLimit"
-	ClusterLimitKind = "ClusterConcurrencyLimit"
-)
-
 // sharedLimit is a ConcurrencyLimit, or with no namespace a ClusterConcurrencyLimit.
 type sharedLimit struct {
 	limit.Limit
@@ -48,7 +42,7 @@ func ReadLimit(spec v1alpha1.ClusterLimitSpec, generation int64) (*LimitObject, 
 // SharedKey names the object of the limit with the given ID, if it has one.
 func SharedKey(id string) (types.NamespacedName, bool) {
 	parts := strings.Split(id, " ")
-	if len(parts) != 4 || parts[0] != LimitKind && parts[0] != ClusterLimitKind {
+	if len(parts) != 4 || parts[0] != v1alpha1.KindConcurrencyLimit && parts[0] != v1alpha1.KindClusterConcurrencyLimit {
 		return types.NamespacedName{}, false
 	}
 	return types.NamespacedName{Namespace: parts[1], Name: parts[2]}, true
@@ -56,14 +50,14 @@ func SharedKey(id string) (types.NamespacedName, bool) {
 
 // SetLimit adds or edits a limit object. A change of anything but its maximum makes it a new limit.
 func (r *Registry) SetLimit(key types.NamespacedName, object LimitObject, now time.Time) {
-	kind := LimitKind
+	kind := v1alpha1.KindConcurrencyLimit
 	if key.Namespace == "" {
-		kind = ClusterLimitKind
+		kind = v1alpha1.KindClusterConcurrencyLimit
 	}
 	scope := sha256.Sum256(fmt.Append(nil, object.pods, ";", object.namespaces, ";", object.groupBy, object.unit))
 	id := fmt.Sprintf("%s %s %s %x", kind, key.Namespace, key.Name, scope[:4])
 	if old := r.shared[key]; old == nil || old.ID != id {
-		r.shared[key] = &sharedLimit{limit.Limit{ID: id, Title: kind + " " + key.Name, PerRun: object.unit == v1alpha1.UnitRuns}, object}
+		r.shared[key] = &sharedLimit{limit.Limit{ID: id, Name: v1alpha1.LimitReference{Kind: kind, Name: key.Name}, PerRun: object.unit == v1alpha1.UnitRuns}, object}
 		r.rescope(key.Namespace, old, now)
 	}
 	r.shared[key].LimitObject = object

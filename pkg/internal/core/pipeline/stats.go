@@ -3,8 +3,8 @@ package pipeline
 import (
 	"maps"
 	"slices"
-	"strings"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 )
 
@@ -18,9 +18,8 @@ type LimitUse struct {
 func (r *Registry) LimitUses() []LimitUse {
 	var uses []LimitUse
 	for key, l := range r.shared {
-		kind, _, _ := strings.Cut(l.ID, " ")
 		status := r.Slots.Status(&l.Limit)
-		uses = append(uses, LimitUse{kind, key.Namespace, key.Name, int(status.InUse), int(status.Waiting)})
+		uses = append(uses, LimitUse{l.Name.Kind, key.Namespace, key.Name, int(status.InUse), int(status.Waiting)})
 	}
 	sums := map[[2]string]LimitUse{}
 	add := func(namespace, name string, inUse, waiting int) {
@@ -29,11 +28,11 @@ func (r *Registry) LimitUses() []LimitUse {
 	}
 	for _, run := range r.runs {
 		if run.ended == nil && run.maxTasks.value().Set {
-			add(run.Namespace, "max-parallel-tasks", run.taskLimit.InUse(), run.Waiting())
+			add(run.Namespace, v1alpha1.KindMaxParallelTasks, run.taskLimit.InUse(), run.Waiting())
 		}
 		if run.ended == nil && run.keyLimit != nil {
 			holds := slices.Contains(run.Slots(), limit.BucketKey{Limit: &run.keyLimit.Limit})
-			add(run.Namespace, "max-concurrent-runs", one(holds), one(!holds))
+			add(run.Namespace, v1alpha1.KindMaxConcurrentRuns, one(holds), one(!holds))
 		}
 	}
 	return slices.AppendSeq(uses, maps.Values(sums))

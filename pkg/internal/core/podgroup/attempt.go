@@ -62,7 +62,7 @@ func (m *Manager) Disturb() { m.disturbances++ }
 type Rollback struct {
 	Key      Key
 	Revision uint64
-	Cause    string
+	Cause    reason.Wait
 	// Count is how many such attempts it has had in a row. Retry is true if the next may go otherwise in an unchanged cluster.
 	Count int32
 	Retry bool
@@ -105,8 +105,7 @@ func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 }
 
 func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
-	a, cause := g.attempt, g.attempt.cause
-	cause.Message = fmt.Sprintf("%d of %d fit: %s", g.counts[assumed], g.quorum(), cause.Message)
+	a, cause := g.attempt, g.attempt.cause.Prefixf("%d of %d fit: ", g.counts[assumed], g.quorum())
 	m.abandonAttempt(g)
 	if a.began {
 		m.failAsUnit(g, cause, now)
@@ -119,7 +118,8 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 	}
 	if !a.began || g.failure.repeats >= mostRepeats {
 		g.failure.waitlisted = max(g.failure.waitlisted, g.failure.waitlisted+1) // stays at the largest int32
-		m.effects.Rollbacks = append(m.effects.Rollbacks, Rollback{g.key, g.revision, cause.Message, g.failure.waitlisted, g.failure.repeats < mostRepeats})
+		short := reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Message: cause.Message, Facts: cause.Facts}
+		m.effects.Rollbacks = append(m.effects.Rollbacks, Rollback{g.key, g.revision, short, g.failure.waitlisted, g.failure.repeats < mostRepeats})
 	}
 }
 

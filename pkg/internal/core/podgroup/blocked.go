@@ -10,8 +10,7 @@ import (
 // why. None of it costs the gang its place.
 type Blocked struct {
 	// Slots is set while the gang waits for slots, and Capacity while it is known not to fit.
-	Slots    reason.Wait
-	Capacity string
+	Slots, Capacity reason.Wait
 	// Head is true while it may plan all the same, for its class.
 	Head bool
 }

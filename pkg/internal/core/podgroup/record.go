@@ -36,7 +36,7 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 		cause:   attemptFailed(gang.LastFailure),
 	}
 	if status.Reason == v1alpha1.ReasonUnschedulable {
-		g.failure.cause.Reason = status.Reason
+		g.failure.cause.Reason, g.failure.cause.Facts = status.Reason, reason.Recorded(&status).Facts
 	}
 	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: timeOf(gang.UnreadySince)}
 	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}

@@ -66,7 +66,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 		return BackingOff
 	case g.blocked.Slots.Reason != "":
 		return Limited
-	case g.blocked.Capacity != "":
+	case g.blocked.Capacity.Reason != "":
 		return Unschedulable
 	default:
 		return Queued

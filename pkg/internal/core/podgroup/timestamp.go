@@ -48,7 +48,8 @@ func (m *Manager) failAsUnit(g *queuedPodGroup, cause reason.Wait, now time.Time
 	m.totals.Failed++
 	g.failure.count = max(g.failure.count, g.failure.count+1) // stays at the largest int32
 	g.failure.retryAt = now.Add(m.config.Backoff.Delay(g.failure.count))
-	g.failure.cause = reason.Wait{Reason: cmp.Or(cause.Reason, v1alpha1.ReasonAttemptFailed), Message: reason.Clip(cause.Message)}
+	g.failure.cause = cause
+	g.failure.cause.Reason = cmp.Or(cause.Reason, v1alpha1.ReasonAttemptFailed)
 	g.renewTimestamp(g.failure.retryAt)
 	m.changed(g, true)
 }

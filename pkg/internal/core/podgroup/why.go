@@ -46,16 +46,14 @@ func (g *queuedPodGroup) why() reason.Wait {
 	case Incomplete:
 		return reason.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.headcount())
 	case BackingOff:
-		return reason.Waitf(g.failure.cause.Reason, "gang %s failed attempt %d and tries again at %s: %s",
-			name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339), g.failure.cause.Message)
+		return g.failure.cause.Prefixf("gang %s failed attempt %d and tries again at %s: ", name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339))
 	case Limited:
 		return g.blocked.Slots
 	case Unschedulable:
-		return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s waits for room: %s", name, g.blocked.Capacity)
+		return g.blocked.Capacity.Prefixf("gang %s waits for room: ", name)
 	case Admitted:
-		if g.blocked.Capacity != "" && g.counts[idle] > 0 {
-			return reason.Waitf(v1alpha1.ReasonUnschedulable, "gang %s lacks %d of %d members: %s",
-				name, g.missing(), g.spec.MinMember, g.blocked.Capacity)
+		if g.blocked.Capacity.Reason != "" && g.counts[idle] > 0 {
+			return g.blocked.Capacity.Prefixf("gang %s lacks %d of %d members: ", name, g.missing(), g.spec.MinMember)
 		}
 		return reason.Wait{}
 	default:

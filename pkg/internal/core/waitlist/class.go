@@ -46,7 +46,7 @@ func (l *List) refuse(name string, refusal Refusal, now time.Time) *class {
 		const degree = 16
 		c = &class{name: name, entries: btree.New(degree, func(a, b *entry) bool { return a.Order.Compare(b.Order) < 0 })}
 		l.classes[name], l.oldestFirst = c, append(l.oldestFirst, c)
-	} else if c.refusal.Shortfall.Message() != refusal.Shortfall.Message() {
+	} else if c.refusal.Shortfall.Why() != refusal.Shortfall.Why() {
 		l.refreshAlarms.Set(c, slices.MaxFunc([]time.Time{now, c.refreshAt}, time.Time.Compare))
 	}
 	if c.head != nil {
@@ -84,8 +84,8 @@ func (l *List) dropClass(c *class) {
 func (l *List) refreshMessages(c *class, now time.Time) {
 	c.refreshAt = now.Add(time.Duration(c.entries.Len()-1) * refreshPause)
 	c.entries.Ascend(func(e *entry) bool {
-		if message := c.refusal.Shortfall.Message(); e.message != message {
-			e.message, l.effects.Changed = message, append(l.effects.Changed, e.Order.Gang)
+		if why := c.refusal.Shortfall.Why(); e.why != why {
+			e.why, l.effects.Changed = why, append(l.effects.Changed, e.Order.Gang)
 		}
 		return true
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // Gang is what the List needs to know of one.
@@ -59,8 +60,8 @@ type List struct {
 type entry struct {
 	Gang
 	class *class
-	// message can be older than the class's.
-	message string
+	// why can be older than the class's.
+	why reason.Wait
 }
 
 // New returns an empty List.
@@ -94,11 +95,11 @@ func (l *List) Tick(now time.Time) {
 func (l *List) Size() int { return len(l.entries) + len(l.classes) + len(l.respecting) }
 
 // Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
-func (l *List) Place(key types.NamespacedName) (message string, head bool) {
+func (l *List) Place(key types.NamespacedName) (why reason.Wait, head bool) {
 	if e := l.entries[key]; e != nil {
-		return e.message, e.class.head == e
+		return e.why, e.class.head == e
 	}
-	return "", false
+	return why, false
 }
 
 // Refuses reports whether gangs of a class are known not to fit.
@@ -134,7 +135,7 @@ func (l *List) RefuseAttempt(gang Gang, refusal Refusal, attempts int32, retry b
 
 func (l *List) enter(gang Gang, c *class) {
 	key := gang.Order.Gang
-	e := &entry{Gang: gang, class: c, message: c.refusal.Shortfall.Message()}
+	e := &entry{Gang: gang, class: c, why: c.refusal.Shortfall.Why()}
 	if old := l.entries[key]; old != nil && old.class == c {
 		c.entries.Delete(old)
 		l.passOn(old)

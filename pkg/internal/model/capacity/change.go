@@ -5,6 +5,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -85,8 +86,8 @@ const (
 
 // Shortfall is why a gang did not fit.
 type Shortfall interface {
-	// Message names the cause and the numbers.
-	Message() string
+	// Why names the cause and the numbers.
+	Why() reason.Wait
 	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
 	Observe(Change) Hint
 	// Concerns is false for a node that no pod's departure opens to the gang, such as a tainted one.
@@ -95,10 +96,10 @@ type Shortfall interface {
 
 // Unproven is a shortfall found by trying, of which only the message is known. Any change may end it, but for
 // a rollback: gangs that fail this way would otherwise wake one another for ever.
-type Unproven string
+type Unproven reason.Wait
 
-// Message implements Shortfall.
-func (u Unproven) Message() string { return string(u) }
+// Why implements Shortfall.
+func (u Unproven) Why() reason.Wait { return reason.Wait(u) }
 
 // Concerns implements Shortfall.
 func (Unproven) Concerns(string) bool { return true }

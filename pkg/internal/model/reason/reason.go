@@ -1,4 +1,4 @@
-// Package reason is how Muster says what something waits for.
+// Package reason is how Muster says what something waits for: a word, a sentence, and the facts in it.
 package reason
 
 import (
@@ -18,6 +18,16 @@ const maxMessage = 1024
 // Wait is a cause of waiting. The zero value means that nothing is waited for.
 type Wait struct {
 	Reason, Message string
+	Facts
+}
+
+// Says reports whether a pod's condition, which has no facts, already tells of the wait.
+func (w Wait) Says(other Wait) bool { return w.Reason == other.Reason && w.Message == other.Message }
+
+// Prefixf puts more text before the message.
+func (w Wait) Prefixf(format string, args ...any) Wait {
+	w.Message = Clip(fmt.Sprintf(format, args...) + w.Message)
+	return w
 }
 
 // Waitf formats a cause.
@@ -36,13 +46,15 @@ func Clip(message string) string {
 // Report sets the phase and cause of a record that has not finished, or has been reopened.
 func Report(status *v1alpha1.RunRecordStatus, phase v1alpha1.Phase, wait Wait) {
 	status.Phase, status.Reason, status.Message = phase, wait.Reason, wait.Message
+	status.WaitingFor = wait.fields()
 	meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionFinished)
 }
 
 // Finish marks a record as finished. The time of an earlier finish stays.
 func Finish(status *v1alpha1.RunRecordStatus, reason, message string, now time.Time) {
 	status.Phase, status.Reason, status.Message = v1alpha1.PhaseFinished, reason, message
-	SetCondition(status, v1alpha1.ConditionFinished, true, Wait{reason, message}, now)
+	status.WaitingFor = nil
+	SetCondition(status, v1alpha1.ConditionFinished, true, Wait{Reason: reason, Message: message}, now)
 }
 
 // SetCondition sets a record's condition. Its time changes only with its truth.

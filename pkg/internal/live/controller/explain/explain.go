@@ -71,7 +71,7 @@ func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	for _, pod := range pods {
 		told := podstate.Told(pod)
 		switch {
-		case told == wait && pod.Status.NominatedNodeName == "":
+		case told.Says(wait) && pod.Status.NominatedNodeName == "":
 		case told.Reason == wait.Reason && quiet > 0:
 			w.gangs.AddAfter(key, quiet)
 		default:
@@ -90,7 +90,7 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 		return client.IgnoreNotFound(err)
 	}
 	wait := w.admitter.Why(pod.UID)
-	if wait.Reason == "" || podstate.Told(pod) == wait && pod.Status.NominatedNodeName == "" {
+	if wait.Reason == "" || podstate.Told(pod).Says(wait) && pod.Status.NominatedNodeName == "" {
 		return nil
 	}
 	written, err := client.SetPodCondition(ctx, w.kube, pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message})

@@ -23,7 +23,7 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		if err != nil {
 			return nil, fwk.AsStatus(err)
 		}
-		cause = placement.Explain(pod, nodes, statuses)
+		cause = placement.Explain(pod, nodes, statuses, verdictOf(state).Reserved)
 	}
 	switch v, err := p.admitter.NoNode(ctx, pod, cause); {
 	case err != nil:

@@ -1,0 +1,84 @@
+package reason
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// The sentences that have facts are written and read here and nowhere else. Reading is for what has no record, such as
+// a plain pod, whose condition is all there is.
+
+// Title is how messages name a limit.
+func Title(limit v1alpha1.LimitReference) string {
+	title := limit.Kind + " " + limit.Name
+	if limit.Kind == v1alpha1.KindMaxParallelTasks || limit.Kind == v1alpha1.KindMaxConcurrentRuns {
+		title = limit.Kind + " of " + limit.Name
+	}
+	if limit.Key != "" {
+		title += " for " + limit.Key
+	}
+	return title
+}
+
+// ForSlots is the wait of a pod, or of a gang's quorum, for so many slots of a limit that counts the given unit. It
+// gives no number that changes meanwhile: each change is a write, and for Tekton two.
+func ForSlots(limit v1alpha1.LimitReference, maximum int, unit, gang string, slots int) Wait {
+	wait := Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Facts: Facts{Limit: limit, Oversized: maximum > 0 && slots > maximum}}
+	switch title := Title(limit); {
+	case maximum == 0:
+		return wait.Prefixf("paused by %s, which allows 0 %s", title, unit)
+	case wait.Oversized:
+		return wait.Prefixf("gang %s %s: it needs %d slots, and %s allows %d", gang, oversized, slots, title, maximum)
+	case slots > 1:
+		return wait.Prefixf("gang %s waits for %d slots at once of the %d that %s allows", gang, slots, maximum, title)
+	default:
+		return wait.Prefixf("waiting for a slot: %d of %[1]d %s are taken under %s", maximum, unit, title)
+	}
+}
+
+const oversized = "is larger than its limit and cannot start"
+
+// ShortOf says which resources the nodes lack.
+func ShortOf(resources ...v1.ResourceName) string {
+	return "short of " + strings.Join(split[string](join(resources)), " and ")
+}
+
+// ReservedFor is why a node with a gang's reservation is refused.
+func ReservedFor(gang string) string { return "node(s) had room held for gang " + gang }
+
+var (
+	slotsSentence = regexp.MustCompile(`^(?:paused by|gang \S+ (` + oversized + `): it needs \d+ slots, and|gang \S+ waits for \d+ slots at once of the \d+ that|waiting for a slot: \d+ of \d+ \w+ are taken under) ` +
+		`(?:(max-\S+) of (key "(?:[^"\\]|\\.)*"|\S+ [^\s,;]+)|(\S+) ([^\s,;]+))(?: for ([^\s;]*[^\s,;]))?`)
+	shortOfClause  = regexp.MustCompile(`short of ([^\s;:,]+(?: and [^\s;:,]+)*)`)
+	insufficient   = regexp.MustCompile(`Insufficient ([^\s;,]*[^\s;,.])`)
+	reservedClause = regexp.MustCompile(regexp.QuoteMeta(ReservedFor("")) + `([^\s;,]*[^\s;,.])`)
+)
+
+// Parsed returns the wait with the facts of its message, be that Muster's or kube-scheduler's.
+func (w Wait) Parsed() Wait {
+	if m := slotsSentence.FindStringSubmatch(w.Message); m != nil {
+		w.Facts = Facts{Limit: v1alpha1.LimitReference{Kind: m[2] + m[4], Name: m[3] + m[5], Key: m[6]}, Oversized: m[1] != ""}
+		return w
+	}
+	// kube-scheduler's list is in no order of importance. Devices, which matter most, sort last.
+	resources := captured(insufficient, w.Message)
+	slices.Sort(resources)
+	slices.Reverse(resources)
+	if m := shortOfClause.FindStringSubmatch(w.Message); m != nil {
+		resources = strings.Split(m[1], " and ")
+	}
+	w.Facts = Facts{resources: join(slices.Compact(resources)), reservedFor: join(captured(reservedClause, w.Message))}
+	return w
+}
+
+func captured(pattern *regexp.Regexp, message string) (found []string) {
+	for _, match := range pattern.FindAllStringSubmatch(message, -1) {
+		found = append(found, match[1])
+	}
+	return found
+}

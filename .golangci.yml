@@ -3,8 +3,11 @@ run:
   timeout: 20m
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocognit, gocritic, misspell, nolintlint, unconvert, usestdlibvars]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, forbidigo, gocognit, gocritic, misspell, nolintlint, unconvert, usestdlibvars]
   settings:
+    forbidigo:
+      forbid:
+        - {pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|NewTimer)$', msg: below live the time is an argument or an injected clock}
     gocognit:
       min-complexity: 30
     depguard:
@@ -39,12 +42,26 @@ linters:
             - {pkg: k8s.io/klog, desc: the core returns what is to be logged}
             - {pkg: k8s.io/utils/clock, desc: the time is an argument}
             - {pkg: sync, desc: the admitter holds the lock}
+        parts:
+          files: ["**/pkg/internal/core/**", "!**/pkg/internal/core/admission/**"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/admission, desc: only admission joins the parts}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/podgroup, desc: only admission joins the parts}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/reservation, desc: only admission joins the parts}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/waitlist, desc: only admission joins the parts}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/pipeline, desc: only admission joins the parts}
+        slots:
+          files: ["**/pkg/internal/core/{podgroup,reservation,waitlist,limit,usage}/**"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core, desc: only admission joins the parts}
         model:
           files: ["**/pkg/internal/model/**"]
           deny:
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/core, desc: imports point down the layers}
   exclusions:
     presets: [std-error-handling]
+    rules:
+      - {linters: [forbidigo], path-except: 'pkg/internal/(sim|admitter|placement|core|model)/'}
 issues:
   max-same-issues: 0
 formatters:

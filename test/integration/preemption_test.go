@@ -127,3 +127,19 @@ profiles:
 	s.Wait(s.Pod("middle", s.Priority(10)))
 	spared(s, scenario.AWhile, gang...)
 }
+
+func TestLogTellsAGangsStoryAtVerbosityTwo(t *testing.T) {
+	s := newContended(t)
+	s.Slots(2)
+	s.Start("--v=2")
+	s.Bind(s.Gang("low", 2)...)
+	s.Bind(s.Gang("train", 2, s.Priority(10))...)
+	for _, line := range []string{
+		`"Decided" gang="%s/train" goal="Start" action="Preempt" cause="0 of 2 fit, short of nvidia.com/gpu"`,
+		`"Reserved" gang="%s/train" kind="Preemption"`,
+		`"Evicting" gang="%s/low" pods=2 cause="preempted to make room for gang`,
+		`"Gang changed state" gang="%s/train" from="Placing" to="Admitted"`,
+	} {
+		s.Must(s.Scheduler.AwaitLog(s.Ctx, fmt.Sprintf(line, s.Namespace)))
+	}
+}

@@ -43,10 +43,10 @@ func WithFree(change capacity.Change, cache internalcache.Cache) capacity.Change
 	return change
 }
 
-// reservedPlugin marks a refusal for the sake of held room among those of the real plugins.
+// reservedPlugin marks a refusal for the sake of reserved capacity among those of the real plugins.
 const reservedPlugin = "holds"
 
-// RespectReservations refuses a node on which the requests would cut into held room.
+// RespectReservations refuses a node on which the requests would cut into reserved capacity.
 func RespectReservations(reservations capacity.Reservations, requests capacity.Resources, node fwk.NodeInfo) *fwk.Status {
 	reserved := reservations[node.Node().Name]
 	for name, amount := range reserved.Resources {

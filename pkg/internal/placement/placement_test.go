@@ -230,7 +230,7 @@ func unitsOf(result plan.Preemption, members []*v1.Pod) [][]*v1.Pod {
 	return units
 }
 
-// planFits reports whether each pod has room on its planned node. It uses free up.
+// planFits reports whether each pod has capacity on its planned node. It uses free up.
 func planFits(assignments capacity.Assignments, free []size) bool {
 	for _, spot := range assignments {
 		node := &free[spot.Node[1]-'0']

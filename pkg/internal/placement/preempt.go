@@ -69,7 +69,7 @@ type preemptor struct {
 	placed []step
 }
 
-// offer is room on a node for so many pods, at the price of its first victims.
+// offer is capacity on a node for so many pods, at the price of its first victims.
 type offer struct {
 	node, victims, copies int
 	cost

@@ -159,7 +159,7 @@ func (s *supply) observe(change capacity.Change, reserved capacity.Resources) bo
 	return copies > 0
 }
 
-// scarce lists the resources that a Filter found lacking, or that are held, in order of name.
+// scarce lists the resources that a Filter found lacking, or that are reserved, in order of name.
 func (t *trial) scarce() []v1.ResourceName {
 	scarce := sets.New[v1.ResourceName]()
 	for _, p := range t.shapes {

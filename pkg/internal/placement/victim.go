@@ -56,7 +56,7 @@ type budget struct {
 // candidates holds the possible victims.
 type candidates struct {
 	byNode [][]*victim
-	// leaving are the pods that are on their way out already. Their room is there for the waiting.
+	// leaving are the pods that are on their way out already. Their capacity is there for the waiting.
 	leaving []*resident
 }
 

@@ -63,7 +63,7 @@ func (s *State) awaitRunningWork(now time.Time, d Decision, g podgroup.Gang) (ah
 		}
 	}
 	if d.Action != Reserve || len(ahead) > 0 {
-		s.reservations.End(d.Gang, "its latest plan has no claim to it")
+		s.reservations.End(d.Gang, "its latest plan does not reserve")
 		return ahead
 	}
 	term := s.reservations.Term(d.Gang)

@@ -13,7 +13,7 @@ func (l *Ledger) HasSlots(uid types.UID) bool {
 	return e == nil || e.stage.holdsSlots() && !e.refused
 }
 
-// Ask is called when a pod is up for a cycle. One that had passed its turn on takes its old place in queue again.
+// Ask is called when a pod is up for a cycle. One that had given its slots back takes its old place in the queue again.
 func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
 	if e := l.entries[uid]; e != nil {
 		l.enqueue(e)
@@ -22,7 +22,7 @@ func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
 	return l.HasSlots(uid)
 }
 
-// Take is called in Permit, and is the last word: it refuses a turn that a lowered limit has overtaken.
+// Take is called in Permit, and is the last word: it refuses a grant that a lowered limit has overtaken.
 func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 	e := l.entries[uid]
 	if e == nil {
@@ -50,7 +50,7 @@ func (l *Ledger) overtaken(e *entry) bool {
 	})
 }
 
-// withdrawGrants sends the pod back to its queue, and with it those that share its run's or its gang's turn.
+// withdrawGrants sends the pod back to its queue, and with it those that share its run's or its gang's grant.
 func (l *Ledger) withdrawGrants(e *entry) {
 	var withdrawn []*entry
 	for _, other := range l.entries {
@@ -83,7 +83,7 @@ func (l *Ledger) Unreserve(uid types.UID) {
 	}
 }
 
-// NoNode is called when a cycle ends without a node. The pod passes its turn on, unless it is preempting, or its
+// NoNode is called when a cycle ends without a node. The pod gives its slots back, unless it is preempting, or its
 // gang's attempt goes on.
 func (l *Ledger) NoNode(uid types.UID, preempting bool, now time.Time) {
 	switch e := l.entries[uid]; {

@@ -71,7 +71,7 @@ func (l *Ledger) next(done *[]*bucket) *waiter {
 	return first
 }
 
-// need is how many slots a waiter needs of one claim.
+// need is how many slots a waiter needs of one bucket.
 type need struct {
 	BucketKey
 	slots int

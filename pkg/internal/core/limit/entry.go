@@ -25,7 +25,7 @@ const (
 	// resting is in no queue: the pod found no node, or its gang does not ask.
 	resting stage = iota
 	waiting
-	// granted has its turn, and assumed has passed Permit.
+	// granted has its slots and no node, and assumed has passed Permit.
 	granted
 	assumed
 	// bindingUnknown had a binding fail, which may have happened all the same.
@@ -90,7 +90,7 @@ type entry struct {
 	refused bool
 }
 
-// Set adds or updates an unfinished pod that has claims or is held.
+// Set adds or updates an unfinished pod that has buckets or is blocked.
 func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	e := l.entries[pod.UID]
 	if e == nil {
@@ -178,7 +178,7 @@ func (l *Ledger) count(e *entry, delta int) {
 	}
 }
 
-// enqueue puts a resting pod in queue, if it is to wait on its own.
+// enqueue queues a resting pod, if it is to wait on its own.
 func (l *Ledger) enqueue(e *entry) {
 	if e.stage != resting || e.Blocked.Reason != "" || e.gang != nil && e.gang.need.Phase != Admitted {
 		return

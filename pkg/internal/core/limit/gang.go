@@ -91,7 +91,7 @@ func (l *Ledger) leaveGang(e *entry) {
 	}
 }
 
-// withdrawQuorum takes the gang out of queue until syncGang has chosen its quorum again.
+// withdrawQuorum takes the gang out of its queue until syncGang has chosen its quorum again.
 func (l *Ledger) withdrawQuorum(g *gang) {
 	if g.waiter != nil {
 		l.dropWaiter(g.waiter)
@@ -130,7 +130,7 @@ func (l *Ledger) syncGang(g *gang) {
 	}
 }
 
-// askForQuorum puts as many members in queue as the quorum needs beside those that need no slot. It picks the
+// askForQuorum puts as many members in the queue as the quorum needs beside those that need no slot. It picks the
 // smallest, which are the likeliest to fit.
 func (l *Ledger) askForQuorum(g *gang) {
 	var candidates []*entry

@@ -2,7 +2,7 @@
 //
 // A slot is in use because a pod, by UID, is at a stage that holds it, or because a run holds it; there is no counter
 // to drift. Waiters are given their slots in order, all of them or none, before they get a scheduling cycle, so a
-// burst of pods costs nothing until each one's turn. The Ledger is a state machine, and not safe for concurrent use.
+// burst of pods costs nothing until each is granted its slots. The Ledger is a state machine, and not safe for concurrent use.
 package limit
 
 import (
@@ -35,7 +35,7 @@ type BucketKey struct {
 	Group string
 }
 
-// bucket is the state of a claim. It exists while it has a holder or a waiter.
+// bucket is the state of one group of a limit. It exists while it has a holder or a waiter.
 type bucket struct {
 	BucketKey
 	used int
@@ -107,7 +107,7 @@ func (l *Ledger) Drain(now time.Time) Effects {
 // NextAlarm is when Tick has work to do, or zero.
 func (l *Ledger) NextAlarm() time.Time { return l.grants.Next() }
 
-// Tick passes on the grants that were not used in time.
+// Tick takes back the grants that were not used in time.
 func (l *Ledger) Tick(now time.Time) {
 	for _, e := range l.grants.Due(now) {
 		l.giveUp(e)

@@ -22,7 +22,7 @@ type Run struct {
 
 	slots   []BucketKey
 	started bool
-	// users counts the claims on slots by pods that hold theirs.
+	// users counts the run buckets of the pods that hold their slots.
 	users   int
 	waiters sets.Set[*waiter]
 	// keeping holds the buckets in which slots are kept for the run's critical tasks.

@@ -69,7 +69,7 @@ func (s *setting[T]) value() annotation.Value[T] {
 	return s.copied
 }
 
-// problem is the error that holds a pod with the given copy.
+// problem is the error that blocks a pod with the given copy.
 func (s *setting[T]) problem(own parsed[T]) error {
 	if s.overruled {
 		return s.object.err
@@ -160,7 +160,7 @@ func (run *run) buckets() []limit.BucketKey {
 	return buckets
 }
 
-// problemFor is the unreadable annotation that holds a task, if there is one.
+// problemFor is the unreadable annotation that blocks a task, if there is one.
 func (run *run) problemFor(t *task) error {
 	if t.annotations.exempt.present() && (t.annotations.exempt.V || t.annotations.exempt.err != nil) {
 		return t.annotations.exempt.err

@@ -153,7 +153,7 @@ func (r *Registry) track(t *task, now time.Time) {
 	run.advance(t, now.Add(r.config.CriticalPathHold))
 }
 
-// wakeRefused retries the pods that found no node, since room held against starvation is open to a started run.
+// wakeRefused retries the pods that found no node, since a reservation against starvation is open to a started run.
 func (r *Registry) wakeRefused(run *run) {
 	for _, t := range byArrival(maps.Keys(run.tasks)) {
 		if podstate.Waiting(t.pod) && podstate.Told(t.pod).Reason == v1alpha1.ReasonUnschedulable {

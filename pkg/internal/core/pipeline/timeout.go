@@ -21,7 +21,7 @@ func (t *task) deadline() time.Time {
 	return alarm.Earliest(own, whole)
 }
 
-// warnAt is when a task that is still held has used three quarters of its time, or zero.
+// warnAt is when a task that is still gated has used three quarters of its time, or zero.
 func (t *task) warnAt() time.Time {
 	deadline := t.deadline()
 	if deadline.IsZero() || t.warned || !podstate.Waiting(t.pod) {

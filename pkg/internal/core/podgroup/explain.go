@@ -81,12 +81,16 @@ func (g *queuedPodGroup) whyParked() reason.Wait {
 	return reason.Waitf(v1alpha1.ReasonDeactivated, "gang %s is parked; %s", g.key.Name, resume)
 }
 
-// cause is why the gang is in its state.
+// cause is why the gang has come to its state from the one last reported.
 func (g *queuedPodGroup) cause() string {
-	switch g.state {
-	case Placing:
+	switch state := g.state; {
+	case state == Incomplete && g.reported == Admitted && g.admittedAt.IsZero() && g.requeue.cause.Reason != "":
+		return g.requeue.cause.Message
+	case state == Incomplete && g.reported == Admitted:
+		return "no member is alive any more"
+	case state == Placing:
 		return fmt.Sprintf("an attempt has begun, for a quorum of %d", g.quorum())
-	case Admitted:
+	case state == Admitted:
 		return fmt.Sprintf("%d of its %d members have nodes", g.placed(), g.placed()+g.waiting())
 	default:
 		return g.why().Message

@@ -96,7 +96,7 @@ func (g *queuedPodGroup) missing() int {
 	return max(0, g.spec.MinMember-g.placed()-g.credit.total())
 }
 
-// keepCredit drops, as an attempt is admitted, the credit that it had no claim to.
+// keepCredit drops, as an attempt is admitted, the credit that it had no right to.
 func (g *queuedPodGroup) keepCredit() {
 	for owner := range g.credit.byOwner {
 		if g.owners[owner] == 0 || g.creditOf(owner) == 0 {

@@ -20,7 +20,7 @@ const (
 	RolledBack
 	// NodeChanged means that Node is new, or changed in a way that a Filter can see.
 	NodeChanged
-	// NominationEnded means that a preempting pod no longer claims a node.
+	// NominationEnded means that a preempting pod is no longer nominated.
 	NominationEnded
 	// NeighboursChanged means that a pod was bound or relabelled, or a node removed: affinity and spread see that.
 	NeighboursChanged
@@ -80,7 +80,7 @@ const (
 	Closer
 	// Possible means that only a new plan can tell.
 	Possible
-	// Likely means that the room which was lacking is there.
+	// Likely means that the capacity which was lacking is there.
 	Likely
 )
 

@@ -1,4 +1,4 @@
-// Package capacity is the vocabulary of capacity: amounts of resources, room that is held, and changes to it.
+// Package capacity is the vocabulary of capacity: amounts of resources, what is reserved, and changes to it.
 package capacity
 
 import (
@@ -81,25 +81,25 @@ func (r Resources) Weight() float64 {
 	return weight
 }
 
-// Assignment is a pod's room on a node.
+// Assignment is a pod's capacity on a node.
 type Assignment struct {
 	Node     string
 	Requests Resources
 }
 
-// Assignments is room for pods, by UID.
+// Assignments is capacity for pods, by UID.
 type Assignments map[types.UID]Assignment
 
 // ReservationID tells one reservation from all others.
 type ReservationID uint64
 
-// Reserved is the room on one node that is kept from a pod, and for whom.
+// Reserved is the capacity on one node that is kept from a pod, and for whom.
 type Reserved struct {
 	Resources Resources
 	For       string
 }
 
-// Reservations is the room kept from a pod, by node.
+// Reservations is the capacity kept from a pod, by node.
 type Reservations map[string]Reserved
 
 // Take removes up to other from r, and returns what r lacked. A resource that reaches 0 is dropped.
@@ -117,7 +117,7 @@ func (r Resources) Take(other Resources) Resources {
 	return lacked
 }
 
-// ByNode is room that is for no pod in particular, by node.
+// ByNode is capacity that is for no pod in particular, by node.
 type ByNode map[string]Resources
 
 // Add adds resources on a node.

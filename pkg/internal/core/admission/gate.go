@@ -1,0 +1,38 @@
+package admission
+
+import (
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
+
+// MayRun reports whether a pod's gang lets it into the queue, and at which place. A plain pod has no place here.
+func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
+	key, member := s.gangOf(pod)
+	if !member {
+		return plan.Order{}, true
+	}
+	return s.gangs.Get(key).Order, s.open && s.gangs.MayRun(key, pod.UID)
+}
+
+// AskForSlots reports whether a pod's limits let it into the queue. If not, it asks for its slots and is activated
+// once it has them. asked is true if that may have had effects.
+func (s *State) AskForSlots(now time.Time, pod *v1.Pod) (has, asked bool) {
+	switch {
+	case pod.Spec.SchedulingGroup != nil || !s.config.LimitProfiles.Has(pod.Spec.SchedulerName):
+		return true, false
+	case !s.open || !s.runs.Knows(pod.UID):
+		return false, false
+	case s.runs.Slots.HasSlots(pod.UID):
+		return true, false
+	default:
+		return s.runs.Slots.Ask(pod.UID, now), true
+	}
+}
+
+// KeepSlots repeats AskForSlots in a pod's cycle, which it ends if the pod lost its slots in the queue.
+func (s *State) KeepSlots(now time.Time, pod *v1.Pod) bool {
+	return s.runs.Slots.Ask(pod.UID, now) || !s.gate(pod).Gated
+}

@@ -173,6 +173,7 @@ func (w *world) status(gang string) v1alpha1.RunRecordStatus {
 	record := w.Record(podgroup.Key{Name: gang})
 	if record == nil {
 		w.t.Fatalf("gang %s has no record", gang)
+		return v1alpha1.RunRecordStatus{}
 	}
 	return record.Status
 }

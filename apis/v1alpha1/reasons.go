@@ -21,6 +21,8 @@ const (
 	ReasonRequeuingLimitExceeded = "RequeuingLimitExceeded"
 	// ReasonDeactivated means that a user has parked the gang or run.
 	ReasonDeactivated = "Deactivated"
+	// ReasonSuspended means that the gang's Jobs are suspended or scaled to 0, so that it has no pods.
+	ReasonSuspended = "Suspended"
 	// ReasonQueued means that nothing holds the gang but its turn.
 	ReasonQueued = "Queued"
 )

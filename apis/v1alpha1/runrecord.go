@@ -210,6 +210,13 @@ type GangStatus struct {
 	// reservedUntil is when the latest hold of room for the gang ends. It then lapses for as long as it lasted.
 	// +optional
 	ReservedUntil *metav1.MicroTime `json:"reservedUntil,omitempty"`
+	// preemptions counts the times that the gang has preempted since it last started.
+	// +optional
+	Preemptions int32 `json:"preemptions,omitempty"`
+	// preemptAfter is when it may preempt again: 10 seconds after the first time, and four times as long after each
+	// further one, up to 640.
+	// +optional
+	PreemptAfter *metav1.MicroTime `json:"preemptAfter,omitempty"`
 	// started is true once minMember members of the latest attempt were ready or had succeeded.
 	// +optional
 	Started bool `json:"started,omitempty"`
@@ -227,8 +234,8 @@ type GangStatus struct {
 	// requeuesExhausted is true from when the gang passes its limit of requeues until it is resumed.
 	// +optional
 	RequeuesExhausted bool `json:"requeuesExhausted,omitempty"`
-	// succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
-	// owner's next pods.
+	// succeeded counts the members that succeeded, by controlling owner. They lower the quorum of the next pods
+	// of any owner that is listed, so one that was admitted with the others is listed even with none.
 	// +optional
 	// +listType=atomic
 	// +kubebuilder:validation:MaxItems=256

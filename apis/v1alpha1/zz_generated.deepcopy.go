@@ -202,6 +202,10 @@ func (in *GangStatus) DeepCopyInto(out *GangStatus) {
 		in, out := &in.ReservedUntil, &out.ReservedUntil
 		*out = (*in).DeepCopy()
 	}
+	if in.PreemptAfter != nil {
+		in, out := &in.PreemptAfter, &out.PreemptAfter
+		*out = (*in).DeepCopy()
+	}
 	if in.UnreadySince != nil {
 		in, out := &in.UnreadySince, &out.UnreadySince
 		*out = (*in).DeepCopy()

@@ -237,6 +237,17 @@ spec:
                     description: minMember is the size of the gang.
                     format: int32
                     type: integer
+                  preemptAfter:
+                    description: |-
+                      preemptAfter is when it may preempt again: 10 seconds after the first time, and four times as long after each
+                      further one, up to 640.
+                    format: date-time
+                    type: string
+                  preemptions:
+                    description: preemptions counts the times that the gang has preempted
+                      since it last started.
+                    format: int32
+                    type: integer
                   requeuesExhausted:
                     description: requeuesExhausted is true from when the gang passes
                       its limit of requeues until it is resumed.
@@ -257,8 +268,8 @@ spec:
                     type: boolean
                   succeeded:
                     description: |-
-                      succeeded counts the members that succeeded, by controlling owner. They lower the quorum of that
-                      owner's next pods.
+                      succeeded counts the members that succeeded, by controlling owner. They lower the quorum of the next pods
+                      of any owner that is listed, so one that was admitted with the others is listed even with none.
                     items:
                       description: OwnerCount is a number of pods with one controlling
                         owner.

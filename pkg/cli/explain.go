@@ -72,6 +72,7 @@ func (e *env) explain(s *target) (explanation, error) {
 	switch {
 	case pod == nil:
 	case wait.Reason == v1alpha1.ReasonConcurrencyLimited:
+		x.HeldBy = reservedFor(wait.Facts)
 		err = e.explainLimit(&x, pod, wait.Limit)
 	case wait.Reason == v1alpha1.ReasonUnschedulable:
 		x.HeldBy, err = e.capacityHolders(pod, wait.Facts)
@@ -143,6 +144,8 @@ func remedy(s *target, pod *v1.Pod, wait reason.Wait) string {
 			parked = nameOf(s.record)
 		}
 		return fmt.Sprintf("kubectl muster resume -n %s %s/%s", s.namespace, strings.ToLower(parked.Kind), parked.Name)
+	case v1alpha1.ReasonSuspended:
+		return "Resume its Job, or scale it up."
 	case v1.PodReasonSchedulingGated:
 		return "Whoever set its scheduling gates must remove them."
 	}

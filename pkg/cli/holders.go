@@ -88,12 +88,16 @@ func titleOf(n name, namespace, home string) string {
 	return n.String()
 }
 
-// capacityHolders lists who has the capacity that a pod lacks, largest first, after the gangs that it is reserved for.
-func (e *env) capacityHolders(pod *v1.Pod, facts reason.Facts) ([]string, error) {
-	var holders []string
+func reservedFor(facts reason.Facts) (holders []string) {
 	for _, gang := range facts.ReservedFor() {
 		holders = append(holders, "gang "+gang+" (held for it)")
 	}
+	return holders
+}
+
+// capacityHolders lists who has the capacity that a pod lacks, largest first, after the gangs that it is reserved for.
+func (e *env) capacityHolders(pod *v1.Pod, facts reason.Facts) ([]string, error) {
+	holders := reservedFor(facts)
 	requests := capacity.Requests(pod)
 	var lacking v1.ResourceName
 	for _, resource := range facts.Resources() {

@@ -57,7 +57,7 @@ func (e *env) queue() ([]queueEntry, error) {
 	}
 	entries := []queueEntry{}
 	for _, record := range records {
-		if record.Status.Reason != "" && record.Status.Phase != v1alpha1.PhaseFinished {
+		if record.Status.Reason != "" && record.Status.Reason != v1alpha1.ReasonSuspended && record.Status.Phase != v1alpha1.PhaseFinished {
 			entries = append(entries, entryOf(record, e.now))
 		}
 	}

@@ -17,6 +17,9 @@ func (l *leader) Apply(e admission.Effects) {
 	if len(e.Activate) > 0 {
 		l.Activate(e.Activate)
 	}
+	for _, pod := range e.Nominate {
+		l.explain.Nominate(pod)
+	}
 	for _, eviction := range e.Evict {
 		l.evict(eviction)
 	}
@@ -45,7 +48,7 @@ func (l *leader) Apply(e admission.Effects) {
 }
 
 func (l *leader) evict(eviction podgroup.Eviction) {
-	l.evictor.Evict(eviction.Pods, eviction.Cause)
+	l.evictor.Evict(eviction)
 	for _, pod := range eviction.Pods {
 		l.recorder.Warn(pod, "Evicting", eviction.Cause)
 	}

@@ -63,7 +63,7 @@ func (l *leader) mustStart(ctx context.Context) {
 func (l *leader) start(ctx context.Context) error {
 	podGroups := l.client.NewDynamicInformer(client.PodGroups)
 	l.records = records.NewWriter(l.client, l.admitter, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
-	l.evictor = evict.NewEvictor(l.client.Kube)
+	l.evictor = evict.NewEvictor(l.client.Kube, l.admitter)
 	l.groups = groupstatus.NewWriter(l.client, l.admitter, podGroups)
 	l.explain = explain.NewWriter(l.client, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.admitter)
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})

@@ -64,7 +64,7 @@ func (a *Admitter) NoNode(ctx context.Context, pod *v1.Pod, cause reason.Wait) (
 func (a *Admitter) decide(ctx context.Context, verdict admission.Verdict) (admission.Verdict, error) {
 	for verdict.Request != nil {
 		d, err := admission.Decide(ctx, *verdict.Request, view{a}, a.scheduler, a.policy)
-		if err != nil && d.Shortfall == nil && d.Goal != admission.Recover {
+		if err != nil && d.Shortfall == nil && d.Goal != admission.Recover && d.Goal != admission.AwaitSlots {
 			return admission.Verdict{}, fmt.Errorf("planning for pod %s: %w", klog.KObj(d.Pod), err)
 		}
 		if err != nil {
@@ -81,6 +81,9 @@ func (a *Admitter) commit(d admission.Decision) admission.Verdict {
 	// The snapshot can have victims that are gone. Under the lock, the State has yet to hear of any other's deletion.
 	victims := &d.Plan.Preemption.Pods
 	*victims = slices.DeleteFunc(*victims, func(pod *v1.Pod) bool { return a.scheduler.Current(pod) == nil })
+	if pod := a.scheduler.Current(d.Pod); d.Action == admission.Preempt && (pod == nil || !podstate.Waiting(pod)) {
+		d.Dropped = true
+	}
 	return a.state.Commit(now, d)
 }
 

@@ -1,20 +1,35 @@
 package admitter
 
 import (
+	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
-// Filter refuses a node that a verdict keeps its pod from. It takes no lock.
-func Filter(v admission.Verdict, node fwk.NodeInfo) *fwk.Status {
+// Filter is a verdict as it bears on each node. It takes no lock.
+type Filter struct {
+	admission.Verdict
+	exclusion placement.Exclusion
+}
+
+// NewFilter prepares a pod's verdict.
+func NewFilter(pod *v1.Pod, v admission.Verdict) *Filter {
+	return &Filter{Verdict: v, exclusion: placement.NewExclusion(pod, v.Reserved)}
+}
+
+// Clone implements fwk.StateData. A Filter never changes.
+func (f *Filter) Clone() fwk.StateData { return f }
+
+// Check refuses a node that the verdict keeps its pod from.
+func (f *Filter) Check(node fwk.NodeInfo) *fwk.Status {
 	switch name := node.Node().Name; {
-	case v.Node != "" && v.Node != name:
+	case f.Node != "" && f.Node != name:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were not in the gang's plan")
-	case v.Avoid.Has(name):
+	case f.Avoid.Has(name):
 		return placement.Avoided()
 	default:
-		return placement.RespectReservations(v.Reserved, v.Requests, node)
+		return f.exclusion.Check(node)
 	}
 }

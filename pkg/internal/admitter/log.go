@@ -54,6 +54,10 @@ func (a *Admitter) logDecision(d admission.Decision) {
 	if d.Gang.Name == "" {
 		logger = a.logger.WithValues("pod", klog.KObj(d.Pod))
 	}
+	if d.Dropped {
+		logger.V(decisions).Info("Dropped a decision", "goal", d.Goal, "action", d.Action, "cause", "its pods or its class changed meanwhile")
+		return
+	}
 	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
 	if verbose := logger.V(detail); verbose.Enabled() {
 		var nodes []string

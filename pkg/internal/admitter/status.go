@@ -38,6 +38,12 @@ func (a *Admitter) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) {
 	return a.state.GatedMembers(key)
 }
 
+// Nomination is the node on which a member's gang has preempted for it, and whether its gang has yet to start.
+func (a *Admitter) Nomination(pod *v1.Pod) (node string, forGang bool) {
+	defer a.read().Unlock()
+	return a.state.Nomination(pod)
+}
+
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
 func (a *Admitter) IsMember(uid types.UID) bool {
 	defer a.read().Unlock()

@@ -2,10 +2,12 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -14,7 +16,6 @@ import (
 
 // fitOnceDrained places the pods where the work that the scenario does without is likely to end first.
 func (t *trial) fitOnceDrained() plan.Result {
-	t.makeExact()
 	work := t.residents(t.Without)
 	drains := make([]drain, len(work))
 	for node, residents := range work {
@@ -22,13 +23,27 @@ func (t *trial) fitOnceDrained() plan.Result {
 		drains[node] = drainOf(residents, t.shapes)
 	}
 	usable := sets.New[string]()
-	for node := range t.nodes {
-		if slices.ContainsFunc(t.shapes, func(p *probe) bool { return t.fits(p, node) }) {
-			usable.Insert(t.name(node))
+	for _, p := range t.shapes {
+		restore := p.relax()
+		for node := range t.nodes {
+			if !usable.Has(t.name(node)) && t.fits(p, node) {
+				usable.Insert(t.name(node))
+			}
 		}
+		restore()
+	}
+	inTheWay := func(placed []step) (pods int) {
+		nodes := sets.New[int]()
+		for _, st := range placed {
+			if !nodes.Has(st.node) {
+				nodes.Insert(st.node)
+				pods += drains[st.node].pods
+			}
+		}
+		return pods
 	}
 	result := plan.Result{Outcome: plan.NoFit}
-	if placed := t.pack(func(a, b int) int { return drains[a].compare(drains[b]) }); placed != nil {
+	if placed := t.solveInAll(func(a, b int) int { return drains[a].compare(drains[b]) }, inTheWay); placed != nil {
 		result = t.result(placed)
 	}
 	result.Usable = usable
@@ -37,9 +52,9 @@ func (t *trial) fitOnceDrained() plan.Result {
 
 // drain says how soon a node is likely to be rid of the work that is in a gang's way.
 type drain struct {
-	// open counts the pods with no known end, and deadline is the last end that is known.
-	open     int
-	deadline int64
+	// open counts those of the pods that have no known end, and deadline is the last end that is known.
+	pods, open int
+	deadline   int64
 	// youngest is when the last of the pods was bound: what has run longest tends to end first.
 	youngest int64
 }
@@ -48,12 +63,14 @@ func drainOf(residents []*resident, shapes []*probe) drain {
 	var d drain
 	for _, r := range residents {
 		pod := r.pod()
-		if pod.DeletionTimestamp != nil || !competes(capacity.Requests(pod), shapes) {
+		if pod.DeletionTimestamp != nil || !competes(pod, shapes) {
 			continue
 		}
 		bound := podstate.BoundAt(pod).Unix()
+		d.pods++
 		d.youngest = max(d.youngest, bound)
-		if pod.Spec.ActiveDeadlineSeconds == nil {
+		// Tekton writes the largest number for a task with no timeout.
+		if ptr.Deref(pod.Spec.ActiveDeadlineSeconds, math.MaxInt32) == math.MaxInt32 {
 			d.open++
 		} else {
 			d.deadline = max(d.deadline, bound+*pod.Spec.ActiveDeadlineSeconds)
@@ -62,13 +79,13 @@ func drainOf(residents []*resident, shapes []*probe) drain {
 	return d
 }
 
-func competes(requests capacity.Resources, shapes []*probe) bool {
-	for name := range requests {
+func competes(pod *v1.Pod, shapes []*probe) bool {
+	for name := range capacity.Requests(pod) {
 		if name != v1.ResourcePods && slices.ContainsFunc(shapes, func(p *probe) bool { return p.requests[name] > 0 }) {
 			return true
 		}
 	}
-	return false
+	return podstate.Exclusive(pod)
 }
 
 func (a drain) compare(b drain) int {

@@ -48,6 +48,9 @@ func newRefusals(reserved capacity.Reservations) refusals {
 	r := refusals{short: map[v1.ResourceName]int{}, other: map[string]sets.Set[int]{}, reservedFor: map[string]string{}}
 	for _, node := range reserved {
 		r.reservedFor[reason.ReservedFor(node.For)] = node.For
+		for _, member := range node.Members {
+			r.reservedFor[reason.ReservedFor(member.Of)] = member.Of
+		}
 	}
 	return r
 }
@@ -94,16 +97,12 @@ func commonest[K ~string, V int | sets.Set[int]](counts map[K]V, size func(V) in
 // if there are any.
 func (t *trial) explain(fit int) reason.Wait {
 	stuck := slices.DeleteFunc(slices.Clone(t.shapes), func(p *probe) bool {
-		total := 0
-		for _, n := range p.capacity {
-			total += n
-		}
-		return total >= len(p.pods)
+		return p.capacityOf(t.all) >= len(p.pods)
 	})
 	if len(stuck) == 0 {
 		stuck = t.shapes
 	}
-	r := newRefusals(t.Reserved)
+	r := newRefusals(t.reserved)
 	for _, p := range stuck {
 		for node, status := range p.rejections {
 			r.add(node, status)

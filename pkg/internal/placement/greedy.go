@@ -34,28 +34,41 @@ func (c *scoredNodes) Pop() any {
 // greedy places as many pods as it can, each on its best node, the hardest shapes first.
 func (t *trial) greedy() []step {
 	for _, p := range t.shapes {
+		p.scanned, p.feasible, p.later = 0, nil, nil
 		t.scan(p)
 	}
 	slices.SortStableFunc(t.shapes, func(a, b *probe) int {
-		return cmp.Or(cmp.Compare(t.choices(a), t.choices(b)), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
+		return cmp.Or(cmp.Compare(a.choices(), b.choices()), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
 	})
-	var placed []step
-	for _, p := range t.shapes {
-		for range p.pods {
+	return t.inRounds(func(p *probe, placed []step) []step {
+		p.feasible, p.later = append(p.feasible, p.later...), nil
+		heap.Init(&p.feasible)
+		for p.placed < len(p.pods) {
 			node, ok := t.best(p)
 			if !ok {
 				break
 			}
 			placed = append(placed, t.place(p, node))
 		}
+		return placed
+	})
+}
+
+// inRounds has each shape add what it can to the placement. Where that can open a node to another, it does so again.
+func (t *trial) inRounds(add func(p *probe, placed []step) []step) (placed []step) {
+	for before := -1; len(placed) > before && (before < 0 || t.ordered) && t.err == nil; {
+		before = len(placed)
+		for _, p := range t.shapes {
+			placed = add(p, placed)
+		}
 	}
 	return placed
 }
 
 // choices is how many nodes take the shape, as far as that is known.
-func (t *trial) choices(p *probe) int {
-	if p.scanned < len(t.nodes) {
-		return len(t.nodes)
+func (p *probe) choices() int {
+	if p.scanned < len(p.scope) {
+		return len(p.scope)
 	}
 	return len(p.feasible)
 }
@@ -64,7 +77,7 @@ func (t *trial) choices(p *probe) int {
 func (t *trial) best(p *probe) (int, bool) {
 	for t.err == nil {
 		if len(p.feasible) == 0 {
-			if p.scanned == len(t.nodes) {
+			if p.scanned == len(p.scope) {
 				break
 			}
 			t.scan(p)
@@ -73,8 +86,10 @@ func (t *trial) best(p *probe) (int, bool) {
 		top := p.feasible[0]
 		changed := top.revision != t.revisions[top.node]
 		switch {
-		case (changed || p.tracksSiblings) && !t.fits(p, top.node):
-			heap.Pop(&p.feasible)
+		case (changed || t.tracking) && !t.fits(p, top.node):
+			if heap.Pop(&p.feasible); slices.Contains(p.dependsOn, p.rejections[top.node].Plugin()) {
+				p.later = append(p.later, top)
+			}
 		case changed:
 			t.rescore(p, top)
 			heap.Fix(&p.feasible, 0)
@@ -89,13 +104,15 @@ func (t *trial) best(p *probe) (int, bool) {
 func (t *trial) scan(p *probe) {
 	want := max(t.nodesToScore(p), len(p.pods))
 	var infos []fwk.NodeInfo
-	for ; p.scanned < len(t.nodes) && len(infos) < want; p.scanned++ {
-		if node := (t.planner.offset + p.scanned) % len(t.nodes); t.fits(p, node) {
+	restore := p.relax()
+	for ; p.scanned < len(p.scope) && len(infos) < want; p.scanned++ {
+		if node := p.scope[(t.planner.offset+p.scanned)%len(p.scope)]; t.fits(p, node) {
 			infos = append(infos, t.view(node))
 			p.feasible = append(p.feasible, &scoredNode{node: node, revision: t.revisions[node], rank: p.scanned})
 		}
 	}
-	if len(infos) == 0 || !t.scores(p) || !t.succeeded(p.framework.RunPreScorePlugins(t.ctx, p.state, p.pod, infos)) {
+	restore()
+	if len(infos) == 0 || !t.succeeded(p.framework.RunPreScorePlugins(t.ctx, p.state, p.pod, infos)) {
 		return
 	}
 	scores, status := p.framework.RunScorePlugins(t.ctx, p.state, p.pod, infos)
@@ -107,9 +124,6 @@ func (t *trial) scan(p *probe) {
 	}
 	heap.Init(&p.feasible)
 }
-
-// scores reports whether it matters which of the feasible nodes a shape gets.
-func (t *trial) scores(p *probe) bool { return !p.dependent }
 
 // nodesToScore follows kube-scheduler's documented rule: a share that shrinks from 50% to 5% as the cluster
 // grows, unless one is configured, and at least 100. Only a configured share goes beyond 250, so that a plan costs no
@@ -129,9 +143,6 @@ func (t *trial) nodesToScore(p *probe) int {
 // each plugin that ranks nodes against one another, so only the others count in the difference.
 func (t *trial) rescore(p *probe, c *scoredNode) {
 	c.revision = t.revisions[c.node]
-	if !t.scores(p) {
-		return
-	}
 	raw, status := p.framework.RunRawScorePlugins(t.ctx, p.state, p.pod, t.view(c.node))
 	if t.succeeded(status) {
 		c.score += t.scoreAlone(p, c.node, raw) - t.scoreAlone(p, c.node, c.raw)

@@ -46,7 +46,7 @@ func (t *trial) spread(want capacity.Resources) capacity.ByNode {
 		barred[node] = !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
 		free[node], share[node] = capacity.Resources{}, 1
 		for name, amount := range want {
-			free[node][name] = max(0, freeOf(t.view(node), name)-t.Reserved[t.name(node)].Resources[name])
+			free[node][name] = t.free(node, name)
 			share[node] = min(share[node], float64(free[node][name])/float64(amount))
 		}
 	}

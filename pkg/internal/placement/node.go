@@ -6,7 +6,6 @@ import (
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 func amountOf(r fwk.Resource, name v1.ResourceName) int64 {
@@ -41,18 +40,4 @@ func WithFree(change capacity.Change, cache internalcache.Cache) capacity.Change
 		}
 	}
 	return change
-}
-
-// reservedPlugin marks a refusal for the sake of reserved capacity among those of the real plugins.
-const reservedPlugin = "holds"
-
-// RespectReservations refuses a node on which the requests would cut into reserved capacity.
-func RespectReservations(reservations capacity.Reservations, requests capacity.Resources, node fwk.NodeInfo) *fwk.Status {
-	reserved := reservations[node.Node().Name]
-	for name, amount := range reserved.Resources {
-		if requests[name] > 0 && requests[name] > freeOf(node, name)-amount {
-			return fwk.NewStatus(fwk.Unschedulable, reason.ReservedFor(reserved.For)).WithPlugin(reservedPlugin)
-		}
-	}
-	return nil
 }

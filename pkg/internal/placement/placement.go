@@ -1,12 +1,13 @@
 // Package placement finds out whether a whole gang fits and where, before anything is reserved.
 //
-// It runs the profile's real Filter and Score plugins on copies of the nodes that it changes. It refuses a gang
-// only on proof. Where it can neither place a gang nor prove that it does not fit, ordinary cycles decide.
+// It runs the profile's real Filter and Score plugins on copies of the nodes that it changes. It tries the
+// likely placements first, then what arithmetic can prove, and last a search of all of them, within a budget.
 package placement
 
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -56,7 +57,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
-	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling)
+	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
 	for i, set := range request.PodSets {
 		shapes, err := shapesOf(set.Pods, i, watched)
 		if err != nil {
@@ -100,44 +101,35 @@ func (t *trial) fitNow() plan.Result {
 	if lack := t.lackOfMinResources(); lack != nil {
 		return plan.Result{Outcome: plan.NoFit, Shortfall: lack}
 	}
-	placed := t.greedy()
-	if !t.enough(placed) {
-		fit := len(placed)
-		var proven bool
-		placed, proven = t.exhaustiveSearch(placed)
-		if proven {
-			return plan.Result{Outcome: plan.NoFit, Shortfall: t.shortfall(fit)}
-		}
+	placed, outcome := t.solve(t.greedy, nil)
+	if outcome != plan.Fits {
+		return plan.Result{Outcome: outcome, Shortfall: t.shortfall(placed)}
 	}
-	switch {
-	case !t.enough(placed):
-		return plan.Result{Outcome: plan.Unknown}
-	case !t.steerable():
-		return plan.Result{Outcome: plan.Unknown, Headroom: t.headroom(placed)}
-	default:
-		return t.result(placed)
+	result := t.result(placed)
+	if !t.steerable() {
+		result.Assignments, result.Sequence = nil, nil
 	}
+	return result
+}
+
+// steerable is false where ordinary cycles know more than the plan: of an extender, or of what each member prefers
+// once its siblings are placed. They do not find their way through required terms.
+func (t *trial) steerable() bool {
+	return !slices.ContainsFunc(t.shapes, func(p *probe) bool {
+		return len(p.framework.Extenders()) > 0 || prefersNeighbours(p.pod) && !t.Insist && !t.ordered
+	})
 }
 
 func (t *trial) result(placed []step) plan.Result {
-	return plan.Result{Outcome: plan.Fits, Assignments: t.assignments(placed), Headroom: t.headroom(placed)}
-}
-
-func (t *trial) steerable() bool {
-	for _, s := range t.shapes {
-		if s.dependent || s.prefers && !t.Insist || len(s.framework.Extenders()) > 0 {
-			return false
-		}
-	}
-	return true
-}
-
-func (t *trial) assignments(placed []step) capacity.Assignments {
-	assignments := make(capacity.Assignments, len(placed))
+	result := plan.Result{Outcome: plan.Fits, Assignments: make(capacity.Assignments, len(placed)), Headroom: t.headroom(placed)}
 	next := map[*probe]int{}
 	for _, st := range placed {
-		assignments[st.probe.pods[next[st.probe]].UID] = capacity.Assignment{Node: t.name(st.node), Requests: st.probe.requests}
+		pod, node := st.probe.pods[next[st.probe]], t.nodes[st.node].Node()
 		next[st.probe]++
+		result.Assignments[pod.UID] = capacity.Assignment{Node: node.Name, Requests: st.probe.requests, Pod: pod, NodeLabels: node.Labels}
+		if t.ordered {
+			result.Sequence = append(result.Sequence, pod.UID)
+		}
 	}
-	return assignments
+	return result
 }

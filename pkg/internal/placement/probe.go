@@ -1,6 +1,8 @@
 package placement
 
 import (
+	"cmp"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -26,34 +28,37 @@ func IsTrial(state fwk.CycleState) bool {
 type probe struct {
 	*shape
 	pod       *v1.Pod
+	standIn   *framework.PodInfo
 	framework framework.Framework
 	state     fwk.CycleState
+	exclusion Exclusion
 	// allowed is the nodes that PreFilter left, and refused is set if it left none.
 	allowed *fwk.PreFilterResult
 	refused *fwk.Status
+	// dependsOn names the Filters for which placing a sibling can make a node feasible.
+	dependsOn []string
+	// scope lists the nodes to try, and placed counts the pods that have one.
+	scope  []int
+	placed int
 
-	// dependent is true when placing a sibling can make a node feasible. The Filters concerned are skipped, so
-	// that what is counted is an upper bound, and no guide to where the pods go.
-	dependent bool
-	suspended []string
-	// prefers is true when placing a sibling changes other nodes' scores.
-	prefers bool
-	// tracksSiblings is true when the state is told of each sibling placed, for anti-affinity.
-	tracksSiblings bool
-
-	// scanned counts the nodes looked at, feasible holds those that may take another pod, and rejections says
-	// why the others did not.
-	scanned    int
-	feasible   scoredNodes
-	rejections map[int]*fwk.Status
-	// capacity, once counted, is how many of the pods each node takes if no other shape is placed.
-	capacity map[int]int
+	// scanned counts the nodes of the scope looked at, feasible holds those that may take another pod, and later those
+	// that may once a sibling is placed. rejections says why nodes were refused.
+	scanned         int
+	feasible, later scoredNodes
+	rejections      map[int]*fwk.Status
+	// capacity, once counted, is for each node at least how many of the pods it takes.
+	capacity []int
 }
 
-func (t *trial) newProbe(s *shape) *probe {
+func (t *trial) newProbe(s *shape, repelled bool) *probe {
 	p := &probe{
-		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName],
-		state: framework.NewCycleState(), prefers: prefersNeighbours(s.pods[0]), rejections: map[int]*fwk.Status{},
+		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName], scope: t.all,
+		state: framework.NewCycleState(), exclusion: NewExclusion(s.pods[0], t.reserved), rejections: map[int]*fwk.Status{},
+	}
+	p.standIn, _ = framework.NewPodInfo(p.pod) // a term that does not parse fails PreFilter
+	p.standIn.CalculateResource()              // so that each copy has it
+	if repelled && len(p.standIn.RequiredAntiAffinityTerms)+len(p.standIn.RequiredAffinityTerms) == 0 {
+		p.pod = withIdleTerm(p.pod)
 	}
 	p.state.Write(trialKey, trialMarker{})
 	allowed, status, _ := p.framework.RunPreFilterPlugins(t.ctx, p.state, p.pod)
@@ -62,23 +67,33 @@ func (t *trial) newProbe(s *shape) *probe {
 		p.refused = status
 		return p
 	}
-	skip := p.state.GetSkipFilterPlugins()
-	if len(fwk.GetPodAffinityTerms(p.pod.Spec.Affinity)) > 0 {
-		p.suspended = append(p.suspended, names.InterPodAffinity)
+	if len(p.standIn.RequiredAffinityTerms) > 0 && t.planner.filtersWith(p.framework, names.InterPodAffinity) {
+		p.dependsOn = append(p.dependsOn, names.InterPodAffinity)
 	}
-	if !skip.Has(names.PodTopologySpread) && t.planner.filtersWith(p.framework, names.PodTopologySpread) {
-		p.suspended = append(p.suspended, names.PodTopologySpread)
+	if !p.state.GetSkipFilterPlugins().Has(names.PodTopologySpread) && t.planner.filtersWith(p.framework, names.PodTopologySpread) {
+		p.dependsOn = append(p.dependsOn, names.PodTopologySpread)
 	}
-	p.dependent = len(p.suspended) > 0
-	skip.Insert(p.suspended...)
-	// Over two topologies that cross, the greedy count is not the most that fit, and so proves nothing.
-	topologies := sets.New[string]()
-	for _, term := range fwk.GetPodAntiAffinityTerms(p.pod.Spec.Affinity) {
-		topologies.Insert(term.TopologyKey)
-	}
-	p.tracksSiblings = len(topologies) == 1 && !skip.Has(names.InterPodAffinity)
-	p.prefers = p.prefers || len(topologies) > 1
 	return p
+}
+
+// withIdleTerm adds an anti-affinity that matches nothing. Without any term the plugin would skip the pod, and so not
+// see that a sibling repels it.
+func withIdleTerm(pod *v1.Pod) *v1.Pod {
+	pod = pod.DeepCopy()
+	pod.Spec.Affinity = cmp.Or(pod.Spec.Affinity, &v1.Affinity{})
+	pod.Spec.Affinity.PodAntiAffinity = cmp.Or(pod.Spec.Affinity.PodAntiAffinity, &v1.PodAntiAffinity{})
+	pod.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution = []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname}}
+	return pod
+}
+
+// relax skips the Filters that a sibling could satisfy, until the returned function is called, so that what fits is an
+// upper bound. The plugins hear of no change meanwhile, so each must be undone before then.
+func (p *probe) relax() (restore func()) {
+	if len(p.dependsOn) == 0 {
+		return func() {}
+	}
+	skip := p.state.GetSkipFilterPlugins().Insert(p.dependsOn...)
+	return func() { skip.Delete(p.dependsOn...) }
 }
 
 // filtersWith reports whether a profile has a Filter plugin.
@@ -114,7 +129,7 @@ func (t *trial) fits(p *probe, node int) bool {
 		info := t.view(node)
 		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
 		if status.IsSuccess() {
-			status = RespectReservations(t.Reserved, p.requests, info)
+			status = p.exclusion.Check(info)
 		}
 	}
 	if t.succeeded(status) {

@@ -34,7 +34,7 @@ func (d deficit) total() (pods int) {
 // enough reports whether the placed pods are a quorum.
 func (p *problem) enough(placed []step) bool { return p.deficitAfter(placed).met() }
 
-// wanted is how many pods of a shape that has none placed would bring a quorum closer.
+// wanted is how many pods of a shape would still bring a quorum closer.
 func (p *problem) wanted(s *probe, placed []step) int {
-	return min(len(s.pods), p.deficitAfter(placed)[s.set])
+	return min(len(s.pods)-s.placed, p.deficitAfter(placed)[s.set])
 }

@@ -8,25 +8,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-)
 
-// makeExact prepares the trial for pods to be taken away. What it then finds must be true and not only possible, so it
-// skips no Filter, and tells each of every change.
-func (t *trial) makeExact() {
-	for _, probe := range t.shapes {
-		if probe.refused == nil {
-			skip := probe.state.GetSkipFilterPlugins().Delete(probe.suspended...)
-			probe.tracksSiblings = true
-			t.entangled = t.entangled || !skip.Has(names.InterPodAffinity) || probe.dependent
-		}
-	}
-	// A shape that follows another comes after it.
-	slices.SortStableFunc(t.shapes, func(a, b *probe) int {
-		follows := func(p *probe) int { return min(1, len(fwk.GetPodAffinityTerms(p.pod.Spec.Affinity))) }
-		return cmp.Or(cmp.Compare(follows(a), follows(b)), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
-	})
-}
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
 
 // resident is a pod that is on a node in the snapshot.
 type resident struct {
@@ -65,52 +49,40 @@ func (t *trial) setGone(gone bool, residents ...*resident) {
 	}
 }
 
-// copies counts how many more pods of a shape a node takes, up to most.
-func (t *trial) copies(p *probe, node, most int) int {
-	steps := t.fill(p, node, most)
-	t.undo(steps...)
-	return len(steps)
-}
-
-func (t *trial) fill(p *probe, node, most int) []step {
-	var steps []step
-	for len(steps) < most && t.fits(p, node) {
-		steps = append(steps, t.place(p, node))
+// pack returns a method for solve that places a quorum on as few nodes as it can, the largest pods first. prefer orders
+// nodes that take equally many.
+func (t *trial) pack(prefer func(a, b int) int) func() []step {
+	return func() []step {
+		t.largestFirst()
+		used := sets.New[int]()
+		return t.inRounds(func(p *probe, placed []step) []step {
+			for before := -1; len(placed) > before && t.wanted(p, placed) > 0; {
+				before, placed = len(placed), append(placed, t.packRound(p, t.wanted(p, placed), used, prefer)...)
+			}
+			return placed
+		})
 	}
-	return steps
 }
 
-// pack places a quorum on as few nodes as it can, and returns nil if it finds no way. prefer orders nodes that take
-// equally many.
-func (t *trial) pack(prefer func(a, b int) int) []step {
+func (t *trial) largestFirst() {
+	slices.SortStableFunc(t.shapes, func(a, b *probe) int { return cmp.Compare(b.requests.Weight(), a.requests.Weight()) })
+}
+
+// solveInAll is solve for a trial in which pods were taken away, with minResources. It returns nil if it finds no way.
+func (t *trial) solveInAll(prefer func(a, b int) int, price func([]step) int) []step {
 	if t.lackOfMinResources() != nil {
 		return nil
 	}
-	var placed []step
-	used := sets.New[int]()
-	for _, p := range t.shapes {
-		left := t.wanted(p, placed)
-		for left > 0 && t.err == nil {
-			steps := t.packRound(p, left, used, prefer)
-			if len(steps) == 0 {
-				break
-			}
-			placed, left = append(placed, steps...), left-len(steps)
-		}
+	if placed, outcome := t.solve(t.pack(prefer), price); outcome == plan.Fits {
+		return placed
 	}
-	if !t.enough(placed) && len(t.shapes) > 1 {
-		placed, _ = t.exhaustiveSearch(placed)
-	}
-	if !t.enough(placed) {
-		return nil
-	}
-	return placed
+	return nil
 }
 
 // packRound fills nodes in order of how many they take, until the last is left to choose among fewer.
 func (t *trial) packRound(p *probe, left int, used sets.Set[int], prefer func(a, b int) int) []step {
 	takes := map[int]int{}
-	for node := range t.nodes {
+	for _, node := range p.scope {
 		if n := t.copies(p, node, left); n > 0 {
 			takes[node] = n
 		}
@@ -123,8 +95,9 @@ func (t *trial) packRound(p *probe, left int, used sets.Set[int], prefer func(a,
 		if takes[node] > left-len(placed) {
 			break
 		}
-		placed = append(placed, t.fill(p, node, left-len(placed))...)
-		used.Insert(node)
+		if steps := t.fill(p, node, left-len(placed)); len(steps) > 0 {
+			placed, used = append(placed, steps...), used.Insert(node)
+		}
 	}
 	return placed
 }

@@ -1,153 +1,118 @@
 package placement
 
 import (
-	"cmp"
-	"maps"
+	"math/rand/v2"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// searchBudget is how many Filter runs the exhaustive search may spend on one gang.
+// searchBudget is how many Filter runs the exhaustive searches of one plan may spend.
 const searchBudget = 20000
 
-// exhaustiveSearch is asked when the greedy pass fell short, which proves nothing for mixed shapes. It returns a
-// placement that is enough, or proof that none is, or neither.
-func (t *trial) exhaustiveSearch(greedy []step) (placed []step, proven bool) {
-	if len(t.shapes) == 1 {
-		t.shapes[0].capacity = countByNode(greedy)
-		return nil, true
-	}
-	t.undo(greedy...)
-	atBest := t.minimums()
-	for _, p := range t.shapes {
-		atBest[p.set] -= min(len(p.pods), t.countAlone(p))
-	}
-	if !atBest.met() || t.exceedsTotals() {
-		return nil, true
-	}
-	placed = t.easiestFirst()
-	if t.enough(placed) {
-		return placed, false
-	}
-	t.undo(placed...)
-	s := &search{trial: t, budget: searchBudget, deficit: t.minimums()}
-	for _, set := range t.PodSets {
-		s.surplus = append(s.surplus, len(set.Pods)-set.Min)
-	}
-	for _, p := range t.shapes {
-		s.options = append(s.options, slices.Sorted(maps.Keys(p.capacity)))
-	}
-	if s.from(0, 0, 0) {
-		return s.placed, false
-	}
-	return nil, s.budget > 0
+// search tries every placement, depth first. Nodes of one kind that hold the same pods are one choice, and a placement
+// that was reached in another order, or on other such nodes, is not tried again.
+type search struct {
+	*trial
+	// groups lists the choices, and byHash finds them by their nodes' kind and pods.
+	groups []*group
+	byHash map[uint64]*group
+	// state is a hash of the placement that no swap of like nodes changes.
+	state   uint64
+	seen    sets.Set[uint64]
+	placed  []step
+	deficit deficit
 }
 
-func countByNode(steps []step) map[int]int {
-	counts := map[int]int{}
-	for _, st := range steps {
-		counts[st.node]++
-	}
-	return counts
+type group struct {
+	hash  uint64
+	nodes []int
 }
 
-// countAlone fills in how many pods of the shape each node takes, and returns their sum.
-func (t *trial) countAlone(p *probe) int {
-	p.capacity = map[int]int{}
-	total := 0
-	for node := range t.nodes {
-		if n := t.copies(p, node, len(p.pods)); n > 0 {
-			p.capacity[node] = n
+// mix spreads a number over all 64 bits, so that sums of such numbers do not collide.
+func mix(n uint64) uint64 { return rand.NewPCG(n, n).Uint64() }
+
+// search leaves a quorum placed, or nothing.
+func (t *trial) search() ([]step, plan.Outcome) {
+	s := &search{trial: t, byHash: map[uint64]*group{}, seen: sets.New[uint64](), deficit: t.minimums()}
+	for node, kind := range t.kinds() {
+		if kind > 0 {
+			s.join(mix(uint64(kind)), node)
 		}
-		total += p.capacity[node]
 	}
-	return total
+	switch {
+	case s.from(0):
+		return s.placed, plan.Fits
+	case t.budget > 0:
+		return nil, plan.NoFit
+	default:
+		return nil, plan.Unknown
+	}
 }
 
-// exceedsTotals reports whether the smallest quorum asks for more of a resource than its nodes have free together.
-func (t *trial) exceedsTotals() bool {
-	usable := map[int]int{}
-	for _, p := range t.shapes {
-		maps.Copy(usable, p.capacity)
+func (s *search) join(hash uint64, node int) *group {
+	if s.byHash[hash] == nil {
+		s.byHash[hash] = &group{hash: hash}
+		s.groups = append(s.groups, s.byHash[hash])
 	}
-	for _, name := range t.scarce() {
-		var free float64
-		for node := range usable {
-			free += float64(max(0, freeOf(t.view(node), name)))
+	g := s.byHash[hash]
+	g.nodes = append(g.nodes, node)
+	return g
+}
+
+// from places the rest. Where order does not matter, the shapes before the given one get no further pod.
+func (s *search) from(first int) bool {
+	if s.deficit.met() {
+		return true
+	}
+	for i := first; i < len(s.shapes) && s.canFinish(i); i++ {
+		// A surplus pod is of use only if another can follow it.
+		if p := s.shapes[i]; p.placed == len(p.pods) || s.deficit[p.set] <= 0 && !s.ordered {
+			continue
 		}
-		if t.leastNeeded(name) > free {
-			return true
+		for _, g := range slices.Backward(s.groups) {
+			if s.budget > 0 && s.err == nil && len(g.nodes) > 0 && s.try(i, g) {
+				return true
+			}
 		}
 	}
 	return false
 }
 
-func (t *trial) leastNeeded(name v1.ResourceName) (total float64) {
-	left := t.minimums()
-	for _, p := range slices.SortedFunc(slices.Values(t.shapes), func(a, b *probe) int { return cmp.Compare(a.requests[name], b.requests[name]) }) {
-		n := min(len(p.pods), left[p.set])
-		left[p.set] -= n
-		total += float64(n) * float64(p.requests[name])
+// canFinish reports whether enough pods are left without the shapes before the given one.
+func (s *search) canFinish(first int) bool {
+	left := slices.Clone(s.deficit)
+	for _, p := range s.shapes[first:] {
+		left[p.set] -= len(p.pods) - p.placed
 	}
-	return total
+	return s.ordered || left.met()
 }
 
-// easiestFirst packs the easy shapes first, for a gang whose quorum was crowded out by its surplus members.
-func (t *trial) easiestFirst() []step {
-	var placed []step
-	for _, p := range slices.Backward(t.shapes) {
-		left := len(p.pods)
-		for _, node := range slices.Sorted(maps.Keys(p.capacity)) {
-			steps := t.fill(p, node, left)
-			placed, left = append(placed, steps...), left-len(steps)
-		}
+// try puts a pod on one of a group's nodes, and goes on from there.
+func (s *search) try(shape int, g *group) bool {
+	p, node, hash := s.shapes[shape], g.nodes[len(g.nodes)-1], g.hash+mix(^uint64(shape))
+	before, after := s.state, s.state+mix(hash)-mix(g.hash)
+	if p.capacity[node] == 0 || s.seen.Has(after) {
+		return false
 	}
-	return placed
-}
-
-// search tries every placement, depth first. Pods of one shape take nodes in ascending order, since swapping two
-// of them changes nothing.
-type search struct {
-	*trial
-	// options lists each shape's possible nodes.
-	options [][]int
-	placed  []step
-	deficit deficit
-	// surplus is how many more pods of each PodSet may be left out.
-	surplus []int
-	budget  int
-}
-
-// from places the rest, given that done pods of the shape are placed and the next may use options from first on.
-func (s *search) from(shape, done, first int) bool {
-	if s.deficit.met() {
+	if s.budget--; !s.fits(p, node) {
+		return false
+	}
+	s.seen.Insert(after)
+	g.nodes, s.state, s.placed = g.nodes[:len(g.nodes)-1], after, append(s.placed, s.place(p, node))
+	joined := s.join(hash, node)
+	s.deficit[p.set]--
+	if s.ordered {
+		shape = 0
+	}
+	if s.from(shape) {
 		return true
 	}
-	if shape == len(s.shapes) {
-		return false
-	}
-	p := s.shapes[shape]
-	for i := first; done < len(p.pods) && i < len(s.options[shape]) && s.budget > 0; i++ {
-		s.budget--
-		if !s.fits(p, s.options[shape][i]) {
-			continue
-		}
-		st := s.place(p, s.options[shape][i])
-		s.placed = append(s.placed, st)
-		s.deficit[p.set]--
-		if s.from(shape, done+1, i) {
-			return true
-		}
-		s.placed = s.placed[:len(s.placed)-1]
-		s.deficit[p.set]++
-		s.undo(st)
-	}
-	left := len(p.pods) - done
-	if left > s.surplus[p.set] {
-		return false
-	}
-	s.surplus[p.set] -= left
-	defer func() { s.surplus[p.set] += left }()
-	return s.from(shape+1, 0, 0)
+	s.deficit[p.set]++
+	s.undo(s.placed[len(s.placed)-1])
+	joined.nodes, g.nodes = joined.nodes[:len(joined.nodes)-1], append(g.nodes, node)
+	s.state, s.placed = before, s.placed[:len(s.placed)-1]
+	return false
 }

@@ -6,10 +6,11 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -23,6 +24,8 @@ type shape struct {
 	set      int
 	pods     []*v1.Pod
 	requests capacity.Resources
+	// hasClaims is true when it has volumes or devices that not every node can give.
+	hasClaims bool
 }
 
 // traits is all that a Filter can see of a pod.
@@ -55,7 +58,7 @@ func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string]) ([]*shape, erro
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests}
+			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests, hasClaims: len(t.Volumes)+len(t.Claims) > 0}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)
@@ -105,32 +108,59 @@ func fitsAnywhere(v *v1.VolumeSource) bool {
 		v.HostPath != nil || v.Image != nil
 }
 
-// watchedLabels are the label keys that a required anti-affinity looks at. The others, such as a pod's index,
-// must not give every member a shape of its own. repelling lists the nodes whose pods have such a term.
-func watchedLabels(pods []*v1.Pod, repelling []fwk.NodeInfo) sets.Set[string] {
+// watchedLabels are the label keys that a required term or a spread constraint looks at. The others, such as a pod's
+// index, must not give every member a shape of its own. repelling lists the nodes whose pods have required anti-affinity.
+func watchedLabels(pods []*v1.Pod, repelling []fwk.NodeInfo, reserved capacity.Reservations) sets.Set[string] {
 	keys := sets.New[string]()
-	add := func(selector labels.Selector) {
-		keys.Insert("") // even a term that names no label looks at the namespace
-		requirements, _ := selector.Requirements()
-		for _, r := range requirements {
-			keys.Insert(r.Key())
+	add := func(pod *v1.Pod, follows bool) {
+		for _, selector := range selectorsOf(pod, follows) {
+			keys.Insert("") // even a term that names no label looks at the namespace
+			if selector != nil {
+				keys.Insert(slices.Collect(maps.Keys(selector.MatchLabels))...)
+				for _, r := range selector.MatchExpressions {
+					keys.Insert(r.Key)
+				}
+			}
 		}
 	}
 	for _, node := range repelling {
 		for _, info := range node.GetPodsWithRequiredAntiAffinity() {
-			for _, term := range info.GetRequiredAntiAffinityTerms() {
-				add(term.Selector)
-			}
+			add(info.GetPod(), false)
+		}
+	}
+	for _, node := range reserved {
+		for _, member := range node.Members {
+			add(member.Pod, true)
 		}
 	}
 	for _, pod := range pods {
-		// A term that does not parse fails the pod's own PreFilter.
-		terms, _ := fwk.GetAffinityTerms(pod, fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity))
-		for _, term := range terms {
-			add(term.Selector)
+		add(pod, true)
+		for _, c := range hardSpread(pod) {
+			keys.Insert(c.MatchLabelKeys...)
 		}
 	}
 	return keys
+}
+
+// selectorsOf lists those of a pod's required anti-affinity, and with follows those of its affinity and spread too.
+func selectorsOf(pod *v1.Pod, follows bool) (selectors []*metav1.LabelSelector) {
+	terms := fwk.GetPodAntiAffinityTerms(pod.Spec.Affinity)
+	if follows {
+		terms = slices.Concat(terms, fwk.GetPodAffinityTerms(pod.Spec.Affinity))
+		for _, c := range hardSpread(pod) {
+			selectors = append(selectors, c.LabelSelector)
+		}
+	}
+	for _, term := range terms {
+		selectors = append(selectors, term.LabelSelector)
+	}
+	return selectors
+}
+
+func hardSpread(pod *v1.Pod) []v1.TopologySpreadConstraint {
+	return slices.DeleteFunc(slices.Clone(pod.Spec.TopologySpreadConstraints), func(c v1.TopologySpreadConstraint) bool {
+		return c.WhenUnsatisfiable != v1.DoNotSchedule
+	})
 }
 
 // prefersNeighbours reports whether the pod's scores depend on where its siblings go.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -13,7 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// shortfall is the proof that a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
+// shortfall is why a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
 // cost of one node each, so that the gang is planned again only when that can succeed.
 type shortfall struct {
 	why      reason.Wait
@@ -26,6 +27,8 @@ type shortfall struct {
 	causes sets.Set[capacity.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
+	// selectors pick the pods whose binding can help.
+	selectors []labels.Selector
 }
 
 var _ capacity.Shortfall = (*shortfall)(nil)
@@ -41,10 +44,16 @@ type supply struct {
 	barred sets.Set[string]
 }
 
-func (t *trial) shortfall(fit int) *shortfall {
-	s := &shortfall{why: t.explain(fit), minimums: t.minimums(), reserved: t.Reserved, causes: sets.New[capacity.Cause]()}
+func (t *trial) shortfall(best []step) *shortfall {
+	if t.hindered {
+		t.rejectBeside(best)
+	}
+	s := &shortfall{why: t.explain(len(best)), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
+	}
+	if t.hindered {
+		s.causes.Insert(neighbourly...)
 	}
 	scarce := t.scarce()
 	for _, p := range t.shapes {
@@ -53,8 +62,9 @@ func (t *trial) shortfall(fit int) *shortfall {
 			sup.requests[name] = p.requests[name]
 		}
 		for node, n := range p.capacity {
-			sup.byNode[t.name(node)] = n
-			sup.total += n
+			if n > 0 {
+				sup.byNode[t.name(node)], sup.total = n, sup.total+n
+			}
 		}
 		for node, status := range p.rejections {
 			if barsNode(status) {
@@ -66,6 +76,20 @@ func (t *trial) shortfall(fit int) *shortfall {
 		s.shapes = append(s.shapes, sup)
 	}
 	return s
+}
+
+// neighbourly lists the changes that can satisfy an affinity or a spread constraint.
+var neighbourly = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.PodBound, capacity.NeighboursChanged}
+
+// rejectBeside notes why the pods that a placement leaves out fit nowhere.
+func (t *trial) rejectBeside(placed []step) {
+	t.redo(placed...)
+	for _, p := range t.shapes {
+		for node := 0; node < len(t.nodes) && p.placed < len(p.pods); node++ {
+			t.fits(p, node)
+		}
+	}
+	t.undo(placed...)
 }
 
 func barsNode(status *fwk.Status) bool {
@@ -85,8 +109,8 @@ func causesOf(status *fwk.Status) []capacity.Cause {
 	case status.Plugin() == names.NodeResourcesFit:
 		// An extended resource can come to be served by a DeviceClass.
 		return []capacity.Cause{capacity.ClaimsChanged}
-	case status.Plugin() == names.InterPodAffinity:
-		return []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.NeighboursChanged}
+	case status.Plugin() == names.InterPodAffinity, status.Plugin() == names.PodTopologySpread:
+		return neighbourly
 	default:
 		return []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.ClaimsChanged}
 	}
@@ -103,7 +127,7 @@ func (s *shortfall) Why() reason.Wait { return s.why }
 // Observe implements capacity.Shortfall.
 func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	hint := capacity.Unchanged
-	if s.causes.Has(change.Cause) {
+	if s.causes.Has(change.Cause) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
 		hint = capacity.Possible
 	}
 	if change.Node == "" {
@@ -166,7 +190,7 @@ func (t *trial) scarce() []v1.ResourceName {
 		for node, status := range p.rejections {
 			scarce.Insert(lacking(status)...)
 			if status.Plugin() == reservedPlugin {
-				scarce.Insert(slices.Collect(maps.Keys(t.Reserved[t.name(node)].Resources))...)
+				scarce.Insert(slices.Collect(maps.Keys(t.reserved[t.name(node)].Resources))...)
 			}
 		}
 	}

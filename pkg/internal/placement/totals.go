@@ -29,13 +29,13 @@ func (t *trial) lackOfMinResources() *shortfall {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
 		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
 			if !t.nodes[node].Node().Spec.Unschedulable {
-				sum.set(t.name(node), freeOf(t.view(node), name), t.Reserved)
+				sum.set(t.name(node), freeOf(t.view(node), name), t.reserved)
 			}
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
 			return &shortfall{
-				totals: sum, reserved: t.Reserved, causes: sets.New(capacity.NominationEnded),
+				totals: sum, reserved: t.reserved, causes: sets.New(capacity.NominationEnded),
 				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
 					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}

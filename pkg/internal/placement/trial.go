@@ -2,16 +2,16 @@ package placement
 
 import (
 	"context"
-	"fmt"
 	"slices"
+	"strconv"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
-	"k8s.io/kubernetes/pkg/scheduler/framework"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -27,9 +27,15 @@ type trial struct {
 	// revisions counts the changes to each node.
 	revisions    []int
 	sawNominated bool
-	// entangled is true when a change to one node can decide whether a pod fits another.
-	entangled bool
-	standIns  int
+	// all lists every node, and reserved is what the scenario respects.
+	all      []int
+	reserved capacity.Reservations
+	// ordered is true when it matters which pod is placed first, and tracking when the plugins are told of each change.
+	ordered, tracking bool
+	// budget is how many Filter runs are left for searching, and hindered is true once more than what relax leaves was in the way.
+	budget   int
+	hindered bool
+	standIns int
 	// err is the first failure of a plugin. After one, no result counts.
 	err error
 }
@@ -44,9 +50,19 @@ type step struct {
 func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) *trial {
 	n := len(p.nodes)
 	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
-	for _, s := range p.shapes {
-		t.shapes = append(t.shapes, t.newProbe(s))
+	t.budget, t.tracking = searchBudget, scenario.Without != nil
+	for node := range n {
+		t.all = append(t.all, node)
 	}
+	if scenario.Without == nil {
+		t.reserved = p.Reserved
+	}
+	repels := slices.ContainsFunc(p.shapes, func(s *shape) bool { return len(fwk.GetPodAntiAffinityTerms(s.pods[0].Spec.Affinity)) > 0 })
+	for i, s := range p.shapes {
+		t.shapes = append(t.shapes, t.newProbe(s, repels))
+		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
+	}
+	t.tracking = t.tracking || t.ordered || repels
 	return t
 }
 
@@ -94,23 +110,26 @@ func (t *trial) own(node int) fwk.NodeInfo {
 }
 
 func (t *trial) place(p *probe, node int) step {
-	pod := *p.pod
+	pod := *p.pods[0]
 	t.standIns++
-	pod.UID, pod.Spec.NodeName = types.UID(fmt.Sprint("trial-", t.standIns)), t.name(node)
-	standIn, err := framework.NewPodInfo(&pod)
-	t.succeeded(fwk.AsStatus(err))
-	t.add(standIn, node)
-	return step{probe: p, node: node, standIn: standIn}
+	pod.UID, pod.Spec.NodeName = types.UID("trial-"+strconv.Itoa(t.standIns)), t.name(node)
+	standIn := *p.standIn
+	standIn.Pod = &pod
+	st := step{probe: p, node: node, standIn: &standIn}
+	t.redo(st)
+	return st
 }
 
 func (t *trial) undo(steps ...step) {
 	for _, st := range slices.Backward(steps) {
+		st.probe.placed--
 		t.remove(st.standIn, st.node)
 	}
 }
 
-func (t *trial) redo(steps []step) {
+func (t *trial) redo(steps ...step) {
 	for _, st := range steps {
+		st.probe.placed++
 		t.add(st.standIn, st.node)
 	}
 }
@@ -119,7 +138,7 @@ func (t *trial) add(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	info.AddPodInfo(pod)
 	for _, p := range t.shapes {
-		if p.tracksSiblings {
+		if t.tracking && p.refused == nil {
 			t.succeeded(p.framework.RunPreFilterExtensionAddPod(t.ctx, p.state, p.pod, pod, info))
 		}
 	}
@@ -129,7 +148,7 @@ func (t *trial) remove(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	t.succeeded(fwk.AsStatus(info.RemovePod(klog.FromContext(t.ctx), pod.GetPod())))
 	for _, p := range t.shapes {
-		if p.tracksSiblings {
+		if t.tracking && p.refused == nil {
 			t.succeeded(p.framework.RunPreFilterExtensionRemovePod(t.ctx, p.state, p.pod, pod, info))
 		}
 	}

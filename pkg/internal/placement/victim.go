@@ -55,14 +55,15 @@ type budget struct {
 
 // candidates holds the possible victims.
 type candidates struct {
-	byNode [][]*victim
+	victims []*victim
+	byNode  [][]*victim
 	// leaving are the pods that are on their way out already. Their capacity is there for the waiting.
-	leaving []*resident
+	leaving []*victim
 }
 
 func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
-	t.makeExact()
-	pr := &preemptor{trial: t, candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
+	t.tracking = true
+	pr := &preemptor{trial: t, counted: t.selectors(), candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
 	eligible := t.residents(func(pod *v1.Pod) bool {
 		_, found := victims[pod.UID]
 		return found
@@ -72,7 +73,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		standing := victims[r.pod().UID]
 		if standing.Leaving {
 			pr.setGone(true, r)
-			pr.leaving = append(pr.leaving, r)
+			pr.leaving = append(pr.leaving, &victim{resident: r})
 			continue
 		}
 		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: capacity.Requests(r.pod()).Weight()}
@@ -82,7 +83,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 			}
 			v.gang, gangs[key].members = gangs[key], append(gangs[key].members, v)
 		}
-		pr.byNode[r.node] = append(pr.byNode[r.node], v)
+		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
 	}
 	pr.applyBudgets(budgets)
 	return pr
@@ -91,14 +92,13 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 // applyBudgets follows kube-scheduler: a budget with an empty selector covers nothing, and none covers a pod that it
 // has counted as disrupted.
 func (l *candidates) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
-	victims := slices.Concat(l.byNode...)
 	for _, pdb := range budgets {
 		selector, err := metav1.LabelSelectorAsSelector(pdb.Spec.Selector)
 		if err != nil || selector.Empty() {
 			continue
 		}
 		b := &budget{allowed: int(pdb.Status.DisruptionsAllowed)}
-		for _, v := range victims {
+		for _, v := range l.victims {
 			if _, counted := pdb.Status.DisruptedPods[v.pod().Name]; !counted && v.pod().Namespace == pdb.Namespace && selector.Matches(labels.Set(v.pod().Labels)) {
 				b.covers, v.budgets = append(b.covers, v), append(v.budgets, b)
 			}
@@ -111,17 +111,17 @@ func (l *candidates) mayAlsoTake(v *victim) bool {
 	return v.gang == nil || v.gang.breakable() || countGone(v.gang.members) < v.gang.surplus
 }
 
-// take removes a victim, and its whole gang if that loses its quorum.
-func (pr *preemptor) take(v *victim) {
+// take removes a victim, and its whole gang if that loses its quorum. It returns those whom it removed.
+func (pr *preemptor) take(v *victim) []*victim {
 	if v.gone || !pr.mayAlsoTake(v) {
-		return
+		return nil
 	}
-	pr.setGone(true, v.resident)
-	if v.gang != nil && v.gang.broken() {
-		for _, member := range v.gang.members {
-			pr.setGone(true, member.resident)
-		}
+	taken := []*victim{v}
+	if pr.setGone(true, v.resident); v.gang != nil && v.gang.broken() {
+		taken = append(taken, slices.DeleteFunc(slices.Clone(v.gang.members), func(m *victim) bool { return m.gone })...)
+		pr.setVictims(true, taken)
 	}
+	return taken
 }
 
 // cost is the price of some victims, in the order in which it counts.
@@ -133,6 +133,11 @@ type cost struct {
 	pods       int
 	// oldest is when the first of them was bound: evicting younger pods loses less work.
 	oldest int64
+}
+
+func (a cost) compare(b cost) int {
+	return cmp.Or(cmp.Compare(a.violations, b.violations), cmp.Compare(a.priority, b.priority), compareBool(a.breaksGang, b.breaksGang),
+		cmp.Compare(a.pods, b.pods), cmp.Compare(b.oldest, a.oldest))
 }
 
 // costOf prices victims that are marked as gone, with the rest of each gang that they break.
@@ -183,7 +188,7 @@ func (l *candidates) sortVictims(node int) {
 func (l *candidates) units() [][]*victim {
 	var units [][]*victim
 	costs := map[*victim]cost{}
-	for _, v := range slices.Concat(l.byNode...) {
+	for _, v := range l.victims {
 		unit := []*victim{v}
 		if v.gone && v.gang != nil && v.gang.broken() {
 			unit = v.gang.members

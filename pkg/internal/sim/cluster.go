@@ -24,9 +24,11 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
-// SchedulerName is the profile that has both of Muster's plugins.
+// SchedulerName is the profile that has both of Muster's plugins. A pod that names another has a second scheduler,
+// which binds it wherever it fits and never preempts.
 const SchedulerName = "muster"
 
 // Epoch is when every simulation starts.
@@ -36,6 +38,8 @@ var Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 type Cluster struct {
 	// Cycles and Plans count the scheduling cycles and the requests put to the planner.
 	Cycles, Plans int
+	// Refuse, if set, picks the Writes and Evicts that the API server refuses.
+	Refuse func(Work) bool
 
 	ctx    context.Context
 	config admission.Config
@@ -50,6 +54,7 @@ type Cluster struct {
 	pods     map[types.UID]*v1.Pod
 	gangs    map[podgroup.Key]*podgroup.Spec
 	limits   map[types.NamespacedName]*pipeline.LimitObject
+	jobs     map[types.UID]admission.JobChanged
 	records  records
 	watchers []func(old, pod *v1.Pod)
 
@@ -62,10 +67,11 @@ func New(ctx context.Context, config admission.Config) (*Cluster, error) {
 	config.GangProfiles, config.LimitProfiles = sets.New(SchedulerName), sets.New(SchedulerName)
 	stock, err := newKubeScheduler(ctx)
 	c := &Cluster{
-		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{},
+		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{}, jobs: map[types.UID]admission.JobChanged{},
 		nodes: map[string]*v1.Node{}, pods: map[types.UID]*v1.Pod{}, gangs: map[podgroup.Key]*podgroup.Spec{}, limits: map[types.NamespacedName]*pipeline.LimitObject{},
 	}
 	c.start()
+	stock.nominations.counts = c.countsNomination
 	return c, err
 }
 
@@ -95,7 +101,7 @@ func (c *Cluster) SetNode(node *v1.Node) {
 func (c *Cluster) DeleteNode(name string) {
 	c.check(c.cache.RemoveNode(quiet, c.nodes[name]))
 	delete(c.nodes, name)
-	c.report(capacity.Change{Cause: capacity.NeighboursChanged})
+	c.report(capacity.Change{Cause: capacity.NodeChanged, Node: name})
 	for _, pod := range c.Pods() {
 		if pod.Spec.NodeName == name {
 			c.Remove(pod.UID)
@@ -118,6 +124,12 @@ func (c *Cluster) SetGang(key podgroup.Key, spec podgroup.Spec) {
 func (c *Cluster) DeleteGang(key podgroup.Key) {
 	delete(c.gangs, key)
 	c.admitter.Step(admission.GangChanged{Key: key})
+}
+
+// SetJob says what a Job of a gang still needs, or with nil that it is gone.
+func (c *Cluster) SetJob(gang podgroup.Key, uid types.UID, job *workload.Job) {
+	c.jobs[uid] = admission.JobChanged{Gang: gang, UID: uid, Job: job}
+	c.admitter.Step(c.jobs[uid])
 }
 
 // SetLimit adds or edits a ConcurrencyLimit, or with no namespace a ClusterConcurrencyLimit.

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -17,17 +15,12 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
-	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
-
-// errorBackoff is kube-scheduler's first backoff.
-const errorBackoff = time.Second
 
 // cycle schedules the first pod of the queue, and calls the Admitter where the plugins and the hooks do.
 func (c *Cluster) cycle() {
@@ -40,6 +33,10 @@ func (c *Cluster) cycle() {
 	c.check(c.cache.UpdateSnapshot(quiet, c.snapshot))
 
 	ctx, pod := klog.NewContext(c.ctx, quiet), c.pods[first.uid]
+	if pod.Spec.SchedulerName != SchedulerName {
+		c.secondScheduler(ctx, pod)
+		return
+	}
 	verdict, err := c.admitter.Begin(ctx, pod)
 	c.check(err)
 	var found search
@@ -60,13 +57,22 @@ func (c *Cluster) cycle() {
 	gated := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
 	if !gated {
 		c.markUnschedulable(pod, found.cause, verdict.Nominated)
-	} else if pod.Status.NominatedNodeName != "" {
-		c.Edit(pod.UID, func(pod *v1.Pod) { pod.Status.NominatedNodeName = "" })
+	} else {
+		c.nominate(pod)
 	}
 	c.inFlight = ""
 	if gated || c.again {
 		c.enqueue(pod.UID)
 	}
+}
+
+func (c *Cluster) secondScheduler(ctx context.Context, pod *v1.Pod) {
+	if found := c.findNode(ctx, pod, admission.Verdict{}); found.node == "" {
+		c.markUnschedulable(pod, found.cause, "")
+	} else {
+		c.setNode(pod.UID, found.node)
+	}
+	c.inFlight = ""
 }
 
 func (c *Cluster) markUnschedulable(pod *v1.Pod, cause reason.Wait, nominated string) {
@@ -91,7 +97,7 @@ type search struct {
 func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) (found search) {
 	nodes, err := c.snapshot.NodeInfos().List()
 	c.check(err)
-	state, refusals := framework.NewCycleState(), framework.NewDefaultNodeToStatus()
+	state, refusals, filter := framework.NewCycleState(), framework.NewDefaultNodeToStatus(), admitter.NewFilter(pod, verdict)
 	_, refusal, _ := c.framework.RunPreFilterPlugins(ctx, state, pod)
 	var feasible []fwk.NodeInfo
 	for _, node := range nodes {
@@ -103,13 +109,13 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 			status = c.framework.RunFilterPluginsWithNominatedPods(ctx, state, pod, node)
 		}
 		if status.IsSuccess() {
-			status = admitter.Filter(verdict, node)
+			status = filter.Check(node)
 			found.keptOut = found.keptOut || !status.IsSuccess()
 		}
 		switch name := node.Node().Name; {
 		case !status.IsSuccess():
 			refusals.Set(name, status)
-		case name == pod.Status.NominatedNodeName:
+		case name == pod.Status.NominatedNodeName && c.countsNomination(pod):
 			return search{node: name}
 		default:
 			feasible = append(feasible, node)
@@ -129,7 +135,7 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 
 // preempt stands in for DefaultPreemption, which takes no member of a gang. It returns the nominated node.
 func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, reserved capacity.Reservations) string {
-	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}})
+	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}, Reserved: reserved})
 	if c.check(err); err != nil || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		return ""
 	}
@@ -142,74 +148,10 @@ func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, reserved capacity.Re
 	if len(victims) == 0 {
 		return ""
 	}
-	result, err := problem.Preempt(ctx, plan.Scenario{Reserved: reserved}, victims)
+	result, err := problem.Preempt(ctx, plan.Scenario{}, victims)
 	c.check(err)
 	for _, victim := range result.Preemption.Pods {
 		c.work = append(c.work, Work{Kind: Evict, Pod: victim.UID, cause: reason.Wait{Reason: v1alpha1.ReasonPreempted}})
 	}
 	return result.Assignments[pod.UID].Node
-}
-
-// assume takes a pod through Permit.
-func (c *Cluster) assume(pod *v1.Pod, node string) {
-	placed := *pod
-	placed.Spec.NodeName = node
-	c.assumed[pod.UID] = &placed
-	c.check(c.cache.AssumePod(quiet, &placed))
-	permit := podgroup.Permit{Granted: c.admitter.TakeSlots(pod)}
-	if _, member := subject.GangOf(pod); member && permit.Granted {
-		c.inPermit.Insert(pod.UID)
-		if permit = c.admitter.Permit(pod, node); permit.Timeout > 0 {
-			return
-		}
-	}
-	c.inPermit.Delete(pod.UID).Delete(permit.Release...)
-	if !permit.Granted {
-		c.unreserve(pod.UID)
-		return
-	}
-	for _, uid := range append(permit.Release, pod.UID) {
-		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
-	}
-}
-
-func (c *Cluster) reject(uid types.UID) {
-	if c.inPermit.Has(uid) {
-		c.inPermit.Delete(uid)
-		c.work = append(c.work, Work{Kind: Unreserve, Pod: uid})
-	}
-}
-
-func (c *Cluster) bind(uid types.UID) {
-	switch pod := c.pods[uid]; {
-	case pod == nil || !podstate.Waiting(pod) || c.nodes[c.assumed[uid].Spec.NodeName] == nil:
-		c.unreserve(uid)
-	case !c.admitter.MayBind(pod):
-		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
-	default:
-		c.Edit(uid, func(pod *v1.Pod) {
-			pod.Spec.NodeName, pod.Status.NominatedNodeName = c.assumed[uid].Spec.NodeName, ""
-			c.setCondition(pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionTrue})
-		})
-	}
-}
-
-// unreserve ends the binding cycle of a pod that was rejected, or whose binding failed.
-func (c *Cluster) unreserve(uid types.UID) {
-	pod := c.assumed[uid]
-	c.admitter.Unreserve(pod)
-	c.check(c.cache.ForgetPod(quiet, pod))
-	c.report(capacity.Rollback(pod))
-	gated := c.admitter.Failed(pod, admission.Failure{Message: "the binding failed"})
-	delete(c.assumed, uid)
-	if gated {
-		c.enqueue(uid)
-		return
-	}
-	c.backingOff.Insert(uid)
-	c.After(errorBackoff, func() {
-		if c.backingOff.Has(uid) {
-			c.enqueue(uid)
-		}
-	})
 }

@@ -54,7 +54,8 @@ func newKubeScheduler(ctx context.Context) (*kubeScheduler, error) {
 // nominations follows the pods' status.nominatedNodeName. The plugins only read it.
 type nominations struct {
 	fwk.PodNominator
-	pods []fwk.PodInfo
+	pods   []fwk.PodInfo
+	counts func(*v1.Pod) bool
 }
 
 // update reports whether the change ended a nomination.
@@ -77,5 +78,5 @@ func nominee(pod *v1.Pod) string {
 }
 
 func (n *nominations) NominatedPodsForNode(node string) []fwk.PodInfo {
-	return slices.DeleteFunc(slices.Clone(n.pods), func(info fwk.PodInfo) bool { return nominee(info.GetPod()) != node })
+	return slices.DeleteFunc(slices.Clone(n.pods), func(info fwk.PodInfo) bool { return nominee(info.GetPod()) != node || !n.counts(info.GetPod()) })
 }

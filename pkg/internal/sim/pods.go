@@ -15,7 +15,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
@@ -120,7 +119,7 @@ func (c *Cluster) updateCache(old, pod *v1.Pod) {
 	case occupies(pod):
 		c.check(c.cache.AddPod(quiet, pod))
 		delete(c.assumed, pod.UID)
-		c.report(capacity.Change{Cause: capacity.NeighboursChanged})
+		c.report(capacity.Change{Cause: capacity.PodBound, Pod: pod})
 	case occupies(old):
 		c.check(c.cache.RemovePod(quiet, old))
 		c.report(capacity.Departure(old))
@@ -134,7 +133,7 @@ func (c *Cluster) updateCache(old, pod *v1.Pod) {
 func (c *Cluster) report(change capacity.Change) {
 	c.admitter.Step(admission.CapacityChanged(placement.WithFree(change, c.cache)))
 	for _, uid := range sets.List(c.unschedulable) {
-		if pod := c.pods[uid]; pod != nil && (change.Cause != capacity.NeighboursChanged || plan.MayFollow(pod)) {
+		if pod := c.pods[uid]; pod != nil && (change.Cause != capacity.PodBound || podstate.Follows(pod)) {
 			c.enqueue(uid)
 		}
 	}

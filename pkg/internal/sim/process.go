@@ -51,6 +51,9 @@ func (c *Cluster) start() {
 	for _, key := range slices.SortedFunc(maps.Keys(c.limits), byName) {
 		c.admitter.Step(admission.LimitChanged{Key: key, Limit: c.limits[key]})
 	}
+	for _, uid := range slices.Sorted(maps.Keys(c.jobs)) {
+		c.admitter.Step(c.jobs[uid])
+	}
 	for _, record := range slices.SortedFunc(maps.Values(c.records), func(a, b *v1alpha1.RunRecord) int { return cmp.Compare(a.UID, b.UID) }) {
 		c.admitter.Step(admission.RecordFound{Record: record})
 		c.markUnwritten(subject.Of(record))
@@ -92,6 +95,9 @@ func (s scheduler) Apply(e admission.Effects) {
 	for _, pod := range e.Verify {
 		s.work = append(s.work, Work{Kind: Verify, Pod: pod.UID})
 	}
+	for _, pod := range e.Nominate {
+		s.work = append(s.work, Work{Kind: Explain, Pod: pod.UID})
+	}
 	for i := 0; len(e.Gangs)+len(e.Explain) > 0 && i < len(s.nominations.pods); i++ {
 		if work := (Work{Kind: Explain, Pod: s.nominations.pods[i].GetPod().UID}); !slices.Contains(s.work, work) {
 			s.work = append(s.work, work)
@@ -123,8 +129,11 @@ func (c *Cluster) markUnwritten(id subject.ID) {
 	}
 }
 
-func (c *Cluster) write(id subject.ID) {
+func (c *Cluster) write(id subject.ID, refused bool) {
 	c.unwritten.Delete(id)
+	if refused {
+		return
+	}
 	status, wanted := c.admitter.Describe(id, c.records[id])
 	if c.records[id] == nil && wanted {
 		c.records[id] = &v1alpha1.RunRecord{

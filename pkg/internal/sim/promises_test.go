@@ -17,7 +17,7 @@ import (
 )
 
 func (w *world) observe(old, pod *v1.Pod) {
-	if pod != nil && pod.Status.Phase == v1.PodSucceeded && (old == nil || !podstate.Finished(old)) {
+	if pod != nil && pod.Status.Phase == v1.PodSucceeded && pod.DeletionTimestamp == nil && (old == nil || !podstate.Finished(old)) {
 		w.succeeded[gangOf(pod)]++
 	}
 }

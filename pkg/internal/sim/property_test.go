@@ -2,7 +2,9 @@ package sim
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,7 +14,6 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -25,19 +26,19 @@ func pick[T *v1.Pod | Work](t *rapid.T, from []T) T {
 	return from[rapid.IntRange(0, len(from)-1).Draw(t, "which")]
 }
 
-func drawOptions(t *rapid.T) []option {
-	options := []option{gpus(rapid.IntRange(1, 2).Draw(t, "gpus")), priority(rapid.IntRange(0, 2).Draw(t, "priority")), grace(rapid.IntRange(0, 1).Draw(t, "grace") * 20)}
+func drawOptions(t *rapid.T, own string) []option {
+	options := append(drawTraits(t, own, gangNames, true), priority(rapid.IntRange(0, 2).Draw(t, "priority")), grace(rapid.IntRange(0, 1).Draw(t, "grace")*20))
 	if rapid.Bool().Draw(t, "limited") {
 		options = append(options, limited)
 	}
 	return options
 }
 
-// anyEvent is everything that can happen, in any order. The members of a gang are alike.
+// anyEvent is everything that can happen, in any order. The members of a gang differ in size only.
 func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	gang, options := rapid.SampledFrom(gangNames), map[string][]option{}
 	for _, name := range gangNames {
-		options[name] = drawOptions(t)
+		options[name] = drawOptions(t, name)
 	}
 	work := func(t *rapid.T) {
 		for n := rapid.IntRange(1, 8).Draw(t, "steps"); n > 0 && len(w.Pending()) > 0; n-- {
@@ -49,12 +50,28 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 		"ungroup": func(t *rapid.T) { w.DeleteGang(podgroup.Key{Name: gang.Draw(t, "gang")}) },
 		"members": func(t *rapid.T) {
 			name := gang.Draw(t, "gang")
-			w.members(name, rapid.IntRange(1, 4).Draw(t, "pods"), options[name]...)
+			w.members(name, rapid.IntRange(1, 4).Draw(t, "pods"), append(slices.Clone(options[name]), cpus(rapid.IntRange(1, 2).Draw(t, "cpus")))...)
 		},
-		"plain":  func(t *rapid.T) { w.plain("plain", 1, drawOptions(t)...) },
+		"plain":   func(t *rapid.T) { w.plain("plain", 1, drawOptions(t, "other")...) },
+		"foreign": func(t *rapid.T) { w.plain("foreign", 1, foreign) },
+		"gated": func(t *rapid.T) {
+			name := gang.Draw(t, "gang")
+			w.members(name, 1, append(slices.Clone(options[name]), gated)...)
+		},
+		"ungate": func(t *rapid.T) {
+			pod := pick(t, w.where("", func(pod *v1.Pod) bool { return len(pod.Spec.SchedulingGates) > 0 }))
+			w.Edit(pod.UID, func(pod *v1.Pod) { pod.Spec.SchedulingGates = nil })
+		},
+		"taint": func(t *rapid.T) {
+			node := w.nodes[rapid.SampledFrom(slices.Sorted(maps.Keys(w.nodes))).Draw(t, "node")].DeepCopy()
+			if node.Spec.Taints = nil; rapid.Bool().Draw(t, "tainted") {
+				taint(node)
+			}
+			w.SetNode(node)
+		},
 		"delete": func(t *rapid.T) { w.Delete(pick(t, w.Pods()).UID) },
 		"exit": func(t *rapid.T) {
-			w.Exit(pick(t, w.where("", isAlive)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
+			w.Exit(pick(t, w.where("", occupies)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
 		},
 		"limit": func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
 		"work":  work, "more work": work,
@@ -65,38 +82,29 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	}
 }
 
-// fits reports whether n pods like one have GPUs beside the pods that stay, and slots.
-func (w *world) fits(n int, like *v1.Pod, stays func(*v1.Pod) bool) bool {
-	if like.Labels["limited"] != "" && w.slotsInUse()+n > w.maximum() {
-		return false
-	}
-	for name, node := range w.nodes {
-		free := capacity.FromList(node.Status.Allocatable)[gpu]
-		for _, pod := range w.where("", func(pod *v1.Pod) bool { return occupies(pod) && pod.Spec.NodeName == name && stays(pod) }) {
-			free -= capacity.Requests(pod)[gpu]
-		}
-		n -= int(free / capacity.Requests(like)[gpu])
-	}
-	return n <= 0
-}
-
-// checkAtRest fails if a pod waits without a word, or though it would fit with the pods below it gone.
+// checkAtRest fails if a pod waits without a word, or though it fits: as things are, or with the pods below it gone.
 func (w *world) checkAtRest() {
 	if len(w.InPermit()) > 0 {
 		w.t.Fatalf("P3: %v hold nodes at rest", w.InPermit())
 	}
-	for _, pod := range w.where("", podstate.Waiting) {
+	bound := w.where("", occupies)
+	for _, pod := range w.where("", func(pod *v1.Pod) bool { return podstate.Waiting(pod) && pod.Spec.SchedulerName == SchedulerName }) {
 		if w.Admitter().Why(pod.UID).Message+podstate.Told(pod).Message == "" {
 			w.t.Fatalf("P9: %s waits without a word:\n%s", pod.Name, w.describe())
 		}
-		need, gang := 1, gangOf(pod)
+		pods, need, gang := []*v1.Pod{pod}, 1, gangOf(pod)
 		if spec := w.gangs[podgroup.Key{Name: gang}]; gang != "" {
-			if spec == nil || len(w.where(gang, podstate.Waiting)) < spec.MinMember {
+			if pods = w.where(gang, podstate.Waiting); spec == nil || len(pods) < spec.MinMember || pod != pods[0] {
 				continue
 			}
 			need = spec.MinMember
 		}
-		if w.fits(need, pod, func(other *v1.Pod) bool { return corehelpers.PodPriority(other) >= corehelpers.PodPriority(pod) }) {
+		// The ledger picks the members that get the slots, so only a limit that has room for all of them is out of the way.
+		if pod.Labels["limited"] != "" && w.slotsInUse()+len(pods) > w.maximum() {
+			continue
+		}
+		peers := slices.DeleteFunc(slices.Clone(bound), func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) })
+		if w.fits(pods, need, bound) || w.fits(pods, need, peers) {
 			w.t.Fatalf("P4: %s waits, and %d like it fit:\n%s", pod.Name, need, w.describe())
 		}
 	}
@@ -106,9 +114,10 @@ func TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		reserving := rapid.Bool().Draw(t, "reserving")
 		args := map[bool]string{false: "{reserveAfterSeconds: 0}", true: "{reserveAfterSeconds: 30, reserveForSeconds: 100}"}[reserving]
-		w := newWorld(t, args, rapid.SliceOfN(rapid.IntRange(1, 4), 1, 3).Draw(t, "nodes")...)
+		w := newWorld(t, args)
+		drawNodes(t, w)
 		t.Repeat(anyEvent(t, w))
-		w.wait(10 * time.Minute)
+		w.wait(30 * time.Minute)
 		// A reservation may keep a pod that fits waiting, but only until the running work has ended.
 		for reserving && len(w.where("", isAlive)) > 0 {
 			w.Exit(w.where("", isAlive)[0].UID, v1.PodFailed)

@@ -43,11 +43,11 @@ func newQueue() queue {
 func (c *Cluster) enqueue(uid types.UID) {
 	pod := c.pods[uid]
 	c.again = c.again || uid == c.inFlight
-	if pod == nil || !podstate.Waiting(pod) || pod.Spec.SchedulerName != SchedulerName || c.byUID[uid] != nil || c.assumed[uid] != nil || uid == c.inFlight {
+	if pod == nil || !podstate.Waiting(pod) || c.byUID[uid] != nil || c.assumed[uid] != nil || uid == c.inFlight {
 		return
 	}
 	c.dequeue(uid)
-	if c.admitter.Gates(pod) {
+	if pod.Spec.SchedulerName == SchedulerName && c.admitter.Gates(pod) {
 		return
 	}
 	order, _ := c.admitter.MayRun(pod)

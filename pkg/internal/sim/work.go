@@ -23,7 +23,7 @@ const (
 	Unreserve Kind = "Unreserve"
 	Write     Kind = "Write"
 	Evict     Kind = "Evict"
-	// Explain ends the nomination of a pod that has come to be gated.
+	// Explain writes or clears the nomination of a gated pod.
 	Explain Kind = "Explain"
 	Verify  Kind = "Verify"
 )
@@ -59,7 +59,7 @@ func (c *Cluster) take(w Work) {
 // Do does a piece of pending work.
 func (c *Cluster) Do(w Work) {
 	c.take(w)
-	switch w.Kind {
+	switch refused := c.Refuse != nil && c.Refuse(w); w.Kind {
 	case Cycle:
 		c.cycle()
 	case Bind:
@@ -67,13 +67,15 @@ func (c *Cluster) Do(w Work) {
 	case Unreserve:
 		c.unreserve(w.Pod)
 	case Write:
-		c.write(w.record)
+		c.write(w.record, refused)
 	case Evict:
-		c.evict(w.Pod, w.cause)
-	case Explain:
-		if c.admitter.Why(w.Pod).Reason != "" && nominee(c.pods[w.Pod]) != "" {
-			c.Edit(w.Pod, func(pod *v1.Pod) { pod.Status.NominatedNodeName = "" })
+		if refused {
+			c.admitter.Step(admission.DeletionRefused{UID: w.Pod})
+		} else {
+			c.evict(w.Pod, w.cause)
 		}
+	case Explain:
+		c.nominate(c.pods[w.Pod])
 	case Verify:
 		c.admitter.Step(admission.PodUnbound{UID: w.Pod, Binding: c.admitter.UnknownBinding(w.Pod)})
 	}
@@ -85,6 +87,21 @@ func (c *Cluster) FailBinding(w Work) {
 	c.take(w)
 	c.admitter.MayBind(c.assumed[w.Pod])
 	c.unreserve(w.Pod)
+}
+
+func (c *Cluster) nominate(pod *v1.Pod) {
+	if pod == nil || c.admitter.Why(pod.UID).Reason == "" {
+		return
+	}
+	if node, _ := c.admitter.Nomination(pod); node != pod.Status.NominatedNodeName {
+		c.Edit(pod.UID, func(pod *v1.Pod) { pod.Status.NominatedNodeName = node })
+	}
+}
+
+// countsNomination is false for those that the hooks hide. The second scheduler, like kube-scheduler, sees only its own.
+func (c *Cluster) countsNomination(pod *v1.Pod) bool {
+	_, forGang := c.admitter.Nomination(pod)
+	return !forGang && (c.inFlight == "" || c.pods[c.inFlight].Spec.SchedulerName == SchedulerName)
 }
 
 func (c *Cluster) evict(uid types.UID, cause reason.Wait) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 	"sigs.k8s.io/yaml"
@@ -28,7 +28,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -235,8 +234,12 @@ func (w *world) end(uids ...types.UID) {
 
 func (w *world) describe() string {
 	var out strings.Builder
+	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
+		node := w.nodes[name]
+		fmt.Fprintf(&out, "%s gpus=%d cpus=%d rack=%s zone=%s taints=%d\n", name, amount(node.Status.Allocatable, gpu), amount(node.Status.Allocatable, v1.ResourceCPU), node.Labels[rack], node.Labels[zone], len(node.Spec.Taints))
+	}
 	for _, pod := range w.Pods() {
-		fmt.Fprintf(&out, "%s priority=%d %v node=%q %s deleted=%t: %s\n", pod.Name, corehelpers.PodPriority(pod), capacity.Requests(pod), pod.Spec.NodeName, pod.Status.Phase,
+		fmt.Fprintf(&out, "%s %s node=%q %s deleted=%t: %s\n", pod.Name, traitsOf(pod), pod.Spec.NodeName, pod.Status.Phase,
 			pod.DeletionTimestamp != nil, cmp.Or(w.Admitter().Why(pod.UID).Message, podstate.Told(pod).Message))
 	}
 	return out.String()

@@ -11,25 +11,25 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
-	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// Commit carries out a decision, unless its gang has changed since it was asked for. It returns what the pod whose
-// cycle it is does next.
+// Commit carries out a decision, unless it has come too late. It returns what the pod whose cycle it is does next.
 func (s *State) Commit(now time.Time, d Decision) Verdict {
 	g := s.gangs.Get(d.Gang)
-	if d.Goal == Start && (g.Revision != d.Revision || !g.State.AwaitsPlan()) {
-		return s.gate(d.Pod)
-	}
+	d.Dropped = d.Dropped || s.outdated(d, g)
 	s.effects.Decisions = append(s.effects.Decisions, d)
 	switch {
-	case d.Goal == Place:
+	case d.Dropped && d.Goal != Recover && d.Goal != AwaitSlots:
+		return s.gate(d.Pod)
+	case d.Dropped:
+	case d.Goal == Place || d.Goal == Replace:
 		return s.commitPlace(now, d, g)
 	case d.Goal == Recover:
-		if g.State == podgroup.Admitted {
-			s.reserve(reservation.ForMembers, d, d.Until)
-		}
+		s.reserve(reservation.ForMembers, d, d.Until)
+	case d.Goal == AwaitSlots:
+		s.commitCheck(now, d, g)
 	case d.Action == Attempt:
 		s.beginAttempt(now, d)
 	default:
@@ -39,15 +39,29 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	return s.Begin(now, d.Pod)
 }
 
+// outdated reports whether the gang, its class or the pod has changed since the request, so that it may not go on.
+func (s *State) outdated(d Decision, g podgroup.Gang) bool {
+	switch d.Goal {
+	case Start:
+		return g.Revision != d.Revision || !g.State.AwaitsPlan() || d.Action == Wait && d.Shortfall == nil && !s.waitlist.Refuses(d.Class)
+	case Recover:
+		return g.State != podgroup.Admitted
+	case AwaitSlots:
+		return g.State != podgroup.Limited && !g.State.AwaitsPlan()
+	default:
+		return !s.runs.Knows(d.Pod.UID) || !s.runs.Slots.HasSlots(d.Pod.UID) || d.Gang.Name != "" && !s.gangs.MayRun(d.Gang, d.Pod.UID)
+	}
+}
+
 func (s *State) beginAttempt(now time.Time, d Decision) {
 	members := sets.New[types.UID]()
 	for _, pod := range d.Pods() {
-		if _, assigned := d.Plan.Assignments[pod.UID]; (assigned || d.Plan.Outcome == plan.Unknown) && s.runs.Slots.HasSlots(pod.UID) {
+		if _, assigned := d.Plan.Assignments[pod.UID]; (assigned || d.Plan.Assignments == nil) && s.runs.Slots.HasSlots(pod.UID) {
 			members.Insert(pod.UID)
 		}
 	}
 	s.reservations.End(d.Gang, "its attempt begins")
-	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, members, d.Avoided, len(s.reservations.All()) > 0, now))
+	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided}, now))
 }
 
 // commitWait puts a gang in the waitlist, with whatever it gets meanwhile.
@@ -59,8 +73,13 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	case d.Action == Preempt:
 		s.awaitVictims(now, d, g)
 		s.preempt(now, d, "gang "+d.Gang.String())
+	case d.Action == Reserve:
+		s.awaitRunningWork(now, d, g)
 	default:
-		d.Respects = slices.Concat(d.Respects, s.awaitRunningWork(now, d, g))
+		s.reservations.End(d.Gang, "its latest plan does not reserve")
+	}
+	for _, rival := range d.Ahead {
+		d.Respects = append(slices.Clip(d.Respects), rival.ID)
 	}
 	s.refuse(now, d, g)
 }
@@ -74,6 +93,7 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 		return Verdict{}
 	}
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
+	s.awaitingVictims[d.Pod.UID] = d.Pod
 	return Verdict{Nominated: d.Plan.Assignments[d.Pod.UID].Node}
 }
 
@@ -88,6 +108,12 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 		if !s.reservations.Has(id) {
 			s.waitlist.ReservationEnded(id)
 		}
+	}
+	for _, change := range s.cycle.missed {
+		s.followNode(change, now)
+	}
+	if d.BacksOff && !now.Before(s.reservations.Term(d.Gang).PreemptAfter) {
+		s.waitlist.Consider(d.Gang, capacity.Likely, now)
 	}
 }
 

@@ -1,15 +1,19 @@
 package admission
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
@@ -33,8 +37,6 @@ type Verdict struct {
 	Node     string
 	Avoid    sets.Set[string]
 	Reserved capacity.Reservations
-	// Requests are the pod's, if anything is reserved.
-	Requests capacity.Resources
 	// Nominated is the node on which the pod has preempted.
 	Nominated string
 }
@@ -58,6 +60,9 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 	if r := s.nextRecovery(now); r != nil {
 		return s.ask(r, pod)
 	}
+	if r := s.nextCheck(now); r != nil {
+		return s.ask(r, pod)
+	}
 	var v Verdict
 	if key, member := s.gangOf(pod); member {
 		g := s.gangs.Get(key)
@@ -73,9 +78,6 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 		v.Avoid = g.Avoid
 	}
 	v.Reserved, s.cycle.respects = s.reservedAgainst(pod)
-	if len(v.Reserved) > 0 {
-		v.Requests = capacity.Requests(pod)
-	}
 	s.cycle.planned = v.Node != ""
 	return v
 }
@@ -89,14 +91,41 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
 	case s.cycle.planned:
 		s.reservations.Release(key, pod.UID) // the plan has gone stale, so the next cycle is an ordinary one
 	case member && g.State != podgroup.Admitted:
-		s.gangs.MemberFailed(key, pod.UID, cause, plan.MayFollow(pod), now)
+		s.gangs.MemberFailed(key, pod.UID, cause, podstate.Follows(pod), now)
 	default:
-		if r := s.request(Place, g, only(pod)); g.Lacks || s.config.Policy.preemptsBelow(*r) != nobody {
-			return s.ask(r, pod)
-		}
-		return Verdict{}
+		return s.placeAlone(pod, g)
 	}
 	return s.gate(pod)
+}
+
+func (s *State) placeAlone(pod *v1.Pod, g podgroup.Gang) Verdict {
+	placed, inAttempts := s.gangs.LowestPriority(anybody)
+	if int64(corehelpers.PodPriority(pod)) > inAttempts {
+		s.behindAttempt[pod.UID] = pod
+	}
+	switch {
+	case g.Lacks:
+		return s.ask(s.request(Replace, g, only(pod)), pod)
+	case s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed}) != nobody:
+		return s.ask(s.request(Place, g, only(pod)), pod)
+	default:
+		return Verdict{}
+	}
+}
+
+// activate empties a set of single pods into the queue.
+func (s *State) activate(pods map[types.UID]*v1.Pod) {
+	if len(pods) > 0 {
+		s.effects.Activate = append(s.effects.Activate, slices.SortedFunc(maps.Values(pods), podstate.Compare)...)
+		clear(pods)
+	}
+}
+
+// forget is called for a pod that no longer waits.
+func (s *State) forget(uid types.UID) {
+	s.reservations.Forget(uid)
+	delete(s.behindAttempt, uid)
+	delete(s.awaitingVictims, uid)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.
@@ -111,6 +140,10 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) (gated bool)
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
 		return true
+	}
+	if !s.runs.Knows(pod.UID) {
+		s.forget(pod.UID)
+		return false
 	}
 	if key, member := s.gangOf(pod); member && s.gangs.Get(key).State != podgroup.Admitted {
 		s.gangs.MemberErred(key, pod.UID, failure.Message, now)

@@ -3,7 +3,6 @@ package admission
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -39,21 +38,31 @@ type Decision struct {
 	// Plan is where the pods go, now or later. Avoided holds the nodes that an attempt does without.
 	Plan    plan.Result
 	Avoided sets.Set[string]
+	// Ahead and Behind are the rivals whose nodes it could use. Those behind give way to a reservation.
+	Ahead, Behind []Rival
+	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
+	Dropped bool
 }
 
 // Cause says why the decision is what it is.
 func (d Decision) Cause() string {
 	switch {
+	case len(d.Ahead) > 0 && d.Shortfall != nil:
+		return fmt.Sprintf("%s; gang %s is ahead of it, and has a reservation", d.Shortfall.Why().Message, d.Ahead[0].Order.Gang)
 	case d.Shortfall != nil:
 		return d.Shortfall.Why().Message
-	case d.Goal == Place:
+	case d.Goal == AwaitSlots && d.Action == Reserve:
+		return "it waits for slots, and fits once running work has ended"
+	case d.Goal == AwaitSlots:
+		return "it waits for slots, and would not fit once running work has ended"
+	case d.Goal == Place || d.Goal == Replace:
 		return "its own cycle found no node"
 	case d.Action == Wait:
 		return "gangs that ask for the same do not fit"
-	case d.Plan.Outcome == plan.Fits:
+	case d.Plan.Assignments != nil:
 		return fmt.Sprintf("%d of %d pods fit", len(d.Plan.Assignments), len(d.Pods()))
 	default:
-		return "only scheduling cycles can tell where it fits"
+		return "scheduling cycles are to find its nodes"
 	}
 }
 
@@ -79,52 +88,57 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 		return d, nil
 	}
 
-	// Attempt if it fits, or if only ordinary cycles can tell. A single pod has just had such a cycle.
-	fit, scenario, err := fitAvoiding(ctx, problem, r)
-	if err != nil {
-		return d, err
-	}
-	if fit.Outcome != plan.NoFit && r.Goal != Place {
-		d.Action, d.Plan, d.Avoided = Attempt, fit, scenario.Avoid
-		return d, nil
-	}
-	d.Shortfall = fit.Shortfall
-
-	// Preempt, if all of it then fits.
-	if candidates := policy.Victims(r, problem); len(candidates) > 0 {
-		d.Shortfall = alsoHope(d.Shortfall, policy.preemptsBelow(r))
-		freed, err := problem.Preempt(ctx, plan.Scenario{Reserved: r.Reserved}, view.Standings(candidates, r.Gang))
+	// Attempt if it fits. If the planner cannot tell, ordinary cycles get one try, unless the gang has a place to lose.
+	if r.Goal != Place && r.Goal != AwaitSlots {
+		fit, scenario, err := firstFit(ctx, problem, r.scenarios())
 		if err != nil {
 			return d, err
 		}
-		if freed.Outcome == plan.Fits && (r.Goal == Start || freed.Preemption.Leaving > 0) {
+		if r.Goal != Replace && (fit.Outcome == plan.Fits || fit.Outcome == plan.Unknown && !r.Insist && !r.Overdue) {
+			d.Action, d.Plan, d.Avoided = Attempt, fit, scenario.Avoid
+			return d, nil
+		}
+		d.Shortfall = fit.Shortfall
+	}
+
+	// Preempt, if all of it then fits.
+	victims, hope := policy.Victims(r, problem, view)
+	d.Shortfall = hope.beside(d.Shortfall)
+	if len(victims) > 0 {
+		freed, err := problem.Preempt(ctx, plan.Scenario{}, victims)
+		if err != nil {
+			return d, err
+		}
+		if freed.Outcome == plan.Fits && freed.Preemption.Leaving > 0 {
 			d.Action, d.Plan = Preempt, freed
 			return d, nil
 		}
-	}
-
-	// Reserve, if it has waited long enough and fits once running work has ended. What is reserved for others is not
-	// in its way: Commit settles who goes first.
-	if r.Overdue {
-		drained, err := problem.Fit(ctx, plan.Scenario{Without: policy.WaitsOut(r)})
-		if err != nil {
-			return d, err
-		}
-		d.Plan = drained
-		if drained.Outcome == plan.Fits {
-			d.Action = Reserve
+		// That search may find a way in which nobody has to go.
+		if freed.Outcome == plan.Fits && r.Goal == Start {
+			d.Action, d.Plan, d.Shortfall = Attempt, freed, nil
 			return d, nil
 		}
-		d.Shortfall = alsoHope(d.Shortfall, policy.waitsOutBelow(r))
+	}
+
+	// Reserve, if it has waited long enough, fits once running work has ended, and no gang ahead has those nodes.
+	if r.Overdue {
+		if d.Plan, _, err = firstFit(ctx, problem, policy.WaitsOut(r)); err != nil {
+			return d, err
+		}
+		d.Ahead, d.Behind = policy.Rivals(r, d.Plan.Usable)
+		if d.Plan.Outcome != plan.Fits {
+			d.Shortfall = policy.hopeOfWaiting(r).beside(d.Shortfall)
+		} else if len(d.Ahead) == 0 {
+			d.Action = Reserve
+		}
 	}
 	return d, nil
 }
 
-// fitAvoiding plans without the first of the request's sets of nodes that it can do without, or else on all nodes.
-func fitAvoiding(ctx context.Context, problem plan.Problem, r Request) (result plan.Result, scenario plan.Scenario, err error) {
-	for _, nodes := range append(slices.Clip(r.Avoid), nil) {
-		scenario = plan.Scenario{Avoid: nodes, Reserved: r.Reserved}
-		if result, err = problem.Fit(ctx, scenario); err != nil || result.Outcome != plan.NoFit {
+// firstFit plans in one scenario after another, and returns the first in which the pods fit, or else the last.
+func firstFit(ctx context.Context, problem plan.Problem, scenarios []plan.Scenario) (result plan.Result, scenario plan.Scenario, err error) {
+	for _, scenario = range scenarios {
+		if result, err = problem.Fit(ctx, scenario); err != nil || result.Outcome == plan.Fits {
 			break
 		}
 	}

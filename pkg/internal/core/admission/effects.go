@@ -22,9 +22,9 @@ type Effects struct {
 	Records []subject.Change
 	Gangs   []podgroup.Key
 	Limits  []types.NamespacedName
-	// Explain lists single pods whose reason for waiting has changed.
-	Explain  []*v1.Pod
-	Warnings []pipeline.Warning
+	// Explain lists single pods whose reason for waiting has changed, and Nominate members whose Nomination has.
+	Explain, Nominate []*v1.Pod
+	Warnings          []pipeline.Warning
 	// Verify lists pods whose binding needs a live read, and Lookup kinds whose runs do.
 	Verify []*v1.Pod
 	Lookup []string

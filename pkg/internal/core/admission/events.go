@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // Event is a fact about the cluster or the scheduler.
@@ -38,6 +39,10 @@ func (Tick) apply(s *State, now time.Time) {
 		s.gangs.Reconsider(key, now)
 	}
 	for _, key := range s.overdue.Due(now) {
+		s.sync(key, now)
+	}
+	for _, key := range s.mayPreempt.Due(now) {
+		s.waitlist.Consider(key, capacity.Likely, now)
 		s.sync(key, now)
 	}
 	s.waitlist.Tick(now)
@@ -67,8 +72,37 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if e.Cause != capacity.RolledBack {
 		s.gangs.Disturb()
 	}
+	if e.Cause == capacity.PodBound || e.Cause == capacity.RolledBack {
+		s.activate(s.behindAttempt)
+	}
 	s.waitlist.Observe(capacity.Change(e), now)
+	s.followNode(capacity.Change(e), now)
+	s.outdateOvertaken(capacity.Change(e), now)
 }
+
+// DeletionRefused says that the API server will not delete a victim. Whoever waits for victims looks for others.
+type DeletionRefused struct{ UID types.UID }
+
+func (e DeletionRefused) apply(s *State, now time.Time) {
+	if !s.gangs.SetUndeletable(e.UID) {
+		return
+	}
+	s.activate(s.awaitingVictims)
+	for _, r := range s.reservations.All() {
+		if r.Kind == reservation.ForPreemption {
+			s.waitlist.Consider(r.Order.Gang, capacity.Likely, now)
+		}
+	}
+}
+
+// JobChanged is a Job whose pods are a gang's members. Job is nil once it is gone.
+type JobChanged struct {
+	Gang podgroup.Key
+	UID  types.UID
+	Job  *workload.Job
+}
+
+func (e JobChanged) apply(s *State, now time.Time) { s.gangs.SetJob(e.Gang, e.UID, e.Job, now) }
 
 // PodChanged is a version of a pod that names one of our profiles.
 type PodChanged struct{ Pod *v1.Pod }
@@ -80,7 +114,7 @@ func (e PodChanged) apply(s *State, now time.Time) {
 		s.gangs.SetPlainPod(e.Pod, now)
 	}
 	if !podstate.Waiting(e.Pod) {
-		s.reservations.Forget(e.Pod.UID)
+		s.forget(e.Pod.UID)
 	}
 	name := e.Pod.Spec.SchedulerName
 	s.runs.SetPod(e.Pod, pipeline.Profile{Gangs: s.config.GangProfiles.Has(name), Limits: s.config.LimitProfiles.Has(name)}, now)
@@ -93,7 +127,7 @@ type PodDeleted struct{ Pod *v1.Pod }
 func (e PodDeleted) apply(s *State, now time.Time) {
 	s.account(e.Pod, now)
 	s.usage.DeletePod(e.Pod, now)
-	s.reservations.Forget(e.Pod.UID)
+	s.forget(e.Pod.UID)
 	s.gangs.DeletePod(e.Pod.UID, now)
 	s.runs.DeletePod(e.Pod, now)
 }

@@ -1,15 +1,18 @@
 package admission
 
 import (
+	"maps"
 	"math"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // Policy says who gives way to whom. It does not pick the next gang: kube-scheduler's queue does.
@@ -18,14 +21,30 @@ type Policy struct {
 	ReserveAfter, ReserveFor time.Duration
 }
 
-// MayUse reports whether a pod with the given place may take reserved capacity. underWay is true if its gang or run has
-// started. A reservation against starvation yields to older pods, and to what running work needs in order to end.
-func (Policy) MayUse(order plan.Order, underWay bool, r *reservation.Reservation) bool {
+// MayUse reports whether a pod with the given place may take reserved capacity. began is when its gang or run started,
+// or zero. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
+// end. Later work can start beside it without end, and so gets no such right.
+func (p Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
 	if order.Gang == r.Order.Gang || order.Priority > r.Order.Priority {
 		return true
 	}
 	order.Priority = r.Order.Priority
-	return r.Kind == reservation.AgainstStarvation && (underWay || order.Compare(r.Order) < 0)
+	ranBefore := !began.IsZero() && !began.After(r.Until.Add(-p.ReserveFor))
+	return r.Kind == reservation.AgainstStarvation && (ranBefore || order.Compare(r.Order) < 0)
+}
+
+// Rivals sorts the reservations on nodes that a gang could use into those of gangs ahead of it, and the others.
+func (Policy) Rivals(r Request, usable sets.Set[string]) (ahead, behind []Rival) {
+	for _, rival := range r.Rivals {
+		switch {
+		case !usable.HasAny(rival.Nodes...):
+		case rival.Order.Compare(r.Order) < 0:
+			ahead = append(ahead, rival)
+		default:
+			behind = append(behind, rival)
+		}
+	}
+	return ahead, behind
 }
 
 // overdueAt is from when a waiting gang may have a reservation against starvation, or zero if that is turned off.
@@ -45,13 +64,27 @@ func (p Policy) lapsesUntil(term reservation.Term) time.Time {
 	return term.Starvation.Add(p.ReserveFor)
 }
 
-// Victims lists the pods that may be preempted for a request.
-func (p Policy) Victims(r Request, problem plan.Problem) []*v1.Pod {
+// Victims says who may be preempted for a request, and what could change that. While a gang's preemption backs off,
+// it may only wait for those that are leaving.
+func (p Policy) Victims(r Request, problem plan.Problem, view View) (plan.Victims, *hope) {
 	below := p.preemptsBelow(r)
 	if below == nobody || !problem.MayPreempt() {
-		return nil
+		return nil, nil
 	}
-	return problem.Occupants(func(pod *v1.Pod) bool { return int64(corehelpers.PodPriority(pod)) < below })
+	candidates := problem.Occupants(func(pod *v1.Pod) bool { return int64(corehelpers.PodPriority(pod)) < below })
+	if len(candidates) == 0 {
+		return nil, &hope{below: below}
+	}
+	victims := view.Standings(candidates, r.Gang)
+	h := &hope{below: below, armed: true, protected: len(victims) < len(candidates)}
+	maps.DeleteFunc(victims, func(_ types.UID, victim plan.Standing) bool { return r.BacksOff && !victim.Leaving })
+	return victims, h
+}
+
+// preemptionBackoff is the wait after a gang's nth preemption since it last started.
+func (Policy) preemptionBackoff(n int32) time.Duration {
+	const most = 4
+	return 10 * time.Second << (2 * (min(n, most) - 1))
 }
 
 // nobody and anybody are the priorities that no pod, and every pod, is below.
@@ -67,48 +100,46 @@ func (Policy) preemptsBelow(r Request) int64 {
 		}
 		below = min(below, int64(corehelpers.PodPriority(pod)))
 	}
-	if r.Goal == Recover || r.Goal == Place && r.LowestMember >= below {
+	if r.Goal == Recover || r.Goal == AwaitSlots || r.Goal != Start && r.LowestMember >= below {
 		return nobody
 	}
 	return below
 }
 
-// WaitsOut picks the pods whose end an overdue gang may wait for with a reservation.
-func (p Policy) WaitsOut(r Request) func(*v1.Pod) bool {
+// WaitsOut lists the scenarios in which an overdue gang may reserve, in the order to try them. One that has a
+// reservation keeps clear of the work that was let in beside it: it would otherwise wait for ever newer pods.
+func (p Policy) WaitsOut(r Request) []plan.Scenario {
 	below := p.waitsOutBelow(r)
-	return func(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || gives(capacity.OccupantOf(pod), below) }
+	ends := func(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || gives(pod, below) }
+	if r.ReservingSince.IsZero() {
+		return []plan.Scenario{{Without: ends}}
+	}
+	cameFirst := func(pod *v1.Pod) bool {
+		return ends(pod) && (pod.DeletionTimestamp != nil || podstate.BoundAt(pod).Before(r.ReservingSince) || corehelpers.PodPriority(pod) > r.Order.Priority)
+	}
+	return []plan.Scenario{{Without: cameFirst}, {Without: ends}}
+}
+
+// reservingSince is when the term that runs now began, or zero.
+func (p Policy) reservingSince(term reservation.Term, now time.Time) time.Time {
+	if now.Before(term.Starvation) {
+		return term.Starvation.Add(-p.ReserveFor)
+	}
+	return time.Time{}
 }
 
 // waitsOutBelow has no bound once the gang has a reservation: each pod that outranks it would otherwise end that, and
 // let the rest in.
 func (Policy) waitsOutBelow(r Request) int64 {
-	if r.Reserving {
+	if !r.ReservingSince.IsZero() {
 		return anybody
 	}
 	return int64(r.Order.Priority) + 1
 }
 
+func (p Policy) hopeOfWaiting(r Request) *hope { return &hope{below: p.waitsOutBelow(r), armed: true} }
+
 // gives reports whether a plan has counted on a pod's capacity, if it does on that of work below a priority.
-func gives(o capacity.Occupant, below int64) bool { return !o.Permanent && int64(o.Priority) < below }
-
-// hopeful is the shortfall of a gang that also plans without the work below a priority, to preempt it or to wait it
-// out. A new node may let that succeed, and so may the departure of any other pod.
-type hopeful struct {
-	capacity.Shortfall
-	below int64
-}
-
-func alsoHope(shortfall capacity.Shortfall, below int64) capacity.Shortfall {
-	if shortfall == nil {
-		return nil
-	}
-	return hopeful{shortfall, below}
-}
-
-func (h hopeful) Observe(change capacity.Change) capacity.Hint {
-	hint := h.Shortfall.Observe(change)
-	if change.Cause == capacity.NodeChanged || change.Cause == capacity.PodLeft && !gives(change.Left, h.below) && h.Concerns(change.Node) {
-		return max(hint, capacity.Possible)
-	}
-	return hint
+func gives(pod *v1.Pod, below int64) bool {
+	return !podstate.Permanent(pod) && int64(corehelpers.PodPriority(pod)) < below
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -20,6 +21,16 @@ func (s *State) Why(uid types.UID) reason.Wait {
 
 // GatedMembers lists the members that wait with a gang which may not run, and why.
 func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
+
+// Nomination is the node on which a member's gang has preempted for it, if any. forGang is true for any member of a gang
+// that has not started: within this scheduler a reservation stands for its nomination, which must not count again.
+func (s *State) Nomination(pod *v1.Pod) (node string, forGang bool) {
+	key, member := s.gangOf(pod)
+	if r := s.reservations.Get(key); r.Kind == reservation.ForPreemption {
+		node = r.Assignments[pod.UID].Node
+	}
+	return node, member && s.gangs.Get(key).State != podgroup.Admitted
+}
 
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
 func (s *State) IsMember(uid types.UID) bool { return s.gangs.IsMember(uid) }
@@ -58,6 +69,6 @@ func (s *State) Stats() (Stats, bool) {
 	if !s.open {
 		return Stats{}, false
 	}
-	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size(), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated)}
+	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.behindAttempt) + len(s.awaitingVictims)}
 	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: s.runs.Slots.Waiting(), Limits: s.runs.LimitUses()}, true
 }

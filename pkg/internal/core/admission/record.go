@@ -32,7 +32,8 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 		wanted, lastEnd = s.runs.Describe(id, status, now), s.runs.LastEnd(id)
 	}
 	if isGang && s.gangs.Get(key).ID == id {
-		status.Gang.ReservedUntil = podgroup.MicroTime(s.reservations.Term(key).Starvation)
+		term := s.reservations.Term(key)
+		status.Gang.ReservedUntil, status.Gang.Preemptions, status.Gang.PreemptAfter = podgroup.MicroTime(term.Starvation), term.Preemptions, podgroup.MicroTime(term.PreemptAfter)
 	}
 	// A subject whose last pod ended a retention time ago has had its record.
 	expired := status.Phase == v1alpha1.PhaseFinished && !lastEnd.IsZero() && now.Sub(lastEnd) >= s.config.Usage.Retention
@@ -40,10 +41,11 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 }
 
 func termIn(record *v1alpha1.RunRecord) reservation.Term {
-	if record == nil || record.Status.Gang == nil || record.Status.Gang.ReservedUntil == nil {
+	if record == nil || record.Status.Gang == nil {
 		return reservation.Term{}
 	}
-	return reservation.Term{Starvation: record.Status.Gang.ReservedUntil.Time}
+	gang := record.Status.Gang
+	return reservation.Term{Starvation: podgroup.TimeOf(gang.ReservedUntil), Preemptions: gang.Preemptions, PreemptAfter: podgroup.TimeOf(gang.PreemptAfter)}
 }
 
 // Stored says that a status from Describe is what the record holds now. It returns the usage that is new in it.

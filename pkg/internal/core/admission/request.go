@@ -10,6 +10,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
@@ -21,8 +22,11 @@ type Goal string
 const (
 	// Start is for the quorum of a gang that has not started.
 	Start Goal = "Start"
-	// Place is for one pod whose own cycle found no node: a plain pod, or a further member of an admitted gang.
-	Place Goal = "Place"
+	// Place is for one pod whose own cycle found no node, and Replace for such a member that its admitted gang lacks.
+	Place   Goal = "Place"
+	Replace Goal = "Replace"
+	// AwaitSlots is for the quorum of a gang that has long waited for slots. They are reserved only if it could fit.
+	AwaitSlots Goal = "AwaitSlots"
 	// Recover is for what an earlier process had reserved for an admitted gang.
 	Recover Goal = "Recover"
 )
@@ -39,20 +43,41 @@ type Request struct {
 	Order    plan.Order
 	// Avoid lists sets of nodes to do without if the gang then fits, in the order to try them.
 	Avoid []sets.Set[string]
-	// Reserved is the capacity that is reserved against the pods, and Respects the reservations that make it up.
-	Reserved capacity.Reservations
+	// Respects lists the reservations that make up Reserved.
 	Respects []capacity.ReservationID
-	// Overdue is true when the gang has waited long enough for a reservation, and Reserving while it has the right to one.
-	Overdue, Reserving bool
+	// Overdue is true when the gang has waited long enough for a reservation, and ReservingSince is set while it has
+	// the right to one.
+	Overdue        bool
+	ReservingSince time.Time
+	// Rivals lists the other gangs' reservations against starvation, if it is overdue.
+	Rivals []Rival
+	// BacksOff is true while its last preemption, which did not start it, is too recent for another.
+	BacksOff bool
 	// Until is how long what is recovered may be kept.
 	Until time.Time
 	// LowestMember is the lowest priority among the members of all gangs that have nodes.
 	LowestMember int64
 }
 
+// scenarios does without each of the sets of nodes to avoid, and last without none.
+func (r Request) scenarios() (list []plan.Scenario) {
+	for _, nodes := range r.Avoid {
+		list = append(list, plan.Scenario{Avoid: nodes})
+	}
+	return append(list, plan.Scenario{})
+}
+
+// Rival is another gang's reservation.
+type Rival struct {
+	ID    capacity.ReservationID
+	Order plan.Order
+	Nodes []string
+}
+
 func (s *State) request(goal Goal, g podgroup.Gang, pods plan.Request) *Request {
-	r := &Request{Request: pods, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order, LowestMember: s.gangs.LowestPriority(anybody)}
-	r.Reserved, r.Respects = s.reservedAgainst(pods.PodSets[0].Pods[0])
+	r := &Request{Request: pods, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
+	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
+	r.Reserved, r.Respects = s.reservedAgainst(pods.Pods()...)
 	return r
 }
 
@@ -68,7 +93,13 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 	}
 	r, term := s.request(Start, g, pods), s.reservations.Term(g.Order.Gang)
 	at := s.config.Policy.overdueAt(g.Order, term, now)
-	r.Avoid, r.Overdue, r.Reserving = avoid, !at.IsZero() && !now.Before(at), now.Before(term.Starvation)
+	r.Avoid, r.Overdue, r.ReservingSince = avoid, !at.IsZero() && !now.Before(at), s.config.Policy.reservingSince(term, now)
+	r.BacksOff = now.Before(term.PreemptAfter)
+	for _, other := range s.reservations.All() {
+		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
+			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})
+		}
+	}
 	return r
 }
 

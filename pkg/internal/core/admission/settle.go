@@ -1,10 +1,10 @@
 package admission
 
 import (
+	"maps"
 	"slices"
 	"time"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
@@ -31,7 +31,7 @@ func (s *State) passGangs(now time.Time) bool {
 	}
 	for _, r := range e.Rollbacks {
 		if g := s.gangs.Get(r.Key); g.Revision == r.Revision {
-			_, all := reservation.Combine(s.reservations.All())
+			all := reservation.IDs(s.reservations.All())
 			s.waitlist.RefuseAttempt(waiting(g), waitlist.Refusal{Shortfall: capacity.Unproven(r.Cause), Respects: all, TriedReserving: true}, r.Count, r.Retry, now)
 		}
 	}
@@ -54,6 +54,11 @@ func (s *State) passReservations(now time.Time) bool {
 		if change.Cause != "" {
 			s.waitlist.ReservationEnded(change.ID)
 		}
+		if change.Kind == reservation.ForPreemption {
+			for _, uid := range slices.Sorted(maps.Keys(change.Assignments)) {
+				out.Nominate = append(out.Nominate, change.Assignments[uid].Pod)
+			}
+		}
 		s.sync(change.Order.Gang, now)
 	}
 	return len(e.Changes) > 0
@@ -72,7 +77,7 @@ func (s *State) passWaitlist(now time.Time) bool {
 
 func (s *State) passSlots(now time.Time) bool {
 	for _, key := range s.runs.Slots.NewGangs() {
-		s.runs.Slots.SetGang(key, s.slotNeed(s.gangs.Get(key)))
+		s.runs.Slots.SetGang(key, s.slotNeed(s.gangs.Get(key), now))
 	}
 	e, out := s.runs.Drain(now), &s.effects
 	out.Activate, out.Explain, out.Verify = append(out.Activate, e.Activate...), append(out.Explain, e.Explain...), append(out.Verify, e.Verify...)
@@ -91,26 +96,12 @@ func (s *State) sync(key podgroup.Key, now time.Time) {
 	s.syncReservation(g, now)
 	blocked := podgroup.Blocked{Slots: s.runs.Slots.Blocks(key)}
 	if blocked.Capacity, blocked.Head = s.waitlist.Place(key); blocked.Capacity.Reason != "" {
-		blocked.Capacity.Message += describe(s.reservations.Get(key))
+		blocked.Capacity.Message += s.describe(key, now)
 	}
 	s.gangs.SetBlocked(key, blocked, now)
-	s.runs.Slots.SetGang(key, s.slotNeed(g))
+	s.runs.Slots.SetGang(key, s.slotNeed(g, now))
 }
 
 func waiting(g podgroup.Gang) waitlist.Gang {
 	return waitlist.Gang{Order: g.Order, Revision: g.Revision, Ready: g.State.AwaitsPlan() || g.State == podgroup.Admitted}
-}
-
-// slotNeed is what a gang wants of its limits. It asks only while nothing else keeps it from starting.
-func (s *State) slotNeed(g podgroup.Gang) limit.GangNeed {
-	_, head := s.waitlist.Place(g.Order.Gang)
-	switch {
-	case g.State == podgroup.Admitted:
-		return limit.GangNeed{Phase: limit.Admitted}
-	case g.State == podgroup.Limited, g.State == podgroup.Queued, g.State == podgroup.Placing,
-		g.State == podgroup.Unschedulable && (head || s.reservations.Get(g.Order.Gang).Kind == reservation.ForPreemption):
-		return limit.GangNeed{Phase: limit.Asking, Quorum: g.Quorum, Waiting: g.Waiting}
-	default:
-		return limit.GangNeed{Phase: limit.Resting}
-	}
 }

@@ -37,15 +37,24 @@ type State struct {
 	gated sets.Set[types.UID]
 	// recovering lists the gangs for which an earlier process may have had capacity reserved.
 	recovering []podgroup.Key
-	// overdue rings when an unschedulable gang has waited long enough for a reservation.
+	// overdue rings when a gang has waited long enough for a reservation.
 	overdue alarm.Set[podgroup.Key]
-	effects Effects
+	// mayPreempt rings when a gang's backoff after a preemption ends.
+	mayPreempt alarm.Set[podgroup.Key]
+	// overtaken holds the overdue gangs that wait for slots, and unchecked those of them to decide next.
+	overtaken map[podgroup.Key]*overtaken
+	unchecked []podgroup.Key
+	// behindAttempt holds the single pods that may preempt an attempt's members once they are bound, and awaitingVictims
+	// those that have preempted.
+	behindAttempt, awaitingVictims map[types.UID]*v1.Pod
+	effects                        Effects
 }
 
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
 func NewState(config Config, records usage.Records) *State {
 	return &State{
 		config: config, records: records, gated: sets.New[types.UID](),
+		overtaken: map[podgroup.Key]*overtaken{}, behindAttempt: map[types.UID]*v1.Pod{}, awaitingVictims: map[types.UID]*v1.Pod{},
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),
 		runs: pipeline.NewRegistry(config.Runs), usage: usage.NewBook(config.Usage, records),
 	}
@@ -53,7 +62,7 @@ func NewState(config Config, records usage.Records) *State {
 
 // NextAlarm is when a Tick has work to do, or zero.
 func (s *State) NextAlarm() time.Time {
-	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.runs.NextAlarm())
+	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.runs.NextAlarm())
 }
 
 // gangOf names a pod's gang, if it has one and its profile has Coscheduling.

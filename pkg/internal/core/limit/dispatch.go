@@ -45,7 +45,7 @@ func (l *Ledger) dispatch(now time.Time) {
 	}
 	for _, b := range slices.AppendSeq(touched, maps.Keys(l.dirty)) {
 		b.kept = 0
-		if b.used == 0 && len(b.queue) == 0 && b.Limit.buckets[b.Group] == b {
+		if b.used == 0 && len(b.queue)+len(b.reservedFor) == 0 && b.Limit.buckets[b.Group] == b {
 			delete(b.Limit.buckets, b.Group)
 			l.buckets--
 		}
@@ -107,7 +107,7 @@ func (l *Ledger) obstacle(w *waiter) *bucket {
 		switch b := l.bucket(d.BucketKey); {
 		case d.slots > d.Limit.max:
 			return b
-		case b.free() < d.slots && (full == nil || b == w.stoppedBy):
+		case b.freeFor(w) < d.slots && (full == nil || b == w.stoppedBy):
 			full = b
 		}
 	}
@@ -137,12 +137,14 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 	}
 	if w.gang != nil {
 		w.gang.waiter = nil
+		l.reserve(w.gang)
 		l.tellGang(w.gang, reason.Wait{})
 	}
 }
 
 func (l *Ledger) announce(w *waiter) {
 	if w.gang != nil {
+		w.gang.overtaken = !w.stoppedBy.Limit.PerRun && w.withinLimits()
 		l.tellGang(w.gang, w.why())
 	} else {
 		l.effects.Explain = append(l.effects.Explain, w.pods[0].pod)

@@ -31,6 +31,8 @@ type GangNeed struct {
 	Phase Phase
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
+	// Reserve has slots kept for it as they come free.
+	Reserve bool
 }
 
 type gang struct {
@@ -40,6 +42,11 @@ type gang struct {
 	need, next GangNeed
 	waiter     *waiter
 	told       reason.Wait
+	// overtaken is true while it waits for slots that single pods can take first.
+	overtaken bool
+	// reserved lists the slots that are kept for it, from the waiters behind order.
+	reserved []need
+	order    Order
 }
 
 func (g *gang) sorted() []*entry { return slices.SortedFunc(maps.Keys(g.members), byPod) }
@@ -103,6 +110,7 @@ func (l *Ledger) withdrawQuorum(g *gang) {
 }
 
 func (l *Ledger) tellGang(g *gang, wait reason.Wait) {
+	g.overtaken = g.overtaken && wait.Reason != ""
 	if g.told != wait {
 		g.told, l.effects.Gangs = wait, append(l.effects.Gangs, g.key)
 	}
@@ -112,6 +120,7 @@ func (l *Ledger) syncGang(g *gang) {
 	l.withdrawQuorum(g)
 	before := g.need.Phase
 	g.need = g.next
+	defer l.reserve(g)
 	if g.need.Phase == Asking {
 		l.askForQuorum(g)
 	} else {
@@ -161,6 +170,7 @@ func (l *Ledger) askForQuorum(g *gang) {
 	case grants >= lacking:
 		l.tellGang(g, reason.Wait{})
 	case len(candidates) < lacking:
+		g.overtaken = false
 		l.tellGang(g, blocked)
 	default:
 		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}

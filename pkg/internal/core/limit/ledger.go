@@ -43,6 +43,8 @@ type bucket struct {
 	queue queue
 	// kept is how many free slots are kept for a critical task, during one dispatch.
 	kept int
+	// reservedFor lists the gangs for which slots are kept as they come free.
+	reservedFor []*gang
 }
 
 func (b *bucket) free() int { return b.Limit.max - b.used - b.kept }
@@ -125,11 +127,19 @@ func (l *Ledger) SetMax(limit *Limit, maximum int) {
 	limit.max = maximum
 	l.effects.Limits.Insert(limit)
 	for _, b := range limit.buckets {
-		l.dirty.Insert(b)
-		for _, w := range slices.Clone(b.queue) {
-			l.refresh(w)
-			w.stoppedBy = nil
+		l.review(b)
+		for _, g := range b.reservedFor {
+			l.dirtyGangs.Insert(g)
 		}
+	}
+}
+
+// review has a bucket's waiters looked at again, and told anew why they wait.
+func (l *Ledger) review(b *bucket) {
+	l.dirty.Insert(b)
+	for _, w := range slices.Clone(b.queue) {
+		l.refresh(w)
+		w.stoppedBy = nil
 	}
 }
 

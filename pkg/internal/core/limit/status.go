@@ -53,6 +53,9 @@ func (w *waiter) why() reason.Wait {
 		}
 	}
 	wait := reason.ForSlots(name, b.Limit.max, unit, first.Gang.Name, slots)
+	if _, g := b.reservedFrom(w); g != nil && !wait.Oversized {
+		wait = reason.ForReservedSlots(name, g.key.String())
+	}
 	if first.Run != nil && !b.Limit.PerRun && w.gang == nil {
 		wait.Message = reason.Clip(wait.Message + first.Run.Note)
 	}

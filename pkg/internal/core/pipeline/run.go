@@ -41,9 +41,10 @@ type run struct {
 	// pinned is true when since comes from the record, which knows better than the pods' present versions.
 	pinned   bool
 	pipeline string
-	// began is true once a pod was bound, and ended is set when the run is over.
-	began bool
-	ended *reason.Wait
+	// began is true once a pod was bound, the first of those seen at beganAt, and ended is set when the run is over.
+	began   bool
+	beganAt time.Time
+	ended   *reason.Wait
 
 	// inactive is true while the record's spec.active is false, and lastEnd is when the last pod finished.
 	inactive bool
@@ -130,7 +131,9 @@ func (r *Registry) track(t *task, now time.Time) {
 	if !run.began && t.pod.Spec.NodeName != "" && run.ended == nil {
 		run.began = true
 		r.changed(run, false)
-		r.wakeRefused(run)
+	}
+	if t.pod.Spec.NodeName != "" {
+		run.beganAt = alarm.Earliest(run.beganAt, podstate.BoundAt(t.pod))
 	}
 	if named := t.pod.Labels[v1alpha1.LabelPipeline]; named != "" {
 		run.pipeline = named
@@ -153,24 +156,19 @@ func (r *Registry) track(t *task, now time.Time) {
 	run.advance(t, now.Add(r.config.CriticalPathHold))
 }
 
-// wakeRefused retries the pods that found no node, since a reservation against starvation is open to a started run.
-func (r *Registry) wakeRefused(run *run) {
-	for _, t := range byArrival(maps.Keys(run.tasks)) {
-		if podstate.Waiting(t.pod) && podstate.Told(t.pod).Reason == v1alpha1.ReasonUnschedulable {
-			r.effects.Activate = append(r.effects.Activate, t.pod)
-		}
+// BeganAt is when a pod's run had its first pod bound. It is zero unless the run has started and not ended.
+func (r *Registry) BeganAt(uid types.UID) time.Time {
+	if t := r.pods[uid]; t != nil && t.run != nil && !t.run.Transient && t.run.began && t.run.ended == nil {
+		// Of a run whose pods are gone, only its arrival is stored.
+		return cmp.Or(t.run.beganAt, time.Unix(t.run.since.Second, 0))
 	}
-}
-
-// UnderWay reports whether a pod belongs to a run that has started and not ended.
-func (r *Registry) UnderWay(uid types.UID) bool {
-	t := r.pods[uid]
-	return t != nil && t.run != nil && !t.run.Transient && t.run.began && t.run.ended == nil
+	return time.Time{}
 }
 
 // reopen starts a run anew that had ended: its name is in use again, or its engine retries it.
 func (run *run) reopen() {
 	run.ended, run.began, run.since, run.pinned, run.written = nil, false, limit.Arrival{}, true, false
+	run.beganAt = time.Time{}
 }
 
 // settle derives the run's state from its object and its tasks, and renews the tasks' requests if that changed them.

@@ -22,11 +22,13 @@ type attempt struct {
 	began bool
 	// progress is true when a member was assumed since the deferred ones last tried.
 	progress bool
-	// contended is true when another gang had assumed members or a reservation at the start.
+	// contended is true when another gang had assumed members at the start.
 	contended    bool
 	disturbances uint64
 	// avoid holds the nodes that the attempt does without.
 	avoid sets.Set[string]
+	// sequence lists the members that have yet to go, if their order matters.
+	sequence []types.UID
 	// cause is why the last member that failed did.
 	cause reason.Wait
 }
@@ -40,19 +42,44 @@ func memberLeft(mem *member) reason.Wait {
 	return attemptFailed("member " + mem.pod.Name + " went away")
 }
 
-// Begin starts an attempt of the given members, and returns its deadline. contended is true when capacity is reserved
-// for other gangs.
-func (m *Manager) Begin(key Key, members sets.Set[types.UID], avoid sets.Set[string], contended bool, now time.Time) time.Time {
+// Plan says how an attempt goes.
+type Plan struct {
+	Members sets.Set[types.UID]
+	// Sequence, if set, lets each of them have its cycle only after the one before.
+	Sequence []types.UID
+	Avoid    sets.Set[string]
+}
+
+// Begin starts an attempt, and returns its deadline.
+func (m *Manager) Begin(key Key, p Plan, now time.Time) time.Time {
 	g := m.gangs[key]
-	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), disturbances: m.disturbances, avoid: avoid, contended: contended || m.tentative > 0}
+	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), disturbances: m.disturbances, avoid: p.Avoid, sequence: p.Sequence, contended: m.tentative > 0}
 	m.outdate(g)
 	for uid, mem := range g.members {
-		if mem.stage == idle && !members.Has(uid) {
+		switch {
+		case mem.stage != idle:
+		case !p.Members.Has(uid):
 			m.setStage(mem, skipped)
+		case p.Sequence != nil:
+			m.setStage(mem, deferred)
 		}
 	}
+	m.nextInSequence(g)
 	m.settle(g, now)
 	return g.attempt.deadline
+}
+
+// nextInSequence lets the next member of the attempt's sequence go, and reports whether there was one.
+func (m *Manager) nextInSequence(g *queuedPodGroup) bool {
+	for a := g.attempt; len(a.sequence) > 0; {
+		mem := g.members[a.sequence[0]]
+		if a.sequence = a.sequence[1:]; mem != nil && mem.stage == deferred {
+			m.setStage(mem, idle)
+			m.wake(mem.pod)
+			return true
+		}
+	}
+	return false
 }
 
 // Disturb is called for each change in the cluster after which an attempt could go another way.
@@ -92,7 +119,7 @@ func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 	switch {
 	case g.counts[assumed]+g.counts[idle]+g.counts[deferred] < g.quorum():
 		m.rollBack(g, now)
-	case g.counts[idle] > 0:
+	case g.counts[idle] > 0, m.nextInSequence(g):
 	case a.progress && g.counts[deferred] > 0:
 		a.progress = false
 		for _, mem := range g.at(deferred.is) {

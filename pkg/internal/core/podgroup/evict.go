@@ -14,7 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
-// Eviction is the deletion of a gang's pods. It is handed out only after it is stored.
+// Eviction is the deletion of a gang's pods, which is stored first, or with an empty ID that of single ones.
 type Eviction struct {
 	subject.ID
 	Pods  []*v1.Pod
@@ -46,21 +46,31 @@ func (g *queuedPodGroup) victims() string {
 	return strings.Join(digests, "")
 }
 
+// storePatience is how long a preemptor waits for a victim gang's record, which may never be written.
+const storePatience = 3 * time.Second
+
 // Stored says that a status from Describe is what the record holds now. The victims in it may then be deleted.
 func (m *Manager) Stored(id subject.ID, status *v1alpha1.RunRecordStatus) {
-	g := m.find(id)
-	if g == nil || status.Gang == nil || status.Gang.Victims == "" {
-		return
+	if g := m.find(id); g != nil && status.Gang != nil && status.Gang.Victims != "" {
+		m.handOut(g, status.Gang.Victims)
 	}
-	stored := tally.Split(status.Gang.Victims)
-	eviction := Eviction{ID: id, Cause: g.requeue.cause, First: !g.requeue.announced}
-	for uid, mem := range g.members {
-		if mem.victim && !mem.evicting && stored.Has(tally.Digest(uid)) && mem.pod.DeletionTimestamp == nil && !podstate.Finished(mem.pod) {
+}
+
+func (m *Manager) expireStoring(g *queuedPodGroup, now time.Time) {
+	if by := g.requeue.storeBy; !by.IsZero() && !now.Before(by) {
+		g.requeue.storeBy = time.Time{}
+		m.handOut(g, g.victims())
+	}
+}
+
+func (m *Manager) handOut(g *queuedPodGroup, digests string) {
+	due, eviction := tally.Split(digests), Eviction{ID: g.id(), Cause: g.requeue.cause, First: !g.requeue.announced}
+	for _, mem := range g.at(ignored.is) {
+		if mem.victim && !mem.evicting && due.Has(tally.Digest(mem.pod.UID)) && mem.pod.DeletionTimestamp == nil && !podstate.Finished(mem.pod) {
 			mem.evicting, eviction.Pods = true, append(eviction.Pods, mem.pod)
 		}
 	}
 	if len(eviction.Pods) > 0 {
-		slices.SortFunc(eviction.Pods, podstate.Compare)
 		g.requeue.announced, m.effects.Evict = true, append(m.effects.Evict, eviction)
 	}
 }

@@ -67,7 +67,7 @@ func (g *queuedPodGroup) headcount() string {
 		text += fmt.Sprintf(", not counting %d with scheduling gates", n)
 	}
 	if n := g.spec.MinMember - g.quorum(); n > 0 {
-		text += fmt.Sprintf(" (minMember %d, less %d that succeeded or still run)", g.spec.MinMember, n)
+		text += fmt.Sprintf(" (minMember %d, less %d that have ended or have a node)", g.spec.MinMember, n)
 	}
 	return text
 }

@@ -19,18 +19,20 @@ type queuedPodGroup struct {
 	key     Key
 	spec    *Spec
 	members map[types.UID]*member
+	jobs    jobs
 	// counts is the number of members at each stage.
 	counts [stageCount]int
 	// priorities and owners count the members that wait for a node.
 	priorities map[int32]int
 	owners     map[types.UID]int
 
-	// ready counts the live members that are ready, and irreplaceable those that nothing would recreate.
-	ready, irreplaceable int
+	// ready counts the live members that are ready, irreplaceable those that nothing would recreate, and createdWithNode
+	// those that no scheduler placed.
+	ready, irreplaceable, createdWithNode int
 
 	// reported is the state of the last Transition.
 	state, reported State
-	// admitted is true while a member is alive or binding.
+	// admitted is true from its start, while a member is alive or binding.
 	admitted bool
 	history
 
@@ -58,8 +60,9 @@ type history struct {
 	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
 	inactive   bool
 	generation int64
-	// lastEnd is when the last member finished.
-	lastEnd time.Time
+	// lastEnd is when the last member finished, and anyFailed is true if one of the latest attempt has failed.
+	lastEnd   time.Time
+	anyFailed bool
 }
 
 func newQueuedPodGroup(key Key) *queuedPodGroup {

@@ -65,9 +65,14 @@ type Manager struct {
 	config  Config
 	gangs   map[Key]*queuedPodGroup
 	members map[types.UID]*member
+	jobs    map[Key]jobs
 	// beingPreempted holds the pods that are preempted on their own, and placed counts the placed members by priority.
 	beingPreempted sets.Set[types.UID]
 	placed         map[int32]int
+	// undeletable holds the victims whose deletion was refused, and inAttempts counts by priority the members that have a
+	// node and no quorum.
+	undeletable sets.Set[types.UID]
+	inAttempts  map[int32]int
 	// tentative counts the members of all gangs that have a node that they may yet give up.
 	tentative int
 	// revision is the latest of any gang, and disturbances counts the calls of Disturb.
@@ -82,7 +87,10 @@ type Manager struct {
 
 // NewManager returns a Manager that knows no gang.
 func NewManager(config Config) *Manager {
-	return &Manager{config: config, gangs: map[Key]*queuedPodGroup{}, members: map[types.UID]*member{}, beingPreempted: sets.New[types.UID](), placed: map[int32]int{}}
+	return &Manager{
+		config: config, gangs: map[Key]*queuedPodGroup{}, members: map[types.UID]*member{}, jobs: map[Key]jobs{},
+		beingPreempted: sets.New[types.UID](), undeletable: sets.New[types.UID](), placed: map[int32]int{}, inAttempts: map[int32]int{},
+	}
 }
 
 // Drain returns the effects of the events since the last call.
@@ -100,20 +108,21 @@ func (m *Manager) Tick(now time.Time) {
 	for _, g := range m.alarms.Due(now) {
 		m.expireAttempt(g, now)
 		m.expireReadiness(g, now)
+		m.expireStoring(g, now)
 		m.settle(g, now)
 	}
 }
 
 // Size counts the entries that the Manager holds. It returns to zero when every pod and PodGroup is gone.
 func (m *Manager) Size() int {
-	return len(m.gangs) + len(m.members) + len(m.beingPreempted) + len(m.placed) + m.tentative
+	return len(m.gangs) + len(m.members) + len(m.beingPreempted) + len(m.undeletable) + len(m.placed) + len(m.inAttempts) + m.tentative
 }
 
 func (m *Manager) gang(key Key) *queuedPodGroup {
 	g := m.gangs[key]
 	if g == nil {
 		g = newQueuedPodGroup(key)
-		m.gangs[key] = g
+		m.gangs[key], g.jobs = g, m.jobs[key]
 	}
 	return g
 }

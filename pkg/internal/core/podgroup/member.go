@@ -15,14 +15,16 @@ type member struct {
 	pod   *v1.Pod
 	gang  *queuedPodGroup
 	stage stage
-	// priority and owner are as entered in the gang's counts.
+	// priority, owner and siblings are as entered in the gang's counts.
 	priority             int32
-	owner                types.UID
+	owner, siblings      types.UID
 	ready, irreplaceable bool
 	// victim is true for a pod that is to be evicted with its gang, and evicting once that is under way.
 	victim, evicting bool
 	// former is true for a pod that was bound under an earlier PodGroup of this name.
 	former bool
+	// createdWithNode is true for a pod that no scheduler placed, and interrupted for one that ended without doing its share.
+	createdWithNode, interrupted bool
 	// node is where the member is assumed or binding.
 	node string
 }
@@ -36,7 +38,7 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 	}
 	g, isNew := m.gang(key), mem == nil
 	if isNew {
-		mem = &member{pod: pod, gang: g}
+		mem = &member{pod: pod, gang: g, createdWithNode: podstate.CreatedWithNode(pod)}
 		m.members[pod.UID], g.members[pod.UID] = mem, mem
 		g.counts[ignored]++
 	}
@@ -46,6 +48,9 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 	case mem.stage == idle && (before != idle || edited):
 		m.arrive(mem, now)
 	case mem.stage != before || mem.ready != wasReady || credited:
+		if credited && !isNew {
+			g.noteWave(now)
+		}
 		m.depart(mem, before, now)
 	}
 }
@@ -58,6 +63,7 @@ func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
 // DeletePod removes a pod, be it a member or not.
 func (m *Manager) DeletePod(uid types.UID, now time.Time) {
 	m.beingPreempted.Delete(uid)
+	m.undeletable.Delete(uid)
 	m.dropPod(uid, now)
 }
 
@@ -85,6 +91,9 @@ func placementChanged(old, pod *v1.Pod) bool {
 // reports whether the gang got credit for it.
 func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited bool) {
 	g := mem.gang
+	if podstate.Finished(pod) && (mem.stage == ignored && firstSight && !mem.interrupted || !podstate.Finished(mem.pod)) {
+		mem.interrupted = g.interrupts(mem.pod, pod)
+	}
 	mem.pod = pod
 	if firstSight && g.spec != nil && pod.Spec.NodeName != "" && podstate.BoundAt(pod).Before(g.spec.Created) {
 		mem.former = true
@@ -103,10 +112,21 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	if credited {
 		m.changed(g, true)
 	}
+	g.anyFailed = g.anyFailed || mem.stage == failed
 	if mem.stage.alive() {
-		g.noteBound(pod)
+		g.noteBound(mem)
 	}
 	return credited
+}
+
+// interrupts reports whether a pod, which has just been seen finished, ended because it was told to. Its controller
+// replaces such a pod whatever its exit code, unless that is a Job which counts it. last is its version before.
+func (g *queuedPodGroup) interrupts(last, pod *v1.Pod) bool {
+	deleted := podstate.EndedOnDeletion(pod) || last.DeletionTimestamp != nil && !podstate.Finished(last)
+	if pod.Status.Phase == v1.PodFailed {
+		return deleted
+	}
+	return pod.Spec.RestartPolicy == v1.RestartPolicyAlways || deleted && !g.jobs[podstate.Owner(pod)].CountsDeleted
 }
 
 // arrive handles a member that has begun to wait, or was edited while it waits.
@@ -138,10 +158,10 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 	case from.waits() && mem.pod.Spec.NodeName != "":
 		m.takeNode(mem, mem.pod.Spec.NodeName)
 	}
-	if from.waits() && g.attempt != nil {
+	if (from.waits() || mem.createdWithNode) && g.attempt != nil {
 		m.review(g, memberLeft(mem), now)
 	}
-	if from.waits() || g.state == Unschedulable {
+	if from.waits() || g.state.AwaitsPlan() {
 		m.reconsider(g, now)
 	} else {
 		m.settle(g, now)

@@ -57,14 +57,17 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[type
 
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
 	m.totals.Admitted++
-	g.keepCredit()
+	if !g.continues() {
+		g.credit.byOwner = nil
+	}
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
-	g.whole, g.lostNode, g.readiness = false, false, readiness{}
+	g.whole, g.lostNode, g.anyFailed, g.credit.complete, g.readiness = false, false, false, true, readiness{}
 	m.changed(g, g.spec.Ready.timed())
 	release := make([]types.UID, 0, g.counts[assumed])
 	for _, mem := range g.at(stage.waits) {
 		switch mem.stage {
 		case assumed:
+			g.credit.join(mem)
 			m.setStage(mem, binding)
 			if mem != last {
 				release = append(release, mem.pod.UID)
@@ -111,10 +114,11 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 func (m *Manager) bindingFailed(mem *member, now time.Time) {
 	g := mem.gang
 	m.setStage(mem, idle)
-	if g.placed() > 0 {
+	if g.placed() > g.createdWithNode || g.whole {
 		m.loseNode(mem, now)
-	} else if !g.whole {
-		g.admittedAt = time.Time{}
+	} else {
+		g.admitted, g.admittedAt = false, time.Time{}
+		m.endAdmission(g)
 		m.failAsUnit(g, attemptFailed(fmt.Sprintf("binding %s to %s failed", mem.pod.Name, mem.node)), now)
 	}
 }

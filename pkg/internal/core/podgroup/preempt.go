@@ -11,7 +11,7 @@ import (
 )
 
 // Standings says what pods on nodes are to a preemptor of the given gang, which is empty for a plain pod. It leaves out
-// the preemptor's own members, and those of an attempt.
+// the preemptor's own members, those of an attempt, and pods that cannot be deleted.
 func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
 	victims, leaving := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}
 	for uid := range m.beingPreempted {
@@ -21,24 +21,17 @@ func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
 	}
 	for _, pod := range pods {
 		switch mem := m.members[pod.UID]; {
+		case pod.DeletionTimestamp == nil && m.undeletable.Has(pod.UID):
 		case pod.DeletionTimestamp != nil || m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim:
 			victims[pod.UID] = plan.Standing{Leaving: true}
 		case !m.IsMember(pod.UID):
 			victims[pod.UID] = plan.Standing{}
 		case mem.gang.key != preemptor && mem.stage.placed():
 			size := mem.gang.placed() - leaving[mem.gang]
-			victims[pod.UID] = plan.Standing{Gang: mem.gang.key, Size: size, Surplus: max(0, size-mem.gang.mustKeep())}
+			victims[pod.UID] = plan.Standing{Gang: mem.gang.key, Size: size, Surplus: max(0, size-mem.gang.needed())}
 		}
 	}
 	return victims
-}
-
-// mustKeep is how many members an admitted gang needs in order to go on.
-func (g *queuedPodGroup) mustKeep() int {
-	if g.spec.Total > 0 {
-		return g.quorum()
-	}
-	return max(0, g.spec.MinMember-g.credit.total())
 }
 
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
@@ -61,15 +54,33 @@ func (m *Manager) Preempt(pods []*v1.Pod, gangs []Key, cause reason.Wait, now ti
 			m.totals.PreemptedGangs++
 			m.totals.PreemptedPods += g.placed()
 			m.evict(g, cause)
+			g.requeue.storeBy = now.Add(storePatience)
 			m.settle(g, now)
 		}
 	}
 }
 
-// LowestPriority is that of the members of all gangs that have nodes, or the ceiling if that is lower.
-func (m *Manager) LowestPriority(ceiling int64) int64 {
-	for priority := range m.placed {
-		ceiling = min(ceiling, int64(priority))
+// LowestPriority is that of the members of all gangs that are placed, and of those that have a node in an attempt. Either
+// is the ceiling if that is lower.
+func (m *Manager) LowestPriority(ceiling int64) (placed, inAttempts int64) {
+	lowest := func(counts map[int32]int) int64 {
+		found := ceiling
+		for priority := range counts {
+			found = min(found, int64(priority))
+		}
+		return found
 	}
-	return ceiling
+	return lowest(m.placed), lowest(m.inAttempts)
+}
+
+// SetUndeletable takes a victim out of the running, since the API server refuses to delete it. It reports
+// whether that is news.
+func (m *Manager) SetUndeletable(uid types.UID) bool {
+	chosen := m.beingPreempted.Has(uid) || m.members[uid] != nil && m.members[uid].victim
+	if !chosen || m.undeletable.Has(uid) {
+		return false
+	}
+	m.beingPreempted.Delete(uid)
+	m.undeletable.Insert(uid)
+	return true
 }

@@ -46,7 +46,15 @@ func comesBack(pod *v1.Pod) bool {
 		pod.Labels["tekton.dev/taskRun"] == "" && pod.Labels["workflows.argoproj.io/workflow"] == ""
 }
 
-func (g *queuedPodGroup) readyNow() bool { return g.ready+g.credit.total() >= g.spec.MinMember }
+// mustBeReady is at least 1, since a later wave of pods owes nothing to the first.
+func (g *queuedPodGroup) mustBeReady() int { return max(1, g.needed()) }
+
+// noteWave starts the timeout anew when a member's success leaves only pods of a later wave, of which none is ready.
+func (g *queuedPodGroup) noteWave(now time.Time) {
+	if g.admitted && g.ready == 0 && g.placed() > 0 && g.credit.total() >= g.spec.MinMember {
+		g.readiness, g.admittedAt = readiness{}, now
+	}
+}
 
 // followReadiness notes a change of an admitted gang's readiness.
 func (m *Manager) followReadiness(g *queuedPodGroup, now time.Time) {
@@ -54,7 +62,7 @@ func (m *Manager) followReadiness(g *queuedPodGroup, now time.Time) {
 		return
 	}
 	before := g.readiness
-	if g.readyNow() {
+	if g.ready >= g.mustBeReady() {
 		g.readiness, g.requeue.badNodes = readiness{started: true}, nil
 	} else if g.started && g.lostAt.IsZero() {
 		g.lostAt = now
@@ -98,7 +106,7 @@ func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
 		stuck = unready
 	}
 	if len(stuck) == 0 {
-		return fmt.Sprintf("%d members are missing", g.spec.MinMember-g.ready-g.credit.total()), nil
+		return fmt.Sprintf("%d members are missing", g.mustBeReady()-g.ready), nil
 	}
 	for _, mem := range stuck {
 		nodes = append(nodes, mem.pod.Spec.NodeName)

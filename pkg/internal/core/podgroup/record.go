@@ -1,7 +1,6 @@
 package podgroup
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // restore takes up the history that an earlier process stored.
@@ -28,25 +28,26 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 		return
 	}
 	status, gang := record.Status, record.Status.Gang
-	g.timestamp, g.admittedAt, g.whole = timeOf(status.QueueTimestamp), timeOf(status.AdmittedAt), gang.Whole
+	g.timestamp, g.admittedAt, g.whole = TimeOf(status.QueueTimestamp), TimeOf(status.AdmittedAt), gang.Whole
 	g.fixed = !g.timestamp.IsZero() && (gang.FailedAttempts > 0 || status.AdmittedAt != nil || len(gang.Succeeded) > 0 || status.RequeueState != nil)
 	g.failure = failure{
 		count:   gang.FailedAttempts,
-		retryAt: timeOf(gang.RetryAt),
+		retryAt: TimeOf(gang.RetryAt),
 		cause:   attemptFailed(gang.LastFailure),
 	}
 	if status.Reason == v1alpha1.ReasonUnschedulable {
 		g.failure.cause.Reason, g.failure.cause.Facts = status.Reason, reason.Recorded(&status).Facts
 	}
-	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: timeOf(gang.UnreadySince)}
+	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: TimeOf(gang.UnreadySince)}
 	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
 	if state := status.RequeueState; state != nil {
-		g.requeue.count, g.requeue.at = state.Count, timeOf(state.RequeueAt)
+		g.requeue.count, g.requeue.at = state.Count, TimeOf(state.RequeueAt)
 	}
 	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
 		g.requeue.cause = reason.Wait{Reason: evicted.Reason, Message: evicted.Message}
 	}
-	g.credit = credit{byOwner: map[types.UID]int{}, counted: tally.Restore(gang.Counted)}
+	g.anyFailed = status.Reason == v1alpha1.ReasonFailed
+	g.credit = credit{byOwner: map[types.UID]int{}, complete: gang.Whole || len(gang.Succeeded) > 0, counted: tally.Restore(gang.Counted)}
 	for _, entry := range gang.Succeeded {
 		g.credit.byOwner[entry.Owner] = int(entry.Count)
 	}
@@ -66,12 +67,15 @@ func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
 		Victims:           g.victims(),
 		BadNodes:          slices.Clone(g.requeue.badNodes),
 		RequeuesExhausted: g.requeue.exhausted,
-		Succeeded:         g.credit.snapshot(),
 		Counted:           g.credit.counted.Snapshot(),
+	}
+	if g.credit.total() > 0 || g.credit.complete && len(g.jobs) > 0 && g.spec.Subject.Kind != workload.KindJob {
+		status.Gang.Succeeded = g.credit.snapshot()
 	}
 }
 
-func timeOf(t *metav1.MicroTime) time.Time {
+// TimeOf reads a time from a record.
+func TimeOf(t *metav1.MicroTime) time.Time {
 	if t == nil {
 		return time.Time{}
 	}
@@ -91,9 +95,7 @@ func MicroTime(t time.Time) *metav1.MicroTime {
 func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
 	g := m.find(id)
 	if g == nil {
-		if status.Phase != v1alpha1.PhaseFinished {
-			reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" was deleted", now)
-		}
+		m.describeAbsent(id, status, now)
 		return false
 	}
 	g.store(status)
@@ -101,12 +103,10 @@ func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now 
 	if g.waiting() > 0 {
 		status.Priority = g.priority()
 	}
-	switch phase := g.phase(); {
-	case phase == pgv1alpha1.PodGroupFinished:
-		reason.Finish(status, v1alpha1.ReasonSucceeded, fmt.Sprintf("%d members succeeded", g.credit.total()), now)
-	case phase == pgv1alpha1.PodGroupFailed && g.alive()+g.waiting() == 0:
-		reason.Finish(status, v1alpha1.ReasonFailed, fmt.Sprintf("%d of %d members failed", g.counts[failed], g.spec.MinMember), now)
-	case len(g.members) == 0 && status.Phase == v1alpha1.PhaseFinished:
+	switch phase, end := g.phase(), g.end(); {
+	case len(g.members)+len(g.jobs) == 0 && status.Phase == v1alpha1.PhaseFinished:
+	case end.Reason != "":
+		describeEnd(status, end, now)
 	case g.state == Parked:
 		reason.Report(status, v1alpha1.PhaseParked, g.why())
 	case phase == pgv1alpha1.PodGroupRunning:
@@ -117,6 +117,29 @@ func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now 
 		reason.Report(status, v1alpha1.PhaseWaiting, g.why())
 	}
 	return g.ours() && !g.passing()
+}
+
+// describeAbsent is for a gang of which this process has seen no pod, or which is gone. Its Jobs may still be there.
+func (m *Manager) describeAbsent(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) {
+	key, _ := id.Gang()
+	_, exists := m.jobs[key][id.Subject.UID]
+	switch {
+	case status.Phase == v1alpha1.PhaseFinished:
+	case exists || id.Subject.Kind == workload.KindJobSet && len(m.jobs[key]) > 0 && m.gangs[key] == nil:
+		if end := m.jobs[key].outcome(func(types.UID) bool { return true }); end.Reason != "" {
+			describeEnd(status, end, now)
+		}
+	default:
+		reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" was deleted", now)
+	}
+}
+
+func describeEnd(status *v1alpha1.RunRecordStatus, end reason.Wait, now time.Time) {
+	if end.Reason == v1alpha1.ReasonSuspended {
+		reason.Report(status, v1alpha1.PhaseWaiting, end)
+	} else {
+		reason.Finish(status, end.Reason, end.Message, now)
+	}
 }
 
 // describeRequeue sets the conditions, in Kueue's words.

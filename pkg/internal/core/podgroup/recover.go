@@ -30,15 +30,17 @@ func (m *Manager) Admitted() (keys []Key) {
 // until is how long that may be kept, and zero if nothing is lost.
 func (m *Manager) Lost(key Key, now time.Time) (_ plan.Request, until time.Time) {
 	g := m.gangs[key]
-	if g == nil || g.state != Admitted || g.alive() == 0 {
+	if g == nil || g.state != Admitted || g.alive() == 0 || g.missing() > g.waiting()+maxStandIns {
 		return plan.Request{}, time.Time{}
 	}
 	if !g.whole && g.missing() > 0 {
-		pods, like := g.waitingPods(), g.at(stage.alive)[0].pod
-		for len(pods) < min(g.missing(), maxStandIns) {
-			pods = append(pods, standIn(like, len(pods)))
+		// Each member that exists gets what fits. For others that is worth it only if the gang can then be whole.
+		lost, like := plan.PodSet{Pods: g.waitingPods(), Min: 1}, g.at(stage.alive)[0].pod
+		for len(lost.Pods) < g.missing() {
+			lost.Pods, lost.Min = append(lost.Pods, standIn(like, len(lost.Pods))), g.missing()
 		}
-		return plan.Request{PodSets: []plan.PodSet{{Pods: pods[:min(len(pods), g.missing())], Min: 1}}, Insist: true}, now.Add(m.timeout(g))
+		lost.Pods = lost.Pods[:g.missing()]
+		return plan.Request{PodSets: []plan.PodSet{lost}, Insist: true}, now.Add(m.timeout(g))
 	}
 	if g.spec.MinMember != 1 || len(g.spec.MinResources) == 0 || !now.Before(g.admittedAt.Add(m.timeout(g))) {
 		return plan.Request{}, time.Time{}

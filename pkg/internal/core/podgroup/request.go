@@ -20,6 +20,7 @@ type Gang struct {
 	Revision uint64
 	// Started is true while a member is alive or binding, and Lacks if the gang then has fewer than minMember.
 	Started, Lacks bool
+	AdmittedAt     time.Time
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
 	// Timeout is how long an attempt may take, and Avoid holds the nodes that the present one does without.
@@ -33,7 +34,7 @@ func (m *Manager) Get(key Key) Gang {
 	if g == nil {
 		return Gang{State: Missing, Order: plan.Order{Gang: key}}
 	}
-	out := Gang{ID: g.id(), State: g.state, Order: g.order(), Revision: g.revision, Started: g.admitted, Waiting: g.waiting(), Timeout: m.timeout(g)}
+	out := Gang{ID: g.id(), State: g.state, Order: g.order(), Revision: g.revision, Started: g.admitted, AdmittedAt: g.admittedAt, Waiting: g.waiting(), Timeout: m.timeout(g)}
 	if g.spec != nil {
 		out.Quorum, out.Lacks = g.quorum(), g.state == Admitted && g.missing() > 0
 	}
@@ -43,18 +44,24 @@ func (m *Manager) Get(key Key) Gang {
 	return out
 }
 
-// Represent makes a member the one that is woken for its gang's plans. It returns what a plan must place, and the sets
-// of nodes to do without if the gang then fits, in the order to try them.
-func (m *Manager) Represent(uid types.UID) (request plan.Request, avoid []sets.Set[string]) {
-	g := m.members[uid].gang
-	g.representative = m.members[uid]
-	request = plan.Request{PodSets: []plan.PodSet{{Pods: g.waitingPods(), Min: g.quorum()}}, Insist: g.failure.count > 0}
+// Quorum is what a plan must place for a gang that has not started.
+func (m *Manager) Quorum(key Key) plan.Request {
+	g := m.gangs[key]
+	request := plan.Request{PodSets: []plan.PodSet{{Pods: g.waitingPods(), Min: g.quorum()}}, Insist: g.failure.count > 0 || g.failure.waitlisted > 0}
 	// minResources describes the whole gang, not the rest of one that is partly done.
 	if g.quorum() == g.spec.MinMember {
 		request.MinResources = g.spec.MinResources
 	}
+	return request
+}
+
+// Represent makes a member the one that is woken for its gang's plans. It returns the gang's Quorum, and the sets of
+// nodes to do without if the gang then fits, in the order to try them.
+func (m *Manager) Represent(uid types.UID) (request plan.Request, avoid []sets.Set[string]) {
+	g := m.members[uid].gang
+	g.representative, request = m.members[uid], m.Quorum(g.key)
 	// Ordinary cycles may have found that the gang does not fit without them, where no plan could.
-	if g.failure.count == 0 && g.failure.waitlisted == 0 {
+	if !request.Insist {
 		avoid = g.requeue.avoidances()
 	}
 	return request, avoid

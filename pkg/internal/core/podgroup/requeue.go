@@ -30,6 +30,8 @@ type requeue struct {
 	stored sets.Set[string]
 	// announced is true once the eviction has had its Event.
 	announced bool
+	// storeBy, if set, is when the victims are deleted even if they are not stored.
+	storeBy time.Time
 }
 
 // expireReadiness evicts a gang whose time to get ready is up.
@@ -43,7 +45,7 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 	if g.started {
 		waited = "again within " + policy.RecoveryTimeout.String()
 	}
-	cause := reason.Waitf(v1alpha1.ReasonPodsReadyTimeout, "%d of %d members were ready %s; %s", g.ready+g.credit.total(), g.spec.MinMember, waited, culprit)
+	cause := reason.Waitf(v1alpha1.ReasonPodsReadyTimeout, "%d of %d members were ready %s; %s", g.ready, g.mustBeReady(), waited, culprit)
 	r.blame(nodes)
 	r.exhausted = policy.Limit >= 0 && r.count >= policy.Limit
 	if !r.exhausted {

@@ -16,9 +16,6 @@ type Spec struct {
 	Version      string
 	MinMember    int
 	MinResources v1.ResourceList
-	// Total, if not 0, is how many pods of a Job must succeed, and Done how many it says have. Each wave of its pods is
-	// then a gang of MinMember, or of what is left.
-	Total, Done int
 	// Timeout is the deadline of an attempt; 0 means the default.
 	Timeout time.Duration
 	Ready   ReadyPolicy

@@ -5,6 +5,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // stage is where a member stands. The stages from idle to binding are the scheduler's steps with an unbound pod;
@@ -12,11 +13,11 @@ import (
 type stage int
 
 const (
-	// ignored is a terminating or evicted pod, or one that ran under an earlier PodGroup of this name and has ended.
+	// ignored is a terminating or evicted pod, one that ended for that reason, or one that ran under an earlier PodGroup of this name and has ended.
 	ignored stage = iota
 	schedulingGated
 	idle
-	// deferred found no node in this attempt, and may once a sibling has one.
+	// deferred waits in this attempt for a sibling to have a node first.
 	deferred
 	// skipped takes no further part in this attempt.
 	skipped
@@ -47,7 +48,7 @@ func (s stage) placed() bool { return s == binding || s.alive() }
 func stageOf(mem *member) stage {
 	pod := mem.pod
 	switch {
-	case mem.victim, podstate.Finished(pod) && mem.former:
+	case mem.victim, mem.interrupted, podstate.Finished(pod) && mem.former:
 		return ignored
 	case pod.Status.Phase == v1.PodSucceeded:
 		return succeeded
@@ -74,6 +75,7 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
+	mem.siblings = workload.Siblings(mem.pod)
 	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
 	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
 	m.count(mem, +1)
@@ -85,6 +87,12 @@ func (m *Manager) count(mem *member, delta int) {
 	if mem.stage.placed() {
 		adjust(m.placed, mem.priority, delta)
 	}
+	if mem.stage == assumed || mem.stage == rejected {
+		adjust(m.inAttempts, mem.priority, delta)
+	}
+	if mem.stage.placed() && mem.createdWithNode {
+		g.createdWithNode += delta
+	}
 	if mem.ready {
 		g.ready += delta
 	}
@@ -94,6 +102,9 @@ func (m *Manager) count(mem *member, delta int) {
 	if mem.stage.waits() {
 		adjust(g.priorities, mem.priority, delta)
 		adjust(g.owners, mem.owner, delta)
+	}
+	if mem.stage.waits() && mem.siblings != "" {
+		adjust(g.owners, mem.siblings, delta)
 	}
 	if mem.stage.tentative() {
 		m.tentative += delta

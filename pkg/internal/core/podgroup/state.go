@@ -76,7 +76,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 // settle derives the gang's state and next alarm, and wakes whom a new state lets run.
 func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	before, wasAdmitted := g.state, g.admitted
-	g.admitted = g.placed() > 0
+	g.admitted = g.hasStarted()
 	if wasAdmitted && !g.admitted {
 		m.endAdmission(g)
 	}
@@ -91,7 +91,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 			m.wakeMembers(g)
 		}
 	}
-	next := g.readyBy()
+	next := alarm.Earliest(g.readyBy(), g.requeue.storeBy)
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}

@@ -3,8 +3,11 @@ package podgroup
 import (
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -32,19 +35,38 @@ func (m *Manager) Summary(id subject.ID) (Summary, bool) {
 }
 
 func (g *queuedPodGroup) phase() pgv1alpha1.PodGroupPhase {
-	size, done := max(g.spec.MinMember, 1), g.credit.total()
 	coming := g.waiting() + g.counts[binding] + g.counts[schedulingGated]
-	switch {
-	case g.counts[running] > 0 && g.counts[running]+done >= size:
+	switch end := g.end().Reason; {
+	case g.counts[running] >= g.mustBeReady() && g.admitted:
 		return pgv1alpha1.PodGroupRunning
-	case max(done, g.spec.Done) >= max(size, g.spec.Total) && g.alive()+coming == 0:
+	case end == v1alpha1.ReasonSucceeded:
 		return pgv1alpha1.PodGroupFinished
-	case g.counts[failed] > 0 && g.alive()+coming+done < size && !g.admittedAt.IsZero():
+	case end == v1alpha1.ReasonFailed, len(g.jobs) == 0 && g.counts[failed] > 0 && g.alive()+coming < g.needed() && !g.admittedAt.IsZero():
 		return pgv1alpha1.PodGroupFailed
 	case g.alive() > 0:
 		return pgv1alpha1.PodGroupScheduling
 	default:
 		return pgv1alpha1.PodGroupPending
+	}
+}
+
+// end says what has become of a gang that has no live or waiting member. It is empty while more pods are expected: from
+// a Job, or after an eviction.
+func (g *queuedPodGroup) end() reason.Wait {
+	done := g.credit.total()
+	switch {
+	case g.placed()+g.waiting()+g.counts[schedulingGated] > 0:
+		return reason.Wait{}
+	case len(g.jobs) > 0:
+		return g.jobs.outcome(func(uid types.UID) bool { return g.credit.covers(uid, 0) || uid == g.spec.Subject.UID })
+	case done < max(1, g.spec.MinMember) && g.admittedAt.IsZero() && (g.requeue.cause.Reason != "" || g.state != Incomplete):
+		return reason.Wait{}
+	case done < g.spec.MinMember && g.anyFailed:
+		return reason.Waitf(v1alpha1.ReasonFailed, "a member failed, and %d of %d succeeded", done, g.spec.MinMember)
+	case done > 0:
+		return reason.Waitf(v1alpha1.ReasonSucceeded, "%d members succeeded", done)
+	default:
+		return reason.Waitf(v1alpha1.ReasonDeleted, "its pods were deleted")
 	}
 }
 

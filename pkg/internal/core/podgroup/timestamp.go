@@ -26,7 +26,7 @@ func (g *queuedPodGroup) followEarliest(pod *v1.Pod) {
 // A PodGroup that is used every night would otherwise be the oldest for ever.
 func (g *queuedPodGroup) startOver(mem *member) {
 	if g.spec != nil && g.waiting() == 1 && g.placed() == 0 && !g.admittedAt.IsZero() &&
-		g.credit.total() >= g.spec.MinMember && g.creditOf(mem.owner) == 0 {
+		g.credit.total() >= g.spec.MinMember && !g.continues() {
 		g.timestamp, g.fixed, g.admittedAt = mem.pod.CreationTimestamp.Time, true, time.Time{}
 		g.requeue = requeue{}
 	}

@@ -102,7 +102,10 @@ func (b *Book) SetTerm(gang types.NamespacedName, term Term) {
 func (b *Book) Set(r Reservation) {
 	gang := r.Order.Gang
 	r.Assignments, r.totals = maps.Clone(r.Assignments), r.sum()
-	if old := b.Get(gang); old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
+	for _, assignment := range r.Assignments {
+		r.exclusive = r.exclusive || podstate.Exclusive(assignment.Pod)
+	}
+	if old := b.Get(gang); old.exclusive == r.exclusive && old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
 		old.Assignments, old.Headroom, old.Until = r.Assignments, r.Headroom, r.Until
 		b.alarms.Set(gang, r.Until)
 		return
@@ -138,7 +141,7 @@ func (b *Book) Keep(order plan.Order, uid types.UID, assignment capacity.Assignm
 		return
 	}
 	r.drop(uid)
-	r.Assignments[uid] = assignment
+	r.Assignments[uid], r.exclusive = assignment, r.exclusive || podstate.Exclusive(assignment.Pod)
 	r.totals.Add(assignment.Node, assignment.Requests)
 }
 

@@ -7,7 +7,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -46,15 +45,18 @@ type Reservation struct {
 	// totals is the two together, and keptOut holds the pods that were refused a node meanwhile.
 	totals  capacity.ByNode
 	keptOut map[types.UID]*v1.Pod
+	// exclusive is true when more than amounts can keep a member out.
+	exclusive bool
 }
 
 // NodeCount is how many nodes have reserved capacity.
 func (r *Reservation) NodeCount() int { return len(r.totals) }
 
-// Overlaps reports whether any of the nodes has reserved capacity.
-func (r *Reservation) Overlaps(nodes sets.Set[string]) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Keys(r.totals)), nodes.Has)
-}
+// Nodes lists those that have reserved capacity.
+func (r *Reservation) Nodes() []string { return slices.Sorted(maps.Keys(r.totals)) }
+
+// Covers reports whether a node has reserved capacity.
+func (r *Reservation) Covers(node string) bool { return r.totals[node] != nil }
 
 func (r *Reservation) sum() capacity.ByNode {
 	totals := capacity.ByNode{}
@@ -67,13 +69,13 @@ func (r *Reservation) sum() capacity.ByNode {
 	return totals
 }
 
-// Combine adds reservations up by node. The result shares nothing with them.
-func Combine(reservations []*Reservation) (combined capacity.Reservations, ids []capacity.ReservationID) {
+// Combine adds reservations up by node. The result shares nothing that changes with them. It lists the members where
+// more than amounts can matter: to them or, as exclusive says, to the pods to be kept out.
+func Combine(reservations []*Reservation, exclusive bool) (combined capacity.Reservations) {
 	if len(reservations) > 0 {
 		combined = capacity.Reservations{}
 	}
 	for _, r := range reservations {
-		ids = append(ids, r.ID)
 		for node, resources := range r.totals {
 			if earlier, found := combined[node]; found {
 				earlier.Resources.Add(resources)
@@ -81,12 +83,31 @@ func Combine(reservations []*Reservation) (combined capacity.Reservations, ids [
 				combined[node] = capacity.Reserved{Resources: maps.Clone(resources), For: r.Order.Gang.String()}
 			}
 		}
+		if !exclusive && !r.exclusive {
+			continue
+		}
+		for _, uid := range slices.Sorted(maps.Keys(r.Assignments)) {
+			node := combined[r.Assignments[uid].Node]
+			node.Members = append(node.Members, capacity.Member{Assignment: r.Assignments[uid], Of: r.Order.Gang.String()})
+			combined[r.Assignments[uid].Node] = node
+		}
 	}
-	return combined, ids
+	return combined
+}
+
+// IDs lists those of the reservations.
+func IDs(reservations []*Reservation) (ids []capacity.ReservationID) {
+	for _, r := range reservations {
+		ids = append(ids, r.ID)
+	}
+	return ids
 }
 
 // Term is how long a waiting gang has, or had, the right to a reservation. It outlasts any one of them.
 type Term struct {
 	// Starvation and Preemption are when the latest such right ends or ended.
 	Starvation, Preemption time.Time
+	// Preemptions counts those since the gang last started, and PreemptAfter is when the backoff after the last ends.
+	Preemptions  int32
+	PreemptAfter time.Time
 }

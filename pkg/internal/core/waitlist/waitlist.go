@@ -105,11 +105,9 @@ func (l *List) Place(key types.NamespacedName) (why reason.Wait, head bool) {
 // Refuses reports whether gangs of a class are known not to fit.
 func (l *List) Refuses(name string) bool { return l.classes[name] != nil && !l.classes[name].open }
 
-// Follow adds a gang to its class without a plan of its own, if the class still exists.
+// Follow adds a gang to its class without a plan of its own, if Refuses is true of that.
 func (l *List) Follow(gang Gang, name string) {
-	if c := l.classes[name]; c != nil {
-		l.enter(gang, c)
-	}
+	l.enter(gang, l.classes[name])
 }
 
 // Refuse adds a gang that does not fit, and makes its refusal that of its class. missed lists the changes that came
@@ -190,6 +188,13 @@ func (l *List) ReservationEnded(id capacity.ReservationID) {
 func (l *List) Overdue(key types.NamespacedName) {
 	if e := l.entries[key]; e != nil && !e.class.refusal.TriedReserving {
 		l.reopen(e.class)
+	}
+}
+
+// Consider takes a change that concerns one gang more than its shortfall shows.
+func (l *List) Consider(key types.NamespacedName, hint capacity.Hint, now time.Time) {
+	if e := l.entries[key]; e != nil {
+		l.consider(e.class, hint, now)
 	}
 }
 

@@ -104,12 +104,36 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 func (w *workloads) set(key workloadKey, object *unstructured.Unstructured) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	if key.kind == workload.KindJob {
+		w.setJob(w.objects[key], object)
+	}
 	w.objects[key] = object
 	if object == nil {
 		delete(w.objects, key)
 	}
 	for ref := range w.gangs[key] {
 		w.imply(key, ref)
+	}
+}
+
+// setJob tells the gang of a Job's pods, if they have one, how many the Job still needs. Either version may be nil.
+func (w *workloads) setJob(old, object *unstructured.Unstructured) {
+	read := func(object *unstructured.Unstructured) (event admission.JobChanged) {
+		if object == nil {
+			return event
+		}
+		job, pod, err := workload.ReadJob(object)
+		if key, member := subject.GangOf(pod); member && err == nil {
+			event = admission.JobChanged{Gang: key, UID: object.GetUID(), Job: &job}
+		}
+		return event
+	}
+	before, now := read(old), read(object)
+	if before.Job != nil && before.Gang != now.Gang {
+		w.handlers.admitter.Step(admission.JobChanged{Gang: before.Gang, UID: before.UID})
+	}
+	if now.Job != nil {
+		w.handlers.admitter.Step(now)
 	}
 }
 
@@ -170,7 +194,7 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 	}
 	spec := podgroup.Spec{
 		Subject:   v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name, UID: gang.UID},
-		MinMember: gang.Size, Total: gang.Total, Done: gang.Done, Problem: gang.Problem, Ready: w.handlers.Ready,
+		MinMember: gang.Size, Problem: gang.Problem, Ready: w.handlers.Ready,
 	}
 	if object != nil {
 		spec.Created = object.GetCreationTimestamp().Time

@@ -51,6 +51,11 @@ func (c *watchedCache) AddNode(logger klog.Logger, node *v1.Node) {
 	c.Cache.AddNode(logger, node)
 }
 
+func (c *watchedCache) RemoveNode(logger klog.Logger, node *v1.Node) error {
+	defer c.watch(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})()
+	return c.Cache.RemoveNode(logger, node)
+}
+
 func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
 	for _, event := range framework.NodeSchedulingPropertiesChange(node, old) {
 		if event.ActionType&^(fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0 {
@@ -79,29 +84,33 @@ type watchedQueue struct {
 
 func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event fwk.ClusterEvent, old, obj any, preCheck internalqueue.PreEnqueueCheck) {
 	q.SchedulingQueue.MoveAllToActiveOrBackoffQueue(logger, event, old, obj, preCheck)
-	pod, _ := old.(*v1.Pod)
-	if cause, node, ok := causeOf(event, pod); ok {
-		q.cache.watch(capacity.Change{Cause: cause, Node: node})()
+	oldPod, _ := old.(*v1.Pod)
+	pod, _ := obj.(*v1.Pod)
+	switch change, ok := changeOf(event, oldPod, pod); {
+	case ok && change.Node != "":
+		q.cache.watch(change)()
+	case ok:
+		q.cache.admitter.Step(admission.CapacityChanged(change))
 	}
 }
 
-// causeOf translates the events that watchedCache does not report. old is the pod before a pod's event.
-func causeOf(event fwk.ClusterEvent, old *v1.Pod) (cause capacity.Cause, node string, ok bool) {
+// changeOf translates the events that watchedCache does not report. old and pod are set for a pod's event.
+func changeOf(event fwk.ClusterEvent, old, pod *v1.Pod) (capacity.Change, bool) {
 	switch event.Resource {
 	case fwk.AssignedPod:
 		switch {
 		case event.ActionType == fwk.Delete:
-			return capacity.NominationEnded, "", old != nil && old.Status.NominatedNodeName != ""
+			return capacity.Change{Cause: capacity.NominationEnded}, old != nil && old.Status.NominatedNodeName != ""
 		case event.ActionType == fwk.UpdatePodScaleDown && old != nil:
-			return capacity.PodLeft, old.Spec.NodeName, true
+			return capacity.Departure(old), true
+		case event.ActionType == fwk.Add:
+			return capacity.Change{Cause: capacity.PodBound, Pod: pod}, pod != nil
 		default:
-			return capacity.NeighboursChanged, "", event.ActionType == fwk.Add || event.ActionType == fwk.UpdatePodLabel
+			return capacity.Change{Cause: capacity.NeighboursChanged}, event.ActionType == fwk.UpdatePodLabel
 		}
-	case fwk.Node:
-		return capacity.NeighboursChanged, "", event.ActionType == fwk.Delete
-	case fwk.Pod, fwk.UnscheduledPod, fwk.TargetPod, fwk.PodGroup, fwk.CompositePodGroup:
-		return 0, "", false
+	case fwk.Node, fwk.Pod, fwk.UnscheduledPod, fwk.TargetPod, fwk.PodGroup, fwk.CompositePodGroup:
+		return capacity.Change{}, false
 	default:
-		return capacity.ClaimsChanged, "", true
+		return capacity.Change{Cause: capacity.ClaimsChanged}, true
 	}
 }

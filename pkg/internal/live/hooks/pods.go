@@ -1,6 +1,8 @@
 package hooks
 
 import (
+	"bytes"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -35,6 +37,12 @@ func NewInformerFactory(client kubernetes.Interface, profiles sets.Set[string]) 
 
 // trim drops what nobody reads, above all of finished pods, which a CI cluster has many of.
 func trim(pod *v1.Pod, ours bool) {
+	// A binding has no manager, so one that owns the field has created the pod with it.
+	if ours && pod.Spec.NodeName != "" && slices.ContainsFunc(pod.ManagedFields, func(entry metav1.ManagedFieldsEntry) bool {
+		return entry.FieldsV1 != nil && bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:nodeName"`))
+	}) {
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podstate.AnnotationCreatedWithNode, "true")
+	}
 	pod.ManagedFields = nil
 	if !podstate.Finished(pod) {
 		return

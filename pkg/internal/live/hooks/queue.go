@@ -41,7 +41,7 @@ func (q *gatingQueue) Update(ctx context.Context, old, pod *v1.Pod) {
 	if q.gated[pod.UID] != nil {
 		q.admit(ctx, pod)
 	} else {
-		q.SchedulingQueue.Update(ctx, old, pod)
+		q.SchedulingQueue.Update(ctx, q.unnominated(old), q.unnominated(pod))
 	}
 }
 
@@ -67,7 +67,19 @@ func (q *gatingQueue) admit(ctx context.Context, pod *v1.Pod) {
 		return
 	}
 	q.set(pod.UID, nil)
-	q.SchedulingQueue.Add(ctx, pod)
+	q.SchedulingQueue.Add(ctx, q.unnominated(pod))
+}
+
+// unnominated hides a nomination that is only for others to see. The queue would count it against the pod's own siblings.
+func (q *gatingQueue) unnominated(pod *v1.Pod) *v1.Pod {
+	if pod.Status.NominatedNodeName == "" {
+		return pod
+	}
+	if _, forGang := q.admitter.Nomination(pod); forGang {
+		pod = new(*pod)
+		pod.Status.NominatedNodeName = ""
+	}
+	return pod
 }
 
 // set gates a pod, or with nil takes it out.

@@ -2,8 +2,6 @@ package capacity
 
 import (
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
@@ -18,11 +16,13 @@ const (
 	PodLeft Cause = iota
 	// RolledBack means that a member of a gang gave up its reservation on Node.
 	RolledBack
-	// NodeChanged means that Node is new, or changed in a way that a Filter can see.
+	// NodeChanged means that Node is new, gone, or changed in a way that a Filter can see.
 	NodeChanged
 	// NominationEnded means that a preempting pod is no longer nominated.
 	NominationEnded
-	// NeighboursChanged means that a pod was bound or relabelled, or a node removed: affinity and spread see that.
+	// PodBound means that Pod has got its node, and NeighboursChanged that a bound pod has other labels. Affinity and
+	// spread see both.
+	PodBound
 	NeighboursChanged
 	// ClaimsChanged means that volumes or devices changed.
 	ClaimsChanged
@@ -34,13 +34,13 @@ type Change struct {
 	// Node and Free, its unrequested resources afterwards, are set for the first three causes.
 	Node string
 	Free Resources
-	// Left is the pod, for PodLeft.
-	Left Occupant
+	// Pod is the one that left or was bound.
+	Pod *v1.Pod
 }
 
 // Departure is the change that a pod makes by leaving its node.
 func Departure(pod *v1.Pod) Change {
-	return Change{Cause: PodLeft, Node: pod.Spec.NodeName, Left: OccupantOf(pod)}
+	return Change{Cause: PodLeft, Node: pod.Spec.NodeName, Pod: pod}
 }
 
 // Rollback is the change that a pod makes by giving up a node to which it was not bound yet.
@@ -50,23 +50,6 @@ func Rollback(pod *v1.Pod) Change {
 		change.Cause = RolledBack
 	}
 	return change
-}
-
-// Occupant describes a pod that has a node, or had one.
-type Occupant struct {
-	Priority int32
-	// Permanent is true for a pod that is not expected to end, unless it is deleted.
-	Permanent bool
-}
-
-// OccupantOf describes a pod.
-func OccupantOf(pod *v1.Pod) Occupant {
-	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
-	owner := metav1.GetControllerOfNoCopy(pod)
-	return Occupant{
-		Priority:  corehelpers.PodPriority(pod),
-		Permanent: static || owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "ReplicaSet" || owner.Kind == "Node"),
-	}
 }
 
 // Hint is what a change means for a gang that did not fit.

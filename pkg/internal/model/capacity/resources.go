@@ -85,6 +85,9 @@ func (r Resources) Weight() float64 {
 type Assignment struct {
 	Node     string
 	Requests Resources
+	// Pod and NodeLabels tell what else than amounts would keep the pod out. The labels may be unknown.
+	Pod        *v1.Pod
+	NodeLabels map[string]string
 }
 
 // Assignments is capacity for pods, by UID.
@@ -97,6 +100,14 @@ type ReservationID uint64
 type Reserved struct {
 	Resources Resources
 	For       string
+	// Members has the assignments for which more than amounts may matter, by their gang.
+	Members []Member
+}
+
+// Member is an assignment in a gang's reservation.
+type Member struct {
+	Assignment
+	Of string
 }
 
 // Reservations is the capacity kept from a pod, by node.

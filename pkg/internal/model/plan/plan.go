@@ -3,7 +3,6 @@ package plan
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -35,6 +34,8 @@ type Request struct {
 	PodSets []PodSet
 	// MinResources must be free in the cluster as a whole.
 	MinResources v1.ResourceList
+	// Reserved is the capacity that is reserved against the pods.
+	Reserved capacity.Reservations
 	// Insist asks for assignments even if they override preferred affinity or spread.
 	Insist bool
 }
@@ -62,12 +63,11 @@ func (r Request) Min() (total int) {
 	return total
 }
 
-// Scenario is the snapshot, less some nodes, some capacity and some pods.
+// Scenario is the snapshot, less some nodes and some pods.
 type Scenario struct {
-	Avoid    sets.Set[string]
-	Reserved capacity.Reservations
+	Avoid sets.Set[string]
 	// Without, if set, picks the pods that are taken to have ended. Fit then uses the fewest nodes, and of those the
-	// ones that are likely to be free first.
+	// ones that are likely to be free first. It disregards reservations: who goes first is for the caller to say.
 	Without func(*v1.Pod) bool
 }
 
@@ -76,7 +76,7 @@ type Outcome int
 
 // The outcomes.
 const (
-	// Unknown means that only ordinary scheduling cycles can tell whether the pods fit, or where they should go.
+	// Unknown means that the search ended with neither a placement nor a proof that there is none.
 	Unknown Outcome = iota
 	Fits
 	NoFit
@@ -85,10 +85,12 @@ const (
 // Result is a plan.
 type Result struct {
 	Outcome Outcome
-	// Assignments is set for Fits. Headroom is for what MinResources asks beyond the pods.
+	// Sequence, if set, is the order in which the pods must take their nodes, since some depend on others.
+	Sequence []types.UID
+	// Assignments is set for Fits, unless ordinary cycles would choose better. Headroom is for what MinResources asks beyond the pods.
 	Assignments capacity.Assignments
 	Headroom    capacity.ByNode
-	// Shortfall is set when Fit finds NoFit with no pods taken away.
+	// Shortfall is set when Fit finds no placement with no pods taken away.
 	Shortfall capacity.Shortfall
 	// Usable is set with pods taken away, and holds every node that one of the pods could then use.
 	Usable sets.Set[string]
@@ -101,7 +103,7 @@ type Preemption struct {
 	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
 	Pods  []*v1.Pod
 	Gangs []types.NamespacedName
-	// Leaving counts the pods in the way, earlier victims included, and Grace is the longest that any has to exit.
+	// Leaving counts the pods that must go, earlier victims included, and Grace is the longest that any has to exit.
 	Leaving int
 	Grace   time.Duration
 }
@@ -116,13 +118,4 @@ type Standing struct {
 	// Gang has Size members placed, of which Surplus may go without the rest.
 	Gang          types.NamespacedName
 	Size, Surplus int
-}
-
-// MayFollow reports whether a pod that fits nowhere could fit once another pod is placed.
-func MayFollow(pod *v1.Pod) bool {
-	a := pod.Spec.Affinity
-	return a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
-		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
-			return c.WhenUnsatisfiable == v1.DoNotSchedule
-		})
 }

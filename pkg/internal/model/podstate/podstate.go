@@ -3,12 +3,14 @@ package podstate
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -90,3 +92,48 @@ func Told(pod *v1.Pod) reason.Wait {
 
 // Compare orders pods by name, and then by UID. It is for ties that nothing else breaks.
 func Compare(a, b *v1.Pod) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.UID, b.UID)) }
+
+// Permanent reports whether a pod is not expected to end, unless it is deleted. Tekton's affinity assistant is a
+// StatefulSet that goes with its run.
+func Permanent(pod *v1.Pod) bool {
+	_, static := pod.Annotations[v1.MirrorPodAnnotationKey]
+	owner := metav1.GetControllerOfNoCopy(pod)
+	return static || owner != nil && pod.Labels["app.kubernetes.io/component"] != "affinity-assistant" &&
+		slices.Contains([]string{"DaemonSet", "ReplicaSet", "ReplicationController", "StatefulSet", "Node"}, owner.Kind)
+}
+
+// Exclusive reports whether a pod has a host port, or a required term or spread constraint: whether a pod that
+// leaves it its amounts could still keep it out.
+func Exclusive(pod *v1.Pod) bool {
+	if a := pod.Spec.Affinity; Follows(pod) || a != nil && a.PodAntiAffinity != nil && len(a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 {
+		return true
+	}
+	hasPort := func(c v1.Container) bool {
+		return slices.ContainsFunc(c.Ports, func(port v1.ContainerPort) bool { return port.HostPort > 0 })
+	}
+	return slices.ContainsFunc(pod.Spec.Containers, hasPort) || slices.ContainsFunc(pod.Spec.InitContainers, hasPort)
+}
+
+// AnnotationCreatedWithNode marks a cached pod whose creator set spec.nodeName. It is never written to the API server.
+const AnnotationCreatedWithNode = "cache.muster.dev/created-with-node"
+
+// CreatedWithNode reports whether a pod has its node from no scheduler. A binding sets the condition, but so does the
+// kubelet, later.
+func CreatedWithNode(pod *v1.Pod) bool {
+	return pod.Spec.NodeName != "" && (Condition(pod, v1.PodScheduled) == nil || pod.Annotations[AnnotationCreatedWithNode] != "")
+}
+
+// EndedOnDeletion reports whether a finished pod was being deleted when it ended, as far as whole seconds tell.
+func EndedOnDeletion(pod *v1.Pod) bool {
+	grace := time.Duration(min(ptr.Deref(pod.DeletionGracePeriodSeconds, 0), math.MaxInt32)) * time.Second
+	return pod.DeletionTimestamp != nil && !EndedAt(pod).Before(pod.DeletionTimestamp.Add(-grace))
+}
+
+// Follows reports whether a pod that fits nowhere could fit once another pod is placed.
+func Follows(pod *v1.Pod) bool {
+	a := pod.Spec.Affinity
+	return a != nil && a.PodAffinity != nil && len(a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution) > 0 ||
+		slices.ContainsFunc(pod.Spec.TopologySpreadConstraints, func(c v1.TopologySpreadConstraint) bool {
+			return c.WhenUnsatisfiable == v1.DoNotSchedule
+		})
+}

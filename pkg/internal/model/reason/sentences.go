@@ -41,6 +41,13 @@ func ForSlots(limit v1alpha1.LimitReference, maximum int, unit, gang string, slo
 	}
 }
 
+// ForReservedSlots is the wait for slots that are kept for a gang as they come free.
+func ForReservedSlots(limit v1alpha1.LimitReference, gang string) Wait {
+	wait := Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Facts: Lacking(nil, []string{gang})}
+	wait.Limit = limit
+	return wait.Prefixf("waiting for a slot: those that come free under %s are held for gang %s", Title(limit), gang)
+}
+
 const oversized = "is larger than its limit and cannot start"
 
 // ShortOf says which resources the nodes lack.
@@ -52,8 +59,8 @@ func ShortOf(resources ...v1.ResourceName) string {
 func ReservedFor(gang string) string { return "node(s) had room held for gang " + gang }
 
 var (
-	slotsSentence = regexp.MustCompile(`^(?:paused by|gang \S+ (` + oversized + `): it needs \d+ slots, and|gang \S+ waits for \d+ slots at once of the \d+ that|waiting for a slot: \d+ of \d+ \w+ are taken under) ` +
-		`(?:(max-\S+) of (key "(?:[^"\\]|\\.)*"|\S+ [^\s,;]+)|(\S+) ([^\s,;]+))(?: for ([^\s;]*[^\s,;]))?`)
+	slotsSentence = regexp.MustCompile(`^(?:paused by|gang \S+ (` + oversized + `): it needs \d+ slots, and|gang \S+ waits for \d+ slots at once of the \d+ that|waiting for a slot: (?:\d+ of \d+ \w+ are taken|those that come free) under) ` +
+		`(?:(max-\S+) of (key "(?:[^"\\]|\\.)*"|\S+ [^\s,;]+)|(\S+) ([^\s,;]+))(?: for ([^\s;]*[^\s,;]))?(?: are held for gang ([^\s;]+))?`)
 	shortOfClause  = regexp.MustCompile(`short of ([^\s;:,]+(?: and [^\s;:,]+)*)`)
 	insufficient   = regexp.MustCompile(`Insufficient ([^\s;,]*[^\s;,.])`)
 	reservedClause = regexp.MustCompile(regexp.QuoteMeta(ReservedFor("")) + `([^\s;,]*[^\s;,.])`)
@@ -62,7 +69,8 @@ var (
 // Parsed returns the wait with the facts of its message, be that Muster's or kube-scheduler's.
 func (w Wait) Parsed() Wait {
 	if m := slotsSentence.FindStringSubmatch(w.Message); m != nil {
-		w.Facts = Facts{Limit: v1alpha1.LimitReference{Kind: m[2] + m[4], Name: m[3] + m[5], Key: m[6]}, Oversized: m[1] != ""}
+		w.Facts = Lacking(nil, strings.Fields(m[7]))
+		w.Limit, w.Oversized = v1alpha1.LimitReference{Kind: m[2] + m[4], Name: m[3] + m[5], Key: m[6]}, m[1] != ""
 		return w
 	}
 	// kube-scheduler's list is in no order of importance. Devices, which matter most, sort last.

@@ -27,6 +27,9 @@ func drawLimit(t *rapid.T) v1alpha1.LimitReference {
 func drawWait(t *rapid.T) Wait {
 	if rapid.Bool().Draw(t, "for slots") {
 		wait := ForSlots(drawLimit(t), rapid.IntRange(0, 3).Draw(t, "max"), "pods", "Job/g", rapid.IntRange(1, 4).Draw(t, "slots"))
+		if rapid.Bool().Draw(t, "reserved") {
+			wait = ForReservedSlots(wait.Limit, "ml/Job/g")
+		}
 		if strings.HasPrefix(wait.Message, "waiting") && rapid.Bool().Draw(t, "note") {
 			wait.Message += "; tasks go in order of arrival, because the run's graph has a cycle"
 		}

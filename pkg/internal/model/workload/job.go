@@ -3,18 +3,23 @@ package workload
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/utils/ptr"
 )
 
 type jobSpec struct {
-	Parallelism *int32 `json:"parallelism"`
-	Completions *int32 `json:"completions"`
-	Template    struct {
+	Parallelism          *int32                       `json:"parallelism"`
+	Completions          *int32                       `json:"completions"`
+	Suspend              bool                         `json:"suspend"`
+	PodReplacementPolicy batchv1.PodReplacementPolicy `json:"podReplacementPolicy"`
+	Template             struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 	} `json:"template"`
 }
@@ -27,18 +32,56 @@ func (s *jobSpec) width() int {
 type job struct {
 	Spec   jobSpec `json:"spec"`
 	Status struct {
-		Succeeded     int32  `json:"succeeded"`
-		FailedIndexes string `json:"failedIndexes"`
+		Succeeded     int32                  `json:"succeeded"`
+		FailedIndexes string                 `json:"failedIndexes"`
+		Conditions    []batchv1.JobCondition `json:"conditions"`
 	} `json:"status"`
 }
 
-func readJob(object *unstructured.Unstructured) (Gang, error) {
-	j, err := decode[job](object)
-	gang := Gang{UID: object.GetUID(), Size: max(1, j.Spec.width()), Done: int(j.Status.Succeeded)}
-	if j.Spec.Completions != nil {
-		gang.Total = max(1, int(*j.Spec.Completions)-countIndexes(j.Status.FailedIndexes))
+// Job is what a Job says of the pods that it still needs.
+type Job struct {
+	Name string
+	// Completions is negative for a Job whose first success ends it.
+	Parallelism, Completions, Succeeded, FailedIndexes int
+	// Complete and Failed are true once that outcome is certain. Suspended is true for a Job that is scaled to 0, too.
+	Complete, Failed, Suspended bool
+	// CountsDeleted is true when a pod that exits with 0 on its deletion has succeeded, and is not replaced.
+	CountsDeleted bool
+}
+
+// Needs is how many pods the Job may have at once from now on, if at least so many have succeeded.
+func (j Job) Needs(succeeded int) int {
+	switch succeeded = max(succeeded, j.Succeeded); {
+	case j.Complete || j.Failed:
+		return 0
+	case j.Completions < 0:
+		return max(0, j.Parallelism-succeeded)
+	default:
+		return max(0, min(j.Parallelism, j.Completions-j.FailedIndexes-succeeded))
 	}
-	return gang, err
+}
+
+// ReadJob also returns a pod like those that the Job makes, with only its metadata.
+func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
+	j, err := decode[job](object)
+	has := func(kinds ...batchv1.JobConditionType) bool {
+		return slices.ContainsFunc(j.Status.Conditions, func(c batchv1.JobCondition) bool {
+			return c.Status == v1.ConditionTrue && slices.Contains(kinds, c.Type)
+		})
+	}
+	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata}
+	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
+	return Job{
+		Name: object.GetName(), Parallelism: int(ptr.Deref(j.Spec.Parallelism, 1)), Completions: int(ptr.Deref(j.Spec.Completions, -1)),
+		Succeeded: int(j.Status.Succeeded), FailedIndexes: countIndexes(j.Status.FailedIndexes),
+		Complete: has(batchv1.JobComplete, batchv1.JobSuccessCriteriaMet), Failed: has(batchv1.JobFailed, batchv1.JobFailureTarget),
+		Suspended: j.Spec.Suspend || ptr.Deref(j.Spec.Parallelism, 1) == 0, CountsDeleted: j.Spec.PodReplacementPolicy == batchv1.Failed,
+	}, pod, err
+}
+
+func sizeJob(object *unstructured.Unstructured) (Gang, error) {
+	j, err := decode[job](object)
+	return Gang{UID: object.GetUID(), Size: max(1, j.Spec.width())}, err
 }
 
 // countIndexes counts a list such as "1,3-5".

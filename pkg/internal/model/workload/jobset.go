@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,3 +88,17 @@ func exclusive(annotations map[string]string) bool {
 	_, bySelector := annotations["alpha."+jobSetPrefix+"node-selector"]
 	return on && !bySelector
 }
+
+// Siblings is a UID that the pods of a JobSet's Jobs share until it restarts. It is empty for any other pod.
+func Siblings(pod *v1.Pod) types.UID {
+	set := cmp.Or(pod.Labels[jobSetPrefix+"jobset-uid"], pod.Labels[jobSetPrefix+"jobset-name"])
+	if set == "" {
+		return ""
+	}
+	return types.UID(siblingsPrefix + set + "/" + cmp.Or(pod.Labels[jobSetPrefix+"restart-attempt"], "0"))
+}
+
+const siblingsPrefix = KindJobSet + "/"
+
+// IsSiblings reports whether a UID is from Siblings, and so not that of an object.
+func IsSiblings(uid types.UID) bool { return strings.HasPrefix(string(uid), siblingsPrefix) }

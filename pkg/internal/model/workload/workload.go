@@ -77,8 +77,6 @@ type Gang struct {
 	// UID differs for each incarnation of the gang.
 	UID  types.UID
 	Size int
-	// Total, if not 0, is how many pods must succeed in all, and Done how many are known to have.
-	Total, Done int
 	// Problem, if not empty, says why the pods cannot be one gang, and what to change.
 	Problem string
 }
@@ -96,7 +94,7 @@ func Read(ref Ref, pod *v1.Pod, object *unstructured.Unstructured) (gang Gang, o
 	case object == nil:
 		return gang, false
 	case ref.Kind == KindJob:
-		gang, err = readJob(object)
+		gang, err = sizeJob(object)
 	default:
 		gang, err = readJobSet(pod, object)
 	}

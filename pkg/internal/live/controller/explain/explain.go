@@ -1,4 +1,5 @@
-// Package explain tells the pods that Muster gates why they wait, by condition and Event.
+// Package explain tells the pods that Muster gates why they wait, by condition and Event, and nominates the
+// members of a gang that has preempted.
 package explain
 
 import (
@@ -30,7 +31,8 @@ type Writer struct {
 	recorder announce.Recorder
 	admitter *admitter.Admitter
 	gangs    *loop.Loop[podgroup.Key]
-	pods     *loop.Loop[types.NamespacedName]
+	// nominations do not wait, since a victim may be gone in a moment.
+	pods, nominations *loop.Loop[types.NamespacedName]
 
 	mu sync.Mutex
 	// quietUntil is when each gated gang's numbers may next be rewritten.
@@ -41,6 +43,7 @@ type Writer struct {
 func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, a *admitter.Admitter) *Writer {
 	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, admitter: a, quietUntil: map[podgroup.Key]time.Time{}}
 	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod).After(c.Bindings)
+	w.nominations = loop.New("nominations", w.syncPod)
 	return w
 }
 
@@ -48,6 +51,7 @@ func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce
 func (w *Writer) Start(ctx context.Context) {
 	w.gangs.Start(ctx, 1)
 	w.pods.Start(ctx, 4)
+	w.nominations.Start(ctx, 8)
 }
 
 // GangChanged has a gang's waiting members told.
@@ -56,6 +60,11 @@ func (w *Writer) GangChanged(key podgroup.Key) { w.gangs.AddAfter(key, loop.Coal
 // PodChanged has a pod told that waits on its own.
 func (w *Writer) PodChanged(pod *v1.Pod) {
 	w.pods.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, loop.Coalesce/2)
+}
+
+// Nominate has a member's nomination written or cleared.
+func (w *Writer) Nominate(pod *v1.Pod) {
+	w.nominations.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
 }
 
 func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
@@ -70,9 +79,10 @@ func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
 	quiet := w.quietUntil[key].Sub(now)
 	for _, pod := range pods {
 		told := podstate.Told(pod)
-		switch {
-		case told.Says(wait) && pod.Status.NominatedNodeName == "":
-		case told.Reason == wait.Reason && quiet > 0:
+		nominated, _ := w.admitter.Nomination(pod)
+		switch stale := pod.Status.NominatedNodeName != nominated; {
+		case told.Says(wait) && !stale:
+		case told.Reason == wait.Reason && quiet > 0 && !stale:
 			w.gangs.AddAfter(key, quiet)
 		default:
 			w.pods.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
@@ -90,10 +100,11 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 		return client.IgnoreNotFound(err)
 	}
 	wait := w.admitter.Why(pod.UID)
-	if wait.Reason == "" || podstate.Told(pod).Says(wait) && pod.Status.NominatedNodeName == "" {
+	nominated, _ := w.admitter.Nomination(pod)
+	if wait.Reason == "" || podstate.Told(pod).Says(wait) && pod.Status.NominatedNodeName == nominated {
 		return nil
 	}
-	written, err := client.SetPodCondition(ctx, w.kube, pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message})
+	written, err := client.SetPodCondition(ctx, w.kube, pod, v1.PodCondition{Type: v1.PodScheduled, Status: v1.ConditionFalse, Reason: wait.Reason, Message: wait.Message}, nominated)
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}

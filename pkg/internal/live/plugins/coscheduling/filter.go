@@ -8,22 +8,17 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
-	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
 const verdictKey fwk.StateKey = Name
 
-// verdict is what PreFilter was told. It does not change afterwards.
-type verdict struct{ admission.Verdict }
-
-func (v *verdict) Clone() fwk.StateData { return v }
-
-func verdictOf(state fwk.CycleState) admission.Verdict {
+// verdictOf is what PreFilter was told.
+func verdictOf(state fwk.CycleState) *admitter.Filter {
 	if data, err := state.Read(verdictKey); err == nil {
-		return data.(*verdict).Verdict
+		return data.(*admitter.Filter)
 	}
-	return admission.Verdict{}
+	return &admitter.Filter{}
 }
 
 // PreFilter has the gang decided if this member is the first of it, and steers the member to its planned node.
@@ -32,7 +27,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	v, err := p.admitter.Begin(ctx, pod)
-	state.Write(verdictKey, &verdict{v})
+	state.Write(verdictKey, admitter.NewFilter(pod, v))
 	switch {
 	case err != nil:
 		return nil, fwk.AsStatus(err)
@@ -52,5 +47,5 @@ func (p *Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
 // Filter keeps a member to its plan, which a nominated node would otherwise bypass, and any pod out of reserved capacity.
 func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
-	return admitter.Filter(verdictOf(state), node)
+	return verdictOf(state).Check(node)
 }

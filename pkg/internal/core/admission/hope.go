@@ -1,0 +1,47 @@
+package admission
+
+import (
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+)
+
+// hope adds to the shortfall of a gang that also plans without the work below a priority, to preempt it or to wait it
+// out. A new node may let that succeed, and so may the departure of any other pod.
+type hope struct {
+	capacity.Shortfall
+	below int64
+	// armed is true once there is such work. protected is true when some of it could not be preempted, as is so for the
+	// members of an attempt until they are bound.
+	armed, protected bool
+}
+
+func (h *hope) beside(shortfall capacity.Shortfall) capacity.Shortfall {
+	if h == nil || shortfall == nil {
+		return shortfall
+	}
+	h.Shortfall = shortfall
+	return h
+}
+
+func (h *hope) Observe(change capacity.Change) capacity.Hint {
+	hint, hopeful := h.Shortfall.Observe(change), false
+	switch change.Cause {
+	case capacity.NodeChanged:
+		hopeful = h.armed
+	case capacity.PodLeft:
+		hopeful = h.armed && (h.protected || !gives(change.Pod, h.below)) && h.Concerns(change.Node)
+	case capacity.RolledBack:
+		hopeful = h.armed && h.Concerns(change.Node)
+	case capacity.NominationEnded:
+		hopeful = h.armed
+	case capacity.PodBound:
+		lower := int64(corehelpers.PodPriority(change.Pod)) < h.below
+		h.armed, hopeful = h.armed || lower, h.protected && lower
+	default:
+	}
+	if hopeful {
+		return max(hint, capacity.Possible)
+	}
+	return hint
+}

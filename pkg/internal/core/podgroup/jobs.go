@@ -1,0 +1,79 @@
+package podgroup
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
+)
+
+// jobs holds, by UID, the Jobs whose pods are a gang's members.
+type jobs map[types.UID]workload.Job
+
+// SetJob takes what a Job of a gang says, or with nil that it is gone. The gang need not exist.
+func (m *Manager) SetJob(key Key, uid types.UID, job *workload.Job, now time.Time) {
+	old, known := m.jobs[key][uid]
+	switch {
+	case job == nil && len(m.jobs[key]) == 1 && known:
+		delete(m.jobs, key)
+	case job == nil:
+		delete(m.jobs[key], uid)
+	case known && old == *job:
+		return
+	case m.jobs[key] == nil:
+		m.jobs[key] = jobs{uid: *job}
+	default:
+		m.jobs[key][uid] = *job
+	}
+	g := m.gangs[key]
+	if g == nil {
+		// The record of a Job outlasts its pods, and with them a restart.
+		if name := cmp.Or(job, &old).Name; key.Name == workload.GangName(workload.KindJob, name) {
+			id := subject.ID{Namespace: key.Namespace, Subject: v1alpha1.Subject{Kind: workload.KindJob, Name: name, UID: uid}}
+			m.effects.Changed = append(m.effects.Changed, Change{key, subject.Change{ID: id}})
+		}
+		return
+	}
+	before := m.Get(key).Quorum
+	g.jobs = m.jobs[key]
+	// A Job that is scaled may run indexes again that have succeeded.
+	if known && job != nil && (job.Completions != old.Completions || job.Succeeded < old.Succeeded) && g.credit.byOwner[uid] > job.Succeeded {
+		g.credit.byOwner[uid] = job.Succeeded
+	}
+	if m.Get(key).Quorum == before {
+		m.settle(g, now)
+		return
+	}
+	m.abandonAttempt(g)
+	m.reconsider(g, now)
+}
+
+// outcome says what has become of the Jobs. It is empty while one of them is to make pods. Only those that pass the
+// test are asked how they ended, if any does.
+func (all jobs) outcome(counts func(types.UID) bool) reason.Wait {
+	uids := slices.SortedFunc(maps.Keys(all), func(a, b types.UID) int { return cmp.Compare(all[a].Name, all[b].Name) })
+	var suspended reason.Wait
+	for _, uid := range uids {
+		switch job := all[uid]; {
+		case job.Complete || job.Failed:
+		case job.Suspended:
+			suspended = reason.Waitf(v1alpha1.ReasonSuspended, "Job %s is suspended, or scaled to 0", job.Name)
+		default:
+			return reason.Wait{}
+		}
+	}
+	if slices.ContainsFunc(uids, counts) {
+		uids = slices.DeleteFunc(uids, func(uid types.UID) bool { return !counts(uid) })
+	}
+	if i := slices.IndexFunc(uids, func(uid types.UID) bool { return all[uid].Failed }); i >= 0 {
+		return cmp.Or(suspended, reason.Waitf(v1alpha1.ReasonFailed, "Job %s failed", all[uids[i]].Name))
+	}
+	return cmp.Or(suspended, reason.Waitf(v1alpha1.ReasonSucceeded, "Job %s succeeded", all[uids[0]].Name))
+}

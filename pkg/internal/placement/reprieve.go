@@ -1,0 +1,90 @@
+package placement
+
+import "slices"
+
+// enoughInTotal checks minResources, of which the placed pods are a part.
+func (pr *preemptor) enoughInTotal() bool {
+	if len(pr.MinResources) == 0 {
+		return true
+	}
+	pr.undo(pr.placed...)
+	defer pr.redo(pr.placed...)
+	return pr.lackOfMinResources() == nil
+}
+
+// reprieve gives back whom the placement can do without, the dearest first.
+func (pr *preemptor) reprieve() {
+	for _, unit := range pr.units() {
+		if gang := unit[0].gang; !pr.keepsPlacement(unit) && gang != nil && gang.broken() && gang.surplus > 0 {
+			pr.keepQuorum(gang)
+		}
+	}
+}
+
+// keepQuorum lets a gang go on, if no more than its surplus is in the way.
+func (pr *preemptor) keepQuorum(gang *victimGang) {
+	for _, v := range gang.members {
+		pr.keepsPlacement([]*victim{v})
+	}
+	if gang.broken() {
+		pr.setVictims(true, gang.members)
+	}
+}
+
+// keepsPlacement puts victims back on their nodes if every pod then still fits where it is, and reports whether it did.
+func (pr *preemptor) keepsPlacement(unit []*victim) bool {
+	// A pod that no term counts, and that has none, matters only on its node and only to the other Filters.
+	local := !slices.ContainsFunc(unit, func(v *victim) bool {
+		return len(v.GetRequiredAntiAffinityTerms()) > 0 || anyMatches(pr.counted, v.pod())
+	})
+	affected := pr.placed
+	if local {
+		affected = nil
+		for _, st := range pr.placed {
+			if slices.ContainsFunc(unit, func(v *victim) bool { return v.node == st.node }) {
+				affected = append(affected, st)
+			}
+		}
+		for _, p := range pr.shapes {
+			defer p.relax()()
+		}
+	}
+	pr.undo(affected...)
+	pr.setVictims(false, unit)
+	fits := true
+	for _, st := range affected {
+		fits = fits && pr.fits(st.probe, st.node)
+		pr.redo(st)
+	}
+	if fits = fits && pr.enoughInTotal(); !fits {
+		pr.setVictims(true, unit)
+	}
+	return fits
+}
+
+// reprieveByMoving gives back whom any other placement can do without. Each try looks at every node, so it is for
+// plans in which the search's budget covers them all.
+func (pr *preemptor) reprieveByMoving() {
+	const runsPerNode = 10
+	for again := true; again; {
+		units := pr.units()
+		if len(units)*len(pr.nodes)*runsPerNode > pr.budget {
+			return
+		}
+		again = slices.ContainsFunc(units, pr.movesAside)
+	}
+}
+
+func (pr *preemptor) movesAside(unit []*victim) bool {
+	pr.undo(pr.placed...)
+	pr.setVictims(false, unit)
+	placed := pr.solveInAll(anyNode, nil)
+	if placed == nil {
+		pr.setVictims(true, unit)
+		pr.redo(pr.placed...)
+		return false
+	}
+	pr.placed = placed
+	pr.reprieve()
+	return true
+}

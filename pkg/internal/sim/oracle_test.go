@@ -1,0 +1,141 @@
+package sim
+
+import (
+	"maps"
+	"reflect"
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// oracle knows by exhaustive search whether pods fit. It shares no code with the planner or kube-scheduler's plugins,
+// and knows the traits that the generators make.
+type oracle struct {
+	nodes  []*v1.Node
+	placed []placedPod
+	seen   sets.Set[string]
+}
+
+type placedPod struct {
+	*v1.Pod
+	node *v1.Node
+}
+
+// fits reports whether, in some order, need of the pods find a node beside the bound pods that stay.
+func (w *world) fits(pods []*v1.Pod, need int, bound []*v1.Pod) bool {
+	o := &oracle{seen: sets.New[string]()}
+	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
+		o.nodes = append(o.nodes, w.nodes[name])
+	}
+	for _, pod := range bound {
+		o.placed = append(o.placed, placedPod{pod, w.nodes[pod.Spec.NodeName]})
+	}
+	// Members that differ only in name are one choice.
+	var shapes [][]*v1.Pod
+	for _, pod := range pods {
+		i := slices.IndexFunc(shapes, func(shape []*v1.Pod) bool {
+			return reflect.DeepEqual(shape[0].Spec, pod.Spec) && maps.Equal(shape[0].Labels, pod.Labels)
+		})
+		if i < 0 {
+			i, shapes = len(shapes), append(shapes, nil)
+		}
+		shapes[i] = append(shapes[i], pod)
+	}
+	return o.search(shapes, make([]byte, len(shapes)*len(o.nodes)), need)
+}
+
+func (o *oracle) search(shapes [][]*v1.Pod, counts []byte, need int) bool {
+	if need <= 0 || o.seen.Has(string(counts)) {
+		return need <= 0
+	}
+	o.seen.Insert(string(counts))
+	for i, shape := range shapes {
+		for j := 0; j < len(o.nodes) && len(shape) > 0; j++ {
+			if !o.takes(o.nodes[j], shape[0]) {
+				continue
+			}
+			o.placed, shapes[i] = append(o.placed, placedPod{shape[0], o.nodes[j]}), shape[1:]
+			counts[i*len(o.nodes)+j]++
+			if o.search(shapes, counts, need-1) {
+				return true
+			}
+			counts[i*len(o.nodes)+j]--
+			o.placed, shapes[i] = o.placed[:len(o.placed)-1], shape
+		}
+	}
+	return false
+}
+
+func selects(selector *metav1.LabelSelector, pod *v1.Pod) bool {
+	return selector.MatchLabels["role"] == pod.Labels["role"]
+}
+
+func amount(list v1.ResourceList, name v1.ResourceName) int64 { return list.Name(name, "").Value() }
+
+func (o *oracle) takes(node *v1.Node, pod *v1.Pod) bool {
+	if len(node.Spec.Taints) > 0 && len(pod.Spec.Tolerations) == 0 {
+		return false
+	}
+	for _, name := range []v1.ResourceName{gpu, v1.ResourceCPU} {
+		asked := amount(pod.Spec.Containers[0].Resources.Requests, name)
+		free := amount(node.Status.Allocatable, name)
+		for _, other := range o.placed {
+			if other.node == node {
+				free -= amount(other.Spec.Containers[0].Resources.Requests, name)
+			}
+		}
+		if asked > 0 && asked > free {
+			return false
+		}
+	}
+	return o.hasCompany(node, pod) && o.keepsSpread(node, pod) && !slices.ContainsFunc(o.placed, func(other placedPod) bool {
+		samePort := other.node == node && len(other.Spec.Containers[0].Ports) > 0 && len(pod.Spec.Containers[0].Ports) > 0
+		return samePort || repels(placedPod{pod, node}, other) || repels(other, placedPod{pod, node})
+	})
+}
+
+func repels(a, b placedPod) bool {
+	if a.Spec.Affinity == nil || a.Spec.Affinity.PodAntiAffinity == nil {
+		return false
+	}
+	term := a.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0]
+	return selects(term.LabelSelector, b.Pod) && a.node.Labels[term.TopologyKey] == b.node.Labels[term.TopologyKey]
+}
+
+// hasCompany lets the first pod that matches its own term go anywhere.
+func (o *oracle) hasCompany(node *v1.Node, pod *v1.Pod) bool {
+	if pod.Spec.Affinity == nil || pod.Spec.Affinity.PodAffinity == nil {
+		return true
+	}
+	term := pod.Spec.Affinity.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0]
+	first := selects(term.LabelSelector, pod)
+	for _, other := range o.placed {
+		if selects(term.LabelSelector, other.Pod) && other.node.Labels[term.TopologyKey] == node.Labels[term.TopologyKey] {
+			return true
+		}
+		first = first && !selects(term.LabelSelector, other.Pod)
+	}
+	return first
+}
+
+func (o *oracle) keepsSpread(node *v1.Node, pod *v1.Pod) bool {
+	if len(pod.Spec.TopologySpreadConstraints) == 0 {
+		return true
+	}
+	c, counts := pod.Spec.TopologySpreadConstraints[0], map[string]int{}
+	for _, n := range o.nodes {
+		counts[n.Labels[c.TopologyKey]] = 0
+	}
+	for _, other := range o.placed {
+		if selects(c.LabelSelector, other.Pod) {
+			counts[other.node.Labels[c.TopologyKey]]++
+		}
+	}
+	skew := counts[node.Labels[c.TopologyKey]] - slices.Min(slices.Collect(maps.Values(counts)))
+	if selects(c.LabelSelector, pod) {
+		skew++
+	}
+	return skew <= int(c.MaxSkew)
+}

@@ -123,13 +123,13 @@ func (t *trial) steerable() bool {
 func (t *trial) result(placed []step) plan.Result {
 	result := plan.Result{Outcome: plan.Fits, Assignments: make(capacity.Assignments, len(placed)), Headroom: t.headroom(placed)}
 	next := map[*probe]int{}
-	for _, st := range placed {
+	for i, st := range placed {
 		pod, node := st.probe.pods[next[st.probe]], t.nodes[st.node].Node()
 		next[st.probe]++
-		result.Assignments[pod.UID] = capacity.Assignment{Node: node.Name, Requests: st.probe.requests, Pod: pod, NodeLabels: node.Labels}
-		if t.ordered {
-			result.Sequence = append(result.Sequence, pod.UID)
-		}
+		result.Assignments[pod.UID] = capacity.Assignment{Node: node.Name, Requests: st.probe.requests, Pod: pod, NodeLabels: node.Labels, Step: i}
+	}
+	if t.ordered {
+		result.Sequence = result.Assignments.InOrder()
 	}
 	return result
 }

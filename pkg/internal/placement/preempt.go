@@ -38,19 +38,39 @@ func (p *problem) Occupants(test func(*v1.Pod) bool) (pods []*v1.Pod) {
 	return pods
 }
 
-// Preempt implements plan.Problem. It first sees whether the gang fits with all victims gone. It then takes the cheapest
-// capacity until the gang is placed, in each domain that could hold it, and reprieves the victims that are not needed.
+// Preempt implements plan.Problem.
 func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims plan.Victims) (plan.Result, error) {
 	budgets, err := p.planner.profiles[p.pods[0].Spec.SchedulerName].SharedInformerFactory().Policy().V1().PodDisruptionBudgets().Lister().List(labels.Everything())
 	if err != nil {
 		return plan.Result{}, err
 	}
 	pr := newPreemptor(newTrial(ctx, p, scenario), victims, budgets)
+	if !pr.staysAsBefore() && !pr.chooseVictims() {
+		return plan.Result{Outcome: plan.NoFit}, pr.err
+	}
+	result := pr.result(pr.placed)
+	result.Preemption = pr.preemption()
+	return result, pr.err
+}
+
+// staysAsBefore reports whether the earlier plan holds with no further victim.
+func (pr *preemptor) staysAsBefore() bool {
+	if pr.placed = pr.asBefore(); pr.enough(pr.placed) && pr.enoughInTotal() {
+		return true
+	}
+	pr.undo(pr.placed...)
+	pr.placed = nil
+	return false
+}
+
+// chooseVictims first sees whether the gang fits with all of them gone. It then takes the cheapest capacity until the
+// gang is placed, in each domain that could hold it, and reprieves the victims that are not needed.
+func (pr *preemptor) chooseVictims() bool {
 	for _, v := range pr.victims {
 		pr.take(v)
 	}
 	if pr.placed = pr.solveInAll(anyNode, nil); pr.placed == nil {
-		return plan.Result{Outcome: plan.NoFit}, pr.err
+		return false
 	}
 	everyone := pr.withdraw()
 	var best *choice
@@ -74,9 +94,7 @@ func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims p
 		pr.reprieve()
 	}
 	pr.reprieveByMoving()
-	result := pr.result(pr.placed)
-	result.Preemption = pr.preemption()
-	return result, pr.err
+	return true
 }
 
 func anyNode(int, int) int { return 0 }

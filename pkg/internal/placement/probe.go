@@ -37,6 +37,7 @@ type probe struct {
 	refused *fwk.Status
 	// dependsOn names the Filters for which placing a sibling can make a node feasible.
 	dependsOn []string
+	spread    spreadState
 	// scope lists the nodes to try, and placed counts the pods that have one.
 	scope  []int
 	placed int
@@ -71,7 +72,10 @@ func (t *trial) newProbe(s *shape, repelled bool) *probe {
 		p.dependsOn = append(p.dependsOn, names.InterPodAffinity)
 	}
 	if !p.state.GetSkipFilterPlugins().Has(names.PodTopologySpread) && t.planner.filtersWith(p.framework, names.PodTopologySpread) {
+		var err error
 		p.dependsOn = append(p.dependsOn, names.PodTopologySpread)
+		p.spread, err = readSpreadState(p.state)
+		t.succeeded(fwk.AsStatus(err))
 	}
 	return p
 }
@@ -127,6 +131,7 @@ func (t *trial) fits(p *probe, node int) bool {
 		status = notAllowed
 	default:
 		info := t.view(node)
+		p.spread.correct()
 		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
 		if status.IsSuccess() {
 			status = p.exclusion.Check(info)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -46,8 +47,12 @@ func (t *trial) solve(method func() []step, price func([]step) int) ([]step, pla
 	case t.greedyIsBest(), domains == 0 && t.needsOneDomain():
 		return best, plan.NoFit
 	}
-	if placed := t.easiestFirst(); placed != nil {
-		return placed, plan.Fits
+	for _, method := range []func() []step{t.asBefore, t.easiestFirst} {
+		placed := method()
+		if t.enough(placed) {
+			return placed, plan.Fits
+		}
+		t.undo(placed...)
 	}
 	placed, outcome := t.search()
 	if outcome == plan.Fits {
@@ -76,19 +81,36 @@ func (t *trial) greedyIsBest() bool {
 	return rules <= 1
 }
 
-// easiestFirst packs the easy shapes first, for a gang whose quorum was crowded out by its surplus members. It leaves
-// a quorum placed, or nothing.
+// asBefore repeats what still holds of the earlier plan, which may have been hard to find.
+func (t *trial) asBefore() (placed []step) {
+	if len(t.Earlier) == 0 {
+		return nil
+	}
+	nodes, probes := map[string]int{}, map[types.UID]*probe{}
+	for node := range t.nodes {
+		nodes[t.name(node)] = node
+	}
+	for _, p := range t.shapes {
+		for _, pod := range p.pods {
+			probes[pod.UID] = p
+		}
+	}
+	for _, uid := range t.Earlier.InOrder() {
+		if node, found := nodes[t.Earlier[uid].Node]; found && probes[uid] != nil {
+			placed = append(placed, t.fill(probes[uid], node, 1)...)
+		}
+	}
+	return placed
+}
+
+// easiestFirst packs the easy shapes first, for a gang whose quorum was crowded out by its surplus members.
 func (t *trial) easiestFirst() (placed []step) {
 	for _, p := range slices.Backward(t.shapes) {
 		for node, most := range p.capacity {
 			placed = append(placed, t.fill(p, node, min(most, len(p.pods)-p.placed))...)
 		}
 	}
-	if t.enough(placed) {
-		return placed
-	}
-	t.undo(placed...)
-	return nil
+	return placed
 }
 
 // copies counts how many more pods of a shape a node takes, up to most.

@@ -10,6 +10,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -137,19 +138,34 @@ func (t *trial) redo(steps ...step) {
 func (t *trial) add(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	info.AddPodInfo(pod)
-	for _, p := range t.shapes {
-		if t.tracking && p.refused == nil {
-			t.succeeded(p.framework.RunPreFilterExtensionAddPod(t.ctx, p.state, p.pod, pod, info))
-		}
-	}
+	t.tell(pod, func(p *probe) *fwk.Status {
+		return p.framework.RunPreFilterExtensionAddPod(t.ctx, p.state, p.pod, pod, info)
+	})
 }
 
 func (t *trial) remove(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	t.succeeded(fwk.AsStatus(info.RemovePod(klog.FromContext(t.ctx), pod.GetPod())))
+	t.tell(pod, func(p *probe) *fwk.Status {
+		return p.framework.RunPreFilterExtensionRemovePod(t.ctx, p.state, p.pod, pod, info)
+	})
+}
+
+// tell lets each shape's plugins know that a pod has come or gone. PodTopologySpread hears nothing of a pod that is being
+// deleted: it has not counted it, but would subtract it.
+func (t *trial) tell(pod fwk.PodInfo, run func(*probe) *fwk.Status) {
 	for _, p := range t.shapes {
-		if t.tracking && p.refused == nil {
-			t.succeeded(p.framework.RunPreFilterExtensionRemovePod(t.ctx, p.state, p.pod, pod, info))
+		if !t.tracking || p.refused != nil {
+			continue
+		}
+		skip := p.state.GetSkipFilterPlugins()
+		deaf := pod.GetPod().DeletionTimestamp != nil && !skip.Has(names.PodTopologySpread)
+		if deaf {
+			skip.Insert(names.PodTopologySpread)
+		}
+		p.spread.stale = p.spread.stale || !skip.Has(names.PodTopologySpread)
+		if t.succeeded(run(p)); deaf {
+			skip.Delete(names.PodTopologySpread)
 		}
 	}
 }

@@ -29,7 +29,10 @@ type contest struct {
 var roles = []string{"leader", "worker", "other"}
 
 func drawContest(t *rapid.T) *contest {
-	c := &contest{world: newWorld(t, "{reserveAfterSeconds: 100, reserveForSeconds: 10000}"), evicted: sets.New[types.UID]()}
+	c := &contest{evicted: sets.New[types.UID]()}
+	ctx, log := logged(t.Context(), 3, &c.world)
+	c.world = newWorldIn(ctx, t, "{reserveAfterSeconds: 100, reserveForSeconds: 10000}")
+	c.log = log
 	drawNodes(t, c.world)
 	templates := map[types.UID][]option{}
 	for range rapid.IntRange(0, 8).Draw(t, "running") {

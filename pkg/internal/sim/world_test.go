@@ -49,6 +49,8 @@ type world struct {
 	slots int
 	// succeeded counts the members of each gang that ever did.
 	succeeded map[string]int
+	// log holds the decisions, if they are kept for a failure's message.
+	log fmt.Stringer
 }
 
 // configWith is the default configuration, with the given arguments of Coscheduling in YAML's flow style.
@@ -241,6 +243,9 @@ func (w *world) describe() string {
 	for _, pod := range w.Pods() {
 		fmt.Fprintf(&out, "%s %s node=%q %s deleted=%t: %s\n", pod.Name, traitsOf(pod), pod.Spec.NodeName, pod.Status.Phase,
 			pod.DeletionTimestamp != nil, cmp.Or(w.Admitter().Why(pod.UID).Message, podstate.Told(pod).Message))
+	}
+	if w.log != nil {
+		out.WriteString(w.log.String())
 	}
 	return out.String()
 }

@@ -107,7 +107,7 @@ func (Policy) preemptsBelow(r Request) int64 {
 }
 
 // WaitsOut lists the scenarios in which an overdue gang may reserve, in the order to try them. One that has a
-// reservation keeps clear of the work that was let in beside it: it would otherwise wait for ever newer pods.
+// reservation keeps clear of the work that outranks it or was let in beside it: it would otherwise wait for ever newer pods.
 func (p Policy) WaitsOut(r Request) []plan.Scenario {
 	below := p.waitsOutBelow(r)
 	ends := func(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || gives(pod, below) }
@@ -115,7 +115,7 @@ func (p Policy) WaitsOut(r Request) []plan.Scenario {
 		return []plan.Scenario{{Without: ends}}
 	}
 	cameFirst := func(pod *v1.Pod) bool {
-		return ends(pod) && (pod.DeletionTimestamp != nil || podstate.BoundAt(pod).Before(r.ReservingSince) || corehelpers.PodPriority(pod) > r.Order.Priority)
+		return pod.DeletionTimestamp != nil || gives(pod, int64(r.Order.Priority)+1) && podstate.BoundAt(pod).Before(r.ReservingSince)
 	}
 	return []plan.Scenario{{Without: cameFirst}, {Without: ends}}
 }

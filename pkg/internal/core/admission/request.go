@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -94,7 +95,7 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 	r, term := s.request(Start, g, pods), s.reservations.Term(g.Order.Gang)
 	at := s.config.Policy.overdueAt(g.Order, term, now)
 	r.Avoid, r.Overdue, r.ReservingSince = avoid, !at.IsZero() && !now.Before(at), s.config.Policy.reservingSince(term, now)
-	r.BacksOff = now.Before(term.PreemptAfter)
+	r.BacksOff, r.Earlier = now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
 	for _, other := range s.reservations.All() {
 		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
 			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})

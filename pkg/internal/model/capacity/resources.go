@@ -2,6 +2,7 @@
 package capacity
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -88,10 +89,17 @@ type Assignment struct {
 	// Pod and NodeLabels tell what else than amounts would keep the pod out. The labels may be unknown.
 	Pod        *v1.Pod
 	NodeLabels map[string]string
+	// Step is its place in the plan.
+	Step int
 }
 
 // Assignments is capacity for pods, by UID.
 type Assignments map[types.UID]Assignment
+
+// InOrder lists the pods as the plan placed them.
+func (a Assignments) InOrder() []types.UID {
+	return slices.SortedFunc(maps.Keys(a), func(x, y types.UID) int { return cmp.Or(cmp.Compare(a[x].Step, a[y].Step), cmp.Compare(x, y)) })
+}
 
 // ReservationID tells one reservation from all others.
 type ReservationID uint64

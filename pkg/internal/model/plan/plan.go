@@ -36,6 +36,8 @@ type Request struct {
 	MinResources v1.ResourceList
 	// Reserved is the capacity that is reserved against the pods.
 	Reserved capacity.Reservations
+	// Earlier is the plan for which the pods have preempted or reserved, if they have.
+	Earlier capacity.Assignments
 	// Insist asks for assignments even if they override preferred affinity or spread.
 	Insist bool
 }

@@ -2,9 +2,10 @@ package placement
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/util/sets"
+	v1 "k8s.io/api/core/v1"
 )
 
 // offer is capacity on a node for so many pods, at the price of its first victims.
@@ -13,43 +14,90 @@ type offer struct {
 	cost
 }
 
-// takeCheapest reports whether it placed the gang.
+// takeCheapest reports whether it placed the gang. A pod may have needed a neighbour that was taken for a later one.
 func (pr *preemptor) takeCheapest() bool {
 	pr.largestFirst()
 	pr.placed = pr.inRounds(pr.buy)
-	return pr.enough(pr.placed) && pr.enoughInTotal()
+	if !pr.enough(pr.placed) || !pr.enoughInTotal() {
+		return false
+	}
+	pr.undo(pr.placed...)
+	return pr.redoChecked(pr.placed)
 }
 
 // buy takes the best offer for a shape until it has what it wants. An offer counts on no sibling, and may be older than
-// the last of them, so one that does not hold is passed over until another pod is placed.
+// the last of them, so one that does not hold is passed over: until another pod is placed and the rest are dearer.
 func (pr *preemptor) buy(p *probe, placed []step) []step {
-	offers, seen, passed := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes)), sets.New[int]()
+	offers, seen, passed := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes)), make([]bool, len(pr.nodes))
+	var firstPassed *offer
+	var placedSince bool
 	for left := pr.wanted(p, placed); left > 0 && pr.err == nil; {
 		best := pr.bestOffer(p, left, offers, seen, passed)
+		if placedSince && firstPassed != nil && (best == nil || firstPassed.comparePrice(best, left) < 0) {
+			clear(passed)
+			firstPassed, placedSince = nil, false
+			continue
+		}
 		if best == nil {
 			break
 		}
-		var taken []*victim
-		for _, v := range pr.byNode[best.node][:best.victims] {
-			taken = append(taken, pr.take(v)...)
-			pr.touch(v, seen)
-		}
-		steps := pr.fill(p, best.node, left)
+		steps := pr.accept(p, best, left, seen)
 		if len(steps) == 0 {
-			pr.setVictims(false, taken)
-			passed.Insert(best.node)
-		} else if len(p.dependsOn) > 0 {
-			clear(passed)
+			firstPassed = cmp.Or(firstPassed, best)
+			for _, node := range pr.refusedWith(p, best.node) {
+				passed[node] = true
+			}
 		}
+		placedSince = placedSince || len(steps) > 0 && len(p.dependsOn) > 0
 		placed, left = append(placed, steps...), left-len(steps)
 	}
 	return placed
 }
 
+// accept takes an offer's victims, if a pod then fits.
+func (pr *preemptor) accept(p *probe, o *offer, most int, seen []int) []step {
+	var taken []*victim
+	for _, v := range pr.byNode[o.node][:o.victims] {
+		taken = append(taken, pr.take(v)...)
+		pr.touch(v, seen)
+	}
+	steps := pr.fill(p, o.node, most)
+	if len(steps) == 0 {
+		pr.setVictims(false, taken)
+	}
+	return steps
+}
+
+// refusedWith lists the nodes that would refuse a shape as one has just done. For affinity and spread those are all in
+// the same domains, unless victims count there.
+func (pr *preemptor) refusedWith(p *probe, node int) []int {
+	if !slices.Contains(p.dependsOn, p.rejections[node].Plugin()) {
+		return []int{node}
+	}
+	if pr.neighbours == nil {
+		keys, byDomains := pr.topologyKeys(), map[string][]int{}
+		counted := slices.ContainsFunc(pr.victims, func(v *victim) bool { return anyMatches(pr.counted, v.pod()) })
+		for other := range pr.nodes {
+			domains := fmt.Sprint(other)
+			if !counted && !slices.Contains(keys, v1.LabelHostname) {
+				domains = pr.surroundingsOf(other, keys, nil)
+			}
+			byDomains[domains] = append(byDomains[domains], other)
+		}
+		pr.neighbours = make([][]int, len(pr.nodes))
+		for _, nodes := range byDomains {
+			for _, other := range nodes {
+				pr.neighbours[other] = nodes
+			}
+		}
+	}
+	return pr.neighbours[node]
+}
+
 // bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.
-func (pr *preemptor) bestOffer(p *probe, left int, offers [][]offer, seen []int, passed sets.Set[int]) (best *offer) {
+func (pr *preemptor) bestOffer(p *probe, left int, offers [][]offer, seen []int, passed []bool) (best *offer) {
 	for _, node := range p.scope {
-		if len(passed) > 0 && passed.Has(node) {
+		if passed[node] {
 			continue
 		}
 		if seen[node] != pr.revisions[node] {
@@ -80,11 +128,15 @@ func (pr *preemptor) touch(v *victim, seen []int) {
 }
 
 func (o *offer) compare(other *offer, left int) int {
+	return cmp.Or(o.comparePrice(other, left), cmp.Compare(other.oldest, o.oldest))
+}
+
+func (o *offer) comparePrice(other *offer, left int) int {
 	// Victims per pod placed, cross-multiplied.
 	perPod := func(o, per *offer) int { return o.pods * min(per.copies, left) }
 	return cmp.Or(
 		cmp.Compare(o.violations, other.violations), cmp.Compare(o.priority, other.priority), compareBool(o.breaksGang, other.breaksGang),
-		cmp.Compare(perPod(o, other), perPod(other, o)), cmp.Compare(other.oldest, o.oldest))
+		cmp.Compare(perPod(o, other), perPod(other, o)))
 }
 
 // offers lists what a node gives as its victims are taken, cheapest first.

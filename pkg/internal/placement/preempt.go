@@ -163,4 +163,6 @@ type preemptor struct {
 	placed []step
 	// counted picks the pods that the members' terms and constraints count.
 	counted []labels.Selector
+	// neighbours, once needed, has for each node those that affinity and spread treat alike.
+	neighbours [][]int
 }

@@ -49,15 +49,22 @@ func (pr *preemptor) keepsPlacement(unit []*victim) bool {
 			defer p.relax()()
 		}
 	}
+	// A node keeps its ports as a set, so the pods make way first.
 	pr.undo(affected...)
 	pr.setVictims(false, unit)
-	fits := true
-	for _, st := range affected {
-		fits = fits && pr.fits(st.probe, st.node)
-		pr.redo(st)
-	}
-	if fits = fits && pr.enoughInTotal(); !fits {
+	fits := pr.redoChecked(affected) && pr.enoughInTotal()
+	if !fits {
 		pr.setVictims(true, unit)
+	}
+	return fits
+}
+
+// redoChecked places all the pods again, and reports whether each fitted at its turn.
+func (t *trial) redoChecked(placed []step) bool {
+	fits := true
+	for _, st := range placed {
+		fits = fits && t.fits(st.probe, st.node)
+		t.redo(st)
 	}
 	return fits
 }

@@ -70,7 +70,9 @@ func (c *Cluster) Delete(uid types.UID) {
 		return
 	}
 	grace := time.Duration(ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) * time.Second
-	c.Edit(uid, func(pod *v1.Pod) { pod.DeletionTimestamp = &metav1.Time{Time: c.Now().Add(grace)} })
+	c.Edit(uid, func(pod *v1.Pod) {
+		pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: c.timestamp().Add(grace)}, pod.Spec.TerminationGracePeriodSeconds
+	})
 	c.After(grace, func() { c.Remove(uid) })
 }
 

@@ -99,7 +99,9 @@ func (s scheduler) Apply(e admission.Effects) {
 		s.work = append(s.work, Work{Kind: Explain, Pod: pod.UID})
 	}
 	for i := 0; len(e.Gangs)+len(e.Explain) > 0 && i < len(s.nominations.pods); i++ {
-		if work := (Work{Kind: Explain, Pod: s.nominations.pods[i].GetPod().UID}); !slices.Contains(s.work, work) {
+		pod := s.nominations.pods[i].GetPod()
+		node, _ := s.admitter.Nomination(pod)
+		if work := (Work{Kind: Explain, Pod: pod.UID}); node != pod.Status.NominatedNodeName && s.admitter.Why(pod.UID).Reason != "" && !slices.Contains(s.work, work) {
 			s.work = append(s.work, work)
 		}
 	}

@@ -57,7 +57,7 @@ func (w *world) do(work Work) {
 		w.checkLimit(pod)
 	}
 	for _, eviction := range w.pending(Evict)[evictions:] {
-		if victim := w.Pod(eviction.Pod); corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
+		if victim := w.Pod(eviction.Pod); victim != nil && corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
 			w.t.Fatalf("P6: %s is preempted for %s", victim.Name, preemptor.Name)
 		}
 	}
@@ -69,9 +69,19 @@ func (w *world) checkWhole(pod *v1.Pod, before, after []*v1.Pod) {
 		return
 	}
 	spec := w.gangs[podgroup.Key{Name: gang}]
-	if spec == nil || countGang(before, gang) == 0 && countGang(after, gang)+w.succeeded[gang] < spec.MinMember {
+	if spec == nil || countGang(before, gang) == 0 && countGang(after, gang)+w.succeeded[gang] < min(spec.MinMember, w.mostAtOnce(gang)) {
 		w.t.Fatalf("P1: gang %s is released with %d members, and %d succeeded, under %+v", gang, countGang(after, gang), w.succeeded[gang], spec)
 	}
+}
+
+// mostAtOnce is how many pods a gang's Jobs would ever make together, if it has any.
+func (w *world) mostAtOnce(gang string) (n int) {
+	for _, event := range w.jobs {
+		if event.Gang.Name == gang && event.Job != nil {
+			n += event.Job.Parallelism
+		}
+	}
+	return cmp.Or(n, math.MaxInt32)
 }
 
 // slotsInUse counts the limited pods that have a node or are about to.

@@ -1,0 +1,64 @@
+package sim
+
+import (
+	"fmt"
+	"runtime"
+	"syscall"
+	"testing"
+	"time"
+)
+
+func cpuTime(b *testing.B) time.Duration {
+	var usage syscall.Rusage
+	if err := syscall.Getrusage(syscall.RUSAGE_SELF, &usage); err != nil {
+		b.Fatal(err)
+	}
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// BenchmarkLauncherWith500Workers measures the scheduling cycle that decides such a gang on 500 nodes of 8 GPUs, in 25
+// racks. The launcher asks for no GPU, and each worker for 6.
+func BenchmarkLauncherWith500Workers(b *testing.B) {
+	for _, tc := range []struct {
+		name             string
+		running, victims int
+		occupant, member option
+	}{
+		{"refused", 1, 0, priority(1), role("g")},
+		{"one victim", 1, 1, priority(0), role("g")},
+		{"500 victims", 500, 500, priority(0), role("g")},
+		{"500 victims, with a port", 500, 500, priority(0), hostPort},
+		{"refused, with spread", 1, 0, priority(1), spread("g", rack)},
+		{"500 victims, with spread", 500, 500, priority(0), spread("g", rack)},
+		{"500 victims, with affinity", 500, 500, priority(0), near("g", zone)},
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			var spent time.Duration
+			for range b.N {
+				b.StopTimer()
+				w := newWorld(b, "{}")
+				for i := range 500 {
+					node := nodeOf(fmt.Sprint("n", i), 8)
+					node.Labels[zone], node.Labels[rack] = "a", fmt.Sprint(i/20)
+					if w.SetNode(node); i < tc.running {
+						w.plain("running", 1, gpus(8), on(node.Name), tc.occupant)
+					}
+				}
+				w.group("g", 501)
+				w.members("g", 1, gpus(0), cpus(2), priority(1), role("g"))
+				w.members("g", 500, gpus(6), cpus(1), priority(1), role("g"), tc.member)
+				runtime.GC()
+				b.StartTimer()
+				before := cpuTime(b)
+				for w.Plans == 0 {
+					w.Do(Work{Kind: Cycle})
+				}
+				spent += cpuTime(b) - before
+				if victims := len(w.pending(Evict)); victims != tc.victims || len(w.InPermit()) > 0 {
+					b.Fatalf("%d victims, want %d, and %d pods are placed", victims, tc.victims, len(w.InPermit()))
+				}
+			}
+			b.ReportMetric(spent.Seconds()*1000/float64(b.N), "cpu-ms/op")
+		})
+	}
+}

@@ -25,18 +25,18 @@ type Exclusion struct {
 	// nodes and domains give the gang that the pod would keep out, the latter by topology key and value.
 	nodes   map[string]string
 	domains map[string]map[string]string
-	// anchors gives the planned domain of each gang whose affinity would follow the pod.
-	anchors map[string]anchor
+	// anchors gives, for each gang and topology key, the first member in the plan whose affinity would follow the pod.
+	anchors map[anchor]capacity.Member
 }
 
-type anchor struct{ key, value string }
+type anchor struct{ gang, key string }
 
 // NewExclusion works out where a pod may not go.
 func NewExclusion(pod *v1.Pod, reserved capacity.Reservations) Exclusion {
 	if len(reserved) == 0 {
 		return Exclusion{}
 	}
-	e := Exclusion{reserved: reserved, requests: capacity.Requests(pod), nodes: map[string]string{}, domains: map[string]map[string]string{}, anchors: map[string]anchor{}}
+	e := Exclusion{reserved: reserved, requests: capacity.Requests(pod), nodes: map[string]string{}, domains: map[string]map[string]string{}, anchors: map[anchor]capacity.Member{}}
 	ports, own := fwk.HostPortInfo{}, repulsions(pod)
 	for _, port := range schedutil.GetHostPorts(pod) {
 		ports.Add(port.HostIP, string(port.Protocol), port.HostPort)
@@ -53,8 +53,9 @@ func NewExclusion(pod *v1.Pod, reserved capacity.Reservations) Exclusion {
 			terms, _ := fwk.GetAffinityTerms(member.Pod, fwk.GetPodAffinityTerms(member.Pod.Spec.Affinity))
 			for _, term := range terms {
 				// A member that matches its own term may go anywhere only while no other pod does.
-				if value, labelled := member.NodeLabels[term.TopologyKey]; labelled && mayMatch(term, pod) && mayMatch(term, member.Pod) {
-					e.anchors[member.Of] = anchor{term.TopologyKey, value}
+				a := anchor{member.Of, term.TopologyKey}
+				if first, found := e.anchors[a]; (!found || member.Step < first.Step) && member.NodeLabels != nil && mayMatch(term, pod) && mayMatch(term, member.Pod) {
+					e.anchors[a] = member
 				}
 			}
 		}
@@ -103,9 +104,9 @@ func (e *Exclusion) Check(node fwk.NodeInfo) *fwk.Status {
 			gang = max(gang, values[value])
 		}
 	}
-	for of, a := range e.anchors {
-		if node.Node().Labels[a.key] != a.value {
-			gang = max(gang, of)
+	for a, first := range e.anchors {
+		if node.Node().Labels[a.key] != first.NodeLabels[a.key] {
+			gang = max(gang, a.gang)
 		}
 	}
 	for name, amount := range reserved.Resources {

@@ -156,7 +156,7 @@ func TestVictimThatIsGoneIsNeitherEvictedNorRemembered(t *testing.T) {
 	s := newStage(t, 0)
 	pod := s.gang("g", 1)[0]
 	s.occupants = []*v1.Pod{{ObjectMeta: metav1.ObjectMeta{UID: "gone"}}, {ObjectMeta: metav1.ObjectMeta{UID: "there"}}}
-	s.fit, s.preempt = noFit, plan.Result{Outcome: plan.Fits, Preemption: plan.Preemption{Pods: slices.Clone(s.occupants)}}
+	s.fit, s.preempt = noFit, plan.Result{Outcome: plan.Fits, Preemption: plan.Preemption{Pods: slices.Clone(s.occupants), Leaving: 2}}
 	s.gone.Insert("gone")
 	s.begin(pod)
 	if len(s.effects.Evict) != 1 || len(s.effects.Evict[0].Pods) != 1 || s.effects.Evict[0].Pods[0].UID != "there" {

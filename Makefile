@@ -46,7 +46,7 @@ test: test-unit test-integration ## Run the unit, property and integration tests
 test-unit:
 	CGO_ENABLED=1 go test -race ./apis/... ./pkg/...
 
-test-integration: build $(ASSETS)
+test-integration: build $(ASSETS) bin/kube-scheduler
 	go test -count=1 -timeout 30m -parallel 5 ./test/harness/... ./test/integration/...
 
 test-e2e: build $(ASSETS) bin/tekton-controller ## Drive the real Tekton controller

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -20,6 +21,8 @@ const (
 	AnnotationRunFor = "simulate.muster.dev/run-for"
 	// AnnotationLinger is how long the pod takes to exit once it is deleted.
 	AnnotationLinger = "simulate.muster.dev/linger"
+	// AnnotationExitCode is the code with which a running pod exits once it is deleted. Without it, SIGTERM kills it.
+	AnnotationExitCode = "simulate.muster.dev/exit-code"
 	// AnnotationManual leaves the pod's status to the test, until the pod is deleted.
 	AnnotationManual = "simulate.muster.dev/manual"
 	// MissingImage is an image that cannot be pulled.
@@ -75,8 +78,7 @@ func (k *Kubelet) sync(ctx context.Context, uid types.UID) error {
 		if !k.elapsed(&k.deleted, pod, AnnotationLinger) {
 			return nil
 		}
-		const sigterm = 143
-		Exit(pod, sigterm, time.Now())
+		Exit(pod, codeOnDeletion(pod), time.Now())
 	case Finished(pod) || pod.Annotations[AnnotationManual] != "":
 		return nil
 	case pod.Status.StartTime == nil:
@@ -103,6 +105,16 @@ func (k *Kubelet) elapsed(since *sync.Map, pod *v1.Pod, annotation string) bool 
 		k.queue.AddAfter(pod.UID, left)
 	}
 	return left <= 0
+}
+
+// codeOnDeletion is the pod's own only if its program runs, and so can handle the signal.
+func codeOnDeletion(pod *v1.Pod) int32 {
+	const sigterm = 143
+	code, err := strconv.ParseInt(pod.Annotations[AnnotationExitCode], 10, 32)
+	if err != nil || pod.Status.Phase != v1.PodRunning {
+		return sigterm
+	}
+	return int32(code)
 }
 
 func start(pod *v1.Pod) {

@@ -96,6 +96,12 @@ func On(node string) PodOption { return func(pod *v1.Pod) { pod.Spec.NodeName = 
 // RunFor has the stand-in kubelet end the pod after a time.
 func RunFor(d time.Duration) PodOption { return Annotation(AnnotationRunFor, d.String()) }
 
+// Linger has the pod take a time to exit once it is deleted.
+func Linger(d time.Duration) PodOption { return Annotation(AnnotationLinger, d.String()) }
+
+// ExitCode has the pod exit with a code once it is deleted.
+func ExitCode(code int) PodOption { return Annotation(AnnotationExitCode, strconv.Itoa(code)) }
+
 // Scheduler names the pod's scheduler.
 func Scheduler(name string) PodOption { return func(pod *v1.Pod) { pod.Spec.SchedulerName = name } }
 

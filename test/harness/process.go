@@ -110,3 +110,8 @@ func (c *Cluster) StartControllers(names ...string) (*Process, error) {
 	return c.Run(Binary("kube-controller-manager"), nil, "--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false",
 		"--kube-api-qps=500", "--kube-api-burst=500", "--controllers", strings.Join(names, ","))
 }
+
+// StartDefaultScheduler runs stock kube-scheduler, for the pods that name default-scheduler.
+func (c *Cluster) StartDefaultScheduler() (*Process, error) {
+	return c.Run(Binary("kube-scheduler"), nil, "--kubeconfig", c.Kubeconfig, "--secure-port=0", "--leader-elect=false")
+}

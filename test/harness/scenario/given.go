@@ -2,6 +2,7 @@ package scenario
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -26,9 +27,21 @@ type Pods = []*v1.Pod
 // Nodes adds a node for each number of GPUs, and returns their names.
 func (s *Scenario) Nodes(gpus ...int) []string {
 	s.T.Helper()
+	return s.addNodes(nil, gpus)
+}
+
+// NodesIn is Nodes for nodes that have a label.
+func (s *Scenario) NodesIn(key, value string, gpus ...int) []string {
+	s.T.Helper()
+	return s.addNodes(map[string]string{key: value}, gpus)
+}
+
+func (s *Scenario) addNodes(labels map[string]string, gpus []int) []string {
+	s.T.Helper()
 	var names []string
 	for _, n := range gpus {
 		node := harness.Node(fmt.Sprint("node-", s.nodes), n)
+		maps.Copy(node.Labels, labels)
 		s.nodes++
 		s.Create(node)
 		names = append(names, node.Name)
@@ -125,6 +138,25 @@ func (s *Scenario) Delete(pods ...*v1.Pod) {
 	for _, pod := range pods {
 		s.Must(client.IgnoreNotFound(s.Client.Delete(s.Ctx, pod, client.GracePeriodSeconds(0))))
 	}
+}
+
+// Terminate deletes pods with their grace period, and waits until they have exited and are gone.
+func (s *Scenario) Terminate(pods ...*v1.Pod) {
+	s.T.Helper()
+	for _, pod := range pods {
+		s.Must(s.Client.Delete(s.Ctx, pod))
+	}
+	for _, pod := range pods {
+		s.Eventually(pod.Name+" is gone", func() bool { return !s.History.Of(pod.UID).Deleted.IsZero() })
+	}
+}
+
+// Assign binds a pod to a node, as a scheduler would.
+func (s *Scenario) Assign(pod *v1.Pod, node string) {
+	s.T.Helper()
+	s.Must(s.Kube.CoreV1().Pods(pod.Namespace).Bind(s.Ctx, &v1.Binding{
+		ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Target: v1.ObjectReference{Kind: "Node", Name: node},
+	}, metav1.CreateOptions{}))
 }
 
 // Report changes the status of pods, as their kubelet would.

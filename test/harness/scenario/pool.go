@@ -8,6 +8,7 @@ import (
 	"sync"
 	"testing"
 
+	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -57,7 +58,9 @@ func giveBack(cluster *harness.Cluster, namespaces []string) error {
 		errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind))
 	}
 	for _, namespace := range namespaces {
-		for _, kind := range []client.Object{&batchv1.Job{}, &policyv1.PodDisruptionBudget{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{}} {
+		for _, kind := range []client.Object{
+			&batchv1.Job{}, &appsv1.ReplicaSet{}, &policyv1.PodDisruptionBudget{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{},
+		} {
 			errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0),
 				client.PropagationPolicy(metav1.DeletePropagationBackground)))
 		}

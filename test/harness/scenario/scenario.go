@@ -209,3 +209,21 @@ func (s *Scenario) Chapter(t *testing.T, story func(*Scenario)) {
 	s.Namespace = s.NewNamespace()
 	story(s)
 }
+
+// Episode is a Chapter, run as a subtest, that leaves no pod or node to the next.
+func (s *Scenario) Episode(name string, story func(*Scenario)) {
+	s.T.Run(name, func(t *testing.T) {
+		s.Chapter(t, func(s *Scenario) {
+			defer s.clear()
+			story(s)
+		})
+	})
+}
+
+func (s *Scenario) clear() {
+	if s.T.Failed() {
+		s.T.Log(s.describePods())
+	}
+	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Node{}))
+	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Pod{}, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
+}

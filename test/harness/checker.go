@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -30,8 +31,8 @@ const (
 type CheckOptions struct {
 	// Lag is how long the scheduler may not know of an event, unless the streams show that it does.
 	Lag time.Duration
-	// Model says that pods compete only for GPUs, that a gang's members are alike, and that every run with
-	// max-concurrent-runs has an object. P3, P5, P6 and P8 are then tested too.
+	// Model says that the nodes are few enough to try every placement, that pods ask only for what this package's
+	// options can say, and that every run with max-concurrent-runs has an object. P3, P5, P6 and P8 are then tested too.
 	Model bool
 	// ReserveAfter is the scheduler's setting, and Overtaking is for how many seconds after it a gang may be passed.
 	ReserveAfter time.Duration
@@ -59,7 +60,7 @@ func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(w), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
-	k.started = newStarted(w, k.whole)
+	k.started = newStarted(w)
 	k.rules = []rule{k.neverOver}
 	if options.Model {
 		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable)
@@ -82,6 +83,7 @@ func (c *Cluster) CheckWith(ctx context.Context, history *History, options Check
 	})
 	err := errors.Join(
 		watchKind(ctx, c, k, pgv1alpha1.SchemeGroupVersion.WithResource("podgroups"), k.podGroup),
+		watchKind(ctx, c, k, batchv1.SchemeGroupVersion.WithResource("jobs"), k.world.job),
 		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("concurrencylimits"), k.neverOver.limit),
 		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("clusterconcurrencylimits"), k.neverOver.limit),
 	)

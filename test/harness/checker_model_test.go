@@ -86,7 +86,7 @@ func requeued(count int32, at time.Time) v1alpha1.RunRecordStatus {
 }
 
 // pick is the first for a story that breaks its promise, and the second for the same story when it keeps it.
-func pick[T int | int32 | int64 | string | time.Duration](broken bool, breaks, keeps T) T {
+func pick[T int | int32 | int64 | ~string | time.Duration](broken bool, breaks, keeps T) T {
 	if broken {
 		return breaks
 	}
@@ -102,6 +102,22 @@ var stories = map[string]func(s *stream, broken bool){
 	"P3: g1 is nominated": func(s *stream, broken bool) {
 		s.gang("g", 3, 0)
 		s.edit(func(pod *v1.Pod) { pod.Status.NominatedNodeName = pick(broken, "node", "") }, "g1")
+	},
+	"P3: high1 is nominated": func(s *stream, broken bool) {
+		s.create("low", 0, bind, GPUs(2))
+		s.gang("high", 2, 1)
+		s.edit(preempt, "low")
+		s.edit(func(pod *v1.Pod) { pod.Status.NominatedNodeName = "node" }, "high1")
+		if broken {
+			s.set("low", nil)
+		}
+	},
+	"P6: below was preempted for nothing that could fit": func(s *stream, broken bool) {
+		s.create("below", 0, bind)
+		s.create("above", 2, bind, CPU("1"), HostPort(80))
+		s.podGroup(PodGroup("ns", "high", 1), false, s.now)
+		s.create("high1", 1, In("high"), GPUs(2), HostPort(pick[int32](broken, 80, 81)))
+		s.edit(preempt, "below")
 	},
 	"P5: newer pods took the room of gang ns/g in 2 seconds": func(s *stream, broken bool) {
 		s.gang("g", 2, 0)
@@ -219,18 +235,30 @@ var overtakings = map[string]struct {
 		s.gang("g", 2, 0)
 		s.edit(bind, "g1", "g2")
 	}},
-	"a new gang, but not its spare": {2, func(s *stream) {
+	"a new gang, and its spare": {3, func(s *stream) {
 		s.overdue()
 		s.gang("g", 2, 0)
 		s.create("spare", 0, In("g"))
 		s.edit(bind, "g1", "spare", "g2")
 	}},
-	"a new gang, but not a replacement for a sibling": {1, func(s *stream) {
-		s.overdue()
+	"not a replacement in a gang that started before the hold": {0, func(s *stream) {
 		s.gang("g", 2, 0)
-		s.edit(bind, "g1")
+		s.edit(bind, "g1", "g2")
+		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now.Add(time.Hour)}})
+		s.overdue()
 		s.set("g2", nil)
 		s.place(In("g"), "replacement")
+	}},
+	"not another scheduler's pod": {0, func(s *stream) {
+		s.overdue()
+		s.place(Scheduler(v1.DefaultSchedulerName), "theirs")
+	}},
+	"a pod that takes only the gang's port": {1, func(s *stream) {
+		s.overdue()
+		s.edit(HostPort(80), "big1")
+		s.place(CPU("1"), "harmless")
+		s.create("rival", 0, CPU("1"), HostPort(80))
+		s.edit(bind, "rival")
 	}},
 	"a gang that starts again with none alive": {2, func(s *stream) {
 		s.overdue()
@@ -251,7 +279,7 @@ var overtakings = map[string]struct {
 		s.overdue()
 		s.place(In("g"), "again")
 	}},
-	"a new run, but not its later tasks": {1, func(s *stream) {
+	"a new run, and its later tasks": {2, func(s *stream) {
 		s.overdue()
 		s.place(InRun("p", "r"), "first", "second")
 	}},
@@ -261,7 +289,7 @@ var overtakings = map[string]struct {
 		s.overdue()
 		s.place(InRun("p", "r"), "second")
 	}},
-	"a run that had ended, once": {1, func(s *stream) {
+	"a run that had ended": {2, func(s *stream) {
 		s.place(InRun("p", "r"), "first")
 		s.set("first", nil)
 		s.finish("r")

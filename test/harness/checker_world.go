@@ -2,20 +2,26 @@ package harness
 
 import (
 	"maps"
+	"slices"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
 
-// world is the cluster as the streams show it now, with GPUs as its one resource.
+// world is the cluster as the streams show it now.
 type world struct {
 	CheckOptions
-	nodes map[string]int
+	nodes map[string]*v1.Node
+	jobs  map[types.UID]*batchv1.Job
 	// pods holds those that exist and have not finished.
-	pods  map[types.UID]*v1.Pod
-	gangs map[types.NamespacedName]*gang
+	pods    map[types.UID]*v1.Pod
+	gangs   map[types.NamespacedName]*gang
+	demands map[*v1.Pod]demand
+	// version grows with each change to what fits.
+	version int
 }
 
 type gang struct {
@@ -24,15 +30,20 @@ type gang struct {
 	uid       types.UID
 	minMember int
 	recreated bool
-	// waiting and alive hold members. succeeded counts all that ever did, and starts how often one came alive alone.
+	// waiting and alive hold members. succeeded counts all that ever earned credit, and starts how often one came alive alone.
 	waiting, alive    map[types.UID]*v1.Pod
 	succeeded, starts int
+	// admitted is true from a binding until no member is alive. A member that was created with a node is no binding.
+	admitted bool
 	// timestamp is the stored one, or else the earliest member's creation.
 	timestamp time.Time
 }
 
 func newWorld(options CheckOptions) *world {
-	return &world{CheckOptions: options, nodes: map[string]int{}, pods: map[types.UID]*v1.Pod{}, gangs: map[types.NamespacedName]*gang{}}
+	return &world{
+		CheckOptions: options, nodes: map[string]*v1.Node{}, jobs: map[types.UID]*batchv1.Job{},
+		pods: map[types.UID]*v1.Pod{}, gangs: map[types.NamespacedName]*gang{}, demands: map[*v1.Pod]demand{},
+	}
 }
 
 func (w *world) gang(namespace, name string) *gang {
@@ -52,19 +63,32 @@ func (w *world) gangOf(pod *v1.Pod) *gang {
 }
 
 func (w *world) node(node *v1.Node, deleted bool, _ time.Time) {
-	w.nodes[node.Name] = int(node.Status.Allocatable.Name(GPU, "").Value())
+	w.version++
+	w.nodes[node.Name] = node
 	if deleted {
 		delete(w.nodes, node.Name)
 	}
 }
 
+func (w *world) job(job *batchv1.Job, deleted bool, _ time.Time) {
+	w.jobs[job.UID] = job
+	if deleted {
+		delete(w.jobs, job.UID)
+	}
+}
+
 func (w *world) podGroup(group *pgv1alpha1.PodGroup, deleted bool) {
+	w.version++
 	g := w.gang(group.Namespace, group.Name)
 	g.uid, g.minMember, g.recreated = group.UID, int(group.Spec.MinMember), g.recreated || deleted
 }
 
 func (w *world) pod(e Event) {
 	pod := e.Pod()
+	if waits(e.Old) != waits(e.New) || isAlive(e.Old) != isAlive(e.New) || succeeds(e) {
+		w.version++
+	}
+	delete(w.demands, e.Old)
 	w.pods[pod.UID] = pod
 	if e.New == nil || Finished(pod) {
 		delete(w.pods, pod.UID)
@@ -76,10 +100,10 @@ func (w *world) pod(e Event) {
 	if g.timestamp.IsZero() {
 		g.timestamp = pod.CreationTimestamp.Time
 	}
-	if e.IsBinding() && len(g.alive) == 0 {
+	if e.IsBinding() && !g.admitted {
 		g.starts++
 	}
-	if succeeds(e) {
+	if w.earns(e) {
 		g.succeeded++
 	}
 	delete(g.waiting, pod.UID)
@@ -89,6 +113,7 @@ func (w *world) pod(e Event) {
 	} else if waits(e.New) {
 		g.waiting[pod.UID] = pod
 	}
+	g.admitted = len(g.alive) > 0 && (g.admitted || e.IsBinding())
 }
 
 func isLive(pod *v1.Pod) bool {
@@ -103,9 +128,12 @@ func succeeds(e Event) bool {
 	return e.New != nil && e.New.Status.Phase == v1.PodSucceeded && (e.Old == nil || !Finished(e.Old))
 }
 
-func gpusOf(pod *v1.Pod) int {
-	return int(pod.Spec.Containers[0].Resources.Requests.Name(GPU, "").Value())
+// isMusters reports whether the pod names one of the shipped profiles.
+func isMusters(pod *v1.Pod) bool {
+	return pod.Spec.SchedulerName == "muster" || pod.Spec.SchedulerName == "scheduler-plugins-scheduler"
 }
+
+func (g *gang) waiters() []*v1.Pod { return slices.Collect(maps.Values(g.waiting)) }
 
 // sample is one of the members that wait, or nil.
 func (g *gang) sample() *v1.Pod {
@@ -113,18 +141,4 @@ func (g *gang) sample() *v1.Pod {
 		return pod
 	}
 	return nil
-}
-
-// fits reports whether so many pods like one fit beside the bound pods that stay.
-func (w *world) fits(n int, like *v1.Pod, stays func(*v1.Pod) bool) bool {
-	free := maps.Clone(w.nodes)
-	for _, pod := range w.pods {
-		if isAlive(pod) && stays(pod) {
-			free[pod.Spec.NodeName] -= gpusOf(pod)
-		}
-	}
-	for _, gpus := range free {
-		n -= max(0, gpus) / max(1, gpusOf(like))
-	}
-	return n <= 0
 }

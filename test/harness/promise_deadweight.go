@@ -5,19 +5,22 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
 // mostRewrites is how often a waiting pod may be written to while nothing else happens: what it says can be a few
 // changes behind.
 const mostRewrites = 3
 
-// deadWeight checks P3: a gang that has not started has no nomination, and nothing that waits costs writes while the
-// cluster is still. A node that such a gang takes is a case of P1, and a slot or hold shows in work that never ends.
+// deadWeight checks P3: a gang that has not started has nominations only while pods below it exit, and nothing that
+// waits costs writes while the cluster is still. A node that such a gang takes is a case of P1, and a slot or hold
+// shows in work that never ends.
 type deadWeight struct {
 	*world
 	rewrites map[types.UID]int
-	// nominated holds since when each member has been.
+	// nominated holds since when each member has been, with no victim to wait for.
 	nominated map[types.UID]time.Time
 	found     []string
 }
@@ -30,7 +33,7 @@ func (d *deadWeight) pod(e Event) {
 	pod := e.Pod()
 	if !waits(e.Old) || !waits(e.New) {
 		clear(d.rewrites)
-	} else if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 {
+	} else if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 && isMusters(pod) {
 		d.found = append(d.found, fmt.Sprintf("P3: %s was written to %d times while nothing changed", pod.Name, mostRewrites+1))
 	}
 	if g := d.gangOf(pod); g == nil || !waits(e.New) || pod.Status.NominatedNodeName == "" {
@@ -38,12 +41,31 @@ func (d *deadWeight) pod(e Event) {
 	} else if d.nominated[pod.UID].IsZero() {
 		d.nominated[pod.UID] = e.At
 	}
+	for uid := range d.nominated {
+		if exitsBelow(e.Old, d.pods[uid]) {
+			d.nominated[uid] = e.At
+		}
+	}
+}
+
+func exitsBelow(pod, member *v1.Pod) bool {
+	return pod != nil && pod.Spec.NodeName != "" && (pod.DeletionTimestamp != nil || preempted(pod)) &&
+		corehelpers.PodPriority(pod) < corehelpers.PodPriority(member)
+}
+
+func (d *deadWeight) awaitsVictims(member *v1.Pod) bool {
+	for _, pod := range d.pods {
+		if exitsBelow(pod, member) {
+			return true
+		}
+	}
+	return false
 }
 
 func (d *deadWeight) violations(now time.Time) []string {
 	found := slices.Clone(d.found)
 	for uid, since := range d.nominated {
-		if pod := d.pods[uid]; len(d.gangOf(pod).alive) == 0 && now.Sub(since) > skew {
+		if pod := d.pods[uid]; !d.gangOf(pod).admitted && !d.awaitsVictims(pod) && now.Sub(since) > skew {
 			found = append(found, fmt.Sprintf("P3: %s is nominated to %s, and its gang has not started", pod.Name, pod.Status.NominatedNodeName))
 		}
 	}

@@ -19,6 +19,9 @@ type evictions struct {
 	*world
 	// able holds when each gang or pod last waited and could have fitted so.
 	able map[string]ability
+	// ableNow holds the priorities of those that could in a version of the world.
+	ableNow map[string]int32
+	ableIn  int
 	// disturbed holds when each gang last lost a member otherwise, which the scheduler may have still counted.
 	disturbed map[*gang]time.Time
 	// remnants holds since when each member has been alive in a gang that preemption left without its quorum.
@@ -53,7 +56,7 @@ func (v *evictions) pod(e Event) {
 	if g == nil {
 		return
 	}
-	if isLive(e.Old) && !isLive(e.New) && !preempted(pod) && !succeeds(e) {
+	if isLive(e.Old) && !isLive(e.New) && !preempted(pod) && !v.earns(e) {
 		v.disturbed[g] = e.At
 	}
 	if !isAlive(e.New) || preempted(pod) {
@@ -65,22 +68,33 @@ func (v *evictions) pod(e Event) {
 }
 
 func (v *evictions) noteAble(at time.Time) {
-	note := func(name string, need int, like *v1.Pod) {
-		priority := corehelpers.PodPriority(like)
-		if v.fits(need, like, func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) >= priority }) {
-			v.able[name] = ability{at, priority}
+	if v.ableIn != v.version {
+		v.ableNow, v.ableIn = v.findAble(), v.version
+	}
+	for name, priority := range v.ableNow {
+		v.able[name] = ability{at, priority}
+	}
+}
+
+func (v *evictions) findAble() map[string]int32 {
+	able := map[string]int32{}
+	note := func(name string, need int, pods ...*v1.Pod) {
+		priority := corehelpers.PodPriority(pods[0])
+		if priority > 0 && v.fits(need, pods, func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) >= priority }) {
+			able[name] = priority
 		}
 	}
 	for _, g := range v.gangs {
 		if need := max(1, g.minMember-g.succeeded-len(g.alive)); len(g.waiting) >= need {
-			note("gang "+g.key.String(), need, g.sample())
+			note("gang "+g.key.String(), need, g.waiters()...)
 		}
 	}
 	for _, pod := range v.pods {
-		if g := v.gangOf(pod); waits(pod) && corehelpers.PodPriority(pod) > 0 && (g == nil || len(g.alive) > 0) {
+		if g := v.gangOf(pod); waits(pod) && (g == nil || len(g.alive) > 0) {
 			note("pod "+pod.Namespace+"/"+pod.Name, 1, pod)
 		}
 	}
+	return able
 }
 
 // justify looks for the preemptor. kube-scheduler's own message names none, and then any will do.

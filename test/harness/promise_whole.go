@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
@@ -28,10 +26,10 @@ type watchedGang struct {
 	// minMember is the least that the PodGroup has had, since its stream is not ordered with the pods'.
 	minMember int
 	excused   bool
-	// succeeded is the credit by owner. forfeited is what went with the last PodGroup, and deleted is when.
-	succeeded, forfeited map[types.UID]int
-	deleted              time.Time
-	// lost holds when unbound members went away, and emptied when the last live member did.
+	// forfeited is the credit that went with the last PodGroup, and deleted is when.
+	credit, forfeited *credit
+	deleted           time.Time
+	// lost holds when unbound members went away, and emptied when the last live member of the admitted gang did.
 	lost     []time.Time
 	emptied  time.Time
 	attempts []*watchedAttempt
@@ -39,7 +37,7 @@ type watchedGang struct {
 
 type watchedAttempt struct {
 	at time.Time
-	// existed, bound and lost count members; credit counts those that succeeded before.
+	// existed, bound and lost count members; credit is by how many the quorum is lowered.
 	existed, bound, lost, credit int
 	first                        string
 }
@@ -51,7 +49,7 @@ func newWhole(w *world) *whole {
 func (w *whole) gang(namespace, name string) *watchedGang {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
 	if w.gangs[key] == nil {
-		w.gangs[key] = &watchedGang{succeeded: map[types.UID]int{}}
+		w.gangs[key] = &watchedGang{credit: newCredit(), forfeited: newCredit()}
 	}
 	return w.gangs[key]
 }
@@ -62,15 +60,8 @@ func (w *whole) podGroup(group *pgv1alpha1.PodGroup, deleted bool, at time.Time)
 		g.minMember = size
 	}
 	if deleted {
-		g.succeeded, g.forfeited, g.deleted = map[types.UID]int{}, g.succeeded, at
+		g.credit, g.forfeited, g.deleted = newCredit(), g.credit, at
 	}
-}
-
-func ownerOf(pod *v1.Pod) types.UID {
-	if ref := metav1.GetControllerOf(pod); ref != nil {
-		return ref.UID
-	}
-	return ""
 }
 
 func (w *whole) pod(e Event) {
@@ -78,7 +69,7 @@ func (w *whole) pod(e Event) {
 	if e.Old == nil {
 		w.born[pod.UID] = e.At
 	}
-	if e.IsBinding() {
+	if e.IsBinding() && isMusters(pod) {
 		w.heard = append(w.heard, hearing{e.At, w.born[pod.UID]})
 	}
 	members := w.world.gangOf(pod)
@@ -86,11 +77,13 @@ func (w *whole) pod(e Event) {
 		return
 	}
 	g := w.gang(pod.Namespace, members.key.Name)
+	g.credit.meet(pod)
 	if e.IsBinding() {
 		w.bind(g, members, e)
+		g.credit.admit(pod, members.alive)
 	}
-	if succeeds(e) {
-		g.succeeded[ownerOf(pod)]++
+	if w.world.earns(e) {
+		g.credit.succeeded[ownerOf(pod)]++
 	}
 	switch {
 	case isAlive(e.New) || waits(e.New):
@@ -99,7 +92,7 @@ func (w *whole) pod(e Event) {
 		if a := g.open(); a != nil {
 			a.lost++
 		}
-	case members.alive[pod.UID] != nil && len(members.alive) == 1:
+	case members.alive[pod.UID] != nil && len(members.alive) == 1 && members.admitted:
 		g.emptied = e.At
 	}
 }
@@ -131,22 +124,14 @@ func (w *whole) bind(g *watchedGang, members *gang, e Event) {
 		return
 	}
 	known := w.known(e)
-	if len(members.alive) > 0 || g.emptied.After(known) && w.born[e.New.UID].Before(g.emptied) {
+	if members.admitted || g.emptied.After(known) && w.born[e.New.UID].Before(g.emptied) {
 		return // a replacement or a spare
 	}
-	a := &watchedAttempt{at: e.At, first: e.New.Name, bound: 1, existed: len(members.waiting)}
-	owners := map[types.UID]bool{}
-	for _, pod := range members.waiting {
-		owners[ownerOf(pod)] = true
-	}
-	for owner := range owners {
-		if owner == "" && g.succeeded[owner] >= g.minMember {
-			delete(g.succeeded, owner)
-		}
-		a.credit += g.succeeded[owner]
-		if e.At.Sub(g.deleted) < w.world.Lag {
-			a.credit += g.forfeited[owner]
-		}
+	// Those that are alive were created with a node, and so have a place.
+	a := &watchedAttempt{at: e.At, first: e.New.Name, bound: 1 + len(members.alive), existed: len(members.waiting) + len(members.alive)}
+	a.credit = g.credit.of(members.waiters(), g.minMember, w.world.jobs)
+	if e.At.Sub(g.deleted) < w.world.Lag {
+		a.credit += g.forfeited.of(members.waiters(), g.minMember, w.world.jobs)
 	}
 	for _, at := range g.lost {
 		if at.After(known) {

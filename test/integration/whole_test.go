@@ -168,9 +168,10 @@ func TestGangLeftShortByACrashIsCompletedFirst(t *testing.T) {
 	nodes := s.Slots(3)
 	rival := s.Pod("older-rival")
 	s.NextSecond()
-	s.Group("g", 3)
-	s.Pod("g-0", h.In("g"), h.On(nodes[0]))
-	s.Pod("g-1", h.In("g"), h.On(nodes[1]))
+	gang := s.Gang("g", 3)
+	s.Assign(gang[0], nodes[0])
+	s.Assign(gang[1], nodes[1])
+	s.Delete(gang[2])
 	s.Start()
 	s.Wait(rival)
 

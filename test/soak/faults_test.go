@@ -8,8 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	h "github.com/muster-scheduler/muster/test/harness"
 )
 
 // fault is one kind of thing that goes wrong. It draws its choices from dice of its own, so that what it finds to
@@ -74,22 +72,22 @@ func (s *soak) failWrites(dice *rand.Rand) {
 // removeNode takes one node away, and gives back the last one taken.
 func (s *soak) removeNode(dice *rand.Rand) {
 	s.restoreNode()
-	s.removed = s.machines[dice.IntN(nodes)]
-	s.story.add("without " + s.removed)
-	s.Must(s.Client.Delete(s.Ctx, h.Node(s.removed, 0)))
+	s.removed = machine(dice.IntN(nodes))
+	s.story.add("without " + s.removed.Name)
+	s.Must(s.Client.Delete(s.Ctx, s.removed))
 }
 
 func (s *soak) restoreNode() {
-	if s.removed != "" {
-		s.Create(h.Node(s.removed, gpusPerNode))
-		s.removed = ""
+	if s.removed != nil {
+		s.Create(s.removed)
+		s.removed = nil
 	}
 }
 
 // collectGarbage deletes the pods of a removed node, as kube-controller-manager would.
 func (s *soak) collectGarbage() {
 	for _, pod := range s.unfinished() {
-		if s.removed != "" && pod.Spec.NodeName == s.removed {
+		if s.removed != nil && pod.Spec.NodeName == s.removed.Name {
 			s.deleteUnchanged(pod, client.GracePeriodSeconds(0))
 		}
 	}

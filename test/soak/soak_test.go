@@ -43,9 +43,8 @@ type soak struct {
 	server    *h.APIServer
 	replicas  []*replica
 	processes []*h.Process
-	// machines names the nodes, and removed the one that is away.
-	machines []string
-	removed  string
+	// removed is the node that is away, or nil.
+	removed *v1.Node
 	// happened counts the faults, and calm is true when they are over.
 	happened map[string]int
 	calm     bool
@@ -141,7 +140,7 @@ func (s *soak) drain() {
 // priority gets them all.
 func (s *soak) takeEverything() {
 	const size = nodes * gpusPerNode
-	g := s.newGang("everything", size, size, s.low, h.RunFor(time.Millisecond))
+	g := s.newGang("everything", size, size, s.low, h.Tolerates(spot), h.RunFor(time.Millisecond))
 	for i, member := range g.members[:mostOfDB+6] {
 		limit := []h.PodOption{s.inDB, s.inBuild}
 		if i >= mostOfDB {

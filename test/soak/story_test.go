@@ -1,9 +1,11 @@
 package soak
 
 import (
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -30,14 +32,31 @@ func (s *story) pod(e h.Event) {
 	case e.New == nil:
 		s.add(e.Old.Name + " is gone")
 	case e.Old == nil:
-		s.add(fmt.Sprintf("%s is created: priority %d, %v", e.New.Name, *e.New.Spec.Priority, e.New.Labels))
+		s.add(fmt.Sprintf("%s is created: priority %d, %v, %s", e.New.Name, *e.New.Spec.Priority, e.New.Labels, demands(e.New)))
 	default:
 		s.add(describe(e.New))
 	}
 }
 
+// demands is what decides where a pod fits.
+func demands(pod *v1.Pod) string {
+	spec, main := pod.Spec, pod.Spec.Containers[0]
+	text, err := json.Marshal(v1.PodSpec{
+		Containers: []v1.Container{{Ports: main.Ports, Resources: v1.ResourceRequirements{Requests: main.Resources.Requests}}}, Affinity: spec.Affinity,
+		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGates: spec.SchedulingGates,
+		Tolerations: slices.DeleteFunc(slices.Clone(spec.Tolerations), func(t v1.Toleration) bool { return t.Key != spot }),
+	})
+	if err != nil {
+		return err.Error()
+	}
+	return string(text)
+}
+
 func describe(pod *v1.Pod) string {
 	words := []string{pod.Name, string(pod.Status.Phase), pod.Spec.NodeName}
+	if node := pod.Status.NominatedNodeName; node != "" {
+		words = append(words, "nominated to "+node)
+	}
 	if pod.DeletionTimestamp != nil {
 		words = append(words, "terminating")
 	}

@@ -23,12 +23,15 @@ type work interface {
 	reconcile() bool
 }
 
-// task keeps a pod of one name until it has succeeded.
+// task keeps a pod until one has succeeded that was not being deleted.
 type task struct {
 	name    string
 	options []h.PodOption
-	pod     *v1.Pod
-	done    bool
+	// eager replaces a pod as soon as it terminates, as a Job does. Otherwise the next waits to have the same name.
+	eager    bool
+	replaced int
+	pod      *v1.Pod
+	done     bool
 }
 
 func (s *soak) keep(t *task, more ...h.PodOption) (done bool) {
@@ -38,16 +41,30 @@ func (s *soak) keep(t *task, more ...h.PodOption) (done bool) {
 	}
 	switch {
 	case t.done || t.pod != nil && life.Pod == nil:
-	case t.pod != nil && life.Pod.Status.Phase == v1.PodSucceeded:
+	case t.pod == nil:
+		s.create(t, more)
+	case life.Pod.Status.Phase == v1.PodSucceeded && life.Pod.DeletionTimestamp == nil:
 		t.done = true
-	case t.pod == nil || !life.Deleted.IsZero():
-		pod := h.Pod(s.Namespace, t.name, slices.Concat(t.options, more)...)
-		if err := s.Client.Create(s.Ctx, pod); !apierrors.IsAlreadyExists(err) {
-			s.Must(err)
-			t.pod = pod
-		}
+	case !life.Deleted.IsZero() || t.eager && life.Pod.DeletionTimestamp != nil:
+		t.replaced++
+		s.create(t, more)
+	case len(life.Pod.Spec.SchedulingGates) > 0 && time.Since(life.Created) > gatedFor:
+		pod := life.Pod.DeepCopy()
+		pod.Spec.SchedulingGates = nil
+		s.ignoreRace(s.Client.Update(s.Ctx, pod))
 	}
 	return t.done
+}
+
+func (s *soak) create(t *task, more []h.PodOption) {
+	pod := h.Pod(s.Namespace, t.name, slices.Concat(t.options, more)...)
+	if t.eager && t.replaced > 0 {
+		pod.Name = fmt.Sprint(t.name, "-again", t.replaced)
+	}
+	if err := s.Client.Create(s.Ctx, pod); !apierrors.IsAlreadyExists(err) {
+		s.Must(err)
+		t.pod = pod
+	}
 }
 
 func (s *soak) keepAll(tasks []*task, more ...h.PodOption) (done bool) {

@@ -6,15 +6,14 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
 )
 
-const (
-	nodes, gpusPerNode = 6, 4
-	// mostOfDB is the most that the edited limit allows.
-	mostOfDB = 4
-)
+// mostOfDB is the most that the edited limit allows.
+const mostOfDB = 4
 
 // workload is what the submitted work draws on.
 type workload struct {
@@ -34,7 +33,10 @@ type workload struct {
 func (s *soak) prepare() {
 	s.InstallCRD("tekton.dev", "v1", "PipelineRun")
 	s.T.Cleanup(s.deleteWork)
-	s.machines = s.Nodes(slices.Repeat([]int{gpusPerNode}, nodes)...)
+	for i := range nodes {
+		s.Create(machine(i))
+	}
+	s.Adopt(s.StartDefaultScheduler())
 	s.low, s.normal, s.high = s.Priority(0), s.Priority(10), s.Priority(20)
 	s.db, s.inDB = s.Limit("db", 2)
 	_, s.inPool = s.Limit("pool", 3, func(spec *v1alpha1.LimitSpec) { spec.GroupBy = []v1alpha1.LabelKey{"team"} })
@@ -48,15 +50,13 @@ func (s *soak) name(kind string) string {
 
 func (s *soak) chance(percent int) bool { return s.dice.IntN(100) < percent }
 
-// traits draws a priority, a duration and perhaps a limit.
+// traits draws a priority, a duration, a way to exit and perhaps a limit.
 func (s *soak) traits(limited bool) []h.PodOption {
 	options := []h.PodOption{s.normal, h.RunFor(time.Duration(200+s.dice.IntN(1300)) * time.Millisecond)}
 	if s.chance(15) {
 		options[0] = s.high
 	}
-	if s.chance(25) {
-		options = append(options, h.Annotation(h.AnnotationLinger, "500ms"))
-	}
+	options = append(options, s.exits()...)
 	if db, pool := s.chance(20), s.chance(30); limited && db {
 		options = append(options, s.inDB)
 	} else if limited && pool {
@@ -79,7 +79,7 @@ func (s *soak) submit(g *gang) {
 
 // open submits the gangs that every soak has: two that can never start, and would preempt if they could.
 func (s *soak) open() {
-	s.hopeless = []*gang{s.newGang("huge", nodes+1, nodes+1, s.high, h.GPUs(gpusPerNode)), s.newGang("short", 3, 2, s.high, s.inDB)}
+	s.hopeless = []*gang{s.newGang("huge", nodes+1, nodes+1, s.high, h.GPUs(gpusPerNode), h.Tolerates(spot)), s.newGang("short", 3, 2, s.high, s.inDB)}
 	for _, g := range s.hopeless {
 		s.Create(g.group)
 	}
@@ -87,15 +87,19 @@ func (s *soak) open() {
 
 // arrive submits what comes in one beat.
 func (s *soak) arrive(beat int) {
-	s.pending = append(s.pending, &plain{s, task{name: s.name("pod"), options: s.traits(true)}})
+	s.pending = append(s.pending, &plain{s, task{name: s.name("pod"), options: append(s.traits(true), s.needs()...), eager: s.chance(50)}})
+	if s.chance(25) {
+		theirs := append(s.exits(), s.low, h.Scheduler(v1.DefaultSchedulerName), h.RunFor(time.Duration(200+s.dice.IntN(600))*time.Millisecond))
+		s.pending = append(s.pending, &plain{s, task{name: s.name("theirs"), options: append(theirs, s.needs()...), eager: true}})
+	}
 	if beat == beats/5 {
-		s.submit(s.newGang("big", nodes-1, nodes-1, s.normal, h.GPUs(gpusPerNode), h.RunFor(time.Second)))
+		s.submit(s.newGang("big", nodes-1, nodes-1, s.normal, h.GPUs(gpusPerNode), h.Tolerates(spot), h.RunFor(time.Second)))
 	}
 	switch roll, size := s.dice.IntN(100), 2+s.dice.IntN(4); {
 	case roll < 20:
-		s.submit(s.newGang("gang", size, size+s.dice.IntN(4)/3, append(s.traits(size <= 3), h.GPUs(1+s.dice.IntN(2)))...))
+		s.submit(s.shape(s.newGang("gang", size, size+s.dice.IntN(4)/3, append(s.traits(size <= 3), h.GPUs(1+s.dice.IntN(2)))...)))
 	case roll < 26:
-		g := s.newGang("endless", size, size+s.dice.IntN(2), s.low)
+		g := s.shape(s.newGang("endless", size, size+s.dice.IntN(2), append(s.exits(), s.low)...))
 		g.endless = true
 		s.submit(g)
 	case roll < 30:
@@ -113,7 +117,7 @@ func (s *soak) arrive(beat int) {
 // in the watch stream.
 func (s *soak) newRun(width int) *run {
 	name, pipeline := s.name("run"), s.dice.IntN(2)
-	r, options := &run{soak: s}, s.traits(true)
+	r, options := &run{soak: s}, append(s.traits(true), s.needs()...)
 	if s.chance(40) {
 		options = append(options, h.InRun("labelled", name), h.MaxTasks(1+s.dice.IntN(3)))
 	} else {

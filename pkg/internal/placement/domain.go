@@ -89,3 +89,18 @@ func (t *trial) needsOneDomain() bool {
 		return slices.ContainsFunc(t.view(node).GetPods(), func(pod fwk.PodInfo) bool { return mayMatch(term, pod.GetPod()) })
 	})
 }
+
+// attraction returns a test for the live pods that a member's required affinity may match, or nil if none has any.
+func (p *problem) attraction() func(*v1.Pod) bool {
+	var terms []fwk.AffinityTerm
+	for _, s := range p.shapes {
+		own, _ := fwk.GetAffinityTerms(s.pods[0], fwk.GetPodAffinityTerms(s.pods[0].Spec.Affinity))
+		terms = append(terms, own...)
+	}
+	if len(terms) == 0 {
+		return nil
+	}
+	return func(pod *v1.Pod) bool {
+		return pod.DeletionTimestamp == nil && slices.ContainsFunc(terms, func(term fwk.AffinityTerm) bool { return mayMatch(term, pod) })
+	}
+}

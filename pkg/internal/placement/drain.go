@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"context"
 	"math"
 	"slices"
 
@@ -48,6 +49,16 @@ func (t *trial) fitOnceDrained() plan.Result {
 	}
 	result.Usable = usable
 	return result
+}
+
+// fitBesideNeighbours tries again with the pods that a member must be near, if the scenario did without any.
+func (p *problem) fitBesideNeighbours(ctx context.Context, scenario plan.Scenario, refusal plan.Result) (plan.Result, error) {
+	ends, attracts := scenario.Without, p.attraction()
+	if attracts == nil || len(p.Occupants(func(pod *v1.Pod) bool { return attracts(pod) && ends(pod) })) == 0 {
+		return refusal, nil
+	}
+	scenario.Without = func(pod *v1.Pod) bool { return ends(pod) && !attracts(pod) }
+	return p.Fit(ctx, scenario)
 }
 
 // drain says how soon a node is likely to be rid of the work that is in a gang's way.

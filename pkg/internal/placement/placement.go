@@ -89,7 +89,9 @@ func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result,
 	case p.Min() == 0:
 		result = plan.Result{Outcome: plan.Fits, Headroom: t.headroomBeyond(p.pods)}
 	case scenario.Without != nil:
-		result = t.fitOnceDrained()
+		if result = t.fitOnceDrained(); result.Outcome != plan.Fits && t.err == nil {
+			return p.fitBesideNeighbours(ctx, scenario, result)
+		}
 	default:
 		result = t.fitNow()
 		p.planner.offset = (p.planner.offset + t.shapes[0].scanned) % len(p.nodes)

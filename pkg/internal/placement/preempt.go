@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"context"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -46,11 +47,33 @@ func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims p
 	}
 	pr := newPreemptor(newTrial(ctx, p, scenario), victims, budgets)
 	if !pr.staysAsBefore() && !pr.chooseVictims() {
+		if fewer := pr.withoutNeighbours(victims); len(fewer) < len(victims) && pr.err == nil {
+			return p.Preempt(ctx, scenario, fewer)
+		}
 		return plan.Result{Outcome: plan.NoFit}, pr.err
 	}
 	result := pr.result(pr.placed)
 	result.Preemption = pr.preemption()
 	return result, pr.err
+}
+
+// withoutNeighbours leaves out the victims that a member must be near, and their gangs.
+func (pr *preemptor) withoutNeighbours(victims plan.Victims) plan.Victims {
+	attracts := pr.attraction()
+	if attracts == nil {
+		return victims
+	}
+	victims = maps.Clone(victims)
+	for _, v := range pr.victims {
+		if _, left := victims[v.pod().UID]; !left || !attracts(v.pod()) {
+			continue
+		}
+		delete(victims, v.pod().UID)
+		for i := 0; v.gang != nil && i < len(v.gang.members); i++ {
+			delete(victims, v.gang.members[i].pod().UID)
+		}
+	}
+	return victims
 }
 
 // staysAsBefore reports whether the earlier plan holds with no further victim.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	fwk "k8s.io/kube-scheduler/framework"
 	"pgregory.net/rapid"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -88,6 +89,19 @@ func (c *contest) fitsWithout(gone func(*v1.Pod) bool) bool {
 	return c.fits(c.members, c.need, slices.DeleteFunc(slices.Clone(c.running), gone))
 }
 
+// butNeighbours keeps the pods that a member must be near, if the gang does not fit with all gone.
+func (c *contest) butNeighbours(gone func(*v1.Pod) bool) func(*v1.Pod) bool {
+	if c.fitsWithout(gone) {
+		return gone
+	}
+	return func(pod *v1.Pod) bool {
+		return gone(pod) && !slices.ContainsFunc(c.members, func(member *v1.Pod) bool {
+			terms := fwk.GetPodAffinityTerms(member.Spec.Affinity)
+			return len(terms) > 0 && selects(terms[0].LabelSelector, pod)
+		})
+	}
+}
+
 func (c *contest) started() bool { return len(c.where("g", occupies)) >= c.need }
 
 // runUntilStarted stops at the start, since surplus members may then preempt on their own.
@@ -134,8 +148,8 @@ func TestGangMeetsTheFateThatExhaustiveSearchGivesIt(t *testing.T) {
 	fates := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		c := drawContest(t)
-		lower := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) < 1 }
-		ends := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= 1 && len(pod.OwnerReferences) == 0 }
+		lower := c.butNeighbours(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) < 1 })
+		ends := c.butNeighbours(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= 1 && len(pod.OwnerReferences) == 0 })
 		switch {
 		case c.fitsWithout(func(*v1.Pod) bool { return false }):
 			fates["fits"]++

@@ -144,3 +144,17 @@ func TestGangWhoseFitIsUndecidedPreemptsAndReserves(t *testing.T) {
 		w.bound(len(gang), gang...)
 	}
 }
+
+func TestGangPreemptsAndReservesBesideThePodThatItMustBeNear(t *testing.T) {
+	for _, rank := range []int{0, 1} {
+		w := newWorld(t, soon)
+		w.domain(rack, "a", 1, 1)
+		cache, running := w.plain("cache", 1, gpus(0), role("cache"), on("n0")), w.plain("running", 1, on("n0"))
+		gang := w.gang("g", 2, priority(rank), near("cache", rack))
+		if w.wait(time.Second); rank == 0 {
+			w.bound(0, w.plain("newer", 1)...)
+			w.end(running...)
+		}
+		w.bound(3, slices.Concat(cache, gang)...)
+	}
+}

@@ -115,3 +115,14 @@ func TestGangTurnsFromAVictimThatCannotBeDeleted(t *testing.T) {
 	w.bound(2, slices.Concat(protected, high)...)
 	w.bound(0, other...)
 }
+
+func TestVictimWhoseDeletionWasRefusedIsTriedAgain(t *testing.T) {
+	w := newWorld(t, "{}", 1)
+	w.bound(1, w.plain("low", 1)...)
+	w.Refuse = func(work Work) bool { return work.Kind == Evict && w.Now().Equal(Epoch) }
+	high := w.gang("high", 1, priority(1))
+	w.wait(9 * time.Minute)
+	w.bound(0, high...)
+	w.wait(2 * time.Minute)
+	w.bound(1, high...)
+}

@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -171,5 +172,85 @@ func TestGangHasTheOutcomeOfItsJob(t *testing.T) {
 		w.phase(tc.phase, reason)
 		w.Restart()
 		w.phase(tc.phase, reason)
+	}
+}
+
+func TestJobThatHasNotRunYetGetsNoCredit(t *testing.T) {
+	w := newWorld(t, "{}", 4)
+	w.group("g", 4)
+	a := w.job(workload.Job{Name: "a", Parallelism: 2, Completions: 2})
+	old := slices.Concat(w.members("g", 2, a), w.members("g", 2, w.job(workload.Job{Name: "b", Parallelism: 2, Completions: 2})))
+	w.ready(old...)
+	w.job(workload.Job{Name: "b", Failed: true})
+	for _, uid := range old {
+		w.Exit(uid, v1.PodFailed)
+	}
+	other := w.plain("other", 2)
+	w.run()
+	next := slices.Concat(w.members("g", 2, a), w.members("g", 2, w.job(workload.Job{Name: "c", Parallelism: 2, Completions: 2})))
+	w.bound(0, next...)
+	w.end(other...)
+	w.bound(4, next...)
+}
+
+func TestJobThatAlwaysHasAPodStartingIsReady(t *testing.T) {
+	w := newWorld(t, "{}", 4)
+	w.config.Ready.Timeout, w.config.Ready.RecoveryTimeout = 30*time.Second, 10*time.Second
+	victims, owner := w.victims(), w.job(workload.Job{Name: "j", Parallelism: 4, Completions: 100})
+	pods := w.gang("g", 4, owner)
+	w.ready(pods[:3]...)
+	for range 20 {
+		w.wait(2 * time.Second)
+		w.evicted(victims, 0)
+		w.end(pods[0])
+		pods = append(pods[1:], w.members("g", 1, owner)...)
+		w.ready(pods[2])
+	}
+}
+
+func TestFailureThatWasRepairedDoesNotFailTheGang(t *testing.T) {
+	w, owner := newWorld(t, "{}", 2), ownedBy("MPIJob", "m")
+	gang := w.gang("g", 2, owner)
+	w.ready(gang...)
+	w.Exit(gang[1], v1.PodFailed)
+	replacement := w.members("g", 1, owner)
+	w.ready(replacement...)
+	w.end(gang[0])
+	w.Delete(replacement[0])
+	w.phase(v1alpha1.PhaseFinished, v1alpha1.ReasonSucceeded)
+}
+
+func TestGangHasTheOutcomeOfItsLatestJob(t *testing.T) {
+	w := newWorld(t, "{}", 1)
+	w.job(workload.Job{Name: "sunday", Created: 1, Failed: true})
+	monday := w.gang("g", 1, w.job(workload.Job{Name: "monday", Created: 2, Parallelism: 1, Completions: 1}))
+	w.ready(monday...)
+	w.end(monday...)
+	w.phase(v1alpha1.PhaseFinished, v1alpha1.ReasonSucceeded)
+	w.job(workload.Job{Name: "tuesday", Created: 3, Failed: true})
+	w.phase(v1alpha1.PhaseFinished, v1alpha1.ReasonFailed)
+}
+
+func TestNewJobOfAPodGroupInheritsNoPlace(t *testing.T) {
+	for _, evicted := range []bool{false, true} {
+		w := newWorld(t, "{}", 2)
+		old := w.gang("g", 2, w.job(workload.Job{Name: "old", Parallelism: 2, Completions: 2}))
+		if evicted {
+			w.bound(2, old...)
+		}
+		high := w.plain("high", 1, gpus(2), priority(1))
+		w.bound(1, high...)
+		w.SetJob(keyOfG, "old", nil)
+		for _, uid := range old {
+			w.Delete(uid)
+		}
+		w.wait(time.Second)
+		w.phase(v1alpha1.PhaseFinished, v1alpha1.ReasonDeleted)
+		older := w.gang("older", 2)
+		w.wait(time.Second)
+		w.members("g", 2, w.job(workload.Job{Name: "new", Parallelism: 2, Completions: 2}))
+		w.run()
+		w.end(high...)
+		w.bound(2, older...)
 	}
 }

@@ -151,3 +151,33 @@ func TestGangThatItsAffinityKeepsOutRestsBesideAReservation(t *testing.T) {
 		t.Fatalf("%d writes and cycles while nothing changed", w.version+w.Cycles-before)
 	}
 }
+
+func TestReservationEndsWhenAPermanentPodRepelsTheGangFromAnotherNode(t *testing.T) {
+	w, _, _ := overdue(t, awayFrom("db", rack))
+	node := w.domain(rack, "a", 1)[0]
+	w.wait(5 * time.Second)
+	w.plain("db", 1, role("db"), on(node), ownedBy("ReplicaSet", "db"), gpus(0))
+	w.wait(5 * time.Second)
+	w.bound(1, w.plain("newer", 1, gpus(8))...)
+}
+
+func TestSlotsAreReservedOnlyWhileNoPermanentPodHasOneThatIsNeeded(t *testing.T) {
+	w := newWorld(t, soon, 100)
+	w.limit(4)
+	server, running := w.plain("server", 1, limited, ownedBy("ReplicaSet", "r")), w.plain("running", 1, limited)
+	w.run()
+	w.gang("g", 4, limited)
+	w.wait(time.Minute)
+	w.bound(2, w.plain("newer", 2, limited)...)
+	w.end(slices.Concat(server, running)...)
+	w.bound(0, w.plain("newest", 2, limited)...)
+}
+
+func TestGangDoesNotWaitForItsOwnMemberToEnd(t *testing.T) {
+	w := newWorld(t, soon, 8, 8)
+	w.group("g", 3)
+	w.members("g", 1, on("n0"))
+	w.members("g", 2, gpus(8))
+	w.wait(time.Minute)
+	w.bound(1, w.plain("newer", 1, gpus(8))...)
+}

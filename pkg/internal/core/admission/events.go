@@ -72,7 +72,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if e.Cause != capacity.RolledBack {
 		s.gangs.Disturb()
 	}
-	if e.Cause == capacity.PodBound || e.Cause == capacity.RolledBack {
+	if e.Cause == capacity.PodBound && s.gangs.IsMember(e.Pod.UID) || e.Cause == capacity.RolledBack {
 		s.activate(s.behindAttempt)
 	}
 	s.waitlist.Observe(capacity.Change(e), now)
@@ -84,7 +84,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 type DeletionRefused struct{ UID types.UID }
 
 func (e DeletionRefused) apply(s *State, now time.Time) {
-	if !s.gangs.SetUndeletable(e.UID) {
+	if !s.gangs.SetUndeletable(e.UID, now) {
 		return
 	}
 	s.activate(s.awaitingVictims)

@@ -35,6 +35,8 @@ func (h *hope) Observe(change capacity.Change) capacity.Hint {
 		hopeful = h.armed && h.Concerns(change.Node)
 	case capacity.NominationEnded:
 		hopeful = h.armed
+	case capacity.MoreVictims:
+		hopeful = h.protected
 	case capacity.PodBound:
 		lower := int64(corehelpers.PodPriority(change.Pod)) < h.below
 		h.armed, hopeful = h.armed || lower, h.protected && lower

@@ -110,12 +110,14 @@ func (Policy) preemptsBelow(r Request) int64 {
 // reservation keeps clear of the work that outranks it or was let in beside it: it would otherwise wait for ever newer pods.
 func (p Policy) WaitsOut(r Request) []plan.Scenario {
 	below := p.waitsOutBelow(r)
-	ends := func(pod *v1.Pod) bool { return pod.DeletionTimestamp != nil || gives(pod, below) }
+	ends := func(pod *v1.Pod) bool {
+		return pod.DeletionTimestamp != nil || gives(pod, below) && !r.Own.Has(pod.UID)
+	}
 	if r.ReservingSince.IsZero() {
 		return []plan.Scenario{{Without: ends}}
 	}
 	cameFirst := func(pod *v1.Pod) bool {
-		return pod.DeletionTimestamp != nil || gives(pod, int64(r.Order.Priority)+1) && podstate.BoundAt(pod).Before(r.ReservingSince)
+		return pod.DeletionTimestamp != nil || ends(pod) && gives(pod, int64(r.Order.Priority)+1) && podstate.BoundAt(pod).Before(r.ReservingSince)
 	}
 	return []plan.Scenario{{Without: cameFirst}, {Without: ends}}
 }

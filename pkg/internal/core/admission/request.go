@@ -50,6 +50,8 @@ type Request struct {
 	// the right to one.
 	Overdue        bool
 	ReservingSince time.Time
+	// Own holds the members that have nodes already. They do not end before the gang has run.
+	Own sets.Set[types.UID]
 	// Rivals lists the other gangs' reservations against starvation, if it is overdue.
 	Rivals []Rival
 	// BacksOff is true while its last preemption, which did not start it, is too recent for another.
@@ -95,6 +97,7 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 	r, term := s.request(Start, g, pods), s.reservations.Term(g.Order.Gang)
 	at := s.config.Policy.overdueAt(g.Order, term, now)
 	r.Avoid, r.Overdue, r.ReservingSince = avoid, !at.IsZero() && !now.Before(at), s.config.Policy.reservingSince(term, now)
+	r.Own = s.gangs.Placed(r.Gang)
 	r.BacksOff, r.Earlier = now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
 	for _, other := range s.reservations.All() {
 		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {

@@ -133,7 +133,7 @@ func (s *State) followNode(change capacity.Change, now time.Time) {
 		case !r.Kind.Waiting():
 		case change.Cause == capacity.NodeChanged && r.Covers(change.Node):
 			s.waitlist.Consider(r.Order.Gang, capacity.Likely, now)
-		case change.Cause == capacity.PodBound && r.Covers(change.Pod.Spec.NodeName) && (r.Kind == reservation.ForPreemption || podstate.Permanent(change.Pod)):
+		case change.Cause == capacity.PodBound && r.MayBeHinderedBy(change.Pod) && (r.Kind == reservation.ForPreemption || podstate.Permanent(change.Pod)):
 			s.waitlist.Consider(r.Order.Gang, capacity.Possible, now)
 		}
 	}

@@ -23,6 +23,9 @@ func (s *State) settle(now time.Time) {
 func (s *State) passGangs(now time.Time) bool {
 	e, out := s.gangs.Drain(), &s.effects
 	out.Activate, out.Reject, out.Evict = append(out.Activate, e.Activate...), append(out.Reject, e.Reject...), append(out.Evict, e.Evict...)
+	if e.MoreVictims {
+		s.waitlist.Observe(capacity.Change{Cause: capacity.MoreVictims}, now)
+	}
 	for _, move := range e.Moves {
 		s.followMove(move)
 	}
@@ -44,7 +47,7 @@ func (s *State) passGangs(now time.Time) bool {
 			out.Records = append(out.Records, change.Change)
 		}
 	}
-	return len(e.Changed) > 0
+	return len(e.Changed) > 0 || e.MoreVictims
 }
 
 func (s *State) passReservations(now time.Time) bool {

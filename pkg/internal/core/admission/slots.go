@@ -91,6 +91,7 @@ func (s *State) nextCheck(now time.Time) *Request {
 			o.stale, o.checked = false, now
 			r := s.request(AwaitSlots, g, s.gangs.Quorum(key))
 			r.Overdue, r.ReservingSince = true, s.config.Policy.reservingSince(s.reservations.Term(key), now)
+			r.Own = s.gangs.Placed(key)
 			return r
 		}
 	}

@@ -144,7 +144,9 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 
 func (l *Ledger) announce(w *waiter) {
 	if w.gang != nil {
-		w.gang.overtaken = !w.stoppedBy.Limit.PerRun && w.withinLimits()
+		if overtaken := !w.stoppedBy.Limit.PerRun && w.attainable(); overtaken != w.gang.overtaken {
+			w.gang.overtaken, l.effects.Gangs = overtaken, append(l.effects.Gangs, w.gang.key)
+		}
 		l.tellGang(w.gang, w.why())
 	} else {
 		l.effects.Explain = append(l.effects.Explain, w.pods[0].pod)

@@ -8,6 +8,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
@@ -86,6 +87,8 @@ type entry struct {
 	// sent is true once a binding may be on its way, and bindings counts how many were.
 	sent     bool
 	bindings int
+	// permanent is true for a pod that is not expected to end.
+	permanent bool
 	// refused is true for a bindingUnknown pod whose slots a lowered limit no longer has.
 	refused bool
 }
@@ -94,7 +97,7 @@ type entry struct {
 func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	e := l.entries[pod.UID]
 	if e == nil {
-		e = &entry{}
+		e = &entry{permanent: podstate.Permanent(pod)}
 		l.entries[pod.UID] = e
 	}
 	next := e.stage
@@ -169,6 +172,9 @@ func (l *Ledger) count(e *entry, delta int) {
 	for _, key := range e.Buckets {
 		if !key.Limit.PerRun {
 			l.use(key, delta)
+			if e.permanent {
+				l.usePermanently(l.bucket(key), delta)
+			}
 			continue
 		}
 		e.Run.users += delta

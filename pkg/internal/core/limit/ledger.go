@@ -43,6 +43,8 @@ type bucket struct {
 	queue queue
 	// kept is how many free slots are kept for a critical task, during one dispatch.
 	kept int
+	// permanent counts the slots of pods that are not expected to end.
+	permanent int
 	// reservedFor lists the gangs for which slots are kept as they come free.
 	reservedFor []*gang
 }

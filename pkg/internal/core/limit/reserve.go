@@ -12,14 +12,28 @@ func (l *Ledger) Overtaken(key types.NamespacedName) bool {
 	return l.gangs[key] != nil && l.gangs[key].overtaken
 }
 
-func (w *waiter) withinLimits() bool {
-	return !slices.ContainsFunc(w.needs(), func(n need) bool { return n.slots > n.Limit.max })
+// attainable reports whether a waiter would have its slots once running work has ended.
+func (w *waiter) attainable() bool {
+	return !slices.ContainsFunc(w.needs(), func(n need) bool {
+		b := n.Limit.buckets[n.Group]
+		return n.slots > n.Limit.max || b != nil && n.slots > n.Limit.max-b.permanent
+	})
+}
+
+func (l *Ledger) usePermanently(b *bucket, delta int) {
+	b.permanent += delta
+	l.dirtyGangs.Insert(b.reservedFor...)
+	for _, w := range b.queue {
+		if w.gang != nil {
+			l.dirtyGangs.Insert(w.gang)
+		}
+	}
 }
 
 // reserve brings what is kept for a gang in line with what it waits for. Run slots need no keeping: it takes one.
 func (l *Ledger) reserve(g *gang) {
 	var wanted []need
-	if g.need.Reserve && g.waiter != nil && g.waiter.withinLimits() {
+	if g.need.Reserve && g.waiter != nil && g.waiter.attainable() {
 		wanted, g.order = slices.DeleteFunc(g.waiter.needs(), func(n need) bool { return n.Limit.PerRun }), g.waiter.order
 	}
 	if slices.Equal(wanted, g.reserved) {
@@ -35,7 +49,25 @@ func (l *Ledger) reserve(g *gang) {
 		b.reservedFor = append(b.reservedFor, g)
 		l.review(b)
 	}
-	g.reserved = wanted
+	if g.reserved = wanted; len(wanted) > 0 {
+		l.recall(g)
+	}
+}
+
+// recall takes back the slots of single pods behind a gang that have not used them yet, and have preempted nobody.
+func (l *Ledger) recall(g *gang) {
+	var behind []*entry
+	for _, e := range l.entries {
+		if e.stage == granted && e.gang == nil && e.pod.Status.NominatedNodeName == "" && g.order.compare(e.Order) < 0 &&
+			slices.ContainsFunc(g.reserved, func(n need) bool { return slices.Contains(e.Buckets, n.BucketKey) }) {
+			behind = append(behind, e)
+		}
+	}
+	slices.SortFunc(behind, byPod)
+	for _, e := range behind {
+		l.giveUp(e)
+		l.enqueue(e)
+	}
 }
 
 // reservedFrom is how many of a bucket's slots a waiter may not take, and the first gang that they are for. A further

@@ -31,8 +31,8 @@ func (c *credit) join(mem *member) {
 		c.byOwner = map[types.UID]int{}
 	}
 	c.byOwner[mem.owner] += 0
-	if mem.siblings != "" {
-		c.byOwner[mem.siblings] += 0
+	if mem.jobSet != "" {
+		c.byOwner[mem.jobSet] += 0
 	}
 }
 
@@ -65,7 +65,7 @@ func (c *credit) snapshot() (out []v1alpha1.OwnerCount) {
 		out = append(out, v1alpha1.OwnerCount{Owner: owner, Count: int32(n)})
 	}
 	rank := func(entry v1alpha1.OwnerCount) int32 {
-		if workload.IsSiblings(entry.Owner) {
+		if workload.IsJobSet(entry.Owner) {
 			return math.MaxInt32
 		}
 		return entry.Count

@@ -60,9 +60,12 @@ type history struct {
 	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
 	inactive   bool
 	generation int64
-	// lastEnd is when the last member finished, and anyFailed is true if one of the latest attempt has failed.
+	// lastEnd is when the last member finished, and anyFailed is true while a failure has left the latest attempt short.
 	lastEnd   time.Time
 	anyFailed bool
+	// ended is true from when its work was over until the next member comes, and lastOwner is the owner of the last.
+	ended     bool
+	lastOwner types.UID
 }
 
 func newQueuedPodGroup(key Key) *queuedPodGroup {

@@ -3,6 +3,7 @@ package podgroup
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -43,6 +44,10 @@ func (m *Manager) SetJob(key Key, uid types.UID, job *workload.Job, now time.Tim
 	}
 	before := m.Get(key).Quorum
 	g.jobs = m.jobs[key]
+	if known {
+		g.ended = g.ended || len(g.jobs) == 0
+		g.noteEnd()
+	}
 	// A Job that is scaled may run indexes again that have succeeded.
 	if known && job != nil && (job.Completions != old.Completions || job.Succeeded < old.Succeeded) && g.credit.byOwner[uid] > job.Succeeded {
 		g.credit.byOwner[uid] = job.Succeeded
@@ -55,23 +60,29 @@ func (m *Manager) SetJob(key Key, uid types.UID, job *workload.Job, now time.Tim
 	m.reconsider(g, now)
 }
 
-// outcome says what has become of the Jobs. It is empty while one of them is to make pods. Only those that pass the
-// test are asked how they ended, if any does.
-func (all jobs) outcome(counts func(types.UID) bool) reason.Wait {
+// outcome says what has become of the Jobs. It is empty while one of them is to make pods. succeeded counts the pods of
+// those that ran last, and so makes up for a late status. Other Jobs matter only if they are newer.
+func (all jobs) outcome(succeeded map[types.UID]int) reason.Wait {
 	uids := slices.SortedFunc(maps.Keys(all), func(a, b types.UID) int { return cmp.Compare(all[a].Name, all[b].Name) })
 	var suspended reason.Wait
+	newest := int64(math.MinInt64)
 	for _, uid := range uids {
-		switch job := all[uid]; {
-		case job.Complete || job.Failed:
+		job := all[uid]
+		if _, ran := succeeded[uid]; ran {
+			newest = max(newest, job.Created)
+		}
+		switch {
+		case job.Complete || job.Failed || job.Completions > 0 && succeeded[uid] >= job.Completions:
 		case job.Suspended:
 			suspended = reason.Waitf(v1alpha1.ReasonSuspended, "Job %s is suspended, or scaled to 0", job.Name)
 		default:
 			return reason.Wait{}
 		}
 	}
-	if slices.ContainsFunc(uids, counts) {
-		uids = slices.DeleteFunc(uids, func(uid types.UID) bool { return !counts(uid) })
-	}
+	uids = slices.DeleteFunc(uids, func(uid types.UID) bool {
+		_, ran := succeeded[uid]
+		return !ran && all[uid].Created <= newest
+	})
 	if i := slices.IndexFunc(uids, func(uid types.UID) bool { return all[uid].Failed }); i >= 0 {
 		return cmp.Or(suspended, reason.Waitf(v1alpha1.ReasonFailed, "Job %s failed", all[uids[i]].Name))
 	}

@@ -29,6 +29,8 @@ type Config struct {
 
 // Effects is what the caller must do after an event.
 type Effects struct {
+	// MoreVictims is true when a pod that was passed over may be preempted again.
+	MoreVictims bool
 	// Activate lists gated pods to put in the active queue, and Reject those to turn away from Permit.
 	Activate []*v1.Pod
 	Reject   []types.UID
@@ -69,9 +71,9 @@ type Manager struct {
 	// beingPreempted holds the pods that are preempted on their own, and placed counts the placed members by priority.
 	beingPreempted sets.Set[types.UID]
 	placed         map[int32]int
-	// undeletable holds the victims whose deletion was refused, and inAttempts counts by priority the members that have a
+	// undeletable holds the victims whose deletion was lately refused, and inAttempts counts by priority the members that have a
 	// node and no quorum.
-	undeletable sets.Set[types.UID]
+	undeletable alarm.Set[types.UID]
 	inAttempts  map[int32]int
 	// tentative counts the members of all gangs that have a node that they may yet give up.
 	tentative int
@@ -89,7 +91,7 @@ type Manager struct {
 func NewManager(config Config) *Manager {
 	return &Manager{
 		config: config, gangs: map[Key]*queuedPodGroup{}, members: map[types.UID]*member{}, jobs: map[Key]jobs{},
-		beingPreempted: sets.New[types.UID](), undeletable: sets.New[types.UID](), placed: map[int32]int{}, inAttempts: map[int32]int{},
+		beingPreempted: sets.New[types.UID](), placed: map[int32]int{}, inAttempts: map[int32]int{},
 	}
 }
 
@@ -101,10 +103,11 @@ func (m *Manager) Drain() Effects {
 }
 
 // NextAlarm is when Tick has work to do, or zero.
-func (m *Manager) NextAlarm() time.Time { return m.alarms.Next() }
+func (m *Manager) NextAlarm() time.Time { return alarm.Earliest(m.alarms.Next(), m.undeletable.Next()) }
 
 // Tick ends the attempts, backoffs and readiness timeouts whose time is up.
 func (m *Manager) Tick(now time.Time) {
+	m.effects.MoreVictims = len(m.undeletable.Due(now)) > 0 || m.effects.MoreVictims
 	for _, g := range m.alarms.Due(now) {
 		m.expireAttempt(g, now)
 		m.expireReadiness(g, now)
@@ -115,7 +118,7 @@ func (m *Manager) Tick(now time.Time) {
 
 // Size counts the entries that the Manager holds. It returns to zero when every pod and PodGroup is gone.
 func (m *Manager) Size() int {
-	return len(m.gangs) + len(m.members) + len(m.beingPreempted) + len(m.undeletable) + len(m.placed) + len(m.inAttempts) + m.tentative
+	return len(m.gangs) + len(m.members) + len(m.beingPreempted) + m.undeletable.Len() + len(m.jobs) + len(m.placed) + len(m.inAttempts) + m.tentative
 }
 
 func (m *Manager) gang(key Key) *queuedPodGroup {

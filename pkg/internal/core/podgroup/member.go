@@ -15,9 +15,9 @@ type member struct {
 	pod   *v1.Pod
 	gang  *queuedPodGroup
 	stage stage
-	// priority, owner and siblings are as entered in the gang's counts.
+	// priority, owner and jobSet are as entered in the gang's counts.
 	priority             int32
-	owner, siblings      types.UID
+	owner, jobSet        types.UID
 	ready, irreplaceable bool
 	// victim is true for a pod that is to be evicted with its gang, and evicting once that is under way.
 	victim, evicting bool
@@ -63,7 +63,7 @@ func (m *Manager) SetPlainPod(pod *v1.Pod, now time.Time) {
 // DeletePod removes a pod, be it a member or not.
 func (m *Manager) DeletePod(uid types.UID, now time.Time) {
 	m.beingPreempted.Delete(uid)
-	m.undeletable.Delete(uid)
+	m.undeletable.Set(uid, time.Time{})
 	m.dropPod(uid, now)
 }
 
@@ -101,6 +101,7 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	if firstSight && len(g.requeue.stored) > 0 && g.requeue.stored.Has(tally.Digest(pod.UID)) {
 		mem.victim = true
 	}
+	g.anyFailed = g.anyFailed || mem.stage != failed && stageOf(mem) == failed
 	m.setStage(mem, stageOf(mem))
 	if podstate.Finished(pod) && podstate.EndedAt(pod).After(g.lastEnd) {
 		g.lastEnd = podstate.EndedAt(pod)
@@ -112,7 +113,6 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	if credited {
 		m.changed(g, true)
 	}
-	g.anyFailed = g.anyFailed || mem.stage == failed
 	if mem.stage.alive() {
 		g.noteBound(mem)
 	}
@@ -165,6 +165,9 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 		m.reconsider(g, now)
 	} else {
 		m.settle(g, now)
+	}
+	if from.waits() || from.placed() {
+		g.noteEnd()
 	}
 }
 

@@ -73,14 +73,17 @@ func (m *Manager) LowestPriority(ceiling int64) (placed, inAttempts int64) {
 	return lowest(m.placed), lowest(m.inAttempts)
 }
 
-// SetUndeletable takes a victim out of the running, since the API server refuses to delete it. It reports
+// refusalLasts is how long a refused deletion is taken to be refused again.
+const refusalLasts = 10 * time.Minute
+
+// SetUndeletable takes a victim out of the running for a while, since the API server refuses to delete it. It reports
 // whether that is news.
-func (m *Manager) SetUndeletable(uid types.UID) bool {
+func (m *Manager) SetUndeletable(uid types.UID, now time.Time) bool {
 	chosen := m.beingPreempted.Has(uid) || m.members[uid] != nil && m.members[uid].victim
 	if !chosen || m.undeletable.Has(uid) {
 		return false
 	}
 	m.beingPreempted.Delete(uid)
-	m.undeletable.Insert(uid)
+	m.undeletable.Set(uid, now.Add(refusalLasts))
 	return true
 }

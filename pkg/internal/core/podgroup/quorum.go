@@ -27,7 +27,7 @@ func (g *queuedPodGroup) needed() int {
 	for owner, succeeded := range g.credit.byOwner {
 		job, known := g.jobs[owner]
 		byJobs, byCredit = byJobs+job.Needs(succeeded), byCredit-succeeded-job.FailedIndexes
-		allJobs = allJobs && (known || workload.IsSiblings(owner))
+		allJobs = allJobs && (known || workload.IsJobSet(owner))
 	}
 	if allJobs {
 		return min(g.spec.MinMember, byJobs)
@@ -45,11 +45,21 @@ func (g *queuedPodGroup) continues() bool {
 	return g.spec.Subject.Kind == workload.KindJob
 }
 
+// newcomers counts the pods of the waiting owners that have no part in that work yet.
+func (g *queuedPodGroup) newcomers() (pods int) {
+	for owner, waiting := range g.owners {
+		if _, joined := g.credit.byOwner[owner]; !joined && !workload.IsJobSet(owner) && owner != g.spec.Subject.UID {
+			pods += max(waiting, g.jobs[owner].Needs(0))
+		}
+	}
+	return pods
+}
+
 // quorum is how many members a new attempt must place.
 func (g *queuedPodGroup) quorum() int {
 	need := g.spec.MinMember
 	if g.continues() {
-		need = g.needed()
+		need = min(need, g.needed()+g.newcomers())
 	}
 	// Pods that outlived an earlier PodGroup stand in only for their own controller's replacements.
 	if g.counts[leftover] > 0 {
@@ -71,7 +81,7 @@ func (g *queuedPodGroup) noteBound(mem *member) {
 		return
 	}
 	// One that was created with its node may be the first of new work, which gets no credit.
-	if mem.createdWithNode && !g.hasStarted() && !g.credit.covers(mem.owner, g.spec.MinMember) && !g.credit.covers(mem.siblings, 0) {
+	if mem.createdWithNode && !g.hasStarted() && !g.credit.covers(mem.owner, g.spec.MinMember) && !g.credit.covers(mem.jobSet, 0) {
 		if g.alive() < g.spec.MinMember {
 			return
 		}

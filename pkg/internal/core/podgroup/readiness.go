@@ -46,8 +46,11 @@ func comesBack(pod *v1.Pod) bool {
 		pod.Labels["tekton.dev/taskRun"] == "" && pod.Labels["workflows.argoproj.io/workflow"] == ""
 }
 
-// mustBeReady is at least 1, since a later wave of pods owes nothing to the first.
-func (g *queuedPodGroup) mustBeReady() int { return max(1, g.needed()) }
+// mustBeReady counts a success as ready, since a Job that runs in waves always has a pod that is starting. It is at
+// least 1, since a later wave owes nothing to the first.
+func (g *queuedPodGroup) mustBeReady() int {
+	return max(1, min(g.needed(), g.spec.MinMember-g.credit.total()))
+}
 
 // noteWave starts the timeout anew when a member's success leaves only pods of a later wave, of which none is ready.
 func (g *queuedPodGroup) noteWave(now time.Time) {

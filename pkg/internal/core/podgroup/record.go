@@ -46,7 +46,7 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil {
 		g.requeue.cause = reason.Wait{Reason: evicted.Reason, Message: evicted.Message}
 	}
-	g.anyFailed = status.Reason == v1alpha1.ReasonFailed
+	g.anyFailed, g.ended = status.Reason == v1alpha1.ReasonFailed, status.Phase == v1alpha1.PhaseFinished
 	g.credit = credit{byOwner: map[types.UID]int{}, complete: gang.Whole || len(gang.Succeeded) > 0, counted: tally.Restore(gang.Counted)}
 	for _, entry := range gang.Succeeded {
 		g.credit.byOwner[entry.Owner] = int(entry.Count)
@@ -126,7 +126,7 @@ func (m *Manager) describeAbsent(id subject.ID, status *v1alpha1.RunRecordStatus
 	switch {
 	case status.Phase == v1alpha1.PhaseFinished:
 	case exists || id.Subject.Kind == workload.KindJobSet && len(m.jobs[key]) > 0 && m.gangs[key] == nil:
-		if end := m.jobs[key].outcome(func(types.UID) bool { return true }); end.Reason != "" {
+		if end := m.jobs[key].outcome(nil); end.Reason != "" {
 			describeEnd(status, end, now)
 		}
 	default:

@@ -81,3 +81,16 @@ func podsOf(members []*member) []*v1.Pod {
 	}
 	return pods
 }
+
+// Placed holds the members of a gang that have nodes, as those created with one do before it starts.
+func (m *Manager) Placed(key Key) sets.Set[types.UID] {
+	g := m.gangs[key]
+	if g == nil || g.placed() == 0 {
+		return nil
+	}
+	uids := sets.New[types.UID]()
+	for _, mem := range g.at(stage.placed) {
+		uids.Insert(mem.pod.UID)
+	}
+	return uids
+}

@@ -75,7 +75,7 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
-	mem.siblings = workload.Siblings(mem.pod)
+	mem.jobSet = workload.JobSetOf(mem.pod)
 	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
 	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
 	m.count(mem, +1)
@@ -103,8 +103,8 @@ func (m *Manager) count(mem *member, delta int) {
 		adjust(g.priorities, mem.priority, delta)
 		adjust(g.owners, mem.owner, delta)
 	}
-	if mem.stage.waits() && mem.siblings != "" {
-		adjust(g.owners, mem.siblings, delta)
+	if mem.stage.waits() && mem.jobSet != "" {
+		adjust(g.owners, mem.jobSet, delta)
 	}
 	if mem.stage.tentative() {
 		m.tentative += delta

@@ -80,6 +80,9 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	if wasAdmitted && !g.admitted {
 		m.endAdmission(g)
 	}
+	if g.anyFailed && g.spec != nil && g.alive() >= max(1, g.needed()) {
+		g.anyFailed = false
+	}
 	m.followReadiness(g, now)
 	g.state = g.deriveState(now)
 	m.changed(g, false)

@@ -3,7 +3,6 @@ package podgroup
 import (
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -58,8 +57,8 @@ func (g *queuedPodGroup) end() reason.Wait {
 	case g.placed()+g.waiting()+g.counts[schedulingGated] > 0:
 		return reason.Wait{}
 	case len(g.jobs) > 0:
-		return g.jobs.outcome(func(uid types.UID) bool { return g.credit.covers(uid, 0) || uid == g.spec.Subject.UID })
-	case done < max(1, g.spec.MinMember) && g.admittedAt.IsZero() && (g.requeue.cause.Reason != "" || g.state != Incomplete):
+		return g.jobs.outcome(g.credit.byOwner)
+	case done < max(1, g.spec.MinMember) && g.admittedAt.IsZero() && (g.state == Parked || !g.ended && (g.requeue.cause.Reason != "" || g.state != Incomplete)):
 		return reason.Wait{}
 	case done < g.spec.MinMember && g.anyFailed:
 		return reason.Waitf(v1alpha1.ReasonFailed, "a member failed, and %d of %d succeeded", done, g.spec.MinMember)
@@ -67,6 +66,14 @@ func (g *queuedPodGroup) end() reason.Wait {
 		return reason.Waitf(v1alpha1.ReasonSucceeded, "%d members succeeded", done)
 	default:
 		return reason.Waitf(v1alpha1.ReasonDeleted, "its pods were deleted")
+	}
+}
+
+// noteEnd is called when a member or a Job has gone or changed.
+func (g *queuedPodGroup) noteEnd() {
+	if g.spec != nil && !g.ended {
+		end := g.end().Reason
+		g.ended = end != "" && end != v1alpha1.ReasonSuspended
 	}
 }
 

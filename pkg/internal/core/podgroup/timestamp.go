@@ -22,13 +22,19 @@ func (g *queuedPodGroup) followEarliest(pod *v1.Pod) {
 	}
 }
 
-// startOver gives a gang that has finished a first timestamp again, when a pod comes that owes nothing to it.
-// A PodGroup that is used every night would otherwise be the oldest for ever.
+// startOver gives a gang that has ended a first timestamp again, when a pod comes that owes nothing to it. A PodGroup
+// that is used every night would otherwise be the oldest for ever. A JobSet that restarts is the same work.
 func (g *queuedPodGroup) startOver(mem *member) {
-	if g.spec != nil && g.waiting() == 1 && g.placed() == 0 && !g.admittedAt.IsZero() &&
-		g.credit.total() >= g.spec.MinMember && !g.continues() {
-		g.timestamp, g.fixed, g.admittedAt = mem.pod.CreationTimestamp.Time, true, time.Time{}
-		g.requeue = requeue{}
+	newOwner := g.ended && mem.owner != g.lastOwner && mem.jobSet == ""
+	g.ended, g.lastOwner = false, mem.owner
+	if g.spec == nil || g.waiting() != 1 || g.placed() > 0 || g.continues() {
+		return
+	}
+	switch created := mem.pod.CreationTimestamp.Time; {
+	case !g.admittedAt.IsZero() && g.credit.total() >= g.spec.MinMember:
+		g.timestamp, g.fixed, g.admittedAt, g.requeue = created, true, time.Time{}, requeue{}
+	case newOwner && created.After(g.timestamp):
+		g.timestamp, g.fixed, g.admittedAt = created, true, time.Time{}
 	}
 }
 

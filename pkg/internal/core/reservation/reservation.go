@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // Kind is what capacity is reserved for.
@@ -57,6 +58,11 @@ func (r *Reservation) Nodes() []string { return slices.Sorted(maps.Keys(r.totals
 
 // Covers reports whether a node has reserved capacity.
 func (r *Reservation) Covers(node string) bool { return r.totals[node] != nil }
+
+// MayBeHinderedBy reports whether a bound pod can be in a member's way. A term reaches beyond its node.
+func (r *Reservation) MayBeHinderedBy(pod *v1.Pod) bool {
+	return r.Covers(pod.Spec.NodeName) || r.exclusive || podstate.Exclusive(pod)
+}
 
 func (r *Reservation) sum() capacity.ByNode {
 	totals := capacity.ByNode{}

@@ -1,6 +1,7 @@
 package hooks
 
 import (
+	"slices"
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
@@ -57,11 +58,11 @@ func (c *watchedCache) RemoveNode(logger klog.Logger, node *v1.Node) error {
 }
 
 func (c *watchedCache) UpdateNode(logger klog.Logger, old, node *v1.Node) {
-	for _, event := range framework.NodeSchedulingPropertiesChange(node, old) {
-		if event.ActionType&^(fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0 {
-			defer c.watch(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})()
-			break
-		}
+	// kube-scheduler has no event for a cordon, which helps no pod. It can end a reservation.
+	if node.Spec.Unschedulable != old.Spec.Unschedulable || slices.ContainsFunc(framework.NodeSchedulingPropertiesChange(node, old), func(event fwk.ClusterEvent) bool {
+		return event.ActionType&^(fwk.UpdateNodeAnnotation|fwk.UpdateNodeCondition) != 0
+	}) {
+		defer c.watch(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})()
 	}
 	c.Cache.UpdateNode(logger, old, node)
 }

@@ -54,6 +54,12 @@ func (s *Set[K]) Due(now time.Time) []K {
 	return due
 }
 
+// Has reports whether a key has an alarm.
+func (s *Set[K]) Has(key K) bool { return s.byKey[key] != nil }
+
+// Len counts the alarms.
+func (s *Set[K]) Len() int { return len(s.byKey) }
+
 // Earliest is the first of the times that are not zero, or zero.
 func Earliest(times ...time.Time) time.Time {
 	var first time.Time

@@ -20,6 +20,8 @@ const (
 	NodeChanged
 	// NominationEnded means that a preempting pod is no longer nominated.
 	NominationEnded
+	// MoreVictims is a pod that may be preempted again.
+	MoreVictims
 	// PodBound means that Pod has got its node, and NeighboursChanged that a bound pod has other labels. Affinity and
 	// spread see both.
 	PodBound

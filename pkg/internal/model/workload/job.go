@@ -41,6 +41,8 @@ type job struct {
 // Job is what a Job says of the pods that it still needs.
 type Job struct {
 	Name string
+	// Created is in Unix seconds.
+	Created int64
 	// Completions is negative for a Job whose first success ends it.
 	Parallelism, Completions, Succeeded, FailedIndexes int
 	// Complete and Failed are true once that outcome is certain. Suspended is true for a Job that is scaled to 0, too.
@@ -72,7 +74,7 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata}
 	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
 	return Job{
-		Name: object.GetName(), Parallelism: int(ptr.Deref(j.Spec.Parallelism, 1)), Completions: int(ptr.Deref(j.Spec.Completions, -1)),
+		Name: object.GetName(), Created: max(0, object.GetCreationTimestamp().Unix()), Parallelism: int(ptr.Deref(j.Spec.Parallelism, 1)), Completions: int(ptr.Deref(j.Spec.Completions, -1)),
 		Succeeded: int(j.Status.Succeeded), FailedIndexes: countIndexes(j.Status.FailedIndexes),
 		Complete: has(batchv1.JobComplete, batchv1.JobSuccessCriteriaMet), Failed: has(batchv1.JobFailed, batchv1.JobFailureTarget),
 		Suspended: j.Spec.Suspend || ptr.Deref(j.Spec.Parallelism, 1) == 0, CountsDeleted: j.Spec.PodReplacementPolicy == batchv1.Failed,

@@ -89,16 +89,16 @@ func exclusive(annotations map[string]string) bool {
 	return on && !bySelector
 }
 
-// Siblings is a UID that the pods of a JobSet's Jobs share until it restarts. It is empty for any other pod.
-func Siblings(pod *v1.Pod) types.UID {
+// JobSetOf is a UID that the pods of a JobSet's Jobs share until it restarts. It is empty for any other pod.
+func JobSetOf(pod *v1.Pod) types.UID {
 	set := cmp.Or(pod.Labels[jobSetPrefix+"jobset-uid"], pod.Labels[jobSetPrefix+"jobset-name"])
 	if set == "" {
 		return ""
 	}
-	return types.UID(siblingsPrefix + set + "/" + cmp.Or(pod.Labels[jobSetPrefix+"restart-attempt"], "0"))
+	return types.UID(ownerPrefix + set + "/" + cmp.Or(pod.Labels[jobSetPrefix+"restart-attempt"], "0"))
 }
 
-const siblingsPrefix = KindJobSet + "/"
+const ownerPrefix = KindJobSet + "/"
 
-// IsSiblings reports whether a UID is from Siblings, and so not that of an object.
-func IsSiblings(uid types.UID) bool { return strings.HasPrefix(string(uid), siblingsPrefix) }
+// IsJobSet reports whether a UID is from JobSetOf, and so not that of an object.
+func IsJobSet(uid types.UID) bool { return strings.HasPrefix(string(uid), ownerPrefix) }

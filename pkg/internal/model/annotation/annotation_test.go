@@ -60,7 +60,7 @@ func FuzzOtherValues(f *testing.F) {
 			t.Errorf("the name is %+v", name)
 		}
 		duration, durationErr := Duration(entries, "key")
-		if now := time.Now(); duration.Set && (now.Add(duration.V).Before(now) || 2*duration.V < 0) {
+		if now := time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC); duration.Set && (now.Add(duration.V).Before(now) || 2*duration.V < 0) {
 			t.Errorf("the duration is %+v", duration)
 		}
 		for i, err := range []error{flagErr, nameErr, durationErr} {

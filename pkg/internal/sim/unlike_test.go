@@ -99,12 +99,12 @@ func TestGangPreemptsToKeepItsSpread(t *testing.T) {
 
 func TestGangThatOneOfManyZonesKeepsFromItsSpreadMakesNoAttempt(t *testing.T) {
 	w := newWorld(t, "{}")
-	for i, n := range []int{8, 8, 8, 8, 1} {
+	for i, n := range append(slices.Repeat([]int{8}, 19), 0) {
 		w.domain(zone, fmt.Sprint(i), n)
 	}
-	gang := w.gang("g", 10, role("g"), spread("g", zone))
+	gang := w.gang("g", 20, role("g"), spread("g", zone))
 	w.wait(time.Minute)
-	if w.says(gang[0], "9 of 10 fit"); w.status("g").Gang.FailedAttempts > 0 {
+	if w.says(gang[0], "19 of 20 fit"); w.status("g").Gang.FailedAttempts > 0 {
 		t.Fatalf("the gang has %+v", w.status("g").Gang)
 	}
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"maps"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -44,6 +45,32 @@ func (t *trial) nodesBy(key string) map[string][]int {
 		}
 	}
 	return domains
+}
+
+// inSameDomains lists the nodes that the members' affinity and spread cannot tell from the given one.
+func (t *trial) inSameDomains(node int) []int {
+	if t.sameDomains == nil {
+		keys, byDomains := t.topologyKeys(), map[string][]int{}
+		for other, info := range t.nodes {
+			var values []string
+			for _, key := range keys {
+				values = append(values, info.Node().Labels[key])
+			}
+			// The keys of the profile's own constraints are not known.
+			if len(keys) == 0 {
+				values = []string{t.name(other)}
+			}
+			domains := strings.Join(values, " ")
+			byDomains[domains] = append(byDomains[domains], other)
+		}
+		t.sameDomains = make([][]int, len(t.nodes))
+		for _, nodes := range byDomains {
+			for _, other := range nodes {
+				t.sameDomains[other] = nodes
+			}
+		}
+	}
+	return t.sameDomains[node]
 }
 
 // domains confines the members that must meet to one domain after another, and yields its nodes. It passes over those

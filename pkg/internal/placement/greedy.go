@@ -87,7 +87,7 @@ func (t *trial) best(p *probe) (int, bool) {
 		changed := top.revision != t.revisions[top.node]
 		switch {
 		case (changed || t.tracking) && !t.fits(p, top.node):
-			if heap.Pop(&p.feasible); slices.Contains(p.dependsOn, p.rejections[top.node].Plugin()) {
+			if heap.Pop(&p.feasible); p.awaitsSibling(top.node) {
 				p.later = append(p.later, top)
 			}
 		case changed:

@@ -2,10 +2,7 @@ package placement
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-
-	v1 "k8s.io/api/core/v1"
 )
 
 // offer is capacity on a node for so many pods, at the price of its first victims.
@@ -71,27 +68,10 @@ func (pr *preemptor) accept(p *probe, o *offer, most int, seen []int) []step {
 // refusedWith lists the nodes that would refuse a shape as one has just done. For affinity and spread those are all in
 // the same domains, unless victims count there.
 func (pr *preemptor) refusedWith(p *probe, node int) []int {
-	if !slices.Contains(p.dependsOn, p.rejections[node].Plugin()) {
+	if pr.victimsCount || !p.awaitsSibling(node) {
 		return []int{node}
 	}
-	if pr.neighbours == nil {
-		keys, byDomains := pr.topologyKeys(), map[string][]int{}
-		counted := slices.ContainsFunc(pr.victims, func(v *victim) bool { return anyMatches(pr.counted, v.pod()) })
-		for other := range pr.nodes {
-			domains := fmt.Sprint(other)
-			if !counted && !slices.Contains(keys, v1.LabelHostname) {
-				domains = pr.surroundingsOf(other, keys, nil)
-			}
-			byDomains[domains] = append(byDomains[domains], other)
-		}
-		pr.neighbours = make([][]int, len(pr.nodes))
-		for _, nodes := range byDomains {
-			for _, other := range nodes {
-				pr.neighbours[other] = nodes
-			}
-		}
-	}
-	return pr.neighbours[node]
+	return pr.inSameDomains(node)
 }
 
 // bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.

@@ -184,8 +184,7 @@ type preemptor struct {
 	*trial
 	candidates
 	placed []step
-	// counted picks the pods that the members' terms and constraints count.
-	counted []labels.Selector
-	// neighbours, once needed, has for each node those that affinity and spread treat alike.
-	neighbours [][]int
+	// counted picks the pods that the members' terms and constraints count, and victimsCount is true if any victim is one.
+	counted      []labels.Selector
+	victimsCount bool
 }

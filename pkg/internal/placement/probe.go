@@ -2,6 +2,7 @@ package placement
 
 import (
 	"cmp"
+	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -98,6 +99,11 @@ func (p *probe) relax() (restore func()) {
 	}
 	skip := p.state.GetSkipFilterPlugins().Insert(p.dependsOn...)
 	return func() { skip.Delete(p.dependsOn...) }
+}
+
+// awaitsSibling reports whether a node's last refusal is one that a sibling elsewhere could undo.
+func (p *probe) awaitsSibling(node int) bool {
+	return p.rejections[node] != nil && slices.Contains(p.dependsOn, p.rejections[node].Plugin())
 }
 
 // filtersWith reports whether a profile has a Filter plugin.

@@ -85,7 +85,11 @@ func (pr *preemptor) reprieveByMoving() {
 func (pr *preemptor) movesAside(unit []*victim) bool {
 	pr.undo(pr.placed...)
 	pr.setVictims(false, unit)
-	placed := pr.solveInAll(anyNode, nil)
+	// Most victims are needed, which arithmetic shows at less cost.
+	var placed []step
+	if pr.countCapacity(); pr.mayFit(pr.shapes, pr.all) {
+		placed = pr.solveInAll(anyNode, nil)
+	}
 	if placed == nil {
 		pr.setVictims(true, unit)
 		pr.redo(pr.placed...)

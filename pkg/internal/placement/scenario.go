@@ -88,16 +88,31 @@ func (t *trial) packRound(p *probe, left int, used sets.Set[int], prefer func(a,
 		}
 	}
 	isNew := func(node int) bool { return !used.Has(node) }
-	var placed []step
-	for _, node := range slices.SortedFunc(maps.Keys(takes), func(a, b int) int {
+	open := slices.SortedFunc(maps.Keys(takes), func(a, b int) int {
 		return cmp.Or(compareBool(isNew(a), isNew(b)), cmp.Compare(takes[b], takes[a]), prefer(a, b), cmp.Compare(a, b))
-	}) {
-		if takes[node] > left-len(placed) {
-			break
+	})
+	// A node that lacks only a sibling elsewhere stays open for the next pass, and so do those in the same domains.
+	var placed []step
+	for before := -1; len(placed) > before; {
+		var later []int
+		before = len(placed)
+		refused := sets.New[int]()
+		for _, node := range open {
+			if takes[node] > left-len(placed) {
+				return placed
+			}
+			if refused.Has(node) {
+				later = append(later, node)
+				continue
+			}
+			if steps := t.fill(p, node, left-len(placed)); len(steps) > 0 {
+				placed, used = append(placed, steps...), used.Insert(node)
+			}
+			if len(placed) < left && p.awaitsSibling(node) {
+				later, refused = append(later, node), refused.Insert(t.inSameDomains(node)...)
+			}
 		}
-		if steps := t.fill(p, node, left-len(placed)); len(steps) > 0 {
-			placed, used = append(placed, steps...), used.Insert(node)
-		}
+		open = later
 	}
 	return placed
 }

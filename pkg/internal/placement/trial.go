@@ -37,6 +37,8 @@ type trial struct {
 	budget   int
 	hindered bool
 	standIns int
+	// sameDomains is what inSameDomains has worked out.
+	sameDomains [][]int
 	// err is the first failure of a plugin. After one, no result counts.
 	err error
 }

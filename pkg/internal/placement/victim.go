@@ -83,6 +83,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 			}
 			v.gang, gangs[key].members = gangs[key], append(gangs[key].members, v)
 		}
+		pr.victimsCount = pr.victimsCount || anyMatches(pr.counted, r.pod())
 		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
 	}
 	pr.applyBudgets(budgets)

@@ -50,11 +50,17 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 	cc := incomplete.Complete()
-	writers, err := client.New(rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "writer"))
+	fenced := rest.CopyConfig(cc.KubeConfig)
+	if election := cc.LeaderElection; election != nil {
+		lease := client.NewLease(election.Lock, clock.RealClock{}, election.RenewDeadline)
+		election.Lock = lease
+		fenced.Wrap(lease.Transport)
+	}
+	writers, err := client.New(rest.AddUserAgent(rest.CopyConfig(fenced), "writer"))
 	if err != nil {
 		return nil, nil, err
 	}
-	paced := rest.AddUserAgent(rest.CopyConfig(cc.KubeConfig), "scheduler")
+	paced := rest.AddUserAgent(rest.CopyConfig(fenced), "scheduler")
 	paced.Wrap(writers.Bindings.Transport)
 	if cc.Client, err = kubernetes.NewForConfig(paced); err != nil {
 		return nil, nil, err

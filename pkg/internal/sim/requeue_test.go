@@ -2,6 +2,7 @@ package sim
 
 import (
 	"math"
+	"strings"
 	"testing"
 	"time"
 
@@ -91,5 +92,25 @@ func TestVictimCountsAsSucceededOnlyIfItWasDoneBeforeItsDeletion(t *testing.T) {
 		replacement := w.members("g", 1)
 		w.Edit(gang[0], func(pod *v1.Pod) { pod.DeletionTimestamp, pod.Status.Phase = deleted, v1.PodSucceeded })
 		w.bound(want, replacement...)
+	}
+}
+
+func TestReplacementIsNotEvictedAloneForThePodsOfAnEarlierPodGroup(t *testing.T) {
+	w := newWorld(t, "{}", 4)
+	old, foreign := w.gang("g", 3, ownedBy("Job", "j")), w.members("g", 1, ownedBy("Job", "other"))
+	w.wait(time.Second)
+	w.DeleteGang(podgroup.Key{Name: "g"})
+	w.config.Ready = podgroup.ReadyPolicy{Timeout: 30 * time.Second, Backoff: twoToEight, Limit: -1}
+	w.group("g", 3)
+	w.Remove(old[0])
+	replacement := w.members("g", 1, ownedBy("Job", "j"))
+	w.bound(1, replacement...)
+	w.Start(replacement[0])
+
+	w.wait(30 * time.Second)
+	w.bound(0, old[1], old[2], replacement[0])
+	w.bound(1, foreign...)
+	if got := w.status("g").Message; !strings.Contains(got, "pod g-002 on node n0") {
+		t.Errorf("the record blames no stuck pod: %s", got)
 	}
 }

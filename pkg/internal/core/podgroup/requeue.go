@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -40,6 +41,7 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 		return
 	}
 	policy, r := g.spec.Ready, &g.requeue
+	m.adoptLeftovers(g)
 	culprit, nodes := g.diagnose()
 	waited := "within " + policy.Timeout.String()
 	if g.started {
@@ -57,6 +59,21 @@ func (m *Manager) expireReadiness(g *queuedPodGroup, now time.Time) {
 	}
 	m.totals.TimedOut++
 	m.evict(g, cause)
+}
+
+// adoptLeftovers makes members of the pods of an earlier PodGroup that stood in for a part of the quorum. They are waited
+// for like members, so without them the eviction would take only their replacements.
+func (m *Manager) adoptLeftovers(g *queuedPodGroup) {
+	owners := sets.New[types.UID]()
+	for _, mem := range g.at(stage.placed) {
+		owners.Insert(mem.owner)
+	}
+	for _, mem := range g.at(leftover.is) {
+		if mem.owner != "" && owners.Has(mem.owner) {
+			mem.former = false
+			m.setStage(mem, stageOf(mem))
+		}
+	}
 }
 
 func (r *requeue) blame(nodes []string) {

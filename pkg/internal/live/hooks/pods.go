@@ -9,10 +9,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/kubernetes/pkg/features"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -44,6 +46,10 @@ func trim(pod *v1.Pod, ours bool) {
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podstate.AnnotationCreatedWithNode, "true")
 	}
 	pod.ManagedFields = nil
+	// Without the gate kube-scheduler places the pods of a native group one by one, so they are pods like any other.
+	if pod.Spec.SchedulingGroup != nil && !utilfeature.DefaultFeatureGate.Enabled(features.GenericWorkload) {
+		pod.Spec.SchedulingGroup = nil
+	}
 	if !podstate.Finished(pod) {
 		return
 	}

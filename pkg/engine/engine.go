@@ -27,8 +27,31 @@ type RunReader interface {
 	Resource() schema.GroupVersionResource
 	// Run reads a run. It is called for every change of the object.
 	Run(*unstructured.Unstructured) Run
-	// Plan reads a run's graph. It is called once for each PlanVersion.
+	// Plan reads a run's graph. It is called once for each PlanVersion of a run that has a pod of Muster's.
 	Plan(*unstructured.Unstructured) Plan
+}
+
+// Canceller is a RunReader whose runs a concurrency policy can cancel. Without it, every policy acts as Queue.
+type Canceller interface {
+	RunReader
+	// Cancel gives the path of the field that cancels a run, and its value. A graceful cancellation lets the run clean up.
+	Cancel(graceful bool) (field []string, value string)
+}
+
+// TemplateReader is a RunReader whose runs are made from templates that do not pass their annotations on.
+type TemplateReader interface {
+	RunReader
+	// Templates lists what a run is made from. An earlier one's annotation wins, and the run's own wins over all.
+	Templates(*unstructured.Unstructured) []Template
+}
+
+// Template is an object in the run's namespace, or in none if ClusterScoped. If Name is empty it is a part of the run's
+// own object, and Annotations are its annotations.
+type Template struct {
+	Resource      schema.GroupVersionResource
+	Name          string
+	ClusterScoped bool
+	Annotations   map[string]string
 }
 
 // Ref names a run in a pod's namespace. UID may be empty.
@@ -56,9 +79,14 @@ type Task struct {
 	Run Ref
 	// Pipeline names what the run is an instance of, if the pod knows.
 	Pipeline string
+	// PipelineLabel, if not empty, is the key of a label that should name the pipeline, and has the run's name instead.
+	// Limit objects then see the pipeline of the run's object in it.
+	PipelineLabel string
 	// Name is the pod's node in the graph. Many pods may share one.
 	Name string
 	Role Role
+	// Cleanup is true for a task that runs however the others end, such as a finally task or an exit handler.
+	Cleanup bool
 	// Done is true when the work has ended, even if the pod has not.
 	Done bool
 	// Timeout, if not zero, is how long after its creation the engine gives the pod up, scheduled or not.
@@ -70,11 +98,22 @@ type Run struct {
 	// Parent is set for a nested run, and ParentTask is then its node in the parent's graph.
 	Parent     Ref
 	ParentTask string
-	Pipeline   string
+	// Cleanup is true for a nested run that is a Cleanup task of its parent.
+	Cleanup  bool
+	Pipeline string
+	// Inline is true when Pipeline is only the run's own name, which no other run shares.
+	Inline bool
+	// Provisional is true while the engine may have created pods, and has yet to save the run's annotations.
+	Provisional bool
+	// Propagates is true when the engine copies the run's labels and annotations to its pods.
+	Propagates bool
+	// Stopping is true when the run was told to start no more tasks but its clean-up.
+	Stopping bool
 	// Ended is true when the run has finished or was cancelled, and Failed if it did not succeed.
 	Ended, Failed bool
-	// Deadline, if not zero, is when the engine gives the run up.
-	Deadline time.Time
+	// Deadline, if not zero, is when the engine gives the run up, and TasksDeadline when it gives up all but the Cleanup
+	// tasks. Only CleanupDeadline applies to those.
+	Deadline, TasksDeadline, CleanupDeadline time.Time
 	// PlanVersion changes whenever Plan would give another answer.
 	PlanVersion string
 }
@@ -89,6 +128,8 @@ type Plan struct {
 	Problem string
 	// IsHelper, if set, finds helpers whose pods do not show it.
 	IsHelper func(task string) bool
+	// Timeout, if set, gives the Task.Timeout that a pod does not show.
+	Timeout func(task string) time.Duration
 }
 
 // Node is a task of a graph.
@@ -104,4 +145,6 @@ type Node struct {
 const (
 	MaxNodes = 20_000
 	MaxEdges = 2_000_000
+	// MaxDepth is how deep templates may call one another.
+	MaxDepth = 100
 )

@@ -26,15 +26,18 @@ const (
 // Adapter reads Argo's pods and Workflows.
 type Adapter struct{}
 
-var _ engine.RunReader = Adapter{}
+var (
+	_ engine.Canceller      = Adapter{}
+	_ engine.TemplateReader = Adapter{}
+
+	groupVersion = schema.GroupVersion{Group: "argoproj.io", Version: "v1alpha1"}
+)
 
 // Kind implements engine.Adapter.
 func (Adapter) Kind() string { return kind }
 
 // Resource implements engine.RunReader.
-func (Adapter) Resource() schema.GroupVersionResource {
-	return schema.GroupVersionResource{Group: "argoproj.io", Version: "v1alpha1", Resource: "workflows"}
-}
+func (Adapter) Resource() schema.GroupVersionResource { return groupVersion.WithResource("workflows") }
 
 // Task implements engine.Adapter.
 func (Adapter) Task(pod *v1.Pod) (engine.Task, bool) {
@@ -52,10 +55,11 @@ func (Adapter) Task(pod *v1.Pod) (engine.Task, bool) {
 		return engine.Task{Role: engine.Outsider}, true
 	default:
 		task.Name = taskName(task.Run.Name, pod.Annotations[prefix+"node-name"])
+		task.Cleanup = pod.Labels[prefix+"on-exit"] == "true"
 	}
-	// The wait container outlives every step, and only sidecars outlive it.
+	// The wait container, which is supervisor in a pod without an init container, outlives all but the sidecars.
 	task.Done = slices.ContainsFunc(pod.Status.ContainerStatuses, func(c v1.ContainerStatus) bool {
-		return c.Name == "wait" && c.State.Terminated != nil
+		return (c.Name == "wait" || c.Name == "supervisor") && c.State.Terminated != nil
 	})
 	return task, true
 }
@@ -89,10 +93,16 @@ func (Adapter) Run(obj *unstructured.Unstructured) engine.Run {
 	run := engine.Run{
 		Pipeline: cmp.Or(
 			spec.Get("workflowTemplateRef", "name").Text(), objLabels[prefix+"workflow-template"], objLabels[prefix+"cluster-workflow-template"],
-			objLabels[prefix+"cron-workflow"], strings.TrimSuffix(obj.GetGenerateName(), "-"), obj.GetName()),
+			objLabels[prefix+"cron-workflow"], strings.TrimSuffix(obj.GetGenerateName(), "-")),
 		Failed: phase == "Failed" || phase == "Error",
+		// Argo creates the first pods before it saves workflowMetadata, workflowDefaults and the referenced template.
+		Provisional: phase == "" || phase == "Pending",
+		Stopping:    spec.Get("shutdown").Text() != "",
 		// Argo stores referenced templates as it comes to them.
 		PlanVersion: fmt.Sprint(status.Get("storedWorkflowTemplateSpec").Exists(), status.Get("storedTemplates").Len()),
+	}
+	if run.Pipeline == "" {
+		run.Pipeline, run.Inline = obj.GetName(), true
 	}
 	run.Ended = run.Failed || phase == "Succeeded" || objLabels[prefix+"completed"] == "true"
 	seconds := spec.Get("activeDeadlineSeconds").Or(status.Get("storedWorkflowTemplateSpec", "activeDeadlineSeconds")).Int()
@@ -100,4 +110,38 @@ func (Adapter) Run(obj *unstructured.Unstructured) engine.Run {
 		run.Deadline = started.Add(time.Duration(seconds) * time.Second)
 	}
 	return run
+}
+
+// Cancel implements engine.Canceller.
+func (Adapter) Cancel(graceful bool) (field []string, value string) {
+	if graceful {
+		return []string{"spec", "shutdown"}, "Stop"
+	}
+	return []string{"spec", "shutdown"}, "Terminate"
+}
+
+// Templates implements engine.TemplateReader. It has workflowMetadata too, which Argo never applies to a Workflow that
+// it has postponed.
+func (Adapter) Templates(obj *unstructured.Unstructured) []engine.Template {
+	top, objLabels := tree.Of(obj), obj.GetLabels()
+	own := engine.Template{Annotations: map[string]string{}}
+	for key, value := range effectiveSpec(top).Get("workflowMetadata", "annotations").Fields {
+		own.Annotations[key] = value.Text()
+	}
+	namespaced, cluster := objLabels[prefix+"workflow-template"], objLabels[prefix+"cluster-workflow-template"]
+	if ref := top.Get("spec", "workflowTemplateRef"); ref.Get("clusterScope").True() {
+		namespaced, cluster = "", ref.Get("name").Text()
+	} else if ref.Exists() {
+		namespaced, cluster = ref.Get("name").Text(), ""
+	}
+	return append([]engine.Template{own}, slices.DeleteFunc([]engine.Template{
+		{Resource: groupVersion.WithResource("cronworkflows"), Name: objLabels[prefix+"cron-workflow"]},
+		{Resource: groupVersion.WithResource("workflowtemplates"), Name: namespaced},
+		{Resource: groupVersion.WithResource("clusterworkflowtemplates"), Name: cluster, ClusterScoped: true},
+	}, func(t engine.Template) bool { return t.Name == "" })...)
+}
+
+// effectiveSpec has the referenced WorkflowTemplate merged in, once Argo has stored it.
+func effectiveSpec(top tree.Node) tree.Node {
+	return top.Get("status", "storedWorkflowTemplateSpec").Or(top.Get("spec"))
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	gocmp "github.com/google/go-cmp/cmp"
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -64,7 +65,7 @@ func TestTemplatesThatDoubleStopAtTheSizeLimit(t *testing.T) {
 	for i := range 60 {
 		templates = append(templates, fmt.Sprintf(`{name: t%d, dag: {tasks: [{name: a, template: t%d}, {name: b, template: t%[2]d}]}}`, i, i+1))
 	}
-	if plan := planOf(t, strings.Join(templates, ",")); !strings.Contains(plan.Problem, "more than 20000 tasks") {
+	if plan := planOf(t, strings.Join(templates, ",")); !strings.Contains(plan.Problem, "expand to more than") {
 		t.Errorf("got %q", plan.Problem)
 	}
 }
@@ -96,4 +97,59 @@ func FuzzNodeName(f *testing.F) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+func TestDeepTemplatesHaveNoGraph(t *testing.T) {
+	for depth, want := range map[int]string{engine.MaxDepth: "", engine.MaxDepth + 1: "more than 100 deep", 2500: "more than 100 deep"} {
+		var templates []string
+		for i := range depth {
+			templates = append(templates, fmt.Sprintf(`{name: t%d, steps: [[{name: step, template: t%d}]]}`, i, i+1))
+		}
+		if plan := planOf(t, strings.Join(templates, ",")); !strings.HasSuffix(plan.Problem, want) || (want == "") != (len(plan.Nodes) > 0) {
+			t.Errorf("at depth %d: %d nodes, and the problem %q", depth, len(plan.Nodes), plan.Problem)
+		}
+	}
+}
+
+func TestGraphIsInProportionToItsObject(t *testing.T) {
+	dag := func(name string, tasks int, task string) string {
+		var list []string
+		for i := range tasks {
+			list = append(list, fmt.Sprintf(task, i))
+		}
+		return fmt.Sprintf(`{name: %s, dag: {tasks: [%s]}}`, name, strings.Join(list, ","))
+	}
+	if plan := planOf(t, dag("t0", 15000, `{name: task-%d, template: leaf}`)); plan.Problem != "" {
+		t.Errorf("a large graph that is written out: %s", plan.Problem)
+	}
+	long := dag("t0", 100, `{name: `+strings.Repeat("x", 1000)+`%d, template: t1}`) + "," + dag("t1", 100, `{name: a%d, template: leaf}`)
+	if plan := planOf(t, long); !strings.Contains(plan.Problem, "times their own size") {
+		t.Errorf("long names that are repeated: %d nodes, and the problem %q", len(plan.Nodes), plan.Problem)
+	}
+}
+
+func TestStepEndsWithEitherNameOfItsWaitContainer(t *testing.T) {
+	for name, want := range map[string]bool{"wait": true, "supervisor": true, "main": false} {
+		pod := &v1.Pod{Status: v1.PodStatus{ContainerStatuses: []v1.ContainerStatus{{Name: name, State: v1.ContainerState{Terminated: &v1.ContainerStateTerminated{}}}}}}
+		pod.Labels = map[string]string{prefix + "workflow": "w"}
+		if task, _ := (Adapter{}).Task(pod); task.Done != want {
+			t.Errorf("with %s ended, done is %t", name, task.Done)
+		}
+	}
+}
+
+func TestTemplatesAreListedStrongestFirst(t *testing.T) {
+	var object unstructured.Unstructured
+	if err := yaml.Unmarshal([]byte(`{kind: Workflow, metadata: {labels: {workflows.argoproj.io/cron-workflow: nightly}},
+  spec: {workflowTemplateRef: {name: deploy, clusterScope: true}},
+  status: {storedWorkflowTemplateSpec: {workflowMetadata: {annotations: {key: value}}}}}`), &object); err != nil {
+		t.Fatal(err)
+	}
+	if diff := gocmp.Diff([]engine.Template{
+		{Annotations: map[string]string{"key": "value"}},
+		{Resource: groupVersion.WithResource("cronworkflows"), Name: "nightly"},
+		{Resource: groupVersion.WithResource("clusterworkflowtemplates"), Name: "deploy", ClusterScoped: true},
+	}, Adapter{}.Templates(&object)); diff != "" {
+		t.Error(diff)
+	}
 }

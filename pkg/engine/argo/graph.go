@@ -3,6 +3,7 @@ package argo
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -19,31 +20,53 @@ const (
 // Plan implements engine.RunReader. Each call of a nested template becomes nodes of its own, named by their path.
 func (Adapter) Plan(obj *unstructured.Unstructured) engine.Plan {
 	top := tree.Of(obj)
-	spec := top.Get("status", "storedWorkflowTemplateSpec").Or(top.Get("spec"))
+	spec := effectiveSpec(top)
 	templates := newLibrary(spec, top.Get("status", "storedTemplates"))
 	main, exit := templates.find("", spec.Get("entrypoint").Text()), templates.find("", spec.Get("onExit").Text())
 	if main == nil {
 		return engine.Plan{Pending: spec.Get("workflowTemplateRef").Exists()}
 	}
-	exits := &template{calls: []call{{name: onExit, target: exit}}}
-	f := &flattener{open: map[*template]bool{}}
+	f := &flattener{open: map[*template]bool{}, allowed: freeSize + mostExpansion*templates.written}
+	if templates.tooDeep {
+		f.problem = tooDeep
+	}
 	f.add(entrypoint, "", main, nil)
 	if exit != nil {
 		f.add(onExit, onExit+".", exit, []string{entrypoint})
 	}
-	plan := engine.Plan{Nodes: f.nodes, Problem: f.problem, IsHelper: func(task string) bool {
-		t := cmp.Or(main.lookup(task), exits.lookup(task))
-		return t != nil && t.daemon
-	}}
+	roots := &template{targets: map[string]*template{entrypoint: main, onExit: exit}}
+	templateOf := func(task string) *template { return cmp.Or(main.lookup(task), roots.lookup(task), &template{}) }
+	plan := engine.Plan{
+		Nodes: f.nodes, Problem: f.problem,
+		IsHelper: func(task string) bool { return templateOf(task).daemon },
+		Timeout:  func(task string) time.Duration { return templateOf(task).timeout },
+	}
 	if plan.Problem != "" {
 		plan.Nodes = nil
 	}
 	return plan
 }
 
+// A graph may take freeSize bytes, and mostExpansion times those of the calls as they are written, so that its memory
+// is in proportion to its object.
+const freeSize, mostExpansion = 2 << 20, 16
+
+var tooDeep = fmt.Sprintf("its templates nest more than %d deep", engine.MaxDepth)
+
+// sizeOf is the memory of some names.
+func sizeOf(names ...string) (bytes int) {
+	const header = 16
+	for _, name := range names {
+		bytes += header + len(name)
+	}
+	return bytes
+}
+
 type flattener struct {
 	nodes []engine.Node
 	edges int
+	// allowed is how many more bytes the names may take.
+	allowed int
 	// open holds the templates that are being expanded.
 	open    map[*template]bool
 	problem string
@@ -57,6 +80,8 @@ func (f *flattener) add(name, prefix string, t *template, after []string) {
 		f.problem = "its templates are recursive"
 	case t == nil || len(t.calls) == 0:
 		f.emit(engine.Node{Name: name, After: after, Barrier: t != nil && t.podless})
+	case len(f.open) >= engine.MaxDepth:
+		f.problem = tooDeep
 	default:
 		f.open[t] = true
 		f.expand(name, prefix, t, after)
@@ -68,7 +93,7 @@ func (f *flattener) expand(name, prefix string, t *template, after []string) {
 	start, end := engine.Node{Name: name + "(start)", After: after, Barrier: true}, engine.Node{Name: name, Barrier: true}
 	f.emit(start)
 	for _, c := range t.calls {
-		if f.problem != "" {
+		if f.spend(sizeOf(start.Name, c.name, c.name) + sizeOf(c.after...) + (2+len(c.after))*len(prefix)); f.problem != "" {
 			return
 		}
 		before := []string{start.Name}
@@ -83,6 +108,13 @@ func (f *flattener) expand(name, prefix string, t *template, after []string) {
 		end.After = append(end.After, prefix+c.name)
 	}
 	f.emit(end)
+}
+
+// spend is called before names are made.
+func (f *flattener) spend(bytes int) {
+	if f.allowed -= bytes; f.allowed < 0 && f.problem == "" {
+		f.problem = fmt.Sprintf("its templates expand to more than %d MiB plus %d times their own size", freeSize>>20, mostExpansion)
+	}
 }
 
 // emit stops at the size limit, since a few templates that each call the next twice expand without bound.

@@ -5,8 +5,10 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 	"unicode"
 
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/engine/internal/tree"
 )
 
@@ -15,7 +17,11 @@ type template struct {
 	daemon bool
 	// podless is true for the templates that the controller or the agent runs.
 	podless bool
+	// timeout is how long its pod may wait for a node, or zero.
+	timeout time.Duration
 	calls   []call
+	// targets holds those of the calls, by name.
+	targets map[string]*template
 }
 
 // call is a task of a DAG, or a step.
@@ -32,6 +38,11 @@ type library struct {
 	// sources are by scope and name; the Workflow's own scope is empty.
 	sources map[string]tree.Node
 	read    map[string]*template
+	// depth is that of the template being read, and tooDeep is true if one was left out for it.
+	depth   int
+	tooDeep bool
+	// written is the size of the calls that were read.
+	written int
 }
 
 func newLibrary(spec, stored tree.Node) *library {
@@ -53,7 +64,17 @@ func (l *library) find(scope, name string) *template {
 }
 
 func (l *library) fill(t *template, scope string, source tree.Node) {
+	if l.depth > engine.MaxDepth {
+		l.tooDeep = true
+		return
+	}
+	l.depth++
+	defer func() { l.depth-- }()
 	t.daemon = source.Get("daemon").True()
+	t.timeout = source.Get("timeout").Duration()
+	if pending := source.Get("pendingTimeout").Duration(); pending > 0 && (t.timeout <= 0 || pending < t.timeout) {
+		t.timeout = pending
+	}
 	t.podless = source.Get("suspend").Or(source.Get("http")).Or(source.Get("plugin")).Exists()
 	for task := range source.Get("dag", "tasks").Items {
 		c := l.call(scope, task)
@@ -65,13 +86,18 @@ func (l *library) fill(t *template, scope string, source tree.Node) {
 	}
 	var previous []string
 	for group := range source.Get("steps").Items {
-		barrier := call{name: fmt.Sprintf("(%d)", len(t.calls)), barrier: true, after: previous}
+		barrier := call{name: fmt.Sprintf("(%d)", len(t.calls)), barrier: true, after: slices.Clone(previous)}
 		for step := range group.Items {
 			c := l.call(scope, step)
-			c.after, barrier.after = previous, append(slices.Clip(barrier.after), c.name)
+			c.after, barrier.after = previous, append(barrier.after, c.name)
 			t.calls = append(t.calls, c)
 		}
 		t.calls, previous = append(t.calls, barrier), []string{barrier.name}
+	}
+	t.targets = make(map[string]*template, len(t.calls))
+	for _, c := range t.calls {
+		t.targets[c.name] = c.target
+		l.written += sizeOf(c.name) + sizeOf(c.after...)
 	}
 }
 
@@ -106,11 +132,7 @@ func (t *template) lookup(path string) *template {
 		if t == nil {
 			break
 		}
-		i := slices.IndexFunc(t.calls, func(c call) bool { return c.name == name })
-		if i < 0 {
-			return nil
-		}
-		t = t.calls[i].target
+		t = t.targets[name]
 	}
 	return t
 }

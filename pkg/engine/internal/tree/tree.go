@@ -54,6 +54,12 @@ func (n Node) Time() time.Time {
 	return at
 }
 
+// Duration is the value of a Go duration.
+func (n Node) Duration() time.Duration {
+	d, _ := time.ParseDuration(n.Text())
+	return d
+}
+
 // Items yields a list's items.
 func (n Node) Items(yield func(Node) bool) {
 	items, _ := n.value.([]any)

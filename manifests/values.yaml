@@ -11,6 +11,10 @@ replicas: 2
 coscheduling: {}
 concurrencyLimit: {}
 
+# Lets the scheduler patch every PipelineRun and Workflow, which it needs to cancel them. Without it, each
+# concurrency-policy acts as Queue.
+cancelRuns: false
+
 # Further kube-scheduler flags.
 extraArgs: []
 

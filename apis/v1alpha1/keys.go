@@ -6,7 +6,7 @@ const Prefix = "muster.dev/"
 // LabelName is on every RunRecord: the name of its PodGroup or run, hashed only when too long for a label.
 const LabelName = Prefix + "name"
 
-// Annotations that limit a run. They go on its pods, or on their PipelineRun, Pipeline or Workflow.
+// Annotations that limit a run. They go on its pods, on their PipelineRun or Workflow, or on what that is made from.
 const (
 	// AnnotationMaxParallelTasks is the most pods of the run that go at once. "0" pauses it.
 	AnnotationMaxParallelTasks = Prefix + "max-parallel-tasks"
@@ -14,8 +14,26 @@ const (
 	AnnotationMaxConcurrentRuns = Prefix + "max-concurrent-runs"
 	// AnnotationConcurrencyKey counts runs by this key, in their namespace, instead of by pipeline.
 	AnnotationConcurrencyKey = Prefix + "concurrency-key"
+	// AnnotationConcurrencyPolicy says what happens when a run joins the line of its pipeline or key. It implies a
+	// maximum of 1 run.
+	AnnotationConcurrencyPolicy = Prefix + "concurrency-policy"
 	// AnnotationExempt, on a pod, makes it a helper that the annotations above do not count.
 	AnnotationExempt = Prefix + "exempt"
+)
+
+// ConcurrencyPolicy is a value of AnnotationConcurrencyPolicy.
+type ConcurrencyPolicy string
+
+// The concurrency policies.
+const (
+	// PolicyQueue has a run wait for its turn. It is the default.
+	PolicyQueue ConcurrencyPolicy = "Queue"
+	// PolicyKeepLatest keeps only the newest waiting run.
+	PolicyKeepLatest ConcurrencyPolicy = "KeepLatest"
+	// PolicyCancelRunning keeps only as many of the newest runs as there are slots, whether they wait or hold one.
+	PolicyCancelRunning ConcurrencyPolicy = "CancelRunning"
+	// PolicySkipNew cancels a run for which no slot is free.
+	PolicySkipNew ConcurrencyPolicy = "SkipNew"
 )
 
 // Labels for the pods of an engine that Muster has no adapter for.

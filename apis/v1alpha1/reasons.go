@@ -47,6 +47,8 @@ const (
 	ConditionFinished = "Finished"
 	// ConditionCriticalPath is true while a run's tasks go by longest remaining path.
 	ConditionCriticalPath = "CriticalPath"
+	// ConditionPolicyIgnored is true while a run's concurrency policy acts as Queue, and absent otherwise.
+	ConditionPolicyIgnored = "PolicyIgnored"
 )
 
 // Reasons of the PodsReady, Evicted and Requeued conditions.
@@ -67,6 +69,9 @@ const (
 	ReasonFailed    = "Failed"
 	ReasonDeleted   = "Deleted"
 	ReasonIdle      = "Idle"
+	// ReasonSuperseded and ReasonSkipped are for a run that a concurrency policy has cancelled.
+	ReasonSuperseded = "Superseded"
+	ReasonSkipped    = "Skipped"
 )
 
 // Reasons of the CriticalPath condition.
@@ -81,4 +86,8 @@ const (
 	ReasonTimeoutNear = "TimeoutNear"
 	// ReasonUnknownKey is for a muster.dev/ label or annotation that has no effect.
 	ReasonUnknownKey = "UnknownKey"
+	// ReasonIneffectiveLimit is for a run whose annotations do not limit it as they seem to.
+	ReasonIneffectiveLimit = "IneffectiveLimit"
+	// ReasonPolicyIgnored is for a run whose concurrency policy acts as Queue.
+	ReasonPolicyIgnored = "PolicyIgnored"
 )

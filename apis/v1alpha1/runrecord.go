@@ -14,6 +14,7 @@ import (
 // +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.subject.name`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`,priority=1
+// +kubebuilder:printcolumn:name="Position",type=integer,JSONPath=`.status.queuePosition`,priority=1
 // +kubebuilder:printcolumn:name="Requeues",type=integer,JSONPath=`.status.requeueState.count`
 // +kubebuilder:printcolumn:name="Requeue at",type=string,JSONPath=`.status.requeueState.requeueAt`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -103,13 +104,17 @@ type RunRecordStatus struct {
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=16
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// priority is the highest priority among the pods.
+	// priority is the highest priority among the pods; of a run, among those that wait for a slot.
 	// +optional
 	Priority int32 `json:"priority,omitempty"`
 	// queueTimestamp orders the subject among those of its priority. It starts as the earliest pod's creation
 	// time, and becomes now plus the backoff when a gang fails as a unit.
 	// +optional
 	QueueTimestamp *metav1.MicroTime `json:"queueTimestamp,omitempty"`
+	// queuePosition is a run's place, from 1, among those that wait for a run slot of the limit in waitingFor. Only the
+	// first 20 have it.
+	// +optional
+	QueuePosition int32 `json:"queuePosition,omitempty"`
 	// admittedAt is when the latest attempt was given its nodes.
 	// +optional
 	AdmittedAt *metav1.MicroTime `json:"admittedAt,omitempty"`
@@ -152,7 +157,7 @@ type RunStatus struct {
 	// hasObject is true if the run has had a PipelineRun, Workflow or the like, and so ends with it.
 	// +optional
 	HasObject bool `json:"hasObject,omitempty"`
-	// began is true once a pod of the run was bound.
+	// began is true once a pod of the run was bound, other than one that cleans up.
 	// +optional
 	Began bool `json:"began,omitempty"`
 	// arrival orders the runs of one queueTimestamp.
@@ -173,10 +178,32 @@ type RunStatus struct {
 	// concurrencyKey is the value of the annotation that is in force.
 	// +optional
 	ConcurrencyKey string `json:"concurrencyKey,omitempty"`
-	// slots are the run slots that the run holds. They are stored before its first pod is bound.
+	// concurrencyPolicy is the value of the annotation that is in force.
+	// +optional
+	ConcurrencyPolicy ConcurrencyPolicy `json:"concurrencyPolicy,omitempty"`
+	// joined is true once SkipNew has found a slot free for the run, so that a restart does not skip it after all.
+	// +optional
+	Joined bool `json:"joined,omitempty"`
+	// cancellation is set when a policy cancels the run. It is stored before the run's object is changed.
+	// +optional
+	Cancellation *Cancellation `json:"cancellation,omitempty"`
+	// slots are the run slots that the run holds. They are stored before its first pod is bound, and stay until the run
+	// has ended and its pods have stopped.
 	// +optional
 	// +listType=atomic
 	Slots []Slot `json:"slots,omitempty"`
+}
+
+// Cancellation is a concurrency policy's decision to cancel a run.
+type Cancellation struct {
+	// reason is Superseded or Skipped.
+	Reason string `json:"reason"`
+	// message names the other run.
+	// +kubebuilder:validation:MaxLength=1024
+	Message string `json:"message"`
+	// graceful is true for a run that held its slot, and so gets to clean up.
+	// +optional
+	Graceful bool `json:"graceful,omitempty"`
 }
 
 // Slot is a run's slot in a limit.

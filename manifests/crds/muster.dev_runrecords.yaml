@@ -32,6 +32,10 @@ spec:
       name: Reason
       priority: 1
       type: string
+    - jsonPath: .status.queuePosition
+      name: Position
+      priority: 1
+      type: integer
     - jsonPath: .status.requeueState.count
       name: Requeues
       type: integer
@@ -314,7 +318,14 @@ spec:
                 description: phase is Waiting, Scheduled, Running, Parked or Finished.
                 type: string
               priority:
-                description: priority is the highest priority among the pods.
+                description: priority is the highest priority among the pods; of a
+                  run, among those that wait for a slot.
+                format: int32
+                type: integer
+              queuePosition:
+                description: |-
+                  queuePosition is a run's place, from 1, among those that wait for a run slot of the limit in waitingFor. Only the
+                  first 20 have it.
                 format: int32
                 type: integer
               queueTimestamp:
@@ -359,15 +370,43 @@ spec:
                     format: int64
                     type: integer
                   began:
-                    description: began is true once a pod of the run was bound.
+                    description: began is true once a pod of the run was bound, other
+                      than one that cleans up.
                     type: boolean
+                  cancellation:
+                    description: cancellation is set when a policy cancels the run.
+                      It is stored before the run's object is changed.
+                    properties:
+                      graceful:
+                        description: graceful is true for a run that held its slot,
+                          and so gets to clean up.
+                        type: boolean
+                      message:
+                        description: message names the other run.
+                        maxLength: 1024
+                        type: string
+                      reason:
+                        description: reason is Superseded or Skipped.
+                        type: string
+                    required:
+                    - message
+                    - reason
+                    type: object
                   concurrencyKey:
                     description: concurrencyKey is the value of the annotation that
                       is in force.
                     type: string
+                  concurrencyPolicy:
+                    description: concurrencyPolicy is the value of the annotation
+                      that is in force.
+                    type: string
                   hasObject:
                     description: hasObject is true if the run has had a PipelineRun,
                       Workflow or the like, and so ends with it.
+                    type: boolean
+                  joined:
+                    description: joined is true once SkipNew has found a slot free
+                      for the run, so that a restart does not skip it after all.
                     type: boolean
                   maxConcurrentRuns:
                     description: maxConcurrentRuns is the value of the annotation
@@ -383,8 +422,9 @@ spec:
                     description: pipeline names what the run is an instance of.
                     type: string
                   slots:
-                    description: slots are the run slots that the run holds. They
-                      are stored before its first pod is bound.
+                    description: |-
+                      slots are the run slots that the run holds. They are stored before its first pod is bound, and stay until the run
+                      has ended and its pods have stopped.
                     items:
                       description: Slot is a run's slot in a limit.
                       properties:

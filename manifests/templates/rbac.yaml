@@ -92,6 +92,18 @@ rules:
   - apiGroups: [argoproj.io]
     resources: [workflows]
     verbs: [get, list, watch]
+  - apiGroups: [argoproj.io]
+    resources: [workflowtemplates, clusterworkflowtemplates, cronworkflows]
+    verbs: [get]
+  {{- if eq (toString .Values.cancelRuns) "true" }}
+  # To cancel runs, for concurrency policies.
+  - apiGroups: [tekton.dev]
+    resources: [pipelineruns]
+    verbs: [patch]
+  - apiGroups: [argoproj.io]
+    resources: [workflows]
+    verbs: [patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

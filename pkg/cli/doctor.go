@@ -1,9 +1,7 @@
 package cli
 
 import (
-	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -14,16 +12,10 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/auth/rbac/validation"
-	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/manifests"
-	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/live/client"
-	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -41,6 +33,8 @@ type doctor struct {
 	lease    string
 	live     []*v1.Pod
 	podsErr  error
+	runs     []*checkedRun
+	runsErr  error
 }
 
 func doctorCommand(e *env) *cobra.Command {
@@ -57,6 +51,7 @@ func (d *doctor) run() error {
 	}
 	d.live, d.podsErr = d.pods(d.namespace)
 	d.live = slices.DeleteFunc(d.live, podstate.Finished)
+	d.runs, d.runsErr = d.readRuns()
 	var findings []finding
 	failed := 0
 	for _, check := range []struct {
@@ -68,6 +63,7 @@ func (d *doctor) run() error {
 		{"A scheduler is leading", d.noLeader},
 		{"Pods with Muster's keys name Muster " + d.scope(), d.otherSchedulers},
 		{"Every muster.dev/ key is known", d.unknownKeys},
+		{"Every run's limit and policy takes effect", d.ineffectiveLimits},
 		{"No gang is larger than its limit", d.oversizedGangs},
 	} {
 		problems, err := check.find()
@@ -75,7 +71,7 @@ func (d *doctor) run() error {
 		if err != nil {
 			f.Problems = append(f.Problems, err.Error())
 		}
-		if apierrors.IsForbidden(err) {
+		if apierrors.IsForbidden(err) && len(problems) == 0 {
 			f.Result = "skipped"
 		} else if len(f.Problems) > 0 {
 			f.Result = "FAIL"
@@ -159,57 +155,4 @@ func (d *doctor) noLeader() ([]string, error) {
 		}
 	}
 	return []string{problem}, nil
-}
-
-// eachOwner reports a problem once for each gang, run or Job that has it.
-func (d *doctor) eachOwner(problemsOf func(*v1.Pod) []string) ([]string, error) {
-	found := sets.New[string]()
-	for _, pod := range d.live {
-		for _, problem := range problemsOf(pod) {
-			found.Insert(titleOf(namesOf(pod)[0], pod.Namespace, d.namespace) + ": " + problem)
-		}
-	}
-	return sets.List(found), d.podsErr
-}
-
-func (d *doctor) otherSchedulers() ([]string, error) {
-	return d.eachOwner(func(pod *v1.Pod) []string {
-		_, task := runOf(pod)
-		keys := slices.AppendSeq(slices.Collect(maps.Keys(pod.Annotations)), maps.Keys(pod.Labels))
-		keys = slices.DeleteFunc(keys, func(key string) bool {
-			return !strings.HasPrefix(key, v1alpha1.Prefix) && key != pgv1alpha1.PodGroupLabel
-		})
-		if len(keys) == 0 || slices.Contains(d.profiles, pod.Spec.SchedulerName) || task.Role == engine.Outsider {
-			return nil
-		}
-		return []string{fmt.Sprintf("has %s, and schedulerName %s", slices.Min(keys), pod.Spec.SchedulerName)}
-	})
-}
-
-func (d *doctor) unknownKeys() ([]string, error) {
-	problems, err := d.eachOwner(func(pod *v1.Pod) []string { return annotation.Unknown(pod) })
-	groups, listErr := d.Dynamic.Resource(client.PodGroups).Namespace(d.namespace).List(d.ctx, metav1.ListOptions{})
-	if listErr != nil {
-		return problems, cmp.Or(err, client.IgnoreNotFound(listErr))
-	}
-	for _, group := range groups.Items {
-		for _, problem := range annotation.Unknown(&group) {
-			problems = append(problems, titleOf(name{v1alpha1.KindPodGroup, group.GetName()}, group.GetNamespace(), d.namespace)+": "+problem)
-		}
-	}
-	return problems, err
-}
-
-func (d *doctor) oversizedGangs() ([]string, error) {
-	// A user who may not read the records still has the pods' sentences.
-	records, _ := d.records(d.namespace)
-	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != v1alpha1.ReasonConcurrencyLimited })
-	return d.eachOwner(func(pod *v1.Pod) []string {
-		gang := target{name: gangOf(pod), namespace: pod.Namespace}
-		gang.pickRecord(records)
-		if told := toldWithFacts(pod, gang.record); told.Oversized {
-			return []string{told.Message}
-		}
-		return nil
-	})
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -19,12 +20,14 @@ type explanation struct {
 	Kind      string `json:"kind"`
 	Name      string `json:"name"`
 	// State is Waiting, or else what the subject does.
-	State   string   `json:"state"`
-	Pods    string   `json:"pods,omitempty"`
-	Reason  string   `json:"reason,omitempty"`
-	Message string   `json:"message,omitempty"`
-	HeldBy  []string `json:"heldBy,omitempty"`
-	Remedy  string   `json:"remedy,omitempty"`
+	State   string `json:"state"`
+	Pods    string `json:"pods,omitempty"`
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
+	// Position counts from 1 among the runs that wait for the same run slots.
+	Position int      `json:"position,omitempty"`
+	HeldBy   []string `json:"heldBy,omitempty"`
+	Remedy   string   `json:"remedy,omitempty"`
 }
 
 func explainCommand(e *env) *cobra.Command {
@@ -44,7 +47,11 @@ func explainCommand(e *env) *cobra.Command {
 			return err
 		}
 		fmt.Fprintf(e.out, "%s in %s: %s\n", plain(s.String()), x.Namespace, e.paint(map[bool]int{true: yellow, false: green}[x.Remedy != ""], x.State))
-		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
+		position := ""
+		if x.Position > 0 {
+			position = fmt.Sprint(x.Position)
+		}
+		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Position", position}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
 			if line[1] != "" {
 				fmt.Fprintf(e.out, "  %-12s%s\n", line[0]+":", plain(line[1]))
 			}
@@ -58,6 +65,10 @@ func (e *env) explain(s *target) (explanation, error) {
 	var wait reason.Wait
 	if s.record != nil && s.Kind != kindPod {
 		x.State, wait = string(s.record.Status.Phase), reason.Recorded(&s.record.Status)
+	}
+	if s.record != nil && s.record.Status.Run != nil && s.record.Status.Run.Cancellation != nil && s.Kind != kindPod {
+		x.Reason, x.Message = wait.Reason, wait.Message
+		return x, nil
 	}
 	pod := firstWaiting(s.pods, wait)
 	if pod != nil {
@@ -73,7 +84,13 @@ func (e *env) explain(s *target) (explanation, error) {
 	case pod == nil:
 	case wait.Reason == v1alpha1.ReasonConcurrencyLimited:
 		x.HeldBy = reservedFor(wait.Facts)
-		err = e.explainLimit(&x, pod, wait.Limit)
+		var positions map[types.UID]int
+		if positions, err = e.positions(s.records); err == nil {
+			err = e.explainLimit(&x, pod, wait.Limit)
+		}
+		if s.record != nil {
+			x.Position = positions[s.record.UID]
+		}
 	case wait.Reason == v1alpha1.ReasonUnschedulable:
 		x.HeldBy, err = e.capacityHolders(pod, wait.Facts)
 	}

@@ -34,6 +34,19 @@ func holdsSlot(pod *v1.Pod) bool {
 	return pod.Spec.NodeName != "" && !podstate.Finished(pod) && !task.Done && task.Role == engine.Worker
 }
 
+// labelsOf are a pod's labels as limit objects see them.
+func labelsOf(pod *v1.Pod, records []*v1alpha1.RunRecord) map[string]string {
+	run, task := runOf(pod)
+	owner := target{name: run, namespace: pod.Namespace}
+	if task.PipelineLabel != "" {
+		owner.pickRecord(records)
+	}
+	if owner.record == nil || owner.record.Status.Run == nil {
+		return pod.Labels
+	}
+	return pipeline.Labels(pod, task, owner.record.Status.Run.Pipeline)
+}
+
 // explainLimit finds who has the slots of a limit.
 func (e *env) explainLimit(x *explanation, pod *v1.Pod, limit v1alpha1.LimitReference) error {
 	objects, err := e.limitObjects(pod.Namespace)
@@ -51,7 +64,8 @@ func (e *env) explainLimit(x *explanation, pod *v1.Pod, limit v1alpha1.LimitRefe
 	case i >= 0:
 		l, group := objects[i], limit.Key
 		holdsPod = func(p *v1.Pod) bool {
-			return l.Spec.Unit != v1alpha1.UnitRuns && l.selects(p) && pipeline.GroupOf(l.Spec.GroupBy, p.Labels) == group
+			seen := labelsOf(p, records)
+			return l.Spec.Unit != v1alpha1.UnitRuns && (l.selects(p.Namespace, seen) || l.selects(p.Namespace, p.Labels)) && pipeline.GroupOf(l.Spec.GroupBy, seen) == group
 		}
 		holdsRun = func(_ *v1alpha1.RunRecord, slot v1alpha1.Slot) bool { return l.owns(slot) && slot.Key == group }
 		x.Remedy = fmt.Sprintf("Raise spec.max of %s %s, or wait for holders to end.", l.Kind, l.Name)

@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -42,9 +41,9 @@ func (e *env) limitObjects(namespace string) ([]limitObject, error) {
 	return objects, err
 }
 
-func (l limitObject) selects(pod *v1.Pod) bool {
+func (l limitObject) selects(namespace string, podLabels labels.Set) bool {
 	selector, err := l.Spec.Selector.AsSelector()
-	return err == nil && (l.Namespace == "" || l.Namespace == pod.Namespace) && selector.Matches(labels.Set(pod.Labels))
+	return err == nil && (l.Namespace == "" || l.Namespace == namespace) && selector.Matches(podLabels)
 }
 
 func (l limitObject) owns(slot v1alpha1.Slot) bool {
@@ -111,10 +110,11 @@ func annotationRows(records []*v1alpha1.RunRecord) []limitRow {
 	byKey := map[string]limitRow{}
 	for _, record := range records {
 		run := record.Status.Run
-		if run == nil || record.Status.Phase == v1alpha1.PhaseFinished {
+		finished := record.Status.Phase == v1alpha1.PhaseFinished
+		if run == nil || finished && len(run.Slots) == 0 {
 			continue
 		}
-		if run.MaxParallelTasks != nil {
+		if run.MaxParallelTasks != nil && !finished {
 			rows = append(rows, limitRow{record.Namespace, v1alpha1.KindMaxParallelTasks, nameOf(record).String(), v1alpha1.UnitPods, run.TasksInUse, *run.MaxParallelTasks, run.TasksWaiting})
 		}
 		id, limit := runLimitOf(record)
@@ -125,7 +125,7 @@ func annotationRows(records []*v1alpha1.RunRecord) []limitRow {
 		}
 		if slices.ContainsFunc(run.Slots, func(slot v1alpha1.Slot) bool { return slot.Limit == id }) {
 			row.InUse++
-		} else {
+		} else if !finished && run.Cancellation == nil {
 			row.Waiting++
 		}
 		byKey[id] = row

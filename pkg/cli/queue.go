@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
@@ -26,12 +27,20 @@ type queueEntry struct {
 	Since     metav1.Time `json:"since"`
 	Reason    string      `json:"reason"`
 	Message   string      `json:"message"`
+	// Position counts from 1 among the runs that wait for the same run slots.
+	Position int `json:"position,omitempty"`
 	// Attempts counts those that were rolled back or evicted.
 	Attempts  int32      `json:"attempts"`
 	NextRetry *time.Time `json:"nextRetry,omitempty"`
 	Record    string     `json:"record,omitempty"`
 
 	arrival int64
+	uid     types.UID
+}
+
+func (a queueEntry) compare(b queueEntry) int {
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Timestamp.Compare(b.Timestamp), cmp.Compare(a.arrival, b.arrival),
+		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
 func queueCommand(e *env) *cobra.Command {
@@ -55,10 +64,16 @@ func (e *env) queue() ([]queueEntry, error) {
 	if err != nil {
 		return nil, err
 	}
+	positions, err := e.positions(records)
+	if err != nil {
+		return nil, err
+	}
 	entries := []queueEntry{}
 	for _, record := range records {
 		if record.Status.Reason != "" && record.Status.Reason != v1alpha1.ReasonSuspended && record.Status.Phase != v1alpha1.PhaseFinished {
-			entries = append(entries, entryOf(record, e.now))
+			entry := entryOf(record, e.now)
+			entry.Position = positions[record.UID]
+			entries = append(entries, entry)
 		}
 	}
 	// A gang with no PodGroup has no record either.
@@ -78,10 +93,7 @@ func (e *env) queue() ([]queueEntry, error) {
 			})
 		}
 	}
-	slices.SortFunc(entries, func(a, b queueEntry) int {
-		return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Timestamp.Compare(b.Timestamp), cmp.Compare(a.arrival, b.arrival),
-			cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortFunc(entries, queueEntry.compare)
 	return entries, nil
 }
 
@@ -90,6 +102,7 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 	entry := queueEntry{
 		Namespace: record.Namespace, Kind: record.Spec.Subject.Kind, Name: record.Spec.Subject.Name, Record: record.Name,
 		Priority: status.Priority, Since: record.CreationTimestamp, Reason: status.Reason, Message: status.Message,
+		Position: int(status.QueuePosition), uid: record.UID,
 	}
 	if status.QueueTimestamp != nil {
 		entry.Timestamp = status.QueueTimestamp.Time
@@ -120,18 +133,22 @@ func (e *env) printQueue(entries []queueEntry) error {
 		return err
 	}
 	var rows [][]string
+	numbered := false
 	for _, entry := range entries {
-		retry := ""
+		retry, position := "", ""
+		if entry.Position > 0 {
+			position, numbered = fmt.Sprint(entry.Position), true
+		}
 		if entry.NextRetry != nil {
 			retry = "in " + span(entry.NextRetry.Sub(e.now))
 		}
 		rows = append(rows, []string{
-			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
+			entry.Namespace, entry.Kind, entry.Name, position, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
 			fmt.Sprint(entry.Attempts), retry, entry.Record, entry.Message,
 		})
 	}
-	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "RECORD", "MESSAGE"}, rows,
-		map[string]bool{"NAMESPACE": !e.all, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
+	return e.table([]string{"NAMESPACE", "KIND", "NAME", "POSITION", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "RECORD", "MESSAGE"}, rows,
+		map[string]bool{"NAMESPACE": !e.all, "POSITION": !numbered, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
 }
 
 // watchQueue prints the queue whenever a record's change has changed it, until it is interrupted.

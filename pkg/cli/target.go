@@ -20,6 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
@@ -75,14 +76,11 @@ func gangOf(pod *v1.Pod) name {
 }
 
 func runOf(pod *v1.Pod) (name, engine.Task) {
-	for _, adapter := range engines {
-		if task, ok := adapter.Task(pod); ok && task.Run.Name != "" {
-			return name{adapter.Kind(), task.Run.Name}, task
-		} else if ok {
-			return name{}, task
-		}
+	task, kind := pipeline.Identify(engines, pod)
+	if task.Run.Name == "" {
+		return name{}, task
 	}
-	return name{}, engine.Task{}
+	return name{kind, task.Run.Name}, task
 }
 
 // namesOf lists what a pod can be asked about as, the most useful first.
@@ -122,6 +120,8 @@ type target struct {
 	pods      []*v1.Pod
 	// record is the subject's own, or its gang's or run's. It may be nil.
 	record *v1alpha1.RunRecord
+	// records are those that it was picked from.
+	records []*v1alpha1.RunRecord
 }
 
 // find looks a subject up among the pods and the records.
@@ -166,6 +166,7 @@ func (e *env) find(args []string) (*target, error) {
 
 // pickRecord prefers the subject's own record, and of those under a reused name the newest.
 func (s *target) pickRecord(records []*v1alpha1.RunRecord) {
+	s.records = records
 	names := []name{s.name}
 	if len(s.pods) > 0 {
 		names = append(names, namesOf(s.pods[0])...)

@@ -1,8 +1,6 @@
 package scheduler
 
 import (
-	v1 "k8s.io/api/core/v1"
-
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -23,6 +21,9 @@ func (l *leader) Apply(e admission.Effects) {
 	for _, eviction := range e.Evict {
 		l.evict(eviction)
 	}
+	for _, run := range e.Cancel {
+		l.canceller.Cancel(run)
+	}
 	for _, change := range e.Records {
 		l.records.Changed(change.ID, change.Durable)
 	}
@@ -37,7 +38,7 @@ func (l *leader) Apply(e admission.Effects) {
 		l.explain.PodChanged(pod)
 	}
 	for _, warning := range e.Warnings {
-		l.recorder.Warn(warning.Pod, "Scheduling", warning.Wait)
+		l.handlers.Warn(warning)
 	}
 	for _, pod := range e.Verify {
 		l.handlers.Verify(pod)
@@ -52,8 +53,7 @@ func (l *leader) evict(eviction podgroup.Eviction) {
 	for _, pod := range eviction.Pods {
 		l.recorder.Warn(pod, "Evicting", eviction.Cause)
 	}
-	if gang := eviction.Subject; eviction.First && gang.Kind == v1alpha1.KindPodGroup {
-		group := &v1.ObjectReference{APIVersion: client.PodGroups.GroupVersion().String(), Kind: gang.Kind, Namespace: eviction.Namespace, Name: gang.Name, UID: gang.UID}
-		l.recorder.Warn(group, "Evicting", eviction.Cause)
+	if eviction.First && eviction.Subject.Kind == v1alpha1.KindPodGroup {
+		l.recorder.Warn(client.Reference(client.PodGroups, eviction.ID), "Evicting", eviction.Cause)
 	}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/cancel"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/evict"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/groupstatus"
@@ -44,13 +45,14 @@ type leader struct {
 	events           *announce.Writer
 	recorder         announce.Recorder
 
-	stored   records.Store
-	records  *records.Writer
-	evictor  *evict.Evictor
-	groups   *groupstatus.Writer
-	explain  *explain.Writer
-	limits   *limitstatus.Writer
-	handlers *handlers.Handlers
+	stored    records.Store
+	records   *records.Writer
+	evictor   *evict.Evictor
+	canceller *cancel.Canceller
+	groups    *groupstatus.Writer
+	explain   *explain.Writer
+	limits    *limitstatus.Writer
+	handlers  *handlers.Handlers
 }
 
 func (l *leader) mustStart(ctx context.Context) {
@@ -64,6 +66,7 @@ func (l *leader) start(ctx context.Context) error {
 	podGroups := l.client.NewDynamicInformer(client.PodGroups)
 	l.records = records.NewWriter(l.client, l.admitter, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
 	l.evictor = evict.NewEvictor(l.client.Kube, l.admitter)
+	l.canceller = cancel.NewCanceller(l.client, l.admitter, l.recorder, l.config.Runs.Engines)
 	l.groups = groupstatus.NewWriter(l.client, l.admitter, podGroups)
 	l.explain = explain.NewWriter(l.client, corelisters.NewPodLister(l.pods.GetIndexer()), l.recorder, l.admitter)
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
@@ -96,6 +99,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
 	l.evictor.Start(ctx)
+	l.canceller.Start(ctx)
 	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: l.countBinding})
 	klog.FromContext(ctx).Info("Muster is scheduling", "version", version.String())
 	return errors.Join(err, l.groups.Start(ctx))

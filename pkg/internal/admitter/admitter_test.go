@@ -103,7 +103,7 @@ func (s *stage) gang(name string, size int) (pods []*v1.Pod) {
 func (s *stage) begin(pod *v1.Pod, afterPop ...admission.Event) admission.Verdict {
 	s.Step(slices.Concat([]admission.Event{admission.NextCycle{}}, afterPop, []admission.Event{admission.SnapshotTaken{}})...)
 	verdict, err := s.Begin(s.t.Context(), pod)
-	if err != nil || verdict.Gated && !s.Failed(pod, admission.Failure{}) {
+	if err != nil || verdict.Gated && s.Failed(pod, admission.Failure{}) != admission.Gate {
 		s.t.Errorf("the cycle of %s ended with %+v and %v", pod.Name, verdict, err)
 	}
 	return verdict

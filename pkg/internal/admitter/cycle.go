@@ -1,6 +1,7 @@
 package admitter
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -111,7 +112,7 @@ func (a *Admitter) KeepSlots(pod *v1.Pod) bool {
 func (a *Admitter) TakeSlots(pod *v1.Pod) bool {
 	now := a.lock()
 	defer a.unlock(now)
-	return a.state.TakeSlots(now, pod)
+	return a.state.TakeSlots(now, cmp.Or(a.scheduler.Current(pod), pod))
 }
 
 // Permit is the last word on the quorum of a member that has a node.
@@ -127,8 +128,8 @@ func (a *Admitter) Permit(pod *v1.Pod, node string) podgroup.Permit {
 	return a.state.Permit(now, pod, node, gone)
 }
 
-// MayBind reports whether what must last of a pod's run is stored. If so, the caller must send the binding.
-func (a *Admitter) MayBind(pod *v1.Pod) bool {
+// MayBind is asked just before a pod's binding.
+func (a *Admitter) MayBind(pod *v1.Pod) admission.Binding {
 	defer a.read().Unlock()
 	return a.state.MayBind(pod)
 }
@@ -140,9 +141,8 @@ func (a *Admitter) Unreserve(pod *v1.Pod) {
 	a.state.Unreserve(now, pod)
 }
 
-// Failed is called last for every cycle that does not bind its pod. If Muster ended the cycle, it reports true, and
-// the caller must queue the pod without a backoff or a word, unless it is gated.
-func (a *Admitter) Failed(pod *v1.Pod, failure admission.Failure) bool {
+// Failed is called last for every cycle that does not bind its pod.
+func (a *Admitter) Failed(pod *v1.Pod, failure admission.Failure) admission.Handling {
 	now := a.lock()
 	defer a.unlock(now)
 	return a.state.Failed(now, pod, failure)

@@ -39,6 +39,11 @@ func (a *Admitter) log(e admission.Effects) {
 		a.logger.V(decisions).Info("Evicting", "gang", gang, "pods", len(eviction.Pods), "cause", eviction.Cause.Message)
 		a.logger.V(detail).Info("Deleting victims", "gang", gang, "pods", klog.KObjSlice(eviction.Pods))
 	}
+	for _, id := range e.Cancel {
+		if c := a.state.Cancellation(id); c != nil {
+			a.logger.V(decisions).Info("Cancelling", "run", klog.KRef(id.Namespace, id.Subject.Name), "graceful", c.Graceful, "cause", c.Message)
+		}
+	}
 	if verbose := a.logger.V(detail); verbose.Enabled() {
 		for _, pod := range e.Explain {
 			verbose.Info("Pod waits for a slot", "pod", klog.KObj(pod), "cause", a.state.Why(pod.UID).Message)

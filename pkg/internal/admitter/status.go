@@ -62,16 +62,16 @@ func (a *Admitter) LimitStatus(key types.NamespacedName) (v1alpha1.LimitStatus, 
 	return a.state.LimitStatus(key)
 }
 
-// KnownPlan is the graph of a run object's last version, if that is still right.
-func (a *Admitter) KnownPlan(key pipeline.ObjectKey, next *pipeline.Object) *pipeline.Plan {
+// Questions lists what must be read live of the runs of a kind.
+func (a *Admitter) Questions(kind string) []pipeline.Question {
 	defer a.read().Unlock()
-	return a.state.KnownPlan(key, next)
+	return a.state.Questions(kind)
 }
 
-// MissingRuns lists the run objects of a kind that pods name and no watch has shown.
-func (a *Admitter) MissingRuns(kind string) map[pipeline.ObjectKey][]types.UID {
+// Cancellation is the stored decision to cancel a run, or nil if none is left to carry out.
+func (a *Admitter) Cancellation(id subject.ID) *v1alpha1.Cancellation {
 	defer a.read().Unlock()
-	return a.state.MissingRuns(kind)
+	return a.state.Cancellation(id)
 }
 
 // UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.

@@ -47,12 +47,16 @@ func (c *Cluster) reject(uid types.UID) {
 }
 
 func (c *Cluster) bind(uid types.UID) {
-	switch pod := c.pods[uid]; {
-	case pod == nil || !podstate.Waiting(pod) || c.nodes[c.assumed[uid].Spec.NodeName] == nil:
+	binding := admission.Revoke
+	if pod := c.pods[uid]; pod != nil && podstate.Waiting(pod) && c.nodes[c.assumed[uid].Spec.NodeName] != nil {
+		binding = c.admitter.MayBind(pod)
+	}
+	switch binding {
+	case admission.Revoke:
 		c.unreserve(uid)
-	case !c.admitter.MayBind(pod):
+	case admission.AwaitRecord:
 		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
-	default:
+	case admission.Send:
 		c.setNode(uid, c.assumed[uid].Spec.NodeName)
 	}
 }
@@ -70,9 +74,9 @@ func (c *Cluster) unreserve(uid types.UID) {
 	c.admitter.Unreserve(pod)
 	c.check(c.cache.ForgetPod(quiet, pod))
 	c.report(capacity.Rollback(pod))
-	gated := c.admitter.Failed(pod, admission.Failure{Message: "the binding failed"})
+	handling := c.admitter.Failed(pod, admission.Failure{Message: "the binding failed"})
 	delete(c.assumed, uid)
-	if gated {
+	if handling == admission.Gate {
 		c.enqueue(uid)
 		return
 	}

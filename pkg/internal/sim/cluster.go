@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	clocktesting "k8s.io/utils/clock/testing"
@@ -38,8 +39,12 @@ var Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 type Cluster struct {
 	// Cycles and Plans count the scheduling cycles and the requests put to the planner.
 	Cycles, Plans int
-	// Refuse, if set, picks the Writes and Evicts that the API server refuses.
+	// Refuse, if set, picks the Writes, Evicts and Cancels that the API server refuses.
 	Refuse func(Work) bool
+	// CannotCancel, if not empty, is why the scheduler finds that it may not cancel runs.
+	CannotCancel string
+	// Warnings lists those that would be Events.
+	Warnings []pipeline.Warning
 
 	ctx    context.Context
 	config admission.Config
@@ -55,6 +60,7 @@ type Cluster struct {
 	gangs    map[podgroup.Key]*podgroup.Spec
 	limits   map[types.NamespacedName]*pipeline.LimitObject
 	jobs     map[types.UID]admission.JobChanged
+	runs     map[pipeline.ObjectKey]*unstructured.Unstructured
 	records  records
 	watchers []func(old, pod *v1.Pod)
 
@@ -68,6 +74,7 @@ func New(ctx context.Context, config admission.Config) (*Cluster, error) {
 	stock, err := newKubeScheduler(ctx)
 	c := &Cluster{
 		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{}, jobs: map[types.UID]admission.JobChanged{},
+		runs:  map[pipeline.ObjectKey]*unstructured.Unstructured{},
 		nodes: map[string]*v1.Node{}, pods: map[types.UID]*v1.Pod{}, gangs: map[podgroup.Key]*podgroup.Spec{}, limits: map[types.NamespacedName]*pipeline.LimitObject{},
 	}
 	c.start()

@@ -54,14 +54,17 @@ func (c *Cluster) cycle() {
 	if !verdict.Gated && verdict.Nominated == "" {
 		verdict.Nominated = c.preempt(ctx, pod, reserved)
 	}
-	gated := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
-	if !gated {
+	handling := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, Unschedulable: true, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
+	switch handling {
+	case admission.AsUsual:
 		c.markUnschedulable(pod, found.cause, verdict.Nominated)
-	} else {
+	case admission.Withhold:
+		c.markUnschedulable(pod, c.admitter.Why(pod.UID), "")
+	case admission.Gate:
 		c.nominate(pod)
 	}
 	c.inFlight = ""
-	if gated || c.again {
+	if handling == admission.Gate || c.again {
 		c.enqueue(pod.UID)
 	}
 }

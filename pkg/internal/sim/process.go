@@ -51,6 +51,9 @@ func (c *Cluster) start() {
 	for _, key := range slices.SortedFunc(maps.Keys(c.limits), byName) {
 		c.admitter.Step(admission.LimitChanged{Key: key, Limit: c.limits[key]})
 	}
+	for _, run := range c.Runs() {
+		c.reportRun(keyOf(run))
+	}
 	for _, uid := range slices.Sorted(maps.Keys(c.jobs)) {
 		c.admitter.Step(c.jobs[uid])
 	}
@@ -63,6 +66,7 @@ func (c *Cluster) start() {
 			c.admitter.Step(admission.PodChanged{Pod: pod})
 		}
 	}
+	c.lookup()
 	c.admitter.Open(scheduler{c})
 	for _, pod := range c.Pods() {
 		c.enqueue(pod.UID)
@@ -92,6 +96,13 @@ func (s scheduler) Apply(e admission.Effects) {
 	for _, change := range e.Records {
 		s.markUnwritten(change.ID)
 	}
+	for _, run := range e.Cancel {
+		s.work = append(s.work, Work{Kind: Cancel, record: run})
+	}
+	if work := (Work{Kind: Lookup}); len(e.Lookup) > 0 && !slices.Contains(s.work, work) {
+		s.work = append(s.work, work)
+	}
+	s.Warnings = append(s.Warnings, e.Warnings...)
 	for _, pod := range e.Verify {
 		s.work = append(s.work, Work{Kind: Verify, Pod: pod.UID})
 	}

@@ -87,6 +87,10 @@ func (w *world) checkAtRest() {
 	if len(w.InPermit()) > 0 {
 		w.t.Fatalf("P3: %v hold nodes at rest", w.InPermit())
 	}
+	asking := w.asking(func(pod *v1.Pod) bool { return pod.Labels["limited"] != "" })
+	if len(asking) > max(0, w.maximum()-w.slotsInUse()) {
+		w.t.Fatalf("%d pods ask for a node, with %d of %d slots in use:\n%s", len(asking), w.slotsInUse(), w.maximum(), w.describe())
+	}
 	bound := w.where("", occupies)
 	for _, pod := range w.where("", func(pod *v1.Pod) bool { return podstate.Waiting(pod) && pod.Spec.SchedulerName == SchedulerName }) {
 		if w.Admitter().Why(pod.UID).Message+podstate.Told(pod).Message == "" {

@@ -26,12 +26,15 @@ const (
 	// Explain writes or clears the nomination of a gated pod.
 	Explain Kind = "Explain"
 	Verify  Kind = "Verify"
+	// Lookup reads the runs that the Admitter has questions about, and Cancel patches one.
+	Lookup Kind = "Lookup"
+	Cancel Kind = "Cancel"
 )
 
 // Work is what one of the scheduler's goroutines would do next. Pending work may be done in any order.
 type Work struct {
 	Kind Kind
-	// Pod is empty for a Cycle and a Write.
+	// Pod is empty for a Cycle, a Write, a Lookup and a Cancel.
 	Pod    types.UID
 	record subject.ID
 	cause  reason.Wait
@@ -74,6 +77,10 @@ func (c *Cluster) Do(w Work) {
 		} else {
 			c.evict(w.Pod, w.cause)
 		}
+	case Lookup:
+		c.lookup()
+	case Cancel:
+		c.cancel(w.record, refused)
 	case Explain:
 		c.nominate(c.pods[w.Pod])
 	case Verify:

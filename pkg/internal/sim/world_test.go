@@ -24,7 +24,9 @@ import (
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
+	"github.com/muster-scheduler/muster/pkg/engine/tekton"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
@@ -61,7 +63,7 @@ func configWith(t tester, args string) admission.Config {
 	if err := errors.Join(yamlErr, gangsErr, limitsErr); err != nil {
 		t.Fatalf("%v", err)
 	}
-	return admission.NewConfig(gangs, limits, []engine.Adapter{labelled.Adapter{}})
+	return admission.NewConfig(gangs, limits, []engine.Adapter{tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{}})
 }
 
 // newWorld has a node, named n0 and so on, for each number of GPUs.

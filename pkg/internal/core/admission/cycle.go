@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -66,6 +67,10 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 	var v Verdict
 	if key, member := s.gangOf(pod); member {
 		g := s.gangs.Get(key)
+		// A gang that has lost its slots in the queue must not preempt without them.
+		if g.State.AwaitsPlan() && !s.KeepSlots(now, pod) {
+			return s.gate(pod)
+		}
 		if !s.gangs.MayRun(key, pod.UID) || !g.State.TakesNodes() && s.waitlist.WokeBefore(g.Order) {
 			return s.gate(pod)
 		}
@@ -131,19 +136,33 @@ func (s *State) forget(uid types.UID) {
 // Failure is how a pod's scheduling or binding cycle failed.
 type Failure struct {
 	Message string
-	// KeptOut is true when a verdict refused the pod a node, and Nominated when it waits for victims to exit.
-	KeptOut, Nominated bool
+	// Unschedulable is false for an error. KeptOut is true when a verdict refused the pod a node, and Nominated when it
+	// waits for victims to exit.
+	Unschedulable, KeptOut, Nominated bool
 }
 
-// Failed is called last for every cycle that does not bind its pod. It reports whether Muster ended the cycle.
-func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) (gated bool) {
+// Handling is what must be done with a pod whose cycle has failed.
+type Handling int
+
+// The answers of Failed.
+const (
+	// AsUsual leaves it to kube-scheduler.
+	AsUsual Handling = iota
+	// Gate is for a cycle that Muster ended. The pod is queued without a backoff or a word, unless it is gated.
+	Gate
+	// Withhold has it wait for nodes as usual, without saying Unschedulable: its limit would not let it run on a new one.
+	Withhold
+)
+
+// Failed is called last for every cycle that does not bind its pod.
+func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
-		return true
+		return Gate
 	}
 	if !s.runs.Knows(pod.UID) {
 		s.forget(pod.UID)
-		return false
+		return AsUsual
 	}
 	if key, member := s.gangOf(pod); member && s.gangs.Get(key).State != podgroup.Admitted {
 		s.gangs.MemberErred(key, pod.UID, failure.Message, now)
@@ -151,6 +170,14 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) (gated bool)
 		s.reservations.KeepOut(pod, s.cycle.respects)
 	}
 	s.settle(now)
-	s.runs.Slots.NoNode(pod.UID, failure.Nominated, now)
-	return false
+	outcome := limit.Erred
+	if failure.Nominated {
+		outcome = limit.Preempting
+	} else if failure.Unschedulable {
+		outcome = limit.Unfit
+	}
+	if s.runs.Slots.NoNode(pod.UID, outcome, now); failure.Unschedulable && s.runs.Slots.Why(pod.UID).Reason != "" {
+		return Withhold
+	}
+	return AsUsual
 }

@@ -18,6 +18,8 @@ type Effects struct {
 	Reject   []types.UID
 	Activate []*v1.Pod
 	Evict    []podgroup.Eviction
+	// Cancel lists the runs that have a Cancellation to carry out.
+	Cancel []subject.ID
 	// Records, Gangs and Limits list whose status may differ from what was last written.
 	Records []subject.Change
 	Gangs   []podgroup.Key

@@ -196,13 +196,27 @@ func (e RunChanged) apply(s *State, now time.Time) {
 	}
 }
 
-// RunAbsent says that a live read, begun after MissingRuns, did not find a UID.
-type RunAbsent struct {
-	Key pipeline.ObjectKey
-	UID types.UID
+// RunRead answers one of Questions from a live read. Details is nil if that did not find the UID.
+type RunRead struct {
+	pipeline.Question
+	Details *pipeline.Details
 }
 
-func (e RunAbsent) apply(s *State, now time.Time) { s.runs.ObjectAbsent(e.Key, e.UID, now) }
+func (e RunRead) apply(s *State, now time.Time) {
+	if e.Details == nil {
+		s.runs.ObjectAbsent(e.Key, e.UID, now)
+	} else {
+		s.runs.SetDetails(e.Question, *e.Details, now)
+	}
+}
+
+// CancelRefused says that the API server will not let the scheduler cancel a run.
+type CancelRefused struct {
+	Run   subject.ID
+	Cause string
+}
+
+func (e CancelRefused) apply(s *State, now time.Time) { s.runs.CancelRefused(e.Run, e.Cause, now) }
 
 // RecordFound is a record of an earlier process. It must come after the limits and before the pods.
 type RecordFound struct{ Record *v1alpha1.RunRecord }

@@ -21,9 +21,9 @@ func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
 // once it has them. asked is true if that may have had effects.
 func (s *State) AskForSlots(now time.Time, pod *v1.Pod) (has, asked bool) {
 	switch {
-	case pod.Spec.SchedulingGroup != nil || !s.config.LimitProfiles.Has(pod.Spec.SchedulerName):
+	case !s.mayBeLimited(pod):
 		return true, false
-	case !s.open || !s.runs.Knows(pod.UID):
+	case !s.open || !s.runs.Follows(pod):
 		return false, false
 	case s.runs.Slots.HasSlots(pod.UID):
 		return true, false
@@ -32,7 +32,13 @@ func (s *State) AskForSlots(now time.Time, pod *v1.Pod) (has, asked bool) {
 	}
 }
 
+// mayBeLimited is false for a pod of a native group, which kube-scheduler places as a whole.
+func (s *State) mayBeLimited(pod *v1.Pod) bool {
+	return pod.Spec.SchedulingGroup == nil && s.config.LimitProfiles.Has(pod.Spec.SchedulerName)
+}
+
 // KeepSlots repeats AskForSlots in a pod's cycle, which it ends if the pod lost its slots in the queue.
 func (s *State) KeepSlots(now time.Time, pod *v1.Pod) bool {
-	return s.runs.Slots.Ask(pod.UID, now) || !s.gate(pod).Gated
+	has, _ := s.AskForSlots(now, pod)
+	return has || !s.gate(pod).Gated
 }

@@ -10,9 +10,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 )
 
-// TakeSlots is the last word on a pod's limits, once it has a node. It ends the cycle if they refuse.
+// TakeSlots is the last word on the limits of a pod's latest version, once it has a node. It ends the cycle if they refuse.
 func (s *State) TakeSlots(now time.Time, pod *v1.Pod) bool {
-	return s.runs.Slots.Take(pod.UID, now) || !s.gate(pod).Gated
+	return !s.mayBeLimited(pod) || s.runs.Follows(pod) && s.runs.Slots.Take(pod.UID, now) || !s.gate(pod).Gated
 }
 
 // Quorum lists the members that would be released if the pod were permitted, itself included.
@@ -30,13 +30,31 @@ func (s *State) Permit(now time.Time, pod *v1.Pod, node string, gone sets.Set[ty
 	return permit
 }
 
-// MayBind reports whether the slots of a pod's run are stored. If so, the caller must send the binding.
-func (s *State) MayBind(pod *v1.Pod) bool {
-	if s.runs.Unstored(pod.UID) {
-		return false
+// Binding is what becomes of a pod that has passed Permit.
+type Binding int
+
+// The answers of MayBind.
+const (
+	// Send must be followed by the binding.
+	Send Binding = iota
+	// AwaitRecord is for a pod whose run has a slot that is not stored yet.
+	AwaitRecord
+	// Revoke ends the cycle of a pod that may no longer start, as when its run is cancelled.
+	Revoke
+)
+
+// MayBind is asked just before a pod's binding.
+func (s *State) MayBind(pod *v1.Pod) Binding {
+	switch {
+	case s.runs.Slots.Revoked(pod.UID):
+		s.gate(pod)
+		return Revoke
+	case s.runs.Unstored(pod.UID):
+		return AwaitRecord
+	default:
+		s.runs.Slots.Sending(pod.UID)
+		return Send
 	}
-	s.runs.Slots.Sending(pod.UID)
-	return true
 }
 
 // Unreserve is called when a pod gives up its node. A repeated call changes nothing.

@@ -16,7 +16,7 @@ import (
 
 // Why says what a gated pod waits for. It is empty for any other pod.
 func (s *State) Why(uid types.UID) reason.Wait {
-	return cmp.Or(s.gangs.Why(uid), s.runs.Slots.Why(uid))
+	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.runs.Slots.Why(uid))
 }
 
 // GatedMembers lists the members that wait with a gang which may not run, and why.
@@ -43,15 +43,11 @@ func (s *State) LimitStatus(key types.NamespacedName) (v1alpha1.LimitStatus, boo
 	return s.runs.LimitStatus(key)
 }
 
-// KnownPlan is the graph of a run object's last version, if that is still right.
-func (s *State) KnownPlan(key pipeline.ObjectKey, next *pipeline.Object) *pipeline.Plan {
-	return s.runs.KnownPlan(key, next)
-}
+// Questions lists what must be read live of the runs of a kind.
+func (s *State) Questions(kind string) []pipeline.Question { return s.runs.Questions(kind) }
 
-// MissingRuns lists the run objects of a kind that pods name and no watch has shown.
-func (s *State) MissingRuns(kind string) map[pipeline.ObjectKey][]types.UID {
-	return s.runs.Asked(kind)
-}
+// Cancellation is the stored decision to cancel a run, or nil if none is left to carry out.
+func (s *State) Cancellation(id subject.ID) *v1alpha1.Cancellation { return s.runs.Cancellation(id) }
 
 // UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.
 func (s *State) UnknownBinding(uid types.UID) int { return s.runs.Slots.UnknownBinding(uid) }

@@ -85,7 +85,7 @@ func (s *State) passSlots(now time.Time) bool {
 	e, out := s.runs.Drain(now), &s.effects
 	out.Activate, out.Explain, out.Verify = append(out.Activate, e.Activate...), append(out.Explain, e.Explain...), append(out.Verify, e.Verify...)
 	out.Records, out.Limits = append(out.Records, e.Records...), append(out.Limits, e.Limits...)
-	out.Warnings, out.Lookup = append(out.Warnings, e.Warnings...), append(out.Lookup, e.Lookup...)
+	out.Warnings, out.Lookup, out.Cancel = append(out.Warnings, e.Warnings...), append(out.Lookup, e.Lookup...), append(out.Cancel, e.Cancel...)
 	for _, key := range e.Gangs {
 		s.sync(key, now)
 	}

@@ -13,18 +13,19 @@ import (
 
 // slotNeed is what a gang wants of its limits. It asks only while nothing else keeps it from starting.
 func (s *State) slotNeed(g podgroup.Gang, now time.Time) limit.GangNeed {
-	_, head := s.waitlist.Place(g.Order.Gang)
+	key := g.Order.Gang
+	_, head := s.waitlist.Place(key)
+	preempting := s.reservations.Get(key).Kind == reservation.ForPreemption
+	need := limit.GangNeed{Phase: limit.Resting, Quorum: g.Quorum, Waiting: g.Waiting, Unfit: g.Unfit}
 	switch {
 	case g.State == podgroup.Admitted:
 		return limit.GangNeed{Phase: limit.Admitted}
-	case g.State == podgroup.Limited, g.State == podgroup.Queued, g.State == podgroup.Placing,
-		g.State == podgroup.Unschedulable && (head || s.reservations.Get(g.Order.Gang).Kind == reservation.ForPreemption):
-		o := s.overtaken[g.Order.Gang]
-		reserve := o != nil && o.fits && now.Before(s.reservations.Term(g.Order.Gang).Starvation)
-		return limit.GangNeed{Phase: limit.Asking, Quorum: g.Quorum, Waiting: g.Waiting, Reserve: reserve}
-	default:
-		return limit.GangNeed{Phase: limit.Resting}
+	case g.State == podgroup.Limited, g.State == podgroup.Queued, g.State == podgroup.Placing, g.State == podgroup.Unschedulable && (head || preempting):
+		o := s.overtaken[key]
+		need.Phase, need.Due = limit.Asking, g.State != podgroup.Placing && !preempting
+		need.Reserve = o != nil && o.fits && now.Before(s.reservations.Term(key).Starvation)
 	}
+	return need
 }
 
 // recheckPause is how long the answer for an overtaken gang stands, whatever changes.

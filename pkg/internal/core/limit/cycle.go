@@ -10,12 +10,13 @@ import (
 // HasSlots reports whether a pod holds its slots, or needs none.
 func (l *Ledger) HasSlots(uid types.UID) bool {
 	e := l.entries[uid]
-	return e == nil || e.stage.holdsSlots() && !e.refused
+	return e == nil || e.stage.holdsSlots() && !e.refused && e.Blocked.Reason == ""
 }
 
 // Ask is called when a pod is up for a cycle. One that had given its slots back takes its old place in the queue again.
 func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
 	if e := l.entries[uid]; e != nil {
+		l.renew(e.gang)
 		l.enqueue(e)
 		l.dispatch(now)
 	}
@@ -28,8 +29,10 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 	if e == nil {
 		return true
 	}
-	if (e.stage == granted || e.stage == bindingUnknown) && l.overtaken(e) {
-		l.withdrawGrants(e)
+	if (e.stage == granted || e.stage == bindingUnknown) && l.overLimit(e) {
+		l.withdrawGrants(func(other *entry) bool {
+			return other == e || e.Run != nil && other.Run == e.Run || e.gang != nil && other.gang == e.gang
+		})
 		if e.stage == bindingUnknown {
 			e.refused = true
 			return false
@@ -44,27 +47,33 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 	return true
 }
 
-func (l *Ledger) overtaken(e *entry) bool {
+func (l *Ledger) overLimit(e *entry) bool {
 	return slices.ContainsFunc(e.Buckets, func(key BucketKey) bool {
 		return l.bucket(key).free() < 0 && (!key.Limit.PerRun || !e.Run.started)
 	})
 }
 
-// withdrawGrants sends the pod back to its queue, and with it those that share its run's or its gang's grant.
-func (l *Ledger) withdrawGrants(e *entry) {
+// withdrawGrants sends the granted pods that pass a test back to their queues.
+func (l *Ledger) withdrawGrants(test func(*entry) bool) {
 	var withdrawn []*entry
-	for _, other := range l.entries {
-		if other.stage == granted && (other == e || e.Run != nil && other.Run == e.Run || e.gang != nil && other.gang == e.gang) {
-			withdrawn = append(withdrawn, other)
+	for _, e := range l.entries {
+		if e.stage == granted && test(e) {
+			withdrawn = append(withdrawn, e)
 		}
 	}
 	slices.SortFunc(withdrawn, byPod)
-	for _, other := range withdrawn {
-		l.giveUp(other)
+	for _, e := range withdrawn {
+		l.giveUp(e)
 	}
-	for _, other := range withdrawn {
-		l.enqueue(other)
+	for _, e := range withdrawn {
+		l.enqueue(e)
 	}
+}
+
+// Revoked reports whether a pod was blocked after it passed Permit. A gang's members go on, since some may be bound.
+func (l *Ledger) Revoked(uid types.UID) bool {
+	e := l.entries[uid]
+	return e != nil && e.Blocked.Reason != "" && e.gang == nil
 }
 
 // Sending is called just before a pod's binding is sent.
@@ -83,15 +92,42 @@ func (l *Ledger) Unreserve(uid types.UID) {
 	}
 }
 
+// Outcome is how a cycle ended without a node.
+type Outcome int
+
+// The outcomes.
+const (
+	// Erred says nothing of the nodes.
+	Erred Outcome = iota
+	// Unfit found none that fits.
+	Unfit
+	// Preempting waits for its victims to exit.
+	Preempting
+)
+
 // NoNode is called when a cycle ends without a node. The pod gives its slots back, unless it is preempting, or its
 // gang's attempt goes on.
-func (l *Ledger) NoNode(uid types.UID, preempting bool, now time.Time) {
-	switch e := l.entries[uid]; {
-	case e == nil || e.stage != granted || e.gang != nil && e.gang.need.Phase == Asking:
-	case preempting:
+func (l *Ledger) NoNode(uid types.UID, outcome Outcome, now time.Time) {
+	e := l.entries[uid]
+	if e == nil || e.stage.passedPermit() || e.gang != nil && e.gang.need.Phase != Admitted {
+		return
+	}
+	if e.stage == granted && outcome == Preempting {
+		l.forgetUnfit(e)
+		l.count(e, -1)
+		e.preempting = true
+		l.count(e, +1)
 		l.grants.Set(e, now.Add(preemptionTimeout))
-	default:
+		return
+	}
+	if e.stage == granted {
 		l.giveUp(e)
+	}
+	if outcome != Erred && e.unfit == nil {
+		l.addUnfit(e)
+	}
+	if e.unfit != nil && !e.unfit.asks {
+		l.effects.Explain = append(l.effects.Explain, e.pod)
 	}
 }
 

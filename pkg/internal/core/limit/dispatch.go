@@ -16,7 +16,7 @@ import (
 func (l *Ledger) dispatch(now time.Time) {
 	if len(l.dirtyGangs) > 0 {
 		for _, g := range slices.SortedFunc(maps.Keys(l.dirtyGangs), func(a, b *gang) int { return cmp.Compare(a.key.String(), b.key.String()) }) {
-			l.syncGang(g)
+			l.syncGang(g, now)
 		}
 		clear(l.dirtyGangs)
 	}
@@ -35,7 +35,7 @@ func (l *Ledger) dispatch(now time.Time) {
 		heap.Push(&stopped, w)
 		touched = append(touched, b)
 		if w.stoppedBy != b {
-			w.stoppedBy = b
+			l.stop(w, b)
 			l.announce(w)
 		}
 	}
@@ -45,7 +45,7 @@ func (l *Ledger) dispatch(now time.Time) {
 	}
 	for _, b := range slices.AppendSeq(touched, maps.Keys(l.dirty)) {
 		b.kept = 0
-		if b.used == 0 && len(b.queue)+len(b.reservedFor) == 0 && b.Limit.buckets[b.Group] == b {
+		if b.empty() && b.Limit.buckets[b.Group] == b {
 			delete(b.Limit.buckets, b.Group)
 			l.buckets--
 		}
@@ -137,6 +137,7 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 	}
 	if w.gang != nil {
 		w.gang.waiter = nil
+		l.timeGrant(w.gang, now)
 		l.reserve(w.gang)
 		l.tellGang(w.gang, reason.Wait{})
 	}

@@ -91,7 +91,15 @@ type entry struct {
 	permanent bool
 	// refused is true for a bindingUnknown pod whose slots a lowered limit no longer has.
 	refused bool
+	// preempting is true for a granted pod that waits for its victims.
+	preempting bool
+	// unfit is set from when the pod found no node until it has one, and withheldBy while it may not say so.
+	unfit      *unfit
+	withheldBy BucketKey
 }
+
+// firm reports whether the pod holds slots that the outcome of a scheduling cycle will not take from it.
+func (e *entry) firm() bool { return e.stage.passedPermit() || e.preempting }
 
 // Set adds or updates an unfinished pod that has buckets or is blocked.
 func (l *Ledger) Set(pod *v1.Pod, request Request) {
@@ -113,11 +121,12 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		return
 	}
 	// The old run slots are given back only afterwards, so that an edit loses none that it still needs.
-	oldRun := e.Run
+	oldRun, wasUnfit := e.Run, e.unfit != nil && e.gang == nil
+	l.forgetUnfit(e)
 	l.count(e, -1)
 	l.leaveGang(e)
 	l.dequeue(e)
-	e.Request, e.stage = request, resting
+	e.Request, e.stage, e.preempting = request, resting, false
 	l.joinGang(e)
 	if next.passedPermit() {
 		l.setStage(e, next)
@@ -126,6 +135,9 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		l.enqueue(e)
 	}
 	l.releaseIfUnused(oldRun)
+	if wasUnfit {
+		l.addUnfit(e)
+	}
 	if e.Blocked.Reason != "" && next != bound {
 		l.effects.Explain = append(l.effects.Explain, pod)
 	}
@@ -141,6 +153,7 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 		l.setStage(e, bound)
 	}
 	l.setStage(e, resting)
+	l.forgetUnfit(e)
 	l.leaveGang(e)
 	delete(l.entries, pod.UID)
 	return true
@@ -150,12 +163,14 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 func (l *Ledger) setStage(e *entry, to stage) {
 	l.dequeue(e)
 	l.grants.Set(e, time.Time{})
-	if e.stage.holdsSlots() != to.holdsSlots() {
+	if e.stage.holdsSlots() != to.holdsSlots() || e.firm() != to.passedPermit() {
 		l.count(e, -1)
-		e.stage = to
+		e.stage, e.preempting = to, false
 		l.count(e, +1)
 	}
-	e.stage = to
+	if e.stage, e.preempting = to, false; to.passedPermit() {
+		l.forgetUnfit(e)
+	}
 	for _, key := range e.Buckets {
 		l.effects.Limits.Insert(key.Limit)
 	}
@@ -170,6 +185,7 @@ func (l *Ledger) count(e *entry, delta int) {
 		return
 	}
 	for _, key := range e.Buckets {
+		l.countGrantee(l.bucket(key), e, delta)
 		if !key.Limit.PerRun {
 			l.use(key, delta)
 			if e.permanent {
@@ -177,7 +193,9 @@ func (l *Ledger) count(e *entry, delta int) {
 			}
 			continue
 		}
-		e.Run.users += delta
+		if e.Run.users += delta; e.firm() {
+			e.Run.firmUsers += delta
+		}
 		if delta > 0 {
 			l.acquire(e.Run, key)
 		}
@@ -211,5 +229,8 @@ func (l *Ledger) giveUp(e *entry) {
 	l.setStage(e, resting)
 	if e.gang != nil {
 		l.dirtyGangs.Insert(e.gang)
+	}
+	if e.Blocked.Reason != "" {
+		l.effects.Explain = append(l.effects.Explain, e.pod)
 	}
 }

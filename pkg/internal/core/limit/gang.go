@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -33,6 +34,10 @@ type GangNeed struct {
 	Quorum, Waiting int
 	// Reserve has slots kept for it as they come free.
 	Reserve bool
+	// Due is true while its members should come for a cycle as soon as they have their slots.
+	Due bool
+	// Unfit is true while it is known to lack nodes.
+	Unfit bool
 }
 
 type gang struct {
@@ -44,6 +49,8 @@ type gang struct {
 	told       reason.Wait
 	// overtaken is true while it waits for slots that single pods can take first.
 	overtaken bool
+	// lapsed is true from when it left its slots unused until a member asks for them again.
+	lapsed bool
 	// reserved lists the slots that are kept for it, from the waiters behind order.
 	reserved []need
 	order    Order
@@ -57,7 +64,7 @@ func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
 func (l *Ledger) SetGang(key types.NamespacedName, need GangNeed) {
 	if g := l.gangs[key]; g != nil {
 		g.next = need
-		if need.Phase != g.need.Phase || need.Phase == Asking && need != g.need {
+		if need.Phase != g.need.Phase || (need.Phase == Asking || need.Unfit || g.need.Unfit) && need != g.need {
 			l.dirtyGangs.Insert(g)
 		}
 	}
@@ -116,26 +123,50 @@ func (l *Ledger) tellGang(g *gang, wait reason.Wait) {
 	}
 }
 
-func (l *Ledger) syncGang(g *gang) {
+func (l *Ledger) syncGang(g *gang, now time.Time) {
 	l.withdrawQuorum(g)
-	before := g.need.Phase
-	g.need = g.next
+	before := g.need
+	g.need, g.lapsed = g.next, g.lapsed && g.next.Due
 	defer l.reserve(g)
-	if g.need.Phase == Asking {
+	if g.need.Phase == Asking && !g.lapsed {
 		l.askForQuorum(g)
 	} else {
 		l.tellGang(g, reason.Wait{})
 		for _, e := range g.sorted() {
-			switch {
-			case g.need.Phase == Resting && (e.stage == waiting || e.stage == granted):
+			if g.need.Phase != Admitted && (e.stage == waiting || e.stage == granted) {
 				l.giveUp(e)
-			case g.need.Phase == Admitted && before != Admitted:
-				l.enqueue(e)
 			}
 		}
 	}
+	if g.need.Phase != Admitted || before.Phase != Admitted {
+		l.syncUnfit(g)
+	}
+	if g.need.Phase == Admitted && before.Phase != Admitted {
+		for _, e := range g.sorted() {
+			l.enqueue(e)
+		}
+	}
+	l.timeGrant(g, now)
 	if len(g.members) == 0 {
 		delete(l.gangs, g.key)
+	}
+}
+
+// timeGrant bounds how long a gang has slots that its members do not come for, as when another plugin gates them.
+func (l *Ledger) timeGrant(g *gang, now time.Time) {
+	switch {
+	case !g.need.Due || g.lapsed || g.waiter != nil || !slices.ContainsFunc(slices.Collect(maps.Keys(g.members)), func(e *entry) bool { return e.stage == granted }):
+		l.gangGrants.Set(g, time.Time{})
+	case !l.gangGrants.Has(g):
+		l.gangGrants.Set(g, now.Add(grantTimeout))
+	}
+}
+
+// renew has a gang, which may be nil, ask again for the slots that it left unused.
+func (l *Ledger) renew(g *gang) {
+	if g != nil && g.lapsed {
+		g.lapsed = false
+		l.dirtyGangs.Insert(g)
 	}
 }
 
@@ -174,7 +205,7 @@ func (l *Ledger) askForQuorum(g *gang) {
 		l.tellGang(g, blocked)
 	default:
 		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}
-		g.waiter.order = slices.MinFunc(g.waiter.pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
+		g.waiter.order = firstOrder(g.waiter.pods)
 		l.addWaiter(g.waiter)
 	}
 }

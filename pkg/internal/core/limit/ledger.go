@@ -47,6 +47,12 @@ type bucket struct {
 	permanent int
 	// reservedFor lists the gangs for which slots are kept as they come free.
 	reservedFor []*gang
+	demand
+	line
+}
+
+func (b *bucket) empty() bool {
+	return b.used+len(b.queue)+len(b.reservedFor)+len(b.unfit)+len(b.grantees) == 0
 }
 
 func (b *bucket) free() int { return b.Limit.max - b.used - b.kept }
@@ -61,9 +67,9 @@ type Effects struct {
 	Verify []*v1.Pod
 	// Gangs lists those for which Blocks has another answer.
 	Gangs []types.NamespacedName
-	// Limits lists the limits whose use has changed, and Runs the runs whose slots have.
-	Limits sets.Set[*Limit]
-	Runs   sets.Set[*Run]
+	// Limits lists the limits whose use has changed, Runs the runs whose slots have, and Moved those whose Position has.
+	Limits      sets.Set[*Limit]
+	Runs, Moved sets.Set[*Run]
 }
 
 // Ledger holds the pods that some limit applies to.
@@ -78,30 +84,35 @@ type Ledger struct {
 	dirty      sets.Set[*bucket]
 	dirtyGangs sets.Set[*gang]
 	buckets    int
+	// unbalanced holds the buckets whose demand is to be looked at again, and reordered those whose line is.
+	unbalanced, reordered sets.Set[*bucket]
 
-	grants  alarm.Set[*entry]
-	effects Effects
+	grants     alarm.Set[*entry]
+	gangGrants alarm.Set[*gang]
+	effects    Effects
 }
 
 // NewLedger returns an empty Ledger.
 func NewLedger() *Ledger {
 	l := &Ledger{
 		entries: map[types.UID]*entry{}, gangs: map[types.NamespacedName]*gang{},
-		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](),
+		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](), unbalanced: sets.New[*bucket](), reordered: sets.New[*bucket](),
 	}
 	l.resetEffects()
 	return l
 }
 
 func (l *Ledger) resetEffects() {
-	l.effects = Effects{Limits: sets.New[*Limit](), Runs: sets.New[*Run]()}
+	l.effects = Effects{Limits: sets.New[*Limit](), Runs: sets.New[*Run](), Moved: sets.New[*Run]()}
 }
 
 // Drain hands out the free slots, and returns the effects of the events since the last call.
 func (l *Ledger) Drain(now time.Time) Effects {
 	l.dispatch(now)
+	l.balance()
+	l.renumber()
 	e := l.effects
-	if len(e.Activate)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs) == 0 {
+	if len(e.Activate)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs)+len(e.Moved) == 0 {
 		return Effects{}
 	}
 	l.resetEffects()
@@ -109,12 +120,16 @@ func (l *Ledger) Drain(now time.Time) Effects {
 }
 
 // NextAlarm is when Tick has work to do, or zero.
-func (l *Ledger) NextAlarm() time.Time { return l.grants.Next() }
+func (l *Ledger) NextAlarm() time.Time { return alarm.Earliest(l.grants.Next(), l.gangGrants.Next()) }
 
 // Tick takes back the grants that were not used in time.
 func (l *Ledger) Tick(now time.Time) {
 	for _, e := range l.grants.Due(now) {
 		l.giveUp(e)
+	}
+	for _, g := range l.gangGrants.Due(now) {
+		g.lapsed = true
+		l.dirtyGangs.Insert(g)
 	}
 }
 
@@ -130,6 +145,7 @@ func (l *Ledger) SetMax(limit *Limit, maximum int) {
 	l.effects.Limits.Insert(limit)
 	for _, b := range limit.buckets {
 		l.review(b)
+		l.unbalance(b)
 		for _, g := range b.reservedFor {
 			l.dirtyGangs.Insert(g)
 		}
@@ -141,7 +157,7 @@ func (l *Ledger) review(b *bucket) {
 	l.dirty.Insert(b)
 	for _, w := range slices.Clone(b.queue) {
 		l.refresh(w)
-		w.stoppedBy = nil
+		l.stop(w, nil)
 	}
 }
 

@@ -125,7 +125,7 @@ func (m *model) events() map[string]func(*rapid.T) {
 		"no node": func(*rapid.T) {
 			p := m.pick(unbound)
 			p.awake, p.unfit = false, true
-			m.NoNode(p.UID, false, m.now)
+			m.NoNode(p.UID, Unfit, m.now)
 		},
 		"node frees": func(*rapid.T) {
 			p := m.pick(func(p *modelPod) bool { return p.unfit })
@@ -158,6 +158,26 @@ func (m *model) events() map[string]func(*rapid.T) {
 	}
 }
 
+// asks reports whether a pod is left to say Unschedulable.
+func (m *model) asks(p *modelPod) bool {
+	return m.entries[p.UID].unfit != nil && m.Withheld(p.UID).Reason == ""
+}
+
+// checkDemand fails if more pods ask for nodes than a limit on pods has slots for.
+func (m *model) checkDemand() {
+	for _, limit := range m.limits[:2] {
+		asking := 0
+		for _, p := range m.pods {
+			if m.asks(p) && slices.Contains(p.request.Buckets, BucketKey{Limit: limit}) {
+				asking++
+			}
+		}
+		if asking > max(0, limit.max-m.truth(limit)) {
+			m.t.Fatalf("%d pods ask for a node, with %d of %d slots taken", asking, m.truth(limit), limit.max)
+		}
+	}
+}
+
 func (m *model) check() {
 	m.gang.Waiting = 0
 	for _, p := range m.pods {
@@ -169,11 +189,14 @@ func (m *model) check() {
 		m.gang.Phase = Resting
 	}
 	m.SetGang(theGang, m.gang)
-	for _, pod := range m.Drain(m.now).Activate {
-		if p := m.pods[pod.UID]; p != nil {
-			p.awake, p.unfit = true, false
+	for woken := m.Drain(m.now).Activate; len(woken) > 0; woken = m.Drain(m.now).Activate {
+		for _, pod := range woken {
+			if p := m.pods[pod.UID]; p != nil {
+				p.awake, p.unfit = m.Ask(p.UID, m.now), false
+			}
 		}
 	}
+	m.checkDemand()
 	holding := 0
 	for _, p := range m.pods {
 		member, has := p.request.Gang == theGang, m.entries[p.UID].stage >= granted
@@ -188,7 +211,7 @@ func (m *model) check() {
 		}) {
 			m.t.Fatalf("pod %s waits beside free slots, at stage %d", p.Name, m.entries[p.UID].stage)
 		}
-		if m.Why(p.UID).Message == "" {
+		if m.Why(p.UID).Message == "" && !m.asks(p) {
 			m.t.Fatalf("pod %s waits without a word", p.Name)
 		}
 	}

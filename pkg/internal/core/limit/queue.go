@@ -3,6 +3,7 @@ package limit
 import (
 	"cmp"
 	"container/heap"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 )
@@ -14,13 +15,22 @@ type waiter struct {
 	order Order
 	// stoppedBy is the bucket that last stopped it.
 	stoppedBy *bucket
+	// run is the one for which it stands in that bucket's line.
+	run *Run
 	// in is the queue that it is in, and index its place there.
 	in    *queue
 	index int
 }
 
-func (w *waiter) before(other *waiter) bool {
-	return cmp.Or(w.order.compare(other.order), byPod(w.pods[0], other.pods[0])) < 0
+func (w *waiter) compare(other *waiter) int {
+	return cmp.Or(w.order.compare(other.order), byPod(w.pods[0], other.pods[0]))
+}
+
+func (w *waiter) before(other *waiter) bool { return w.compare(other) < 0 }
+
+// firstOrder is the place of pods that wait together.
+func firstOrder(pods []*entry) Order {
+	return slices.MinFunc(pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
 }
 
 // queue is a heap of waiters.
@@ -61,6 +71,7 @@ func (l *Ledger) addWaiter(w *waiter) {
 
 func (l *Ledger) dropWaiter(w *waiter) {
 	l.unqueue(w)
+	l.stop(w, nil)
 	for _, e := range w.pods {
 		if e.Run != nil {
 			e.Run.waiters.Delete(w)

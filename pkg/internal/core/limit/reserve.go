@@ -56,18 +56,10 @@ func (l *Ledger) reserve(g *gang) {
 
 // recall takes back the slots of single pods behind a gang that have not used them yet, and have preempted nobody.
 func (l *Ledger) recall(g *gang) {
-	var behind []*entry
-	for _, e := range l.entries {
-		if e.stage == granted && e.gang == nil && e.pod.Status.NominatedNodeName == "" && g.order.compare(e.Order) < 0 &&
-			slices.ContainsFunc(g.reserved, func(n need) bool { return slices.Contains(e.Buckets, n.BucketKey) }) {
-			behind = append(behind, e)
-		}
-	}
-	slices.SortFunc(behind, byPod)
-	for _, e := range behind {
-		l.giveUp(e)
-		l.enqueue(e)
-	}
+	l.withdrawGrants(func(e *entry) bool {
+		return e.gang == nil && e.pod.Status.NominatedNodeName == "" && g.order.compare(e.Order) < 0 &&
+			slices.ContainsFunc(g.reserved, func(n need) bool { return slices.Contains(e.Buckets, n.BucketKey) })
+	})
 }
 
 // reservedFrom is how many of a bucket's slots a waiter may not take, and the first gang that they are for. A further

@@ -17,7 +17,11 @@ const busiestShown = 20
 // Why says what a pod waits for. It is empty for one that does not wait for a slot on its own.
 func (l *Ledger) Why(uid types.UID) reason.Wait {
 	switch e := l.entries[uid]; {
-	case e == nil || e.stage.holdsSlots():
+	case e == nil:
+		return reason.Wait{}
+	case e.unfit != nil:
+		return l.Withheld(uid)
+	case e.stage.holdsSlots():
 		return reason.Wait{}
 	case e.waiter != nil && e.waiter.stoppedBy != nil:
 		return e.waiter.why()
@@ -28,33 +32,42 @@ func (l *Ledger) Why(uid types.UID) reason.Wait {
 
 // Why says what the first of a run's pods that wait is waiting for.
 func (r *Run) Why() reason.Wait {
-	var first *waiter
+	if first := r.foremost(); first != nil {
+		return first.why()
+	}
+	return reason.Wait{}
+}
+
+// foremost passes over the pods that lack a node, which are in a queue only to try again.
+func (r *Run) foremost() (first *waiter) {
 	for w := range r.waiters {
-		if w.stoppedBy != nil && (first == nil || w.before(first)) {
+		if w.stoppedBy != nil && (w.gang != nil || w.pods[0].unfit == nil) && (first == nil || w.before(first)) {
 			first = w
 		}
 	}
-	if first == nil {
-		return reason.Wait{}
+	return first
+}
+
+// lacks is the wait for the slots that a waiter needs of one bucket.
+func (w *waiter) lacks(key BucketKey) reason.Wait {
+	name, unit, slots := key.Limit.Name, "pods", 1
+	name.Key = key.Group
+	if key.Limit.PerRun {
+		unit = "runs"
 	}
-	return first.why()
+	for _, d := range w.needs() {
+		if d.BucketKey == key {
+			slots = d.slots
+		}
+	}
+	return reason.ForSlots(name, key.Limit.max, unit, w.pods[0].Gang.Name, slots)
 }
 
 func (w *waiter) why() reason.Wait {
 	b, first := w.stoppedBy, w.pods[0]
-	name, unit, slots := b.Limit.Name, "pods", 1
-	name.Key = b.Group
-	if b.Limit.PerRun {
-		unit = "runs"
-	}
-	for _, d := range w.needs() {
-		if d.BucketKey == b.BucketKey {
-			slots = d.slots
-		}
-	}
-	wait := reason.ForSlots(name, b.Limit.max, unit, first.Gang.Name, slots)
+	wait := w.lacks(b.BucketKey)
 	if _, g := b.reservedFrom(w); g != nil && !wait.Oversized {
-		wait = reason.ForReservedSlots(name, g.key.String())
+		wait = reason.ForReservedSlots(wait.Limit, g.key.String())
 	}
 	if first.Run != nil && !b.Limit.PerRun && w.gang == nil {
 		wait.Message = reason.Clip(wait.Message + first.Run.Note)
@@ -67,7 +80,7 @@ func (l *Ledger) Waiting() map[string]int {
 	counts := map[string]int{}
 	for _, e := range l.entries {
 		switch {
-		case e.stage == waiting:
+		case e.stage == waiting, e.stage == resting && e.gang == nil && e.unfit != nil && !e.unfit.asks:
 			counts[v1alpha1.ReasonConcurrencyLimited]++
 		case e.stage == resting && (e.gang == nil || e.gang.need.Phase == Admitted):
 			counts[e.Blocked.Reason]++
@@ -110,7 +123,7 @@ func (l *Ledger) Status(limit *Limit) v1alpha1.LimitStatus {
 	}
 	counted := sets.New[runGroup]()
 	for _, e := range l.entries {
-		if e.stage != waiting && (e.stage != resting || e.gang == nil || e.gang.waiter == nil) {
+		if withheld := e.unfit != nil && !e.unfit.asks; e.stage != waiting && (e.stage != resting || !withheld && (e.gang == nil || e.gang.waiter == nil)) {
 			continue
 		}
 		for _, key := range e.Buckets {

@@ -3,7 +3,8 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
-	"math"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
@@ -14,6 +15,7 @@ import (
 type limitAnnotations struct {
 	tasks, runs parsed[int32]
 	key         parsed[string]
+	policy      parsed[v1alpha1.ConcurrencyPolicy]
 	exempt      parsed[bool]
 }
 
@@ -34,26 +36,36 @@ func readAnnotations(annotations map[string]string) limitAnnotations {
 		tasks:  parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxParallelTasks)),
 		runs:   parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxConcurrentRuns)),
 		key:    parsedOf(annotation.Name(annotations, v1alpha1.AnnotationConcurrencyKey)),
+		policy: parsedOf(annotation.Policy(annotations, v1alpha1.AnnotationConcurrencyPolicy)),
 		exempt: parsedOf(annotation.Flag(annotations, v1alpha1.AnnotationExempt)),
 	}
 }
 
 func (w limitAnnotations) any() bool {
-	return w.tasks.present() || w.runs.present() || w.key.present() || w.exempt.err != nil
+	return w.tasks.present() || w.runs.present() || w.key.present() || w.policy.present() || w.exempt.err != nil
 }
 
-// setting is one annotation's value for a run. The run's object wins over the copies on its pods, of which the
-// newest readable one stands.
+// setting is one annotation's value for a run. The run's object wins over its templates, and those over the copies on
+// its pods, of which the newest readable one stands.
 type setting[T comparable] struct {
-	object parsed[T]
-	// overruled is true once the object has had a value. If that is removed, the copies are stale.
-	overruled bool
-	copied    annotation.Value[T]
-	from      limit.Arrival
+	// live is the object's or the templates', if overruled is true. Once the object has had a value, removing it leaves
+	// none: the others are stale.
+	live           parsed[T]
+	overruled, own bool
+	copied         annotation.Value[T]
+	from           limit.Arrival
 }
 
 func (s *setting[T]) fromObject(w parsed[T]) {
-	s.object, s.overruled = w, s.overruled || w.present()
+	if s.own = s.own || w.present(); s.own {
+		s.live, s.overruled = w, true
+	}
+}
+
+func (s *setting[T]) fromTemplates(w parsed[T]) {
+	if !s.own && w.present() {
+		s.live, s.overruled = w, true
+	}
 }
 
 func (s *setting[T]) fromPod(w parsed[T], arrival limit.Arrival) {
@@ -64,7 +76,7 @@ func (s *setting[T]) fromPod(w parsed[T], arrival limit.Arrival) {
 
 func (s *setting[T]) value() annotation.Value[T] {
 	if s.overruled {
-		return s.object.Value
+		return s.live.Value
 	}
 	return s.copied
 }
@@ -72,92 +84,70 @@ func (s *setting[T]) value() annotation.Value[T] {
 // problem is the error that blocks a pod with the given copy.
 func (s *setting[T]) problem(own parsed[T]) error {
 	if s.overruled {
-		return s.object.err
+		return s.live.err
 	}
 	return own.err
 }
 
-// keyLimit is the max-concurrent-runs of the runs that share a pipeline or a key: the smallest value among them.
-type keyLimit struct {
-	limit.Limit
-	values runValues
+// settings are a run's annotations.
+type settings struct {
+	maxTasks, maxRuns setting[int32]
+	key               setting[string]
+	policy            setting[v1alpha1.ConcurrencyPolicy]
 }
 
-type runValues map[*run]annotation.Value[int32]
-
-// RunLimit names the max-concurrent-runs that a run counts against, or is empty. key is its concurrency-key, and
-// hasMax says whether it has the annotation itself.
-func RunLimit(namespace, kind, pipeline, key string, hasMax bool) (id string, name v1alpha1.LimitReference) {
-	switch {
-	case key != "":
-		return namespace + "/key/" + key, v1alpha1.LimitReference{Kind: v1alpha1.KindMaxConcurrentRuns, Name: fmt.Sprintf("key %q", key)}
-	case hasMax && pipeline != "":
-		return namespace + "/" + kind + "/" + pipeline, v1alpha1.LimitReference{Kind: v1alpha1.KindMaxConcurrentRuns, Name: "pipeline " + pipeline}
-	default:
-		return "", name
-	}
+func (s *settings) fromObject(w limitAnnotations) {
+	s.maxTasks.fromObject(w.tasks)
+	s.maxRuns.fromObject(w.runs)
+	s.key.fromObject(w.key)
+	s.policy.fromObject(w.policy)
 }
 
-// applyAnnotations brings the run's two limits in line with its annotations.
-func (r *Registry) applyAnnotations(run *run) {
-	r.Slots.SetMax(&run.taskLimit, int(run.maxTasks.value().V))
-	id, name := RunLimit(run.Namespace, run.Subject.Kind, run.pipeline, run.key.value().V, run.maxRuns.value().Set)
-	if old := run.keyLimit; old != nil && old.ID != id {
-		r.leaveKey(run)
-	}
-	if id == "" {
-		return
-	}
-	if r.keys[id] == nil {
-		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Name: name, PerRun: true}, values: runValues{}}
-		r.resize(r.keys[id])
-	}
-	run.keyLimit = r.keys[id]
-	value := run.maxRuns.value()
-	if run.ended != nil {
-		value = annotation.Value[int32]{}
-	}
-	old := run.keyLimit.values[run]
-	run.keyLimit.values[run] = value
-	if old != value {
-		r.resize(run.keyLimit)
-	}
+func (s *settings) fromTemplates(w limitAnnotations) {
+	s.maxTasks.fromTemplates(w.tasks)
+	s.maxRuns.fromTemplates(w.runs)
+	s.key.fromTemplates(w.key)
+	s.policy.fromTemplates(w.policy)
 }
 
-func (r *Registry) leaveKey(run *run) {
-	k := run.keyLimit
-	r.Slots.Release(&run.Run, &k.Limit)
-	old := k.values[run]
-	run.keyLimit = nil
-	delete(k.values, run)
-	if len(k.values) == 0 {
-		delete(r.keys, k.ID)
-	}
-	if old.Set {
-		r.resize(k)
-	}
+func (s *settings) fromPod(w limitAnnotations, arrival limit.Arrival) {
+	s.maxTasks.fromPod(w.tasks, arrival)
+	s.maxRuns.fromPod(w.runs, arrival)
+	s.key.fromPod(w.key, arrival)
+	s.policy.fromPod(w.policy, arrival)
 }
 
-func (r *Registry) resize(k *keyLimit) {
-	smallest := int32(math.MaxInt32)
-	for _, value := range k.values {
-		if value.Set {
-			smallest = min(smallest, value.V)
-		}
-	}
-	r.Slots.SetMax(&k.Limit, int(smallest))
+// fromRecord takes values that stand in for those of pods that were pruned. Any pod's own replaces them.
+func (s *settings) fromRecord(stored *v1alpha1.RunStatus) {
+	implied := stored.ConcurrencyPolicy != "" && ptr.Deref(stored.MaxConcurrentRuns, 0) == 1
+	s.maxTasks.copied = annotation.Value[int32]{V: ptr.Deref(stored.MaxParallelTasks, 0), Set: stored.MaxParallelTasks != nil}
+	s.maxRuns.copied = annotation.Value[int32]{V: ptr.Deref(stored.MaxConcurrentRuns, 0), Set: stored.MaxConcurrentRuns != nil && !implied}
+	s.key.copied = annotation.Value[string]{V: stored.ConcurrencyKey, Set: stored.ConcurrencyKey != ""}
+	s.policy.copied = annotation.Value[v1alpha1.ConcurrencyPolicy]{V: stored.ConcurrencyPolicy, Set: stored.ConcurrencyPolicy != ""}
 }
 
-// buckets are those that the run's annotations put on each of its pods.
-func (run *run) buckets() []limit.BucketKey {
-	var buckets []limit.BucketKey
-	if run.keyLimit != nil {
-		buckets = append(buckets, limit.BucketKey{Limit: &run.keyLimit.Limit})
+// mostRuns is max-concurrent-runs, which a policy implies.
+func (s *settings) mostRuns() annotation.Value[int32] {
+	if value := s.maxRuns.value(); value.Set || !s.policy.value().Set {
+		return value
 	}
-	if run.maxTasks.value().Set {
-		buckets = append(buckets, limit.BucketKey{Limit: &run.taskLimit})
+	return annotation.Value[int32]{V: 1, Set: true}
+}
+
+// problem is the error that blocks a pod with the given copies. named is false if the run has no pipeline to share.
+func (s *settings) problem(own limitAnnotations, named bool) error {
+	if err := cmp.Or(s.maxTasks.problem(own.tasks), s.maxRuns.problem(own.runs), s.key.problem(own.key), s.policy.problem(own.policy)); err != nil {
+		return err
 	}
-	return buckets
+	if !s.mostRuns().Set || s.key.value().Set || named {
+		return nil
+	}
+	key := v1alpha1.AnnotationMaxConcurrentRuns
+	if !s.maxRuns.value().Set {
+		key = v1alpha1.AnnotationConcurrencyPolicy
+	}
+	return fmt.Errorf("annotation %s needs a pipeline to count by: add the label %s to the pods or the annotation %s, or give an inline pipeline's run a generateName",
+		key, v1alpha1.LabelPipeline, v1alpha1.AnnotationConcurrencyKey)
 }
 
 // problemFor is the unreadable annotation that blocks a task, if there is one.
@@ -165,16 +155,5 @@ func (run *run) problemFor(t *task) error {
 	if t.annotations.exempt.present() && (t.annotations.exempt.V || t.annotations.exempt.err != nil) {
 		return t.annotations.exempt.err
 	}
-	return run.problem(t.annotations)
-}
-
-func (run *run) problem(own limitAnnotations) error {
-	if err := cmp.Or(run.maxTasks.problem(own.tasks), run.maxRuns.problem(own.runs), run.key.problem(own.key)); err != nil {
-		return err
-	}
-	if run.maxRuns.value().Set && run.keyLimit == nil {
-		return fmt.Errorf("annotation %s needs a pipeline to count by: add the label %s or the annotation %s",
-			v1alpha1.AnnotationMaxConcurrentRuns, v1alpha1.LabelPipeline, v1alpha1.AnnotationConcurrencyKey)
-	}
-	return nil
+	return run.problem(t.annotations, run.hasPipeline())
 }

@@ -5,10 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 )
 
 // ObjectKey names a run's API object.
@@ -19,9 +21,19 @@ type ObjectKey struct {
 // Object is what a run's API object says.
 type Object struct {
 	engine.Run
-	UID         types.UID
+	UID types.UID
+	// Created is in Unix seconds.
+	Created     int64
 	Annotations map[string]string
-	Plan        *Plan
+}
+
+// ReadObject keeps what matters of a run's object, which can be megabytes. One that is being deleted has ended.
+func ReadObject(reader engine.RunReader, full *unstructured.Unstructured) *Object {
+	o := &Object{Run: reader.Run(full), UID: full.GetUID(), Created: full.GetCreationTimestamp().Unix(), Annotations: annotation.Ours(full.GetAnnotations())}
+	if full.GetDeletionTimestamp() != nil && !o.Ended {
+		o.Ended, o.Failed = true, true
+	}
+	return o
 }
 
 // object is a name that a run's object has, or that something looks for.
@@ -65,21 +77,13 @@ func (r *Registry) find(key ObjectKey, uid types.UID, ask bool) (live *Object, s
 // SetObject adds or updates a run's object.
 func (r *Registry) SetObject(key ObjectKey, live *Object, now time.Time) {
 	o := r.object(key)
-	if old := o.live; old != nil && old.Run == live.Run && old.UID == live.UID && old.Plan == live.Plan && maps.Equal(old.Annotations, live.Annotations) {
+	if old := o.live; old != nil && old.Run == live.Run && old.UID == live.UID && maps.Equal(old.Annotations, live.Annotations) {
 		return
 	}
 	o.live = live
 	o.absent.Delete("", live.UID)
 	o.asked.Delete("", live.UID)
 	r.objectChanged(key, now)
-}
-
-// KnownPlan is the plan of the object's last version, if that is still right.
-func (r *Registry) KnownPlan(key ObjectKey, next *Object) *Plan {
-	if o := r.objects[key]; o != nil && o.live != nil && o.live.UID == next.UID && o.live.PlanVersion == next.PlanVersion {
-		return o.live.Plan
-	}
-	return nil
 }
 
 // DeleteObject removes a run's object.
@@ -91,18 +95,7 @@ func (r *Registry) DeleteObject(key ObjectKey, now time.Time) {
 	}
 }
 
-// Asked lists the UIDs that are being looked up under each name of a kind. An empty one stands for any.
-func (r *Registry) Asked(kind string) map[ObjectKey][]types.UID {
-	asked := map[ObjectKey][]types.UID{}
-	for key, o := range r.objects {
-		if key.Kind == kind && len(o.asked) > 0 {
-			asked[key] = o.asked.UnsortedList()
-		}
-	}
-	return asked
-}
-
-// ObjectAbsent says that a live read, begun after Asked, did not find a UID.
+// ObjectAbsent says that a live read, begun after Questions, did not find a UID.
 func (r *Registry) ObjectAbsent(key ObjectKey, uid types.UID, now time.Time) {
 	if o := r.objects[key]; o != nil && o.asked.Has(uid) {
 		o.asked.Delete(uid)
@@ -114,7 +107,7 @@ func (r *Registry) ObjectAbsent(key ObjectKey, uid types.UID, now time.Time) {
 func (r *Registry) objectChanged(key ObjectKey, now time.Time) {
 	o := r.objects[key]
 	tasks := byArrival(maps.Keys(o.tasks))
-	for _, run := range slices.SortedFunc(maps.Keys(o.runs), func(a, b *run) int { return byRun(&a.Run, &b.Run) }) {
+	for _, run := range slices.SortedFunc(maps.Keys(o.runs), func(a, b *run) int { return a.Compare(&b.Run) }) {
 		r.settle(run, now)
 	}
 	for _, t := range tasks {
@@ -128,4 +121,12 @@ func (r *Registry) hasObjects(kind string) bool {
 		_, reads := adapter.(engine.RunReader)
 		return reads && adapter.Kind() == kind
 	})
+}
+
+// Place is where a key on the object is in force.
+func (o *Object) Place() annotation.Place {
+	if o.Propagates {
+		return annotation.OnRun | annotation.OnPod
+	}
+	return annotation.OnRun
 }

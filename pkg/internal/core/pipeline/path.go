@@ -81,11 +81,12 @@ type Plan struct {
 	Problem  string
 	Pending  bool
 	IsHelper func(task string) bool
+	Timeout  func(task string) time.Duration
 }
 
 // NewPlan ranks an engine's graph.
 func NewPlan(plan engine.Plan) *Plan {
-	out := &Plan{Problem: plan.Problem, Pending: plan.Pending, IsHelper: plan.IsHelper}
+	out := &Plan{Problem: plan.Problem, Pending: plan.Pending, IsHelper: plan.IsHelper, Timeout: plan.Timeout}
 	if out.Problem == "" {
 		var err error
 		if out.Graph, err = dag.New(plan.Nodes); err != nil {

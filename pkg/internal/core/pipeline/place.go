@@ -19,6 +19,8 @@ type place struct {
 	task string
 	// nested is true for a pod of an inner run, and settled when every object on the way is known or known absent.
 	nested, settled bool
+	// cleanup is true if an inner run on the way is a clean-up task of its parent.
+	cleanup bool
 	// via lists the objects that the answer depends on.
 	via []ObjectKey
 }
@@ -42,11 +44,11 @@ func (r *Registry) locate(t *task) place {
 		if live.Parent.Name == "" {
 			return p
 		}
-		ref, p.task, p.nested = live.Parent, live.ParentTask, true
+		ref, p.task, p.nested, p.cleanup = live.Parent, live.ParentTask, true, p.cleanup || live.Cleanup
 	}
 	// A pod stays with the run that it was found in, when the objects that led there are gone.
 	if t.run != nil && t.place.settled && t.run.tracked && len(t.place.via) > 0 && len(p.via) > 0 && t.place.via[0] == p.via[0] {
-		p.id, p.task, p.nested = t.place.id, t.place.task, t.place.nested
+		p.id, p.task, p.nested, p.cleanup = t.place.id, t.place.task, t.place.nested, t.place.cleanup
 	}
 	return p
 }
@@ -79,7 +81,7 @@ func (r *Registry) move(t *task, to place, now time.Time) {
 	}
 	if old != nil && (from.id != to.id || from.task != to.task) {
 		r.changed(old, false)
-		old.count(t, false, false)
+		old.count(t, counts{})
 		old.tasks.Delete(t)
 		t.run = nil
 	}

@@ -4,14 +4,13 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
-	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
@@ -25,17 +24,21 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	}
 	run := r.run(subject.Of(record))
 	run.pipeline, run.tracked, run.stored, run.pinned = stored.Pipeline, stored.HasObject, stored.Slots, true
-	run.began, run.inactive = stored.Began, !record.IsActive()
+	run.began, run.inactive, run.named = stored.Began, !record.IsActive(), stored.Pipeline != "" && stored.Pipeline != run.Subject.Name
+	run.joined, run.cancellation = stored.Joined, stored.Cancellation
+	if meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionPolicyIgnored) {
+		run.warned = []string{v1alpha1.ReasonPolicyIgnored}
+	}
 	if at := record.Status.QueueTimestamp; at != nil {
 		run.since = limit.Arrival{Second: at.Unix(), Version: stored.Arrival}
 	}
 	if record.Status.Phase == v1alpha1.PhaseFinished {
 		run.ended = &reason.Wait{Reason: record.Status.Reason, Message: record.Status.Message}
 	}
-	// The values stand in for those of pods that were pruned. Any pod's own replaces them.
-	run.maxRuns.copied = annotation.Value[int32]{V: ptr.Deref(stored.MaxConcurrentRuns, 0), Set: stored.MaxConcurrentRuns != nil}
-	run.key.copied = annotation.Value[string]{V: stored.ConcurrencyKey, Set: stored.ConcurrencyKey != ""}
+	run.fromRecord(stored)
 	r.settle(run, now)
+	r.storedCancellation(run, stored.Cancellation)
+	// The pods of a run that has ended take its slots again, if they have yet to stop.
 	if run.ended != nil {
 		return
 	}
@@ -67,7 +70,11 @@ func (run *run) slots() []v1alpha1.Slot {
 // Describe fills in the status of a run's record, and reports whether the run is known.
 func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now time.Time) bool {
 	run := r.runs[id]
+	status.QueuePosition, status.Priority = 0, 0
 	if run == nil {
+		if status.Run != nil {
+			status.Run.Slots = nil
+		}
 		if status.Phase != v1alpha1.PhaseFinished {
 			reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" is gone", now)
 		}
@@ -76,8 +83,10 @@ func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now
 	status.QueueTimestamp = &metav1.MicroTime{Time: time.Unix(run.since.Second, 0)}
 	status.Run = &v1alpha1.RunStatus{
 		Pipeline: run.pipeline, HasObject: run.tracked, Began: run.began, Arrival: run.since.Version, Slots: run.slots(), ConcurrencyKey: run.key.value().V,
+		ConcurrencyPolicy: run.policy.value().V, Cancellation: run.cancellation.DeepCopy(),
+		Joined: run.joined && run.ended == nil && run.policy.value().V == v1alpha1.PolicySkipNew,
 	}
-	if value := run.maxRuns.value(); value.Set {
+	if value := run.mostRuns(); value.Set {
 		status.Run.MaxConcurrentRuns = &value.V
 	}
 	if value := run.maxTasks.value(); value.Set {
@@ -94,10 +103,19 @@ func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now
 	if run.plan.Graph == nil {
 		order = reason.Waitf(v1alpha1.ReasonArrivalOrder, "tasks go in order of arrival, because %s", run.plan.Problem)
 	}
-	if run.inactive {
+	switch position, priority := run.Position(); {
+	case run.cancellation != nil:
+		reason.Report(status, phase, reason.Wait{Reason: run.cancellation.Reason, Message: run.cancellation.Message})
+	case run.inactive:
 		reason.Report(status, v1alpha1.PhaseParked, run.whyParked())
-	} else {
+	default:
+		status.QueuePosition, status.Priority = int32(position), priority
 		reason.Report(status, phase, r.why(run))
+	}
+	if ignored := run.ignoredPolicy(); ignored.Reason != "" {
+		reason.SetCondition(status, v1alpha1.ConditionPolicyIgnored, true, ignored, now)
+	} else if run.known {
+		meta.RemoveStatusCondition(&status.Conditions, v1alpha1.ConditionPolicyIgnored)
 	}
 	reason.SetCondition(status, v1alpha1.ConditionCriticalPath, run.plan.Graph != nil, order, now)
 	return run.recorded()
@@ -139,6 +157,7 @@ func (r *Registry) Stored(id subject.ID, status *v1alpha1.RunRecordStatus, now t
 		return
 	}
 	run.stored, run.written = status.Run.Slots, status.Phase == v1alpha1.PhaseFinished
+	r.storedCancellation(run, status.Run.Cancellation)
 	if len(run.tasks) == 0 {
 		r.settle(run, now)
 	}

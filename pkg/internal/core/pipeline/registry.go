@@ -11,11 +11,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -33,19 +33,15 @@ type Config struct {
 type Effects struct {
 	Activate, Explain, Verify []*v1.Pod
 	Gangs                     []types.NamespacedName
-	// Lookup lists the kinds for which Asked has news. Each object needs SetObject or ObjectAbsent.
+	// Lookup lists the kinds that have new Questions.
 	Lookup []string
 	// Records lists the runs, and Limits the limit objects, whose status may have changed.
 	Records []subject.Change
 	Limits  []types.NamespacedName
+	// Cancel lists the runs that have a Cancellation to carry out.
+	Cancel []subject.ID
 	// Warnings are for Events.
 	Warnings []Warning
-}
-
-// Warning is something that a pod's owner should know.
-type Warning struct {
-	Pod *v1.Pod
-	reason.Wait
 }
 
 // Registry holds every pod that names one of our profiles, and their runs.
@@ -60,6 +56,8 @@ type Registry struct {
 	shared     map[types.NamespacedName]*sharedLimit
 	keys       map[string]*keyLimit
 	namespaces map[string]labels.Set
+	// unread holds the runs whose Details are asked for, and joining those whose policy is yet to be applied.
+	unread, joining sets.Set[*run]
 
 	runAlarms  alarm.Set[*run]
 	taskAlarms alarm.Set[*task]
@@ -72,14 +70,31 @@ func NewRegistry(config Config) *Registry {
 		Slots: limit.NewLedger(), config: config,
 		pods: map[types.UID]*task{}, runs: map[subject.ID]*run{}, objects: map[ObjectKey]*object{},
 		shared: map[types.NamespacedName]*sharedLimit{}, keys: map[string]*keyLimit{}, namespaces: map[string]labels.Set{},
+		unread: sets.New[*run](), joining: sets.New[*run](),
 	}
 }
 
-// Drain hands out the free slots, and returns the effects of the events since the last call.
+// Drain hands out the free slots, applies the policies, and returns the effects of the events since the last call.
 func (r *Registry) Drain(now time.Time) Effects {
-	slots := r.Slots.Drain(now)
-	for _, holder := range slices.SortedFunc(maps.Keys(slots.Runs), byRun) {
-		r.changed(r.runs[subject.ID{Namespace: holder.Namespace, Subject: holder.Subject}], true)
+	for r.passSlots(now) || r.applyPolicies(now) {
+		continue
+	}
+	effects := r.effects
+	r.effects = Effects{}
+	return effects
+}
+
+// passSlots takes the ledger's effects, and reports whether they may have caused more.
+func (r *Registry) passSlots(now time.Time) bool {
+	slots, out := r.Slots.Drain(now), &r.effects
+	out.Activate, out.Explain = append(out.Activate, slots.Activate...), append(out.Explain, slots.Explain...)
+	out.Verify, out.Gangs = append(out.Verify, slots.Verify...), append(out.Gangs, slots.Gangs...)
+	for _, run := range r.known(slots.Runs) {
+		r.changed(run, true)
+		r.followSlots(run, now)
+	}
+	for _, run := range r.known(slots.Moved) {
+		r.changed(run, false)
 	}
 	for _, pod := range slices.Concat(slots.Explain, slots.Activate) {
 		if t := r.pods[pod.UID]; t != nil {
@@ -88,17 +103,20 @@ func (r *Registry) Drain(now time.Time) Effects {
 	}
 	for _, l := range slices.SortedFunc(maps.Keys(slots.Limits), func(a, b *limit.Limit) int { return cmp.Compare(a.ID, b.ID) }) {
 		if key, ok := SharedKey(l.ID); ok {
-			r.effects.Limits = append(r.effects.Limits, key)
+			out.Limits = append(out.Limits, key)
 		}
 	}
-	effects := r.effects
-	effects.Activate, effects.Explain, effects.Verify, effects.Gangs = append(effects.Activate, slots.Activate...), slots.Explain, slots.Verify, slots.Gangs
-	r.effects = Effects{}
-	return effects
+	return len(slots.Runs) > 0
 }
 
-func byRun(a, b *limit.Run) int {
-	return cmp.Or(cmp.Compare(a.Subject.Name, b.Subject.Name), cmp.Compare(a.Subject.UID, b.Subject.UID), cmp.Compare(a.Namespace, b.Namespace))
+// known lists those of the ledger's runs that are not forgotten yet, by name.
+func (r *Registry) known(holders sets.Set[*limit.Run]) (runs []*run) {
+	for _, holder := range slices.SortedFunc(maps.Keys(holders), (*limit.Run).Compare) {
+		if run := r.runs[subject.ID{Namespace: holder.Namespace, Subject: holder.Subject}]; run != nil {
+			runs = append(runs, run)
+		}
+	}
+	return runs
 }
 
 // NextAlarm is when Tick has work to do, or zero.
@@ -119,7 +137,7 @@ func (r *Registry) Tick(now time.Time) {
 
 // Size counts the entries that the Registry holds for pods and runs. It returns to zero when all are gone.
 func (r *Registry) Size() int {
-	return len(r.pods) + len(r.runs) + len(r.objects) + len(r.keys) + r.Slots.Size()
+	return len(r.pods) + len(r.runs) + len(r.objects) + len(r.keys) + len(r.unread) + r.Slots.Size()
 }
 
 // Knows reports whether a pod has been seen. Until it has, nobody can tell what limits it.

@@ -26,6 +26,7 @@ type bench struct {
 	now     time.Time
 	pods    map[string]*v1.Pod
 	running []string
+	details *Details
 }
 
 var theRun = ObjectKey{Kind: "PipelineRun", Name: "run"}
@@ -36,7 +37,8 @@ func newBench(hold time.Duration) *bench {
 }
 
 func (b *bench) setRun(maxTasks string, shape fixtures.Shape) {
-	object := &Object{UID: "run", Plan: NewPlan(tekton.Adapter{}.Plan(shape.PipelineRun("", "run"))), Annotations: map[string]string{}}
+	object := &Object{UID: "run", Annotations: map[string]string{}}
+	b.details = ReadDetails(tekton.Adapter{}, shape.PipelineRun("", "run"))
 	if maxTasks != "" {
 		object.Annotations[v1alpha1.AnnotationMaxParallelTasks] = maxTasks
 	}
@@ -58,6 +60,11 @@ func (b *bench) set(pod *v1.Pod) {
 }
 
 func (b *bench) schedule() {
+	for _, q := range b.Questions(theRun.Kind) {
+		if q.Version != "" {
+			b.SetDetails(q, *b.details, b.now)
+		}
+	}
 	for _, pod := range b.Drain(b.now).Activate {
 		if b.pods[pod.Name].Spec.NodeName == "" && b.Slots.Take(pod.UID, b.now) {
 			bound := pod.DeepCopy()
@@ -182,5 +189,31 @@ func TestNothingIsLeftOfARun(t *testing.T) {
 	b.schedule()
 	if b.Size() != 0 || !b.NextAlarm().IsZero() || status.Reason != v1alpha1.ReasonDeleted {
 		t.Errorf("%d entries and an alarm at %v are left, and the record says %q", b.Size(), b.NextAlarm(), status.Reason)
+	}
+}
+
+func TestPodIsNotJudgedByAnOlderVersionOfItself(t *testing.T) {
+	for what, edit := range map[string]func(*v1.Pod){
+		"its gates are lifted": func(pod *v1.Pod) { pod.Spec.SchedulingGates = nil },
+		"it is labelled":       func(pod *v1.Pod) { pod.Labels = map[string]string{"limited": "true"} },
+		"it is annotated":      func(pod *v1.Pod) { pod.Annotations = map[string]string{v1alpha1.AnnotationMaxParallelTasks: "1"} },
+	} {
+		b, old := newBench(0), &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: "p", ResourceVersion: "9"}}
+		if strings.Contains(what, "gates") {
+			old.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "queue"}}
+		}
+		b.SetPod(old, Profile{Limits: true}, b.now)
+		b.Drain(b.now)
+		pod := old.DeepCopy()
+		pod.ResourceVersion = "10"
+		if !b.Follows(pod) {
+			t.Errorf("a version that changes nothing is not followed")
+		}
+		if edit(pod); b.Follows(pod) {
+			t.Errorf("it is taken to be known that %s", what)
+		}
+		if b.set(pod); !b.Follows(old) || len(b.running) != 1 {
+			t.Errorf("once it is known that %s, %v run", what, b.running)
+		}
 	}
 }

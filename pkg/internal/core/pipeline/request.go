@@ -46,12 +46,11 @@ func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return !c.Limit.PerRun })
 	}
 	perRun := func(c limit.BucketKey) bool { return c.Limit.PerRun }
+	if t.run != nil && t.cleanup() && !t.run.began {
+		request.Buckets = slices.DeleteFunc(request.Buckets, perRun)
+	}
 	if slices.ContainsFunc(request.Buckets, perRun) {
-		request.Order.Priority = 0 // runs go first come, first served
-		if t.run.ended != nil {
-			request.Buckets = slices.DeleteFunc(request.Buckets, perRun)
-			request.Blocked = reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", t.run.title())
-		}
+		request.Blocked = t.run.whyOver(t)
 	}
 	request.Blocked = cmp.Or(r.obstacle(t), request.Blocked)
 	if t.pod.Spec.NodeName != "" {
@@ -60,10 +59,26 @@ func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 	return request
 }
 
+// whyOver says why a task of a run with a run slot, or one that waits for it, will never start. It is empty if it may.
+func (run *run) whyOver(t *task) reason.Wait {
+	switch {
+	case run.cancellation != nil && !t.cleanup():
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s is cancelled: %s", run.title(), run.cancellation.Message)
+	case run.ended != nil:
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s has ended, and gets no run slot", run.title())
+	case run.stopping() && !t.cleanup():
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%s is cancelled, and only cleans up", run.title())
+	default:
+		return reason.Wait{}
+	}
+}
+
 // obstacle is what keeps a pod's limits from being known.
 func (r *Registry) obstacle(t *task) reason.Wait {
 	switch {
-	case !t.place.settled:
+	case t.run != nil && !t.run.known && t.run.live != nil && t.run.live.Provisional:
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the limits of %s, which its controller has yet to save as running", t.run.title())
+	case !t.place.settled, t.run != nil && !t.run.known && t.run.live != nil:
 		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the limits of %s %s", t.place.id.Subject.Kind, t.place.id.Subject.Name)
 	case r.needsNamespace(t.pod.Namespace):
 		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the labels of namespace %s", t.pod.Namespace)

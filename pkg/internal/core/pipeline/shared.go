@@ -10,10 +10,12 @@ import (
 	"strings"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 )
 
@@ -120,15 +122,27 @@ func (r *Registry) needsNamespace(name string) bool {
 // sharedBuckets lists the buckets of the limit objects that select a pod, in a fixed order.
 func (r *Registry) sharedBuckets(t *task) []limit.BucketKey {
 	var buckets []limit.BucketKey
+	podLabels := labels.Set(t.pod.Labels)
+	if len(r.shared) > 0 && t.run != nil && !t.place.nested {
+		podLabels = Labels(t.pod, t.Task, t.run.pipeline)
+	}
 	for key, l := range r.shared {
-		if key.Namespace != "" && key.Namespace != t.pod.Namespace ||
-			!l.pods.Matches(labels.Set(t.pod.Labels)) || !l.namespaces.Matches(r.namespaces[t.pod.Namespace]) {
+		if key.Namespace != "" && key.Namespace != t.pod.Namespace || !l.namespaces.Matches(r.namespaces[t.pod.Namespace]) ||
+			!l.pods.Matches(podLabels) && (t.PipelineLabel == "" || !l.pods.Matches(labels.Set(t.pod.Labels))) {
 			continue
 		}
-		buckets = append(buckets, limit.BucketKey{Limit: &l.Limit, Group: GroupOf(l.groupBy, t.pod.Labels)})
+		buckets = append(buckets, limit.BucketKey{Limit: &l.Limit, Group: GroupOf(l.groupBy, podLabels)})
 	}
 	slices.SortFunc(buckets, func(a, b limit.BucketKey) int { return cmp.Compare(a.Limit.ID, b.Limit.ID) })
 	return buckets
+}
+
+// Labels are a pod's as limit objects see them: with its run's pipeline where the engine has put the run's own name.
+func Labels(pod *v1.Pod, task engine.Task, pipeline string) labels.Set {
+	if task.PipelineLabel == "" || pipeline == "" {
+		return pod.Labels
+	}
+	return labels.Merge(pod.Labels, labels.Set{task.PipelineLabel: pipeline})
 }
 
 // GroupOf is the key of a pod's group in a limit.

@@ -30,9 +30,9 @@ func (r *Registry) LimitUses() []LimitUse {
 		if run.ended == nil && run.maxTasks.value().Set {
 			add(run.Namespace, v1alpha1.KindMaxParallelTasks, run.taskLimit.InUse(), run.Waiting())
 		}
-		if run.ended == nil && run.keyLimit != nil {
+		if run.keyLimit != nil {
 			holds := slices.Contains(run.Slots(), limit.BucketKey{Limit: &run.keyLimit.Limit})
-			add(run.Namespace, v1alpha1.KindMaxConcurrentRuns, one(holds), one(!holds))
+			add(run.Namespace, v1alpha1.KindMaxConcurrentRuns, one(holds), one(!holds && run.ended == nil && !run.stopping()))
 		}
 	}
 	return slices.AppendSeq(uses, maps.Values(sums))

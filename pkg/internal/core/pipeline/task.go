@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"iter"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -28,9 +29,10 @@ type task struct {
 
 	place place
 	run   *run
-	// busy and open are what the task adds to its run's counts.
-	busy, open bool
-	warned     bool
+	// counts is what the task adds to its run's.
+	counts counts
+	// warned is true once its timeout was said to be near, and awaited while a later version of its pod is gated.
+	warned, awaited bool
 }
 
 // Profile says which of Muster's plugins a pod's scheduler profile has.
@@ -50,16 +52,35 @@ func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 	t := r.pods[pod.UID]
 	isNew := t == nil
 	if isNew {
-		version, _ := strconv.ParseInt(pod.ResourceVersion, 10, 64)
-		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: version}, profile: profile}
+		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: versionOf(pod)}, profile: profile}
 		r.pods[pod.UID] = t
 	}
 	t.pod, t.annotations = pod, readAnnotations(pod.Annotations)
-	t.Task, t.kind = r.identify(pod)
+	t.Task, t.kind = Identify(r.config.Engines, pod)
 	r.sync(t, now)
-	if _, member := t.gang(); isNew && !member && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
+	if _, member := t.gang(); (isNew && !member || t.awaited) && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
 		r.effects.Activate = append(r.effects.Activate, pod)
 	}
+	t.awaited = false
+}
+
+// Follows reports whether all is known that a version of a pod says of its limits. kube-scheduler has a watch handler
+// of its own, which can be ahead. If not, the pod is activated with the next version that is set.
+func (r *Registry) Follows(pod *v1.Pod) bool {
+	t := r.pods[pod.UID]
+	if t == nil {
+		return false
+	}
+	known := t.pod
+	behind := versionOf(known) < versionOf(pod) &&
+		(podstate.Waiting(known) != podstate.Waiting(pod) || !maps.Equal(known.Labels, pod.Labels) || !maps.Equal(known.Annotations, pod.Annotations))
+	t.awaited = t.awaited || behind
+	return !behind
+}
+
+func versionOf(pod *v1.Pod) int64 {
+	version, _ := strconv.ParseInt(pod.ResourceVersion, 10, 64)
+	return version
 }
 
 // DeletePod removes a pod.
@@ -74,8 +95,9 @@ func (r *Registry) DeletePod(pod *v1.Pod, now time.Time) {
 	r.move(t, place{}, now)
 }
 
-func (r *Registry) identify(pod *v1.Pod) (engine.Task, string) {
-	for _, adapter := range r.config.Engines {
+// Identify asks the engines in order what a pod is, and returns the kind of that engine's runs too.
+func Identify(engines []engine.Adapter, pod *v1.Pod) (engine.Task, string) {
+	for _, adapter := range engines {
 		if found, ok := adapter.Task(pod); ok {
 			return found, adapter.Kind()
 		}
@@ -95,6 +117,11 @@ func (t *task) role() engine.Role {
 	return t.Role
 }
 
+// cleanup reports whether the task is part of its run's clean-up. Once the run is stopping, its helpers serve only that.
+func (t *task) cleanup() bool {
+	return t.Cleanup || t.place.cleanup || t.Role == engine.Helper && t.run != nil && t.run.live != nil && t.run.live.Stopping
+}
+
 // sync brings a task's run and its entry in the ledger up to date.
 func (r *Registry) sync(t *task, now time.Time) {
 	shared := r.sharedBuckets(t)
@@ -102,6 +129,9 @@ func (r *Registry) sync(t *task, now time.Time) {
 	if t.run != nil {
 		r.track(t, now)
 		r.settle(t.run, now)
+	}
+	if t.PipelineLabel != "" {
+		shared = r.sharedBuckets(t)
 	}
 	r.request(t, shared)
 }

@@ -11,14 +11,23 @@ import (
 
 // deadline is when the engine gives the task up, or zero.
 func (t *task) deadline() time.Time {
-	var own, whole time.Time
-	if t.Timeout > 0 {
-		own = t.pod.CreationTimestamp.Add(t.Timeout)
+	var first time.Time
+	after := func(timeout time.Duration) {
+		if timeout > 0 {
+			first = alarm.Earliest(first, t.pod.CreationTimestamp.Add(timeout))
+		}
 	}
-	if t.run != nil && t.run.live != nil {
-		whole = t.run.live.Deadline
+	after(t.Timeout)
+	if t.run == nil || t.run.live == nil {
+		return first
 	}
-	return alarm.Earliest(own, whole)
+	if t.run.plan.Timeout != nil && !t.place.nested {
+		after(t.run.plan.Timeout(t.Name))
+	}
+	if t.cleanup() {
+		return alarm.Earliest(first, t.run.live.CleanupDeadline)
+	}
+	return alarm.Earliest(first, t.run.live.Deadline, t.run.live.TasksDeadline)
 }
 
 // warnAt is when a task that is still gated has used three quarters of its time, or zero.
@@ -31,11 +40,11 @@ func (t *task) warnAt() time.Time {
 }
 
 func (r *Registry) warnOfTimeout(t *task) {
-	if r.Slots.HasSlots(t.pod.UID) {
+	if r.Slots.HasSlots(t.pod.UID) || t.run != nil && t.run.whyOver(t).Reason != "" {
 		return
 	}
 	t.warned = true
-	r.effects.Warnings = append(r.effects.Warnings, Warning{t.pod, reason.Waitf(v1alpha1.ReasonTimeoutNear,
+	r.effects.Warnings = append(r.effects.Warnings, Warning{Pod: t.pod, Wait: reason.Waitf(v1alpha1.ReasonTimeoutNear,
 		"this task still waits for a slot and times out at %s, since waiting counts against its timeout; raise the timeout or the limit",
 		t.deadline().UTC().Format(time.RFC3339))})
 }

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -20,7 +21,9 @@ type Gang struct {
 	Revision uint64
 	// Started is true while a member is alive or binding, and Lacks if the gang then has fewer than minMember.
 	Started, Lacks bool
-	AdmittedAt     time.Time
+	// Unfit is true while its members say that it has not started for lack of nodes.
+	Unfit      bool
+	AdmittedAt time.Time
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
 	// Timeout is how long an attempt may take, and Avoid holds the nodes that the present one does without.
@@ -38,6 +41,8 @@ func (m *Manager) Get(key Key) Gang {
 	if g.spec != nil {
 		out.Quorum, out.Lacks = g.quorum(), g.state == Admitted && g.missing() > 0
 	}
+	out.Unfit = g.state == Unschedulable && g.blocked.Capacity.Reason == v1alpha1.ReasonUnschedulable ||
+		g.state == BackingOff && g.failure.cause.Reason == v1alpha1.ReasonUnschedulable
 	if g.attempt != nil {
 		out.Avoid = g.attempt.avoid
 	}

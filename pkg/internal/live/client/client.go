@@ -144,3 +144,8 @@ func (c *Client) Warm(ctx context.Context) {
 		_, _ = c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}) // the informer reports any error
 	}
 }
+
+// Refused is true for the answers of RBAC, an admission policy and a webhook.
+func Refused(err error) bool {
+	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+}

@@ -8,13 +8,11 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
@@ -24,7 +22,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // Sources are what the Handlers read.
@@ -80,7 +77,11 @@ func (h *Handlers) Start(ctx context.Context) error {
 	}
 	h.lookups.Start(ctx, len(h.runWatches))
 	h.bindings.Start(ctx, 2)
-	return client.Follow(ctx, h.Pods, h.setPod, h.deletePod)
+	if err := client.Follow(ctx, h.Pods, h.setPod, h.deletePod); err != nil {
+		return err
+	}
+	h.readKnownRuns(ctx)
+	return nil
 }
 
 // listable reports whether an optional resource can be watched. An informer of one that cannot would wait for ever.
@@ -96,10 +97,11 @@ func (h *Handlers) listable(ctx context.Context, resource schema.GroupVersionRes
 func (h *Handlers) setPod(pod *v1.Pod) {
 	gangs := h.GangProfiles.Has(pod.Spec.SchedulerName)
 	if !gangs && !h.LimitProfiles.Has(pod.Spec.SchedulerName) {
+		h.warnOfOtherScheduler(pod)
 		return
 	}
 	if podstate.Waiting(pod) {
-		h.warnOfUnknownKeys(pod, pod)
+		h.warnOfKeys(pod, annotation.Unknown(pod, annotation.OnPod))
 	}
 	h.workloads.track(pod, !gangs)
 	h.admitter.Step(admission.PodChanged{Pod: pod})
@@ -108,18 +110,4 @@ func (h *Handlers) setPod(pod *v1.Pod) {
 func (h *Handlers) deletePod(pod *v1.Pod) {
 	h.admitter.Step(admission.PodDeleted{Pod: pod})
 	h.workloads.track(pod, true)
-}
-
-func (h *Handlers) warnOfUnknownKeys(object metav1.Object, regarding runtime.Object) {
-	for _, message := range annotation.Unknown(object) {
-		source := object.GetUID()
-		if owner := metav1.GetControllerOfNoCopy(object); owner != nil {
-			source = owner.UID
-		}
-		key := string(source) + message
-		if _, done := h.warned.Get(key); !done {
-			h.warned.Add(key, nil)
-			h.recorder.Warn(regarding, "Checking", reason.Wait{Reason: v1alpha1.ReasonUnknownKey, Message: message})
-		}
-	}
 }

@@ -27,7 +27,7 @@ func keyOf(obj metav1.Object) podgroup.Key {
 }
 
 func (h *Handlers) setPodGroup(obj *unstructured.Unstructured) {
-	h.warnOfUnknownKeys(obj, obj)
+	h.warnOfKeys(obj, annotation.Unknown(obj, annotation.OnPodGroup))
 	h.admitter.Step(admission.GangChanged{Key: keyOf(obj), Spec: new(specOf(obj, h.Ready))})
 }
 

@@ -94,6 +94,7 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 	w.mu.Unlock()
 	return client.Run(ctx, informer,
 		func(object *unstructured.Unstructured) {
+			w.handlers.warnOfKeys(object, workload.UnknownKeys(object))
 			w.set(workloadKey{kind, object.GetNamespace(), object.GetName()}, object)
 		},
 		func(object *unstructured.Unstructured) {

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	resourcehelper "k8s.io/component-helpers/resource"
+	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
@@ -31,12 +34,14 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 		}
 		fitError, unfit := errors.AsType[*framework.FitError](status.AsError())
 		keptOut := unfit && fitError.Diagnosis.UnschedulablePlugins.Has(config.CoschedulingName)
-		if h.queue.admitter.Failed(info.Pod, admission.Failure{Message: status.Message(), KeptOut: keptOut, Nominated: nominee != ""}) {
+		handling := h.queue.admitter.Failed(info.Pod, admission.Failure{Message: status.Message(), Unschedulable: status.IsRejected(), KeptOut: keptOut, Nominated: nominee != ""})
+		if handling == admission.Gate {
 			h.queue.gate(ctx, info.Pod)
 			return
 		}
 		// If only the answer to its binding was lost, the stock handler would mark the pod as unscheduled.
-		if pod := h.Current(info.Pod); pod == nil || podstate.Finished(pod) || pod.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(pod) {
+		pod := h.Current(info.Pod)
+		if pod == nil || podstate.Finished(pod) || pod.Spec.NodeName != "" && !resourcehelper.IsPodResizeDeferred(pod) {
 			h.queue.Done(info.Pod.UID)
 			return
 		}
@@ -44,6 +49,25 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 			// Capacity beside the reservation comes with the events that this plugin asks for.
 			fitError.Diagnosis.UnschedulablePlugins.Insert(names.NodeResourcesFit)
 		}
+		if handling == admission.Withhold {
+			h.awaitNodes(ctx, info, pod, fitError)
+			return
+		}
 		stock(ctx, f, info, status, nominating, start)
+	}
+}
+
+// awaitNodes does what the stock handler does, but for the condition and the Event: the plugins that refused the pod
+// say when it is tried again. refusal may be nil.
+func (h *Hooks) awaitNodes(ctx context.Context, tried *framework.QueuedPodInfo, pod *v1.Pod, refusal *framework.FitError) {
+	info := tried.DeepCopy()
+	info.ClearRejectorPlugins()
+	if refusal != nil {
+		info.UnschedulablePlugins, info.PendingPlugins = refusal.Diagnosis.UnschedulablePlugins, refusal.Diagnosis.PendingPlugins
+	}
+	info.PodInfo, _ = framework.NewPodInfo(pod) // it has been parsed for its cycle
+	h.queue.DeleteNominatedPodIfExists(pod)
+	if err := h.queue.AddUnschedulablePodIfNotPresent(klog.FromContext(ctx), info, h.queue.SchedulingCycle()); err != nil {
+		utilruntime.HandleErrorWithContext(ctx, err, "Queueing a pod again failed", "pod", klog.KObj(pod))
 	}
 }

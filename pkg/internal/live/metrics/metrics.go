@@ -31,6 +31,7 @@ var (
 	limitLabels  = []string{"kind", "namespace", "limit"}
 	slotsInUse   = Definition{"muster_limit_slots_in_use", "gauge", "Slots taken, over all groups of a limit. Annotations are summed by namespace, under kind Annotation.", limitLabels}
 	slotsWaiting = Definition{"muster_limit_waiting", "gauge", "Pods, or runs, that a limit selects and that wait for a slot.", limitLabels}
+	cancelled    = Definition{"muster_runs_cancelled_total", "counter", "Runs that a concurrency policy cancelled. reason is Superseded or Skipped.", []string{"reason"}}
 
 	evictions   = Definition{"muster_gang_evictions_total", "counter", "Gangs evicted whole. reason is PodsReadyTimeout or Preempted.", []string{"reason"}}
 	preemptions = Definition{"muster_preempted_pods_total", "counter", "Pods preempted for a gang, or from among gangs. Others are in scheduler_preemption_victims.", nil}
@@ -40,17 +41,21 @@ var (
 )
 
 // All lists Muster's metrics.
-var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, evictions, preemptions, usageHours, usageCost}
+var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, cancelled, evictions, preemptions, usageHours, usageCost}
 
 var (
 	usageHoursCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageHours.Name, Help: usageHours.Help}, usageHours.Labels)
 	usageCostCounter  = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageCost.Name, Help: usageCost.Help}, usageCost.Labels)
+	cancelledCounter  = metrics.NewCounterVec(&metrics.CounterOpts{Name: cancelled.Name, Help: cancelled.Help}, cancelled.Labels)
 	podWaitHistogram  = metrics.NewHistogramVec(&metrics.HistogramOpts{Name: podWait.Name, Help: podWait.Help, Buckets: metrics.ExponentialBuckets(1, 2, 18)}, podWait.Labels)
 )
 
 // Register adds the metrics to the scheduler's endpoint.
 func Register(a *admitter.Admitter) {
-	legacyregistry.MustRegister(usageHoursCounter, usageCostCounter, podWaitHistogram)
+	legacyregistry.MustRegister(usageHoursCounter, usageCostCounter, cancelledCounter, podWaitHistogram)
+	for _, reason := range []string{v1alpha1.ReasonSuperseded, v1alpha1.ReasonSkipped} {
+		cancelledCounter.WithLabelValues(reason)
+	}
 	legacyregistry.CustomMustRegister(newCollector(a))
 }
 
@@ -63,6 +68,9 @@ func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsag
 		}
 	}
 }
+
+// RunCancelled counts a run whose object has been patched.
+func RunCancelled(reason string) { cancelledCounter.WithLabelValues(reason).Inc() }
 
 // PodBound counts how long a pod waited.
 func PodBound(pod *v1.Pod, now time.Time) {

@@ -4,11 +4,14 @@ package annotation
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // Value is an annotation's value. Set is false when it is absent or unreadable.
@@ -67,4 +70,12 @@ func (v Value[T]) Or(fallback T) T {
 		return v.V
 	}
 	return fallback
+}
+
+// Policy reads a concurrency policy. Its case matters.
+func Policy(annotations map[string]string, key string) (Value[v1alpha1.ConcurrencyPolicy], error) {
+	return read(annotations, key, "Queue, KeepLatest, CancelRunning or SkipNew", func(text string) (v1alpha1.ConcurrencyPolicy, bool) {
+		policy := v1alpha1.ConcurrencyPolicy(text)
+		return policy, slices.Contains([]v1alpha1.ConcurrencyPolicy{v1alpha1.PolicyQueue, v1alpha1.PolicyKeepLatest, v1alpha1.PolicyCancelRunning, v1alpha1.PolicySkipNew}, policy)
+	})
 }

@@ -2,6 +2,7 @@ package annotation
 
 import (
 	"math/big"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -34,13 +35,36 @@ func TestUnknownKeysGetTheNearestKnownOne(t *testing.T) {
 	got := Unknown(&metav1.ObjectMeta{
 		Annotations: map[string]string{"muster.dev/max-parralle-task": "1", "muster.dev/exempt": "true", "other.dev/x": ""},
 		Labels:      map[string]string{"muster.dev/max-concurrent-runs": "1"},
-	})
+	}, OnPod)
 	want := []string{
 		"unknown annotation muster.dev/max-parralle-task; did you mean muster.dev/max-parallel-tasks?",
 		"label muster.dev/max-concurrent-runs has no effect; it must be an annotation",
 	}
 	if diff := gocmp.Diff(want, got); diff != "" {
 		t.Error(diff)
+	}
+}
+
+func TestMisplacedKeysAreToldWhereToGo(t *testing.T) {
+	object := &metav1.ObjectMeta{Annotations: map[string]string{"muster.dev/backoff-base": "1s", "muster.dev/gang": "true", "muster.dev/max-parallel-tasks": "1"}}
+	for on, want := range map[Place][]string{
+		OnPod:      {"backoff-base has no effect here; put it on the PodGroup"},
+		OnWorkload: {"gang has no effect here; put it on the pod template", "max-parallel-tasks has no effect here; put it on the pod template"},
+		OnRun:      {"backoff-base has no effect here", "gang has no effect here"},
+	} {
+		if got := Unknown(object, on); !slices.EqualFunc(got, want, strings.Contains) {
+			t.Errorf("on %d: got %q, want %q", on, got, want)
+		}
+	}
+}
+
+func TestThousandsOfUnknownKeysAreSummedUp(t *testing.T) {
+	object := &metav1.ObjectMeta{Annotations: map[string]string{}, Labels: map[string]string{"muster.dev/x": ""}}
+	for i := range 5000 {
+		object.Annotations["muster.dev/key"+strconv.Itoa(i)] = ""
+	}
+	if got := Unknown(object, OnPod); len(got) != 5 || got[4] != "4997 more keys have no effect" {
+		t.Errorf("got %q", got)
 	}
 }
 

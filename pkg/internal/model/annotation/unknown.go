@@ -2,6 +2,7 @@ package annotation
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -11,35 +12,98 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
-var (
-	annotationKeys = []string{
-		v1alpha1.AnnotationMaxParallelTasks, v1alpha1.AnnotationMaxConcurrentRuns, v1alpha1.AnnotationConcurrencyKey, v1alpha1.AnnotationExempt,
-		v1alpha1.AnnotationPodsReadyTimeout, v1alpha1.AnnotationBackoffBase, v1alpha1.AnnotationBackoffMax, v1alpha1.AnnotationBackoffLimit,
-		v1alpha1.AnnotationGang,
-	}
-	labelKeys = []string{v1alpha1.LabelRun, v1alpha1.LabelPipeline, v1alpha1.LabelTask, v1alpha1.LabelName, v1alpha1.AnnotationGang}
+// Place is a set of kinds of object.
+type Place int
+
+// The kinds of object on which keys are read. OnRun includes a run's templates.
+const (
+	OnPod Place = 1 << iota
+	OnRun
+	OnPodGroup
+	OnWorkload
 )
 
-// Unknown describes each of an object's muster.dev/ keys that has no effect, with the nearest one that would.
-func Unknown(object metav1.Object) []string {
-	found := unknown(object.GetAnnotations(), "annotation", annotationKeys, "a label", labelKeys)
-	return append(found, unknown(object.GetLabels(), "label", labelKeys, "an annotation", annotationKeys)...)
+// keys are the known annotations or labels, with where each has an effect.
+type keys struct {
+	kind, withArticle string
+	places            map[string]Place
 }
 
-func unknown(entries map[string]string, kind string, known []string, otherKind string, other []string) []string {
-	var found []string
-	for key := range entries {
-		switch {
-		case !strings.HasPrefix(key, v1alpha1.Prefix) || slices.Contains(known, key):
-		case slices.Contains(other, key):
-			found = append(found, fmt.Sprintf("%s %s has no effect; it must be %s", kind, key, otherKind))
-		default:
-			nearest := slices.MinFunc(known, func(a, b string) int {
-				return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
-			})
-			found = append(found, fmt.Sprintf("unknown %s %s; did you mean %s?", kind, key, nearest))
+var (
+	annotationKeys = keys{"annotation", "an annotation", map[string]Place{
+		v1alpha1.AnnotationMaxParallelTasks: OnPod | OnRun, v1alpha1.AnnotationMaxConcurrentRuns: OnPod | OnRun,
+		v1alpha1.AnnotationConcurrencyKey: OnPod | OnRun, v1alpha1.AnnotationConcurrencyPolicy: OnPod | OnRun,
+		v1alpha1.AnnotationPodsReadyTimeout: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffBase: OnPodGroup | OnWorkload,
+		v1alpha1.AnnotationBackoffMax: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffLimit: OnPodGroup | OnWorkload,
+		v1alpha1.AnnotationExempt: OnPod, v1alpha1.AnnotationGang: OnPod,
+	}}
+	labelKeys = keys{"label", "a label", map[string]Place{
+		v1alpha1.LabelRun: OnPod, v1alpha1.LabelPipeline: OnPod, v1alpha1.LabelTask: OnPod, v1alpha1.AnnotationGang: OnPod, v1alpha1.LabelName: ^0,
+	}}
+)
+
+// Ours returns the entries under muster.dev/, or nil if there are none.
+func Ours(entries map[string]string) (ours map[string]string) {
+	for key, value := range entries {
+		if strings.HasPrefix(key, v1alpha1.Prefix) {
+			if ours == nil {
+				ours = map[string]string{}
+			}
+			ours[key] = value
 		}
 	}
-	slices.Sort(found)
+	return ours
+}
+
+// FirstLimit is the first of an object's annotations that limits a run, or empty.
+func FirstLimit(annotations map[string]string) string {
+	for _, key := range []string{v1alpha1.AnnotationConcurrencyKey, v1alpha1.AnnotationConcurrencyPolicy, v1alpha1.AnnotationMaxConcurrentRuns, v1alpha1.AnnotationMaxParallelTasks} {
+		if _, present := annotations[key]; present {
+			return key
+		}
+	}
+	return ""
+}
+
+// mostDescribed bounds what an object with thousands of keys costs.
+const mostDescribed = 4
+
+// Unknown describes the first of an object's muster.dev/ keys that have no effect where they are, each with the remedy.
+func Unknown(object metav1.Object, on Place) (found []string) {
+	annotations, labels := annotationKeys.idle(object.GetAnnotations(), on), labelKeys.idle(object.GetLabels(), on)
+	for _, key := range annotations[:min(len(annotations), mostDescribed)] {
+		found = append(found, annotationKeys.describe(key, labelKeys))
+	}
+	for _, key := range labels[:min(len(labels), mostDescribed-len(found))] {
+		found = append(found, labelKeys.describe(key, annotationKeys))
+	}
+	if more := len(annotations) + len(labels) - len(found); more > 0 {
+		found = append(found, fmt.Sprintf("%d more keys have no effect", more))
+	}
 	return found
+}
+
+func (k keys) idle(entries map[string]string, on Place) (idle []string) {
+	for key := range entries {
+		if strings.HasPrefix(key, v1alpha1.Prefix) && k.places[key]&on == 0 {
+			idle = append(idle, key)
+		}
+	}
+	slices.Sort(idle)
+	return idle
+}
+
+func (k keys) describe(key string, other keys) string {
+	switch place := k.places[key]; {
+	case place&OnPod != 0:
+		return fmt.Sprintf("%s %s has no effect here; put it on the pod template", k.kind, key)
+	case place != 0:
+		return fmt.Sprintf("%s %s has no effect here; put it on the PodGroup, or on a workload that is a gang without one", k.kind, key)
+	case other.places[key] != 0:
+		return fmt.Sprintf("%s %s has no effect; it must be %s", k.kind, key, other.withArticle)
+	}
+	nearest := slices.MinFunc(slices.Sorted(maps.Keys(k.places)), func(a, b string) int {
+		return levenshtein.ComputeDistance(key, a) - levenshtein.ComputeDistance(key, b)
+	})
+	return fmt.Sprintf("unknown %s %s; did you mean %s?", k.kind, key, nearest)
 }

@@ -41,6 +41,12 @@ func ForSlots(limit v1alpha1.LimitReference, maximum int, unit, gang string, slo
 	}
 }
 
+// Withheld turns a wait for slots into that of a pod which has found no node, and may not ask for one.
+func Withheld(wait Wait) Wait {
+	wait.Message = Clip(wait.Message + "; those that wait for a node count too")
+	return wait
+}
+
 // ForReservedSlots is the wait for slots that are kept for a gang as they come free.
 func ForReservedSlots(limit v1alpha1.LimitReference, gang string) Wait {
 	wait := Wait{Reason: v1alpha1.ReasonConcurrencyLimited, Facts: Lacking(nil, []string{gang})}

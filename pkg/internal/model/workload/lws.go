@@ -25,7 +25,7 @@ func readLWS(pod *v1.Pod, object *unstructured.Unstructured) (Gang, error) {
 	_, staged := pod.Annotations[lwsPrefix+"exclusive-topology"]
 	cause := "exclusive-topology, workers are created only after the leader is bound"
 	if object != nil {
-		leader, worker := asks(object, "leaderTemplate"), asks(object, "workerTemplate")
+		leader, worker := asks(object, leaderTemplate), asks(object, workerTemplate)
 		switch policy, _, _ := unstructured.NestedString(object.Object, "spec", "startupPolicy"); {
 		case leader == no && worker == yes:
 			gang.Size = max(1, gang.Size-1)
@@ -50,13 +50,20 @@ const (
 	yes
 )
 
+const leaderTemplate, workerTemplate = "leaderTemplate", "workerTemplate"
+
+func lwsTemplate(object *unstructured.Unstructured, name string) (metav1.ObjectMeta, bool) {
+	fields, found, _ := unstructured.NestedMap(object.Object, "spec", "leaderWorkerTemplate", name)
+	template := unstructured.Unstructured{Object: fields}
+	return metav1.ObjectMeta{Annotations: template.GetAnnotations(), Labels: template.GetLabels()}, found
+}
+
 func asks(object *unstructured.Unstructured, template string) answer {
-	fields, found, _ := unstructured.NestedMap(object.Object, "spec", "leaderWorkerTemplate", template)
+	meta, found := lwsTemplate(object, template)
 	if !found {
 		return absent
 	}
-	meta := unstructured.Unstructured{Object: fields}
-	if wanted, _ := asksForGang(&metav1.ObjectMeta{Annotations: meta.GetAnnotations(), Labels: meta.GetLabels()}); wanted {
+	if wanted, _ := asksForGang(&meta); wanted {
 		return yes
 	}
 	return no

@@ -5,7 +5,6 @@ import (
 	"context"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -74,10 +73,10 @@ func (e *Evictor) evict(ctx context.Context, victim Victim) error {
 	if err == nil {
 		pod = marked
 	}
-	if err == nil || refused(err) {
+	if err == nil || client.Refused(err) {
 		err = pods.Delete(ctx, victim.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID, ResourceVersion: &pod.ResourceVersion}})
 	}
-	if refused(err) {
+	if client.Refused(err) {
 		e.admitter.Step(admission.DeletionRefused{UID: victim.UID})
 		if !victim.Whole {
 			utilruntime.HandleErrorWithContext(ctx, err, "A victim cannot be deleted, and is passed over", "pod", klog.KObj(pod))
@@ -85,9 +84,4 @@ func (e *Evictor) evict(ctx context.Context, victim Victim) error {
 		}
 	}
 	return client.IgnoreNotFound(err)
-}
-
-// refused is true for the answers of RBAC, an admission policy and a webhook.
-func refused(err error) bool {
-	return apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -93,11 +94,18 @@ func (p *Plugin) PreBindPreFlight(context.Context, fwk.CycleState, *v1.Pod, stri
 	return &fwk.PreBindPreFlightResult{}, nil
 }
 
-// PreBind lets the binding go once the run's slots are stored.
+// PreBind lets the binding go once the run's slots are stored, unless the run was cancelled meanwhile.
 func (p *Plugin) PreBind(ctx context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
-	stored := func(context.Context) (bool, error) { return p.admitter.MayBind(pod), nil }
+	var binding admission.Binding
+	stored := func(context.Context) (bool, error) {
+		binding = p.admitter.MayBind(pod)
+		return binding != admission.AwaitRecord, nil
+	}
 	if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, storeTimeout, true, stored); err != nil {
 		return fwk.AsStatus(fmt.Errorf("storing the run's slot in its RunRecord: %w", err))
+	}
+	if binding == admission.Revoke {
+		return noSlot()
 	}
 	return nil
 }

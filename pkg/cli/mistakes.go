@@ -1,0 +1,191 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
+
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
+)
+
+// checkedRun is a run that has not ended, or a gang or pod that stands for one, with all that can set its limits.
+type checkedRun struct {
+	title string
+	pods  []*v1.Pod
+	// object is nil for a run that is known only by its pods.
+	object *pipeline.Object
+	// live holds the annotations of the object and its templates, and unknown describes their other keys.
+	live    map[string]string
+	unknown []string
+}
+
+// eachObject visits the objects of a resource, which need not be installed.
+func (d *doctor) eachObject(resource schema.GroupVersionResource, visit func(*unstructured.Unstructured) error) error {
+	return client.IgnoreNotFound(pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return d.Dynamic.Resource(resource).Namespace(d.namespace).List(ctx, options)
+	}).EachListItem(d.ctx, metav1.ListOptions{}, func(item runtime.Object) error { return visit(item.(*unstructured.Unstructured)) }))
+}
+
+func (d *doctor) titleOfObject(object *unstructured.Unstructured) string {
+	return titleOf(name{object.GetKind(), object.GetName()}, object.GetNamespace(), d.namespace)
+}
+
+// readRuns returns what the user may see, and the first error.
+func (d *doctor) readRuns() (runs []*checkedRun, firstErr error) {
+	byTitle := map[string]*checkedRun{}
+	for _, adapter := range engines {
+		reader, ok := adapter.(engine.RunReader)
+		if !ok {
+			continue
+		}
+		firstErr = cmp.Or(firstErr, d.eachObject(reader.Resource(), func(full *unstructured.Unstructured) (err error) {
+			run := &checkedRun{title: d.titleOfObject(full), object: pipeline.ReadObject(reader, full)}
+			if byTitle[run.title] = run; !run.object.Ended && run.object.Parent.Name == "" {
+				runs, err = append(runs, run), d.readKeys(run, reader, full)
+			}
+			return err
+		}))
+	}
+	for _, pod := range d.live {
+		owner, task := runOf(pod)
+		if task.Role == engine.Outsider {
+			continue
+		}
+		title := titleOf(cmp.Or(owner, namesOf(pod)[0]), pod.Namespace, d.namespace)
+		if byTitle[title] == nil {
+			byTitle[title] = &checkedRun{title: title}
+			runs = append(runs, byTitle[title])
+		}
+		byTitle[title].pods = append(byTitle[title].pods, pod)
+	}
+	return runs, cmp.Or(d.podsErr, firstErr)
+}
+
+// readKeys passes over a template that the user may not see, as is usual for those of the cluster.
+func (d *doctor) readKeys(run *checkedRun, reader engine.RunReader, full *unstructured.Unstructured) error {
+	live, templates, err := d.Inherited(d.ctx, reader, full)
+	if err != nil && !apierrors.IsForbidden(err) {
+		return err
+	}
+	maps.Copy(live, run.object.Annotations)
+	run.live, run.unknown = live, prefixed(run.title, annotation.Unknown(full, run.object.Place()))
+	for _, t := range templates {
+		run.unknown = append(run.unknown, prefixed(d.titleOfObject(t), annotation.Unknown(t, annotation.OnRun))...)
+	}
+	return nil
+}
+
+func prefixed(title string, problems []string) []string {
+	for i := range problems {
+		problems[i] = title + ": " + problems[i]
+	}
+	return problems
+}
+
+// eachOwner reports a problem once for each gang, run or Job that has it.
+func (d *doctor) eachOwner(problemsOf func(*v1.Pod) []string) sets.Set[string] {
+	found := sets.New[string]()
+	for _, pod := range d.live {
+		found.Insert(prefixed(titleOf(namesOf(pod)[0], pod.Namespace, d.namespace), problemsOf(pod))...)
+	}
+	return found
+}
+
+func (d *doctor) otherSchedulers() ([]string, error) {
+	found := sets.New[string]()
+	for _, run := range d.runs {
+		for _, pod := range run.pods {
+			keys := slices.Concat(slices.Collect(maps.Keys(run.live)), slices.Collect(maps.Keys(pod.Annotations)), slices.Collect(maps.Keys(pod.Labels)))
+			keys = slices.DeleteFunc(keys, func(key string) bool {
+				return !strings.HasPrefix(key, v1alpha1.Prefix) && key != pgv1alpha1.PodGroupLabel
+			})
+			if len(keys) > 0 && !slices.Contains(d.profiles, pod.Spec.SchedulerName) {
+				found.Insert(fmt.Sprintf("%s: has %s, and schedulerName %s", run.title, slices.Min(keys), pod.Spec.SchedulerName))
+			}
+		}
+	}
+	return sets.List(found), d.podsErr
+}
+
+func (d *doctor) unknownKeys() ([]string, error) {
+	found := d.eachOwner(func(pod *v1.Pod) []string { return annotation.Unknown(pod, annotation.OnPod) })
+	for _, run := range d.runs {
+		found.Insert(run.unknown...)
+	}
+	err := d.eachObject(client.PodGroups, func(group *unstructured.Unstructured) error {
+		found.Insert(prefixed(d.titleOfObject(group), annotation.Unknown(group, annotation.OnPodGroup))...)
+		return nil
+	})
+	for _, kind := range slices.Sorted(maps.Keys(workload.Resources)) {
+		err = cmp.Or(err, d.eachObject(workload.Resources[kind], func(object *unstructured.Unstructured) error {
+			found.Insert(prefixed(d.titleOfObject(object), workload.UnknownKeys(object))...)
+			return nil
+		}))
+	}
+	return sets.List(found), cmp.Or(d.runsErr, err)
+}
+
+// ineffectiveLimits has from the records what only the scheduler knows: whether it may cancel.
+func (d *doctor) ineffectiveLimits() ([]string, error) {
+	found := sets.New[string]()
+	for _, run := range d.runs {
+		// A run whose object the user may not list can have any limit there.
+		if run.object != nil || d.runsErr == nil {
+			found.Insert(prefixed(run.title, run.review())...)
+		}
+	}
+	records, err := d.records(d.namespace)
+	for _, record := range records {
+		if ignored := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionPolicyIgnored); ignored != nil && record.Status.Phase != v1alpha1.PhaseFinished {
+			found.Insert(titleOf(nameOf(record), record.Namespace, d.namespace) + ": " + ignored.Message)
+		}
+	}
+	return sets.List(found), cmp.Or(d.runsErr, err)
+}
+
+func (run *checkedRun) review() []string {
+	annotations, named := map[string]string{}, run.object != nil && !run.object.Inline
+	slices.SortStableFunc(run.pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, pod := range run.pods {
+		_, task := runOf(pod)
+		maps.Copy(annotations, pod.Annotations)
+		named = named || pod.Labels[v1alpha1.LabelPipeline] != "" || task.Pipeline != "" && task.PipelineLabel == ""
+	}
+	maps.Copy(annotations, run.live)
+	return pipeline.Review(annotations, named, run.object != nil)
+}
+
+func (d *doctor) oversizedGangs() ([]string, error) {
+	// A user who may not read the records still has the pods' sentences.
+	records, _ := d.records(d.namespace)
+	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != v1alpha1.ReasonConcurrencyLimited })
+	return sets.List(d.eachOwner(func(pod *v1.Pod) []string {
+		gang := target{name: gangOf(pod), namespace: pod.Namespace}
+		gang.pickRecord(records)
+		if told := toldWithFacts(pod, gang.record); told.Oversized {
+			return []string{told.Message}
+		}
+		return nil
+	})), d.podsErr
+}

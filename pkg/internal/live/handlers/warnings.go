@@ -1,0 +1,82 @@
+package handlers
+
+import (
+	"cmp"
+	"strings"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+// object is anything that an Event can be about.
+type object interface {
+	metav1.Object
+	runtime.Object
+}
+
+// sourceOf is what an object's keys come from: its controller, if it has one.
+func sourceOf(o metav1.Object) string {
+	if owner := metav1.GetControllerOfNoCopy(o); owner != nil {
+		return string(owner.UID)
+	}
+	return string(o.GetUID())
+}
+
+// warnOnce reports a mistake in a template once, and not for each pod.
+func (h *Handlers) warnOnce(source string, regarding runtime.Object, warning reason.Wait) {
+	key := source + warning.Message
+	if _, done := h.warned.Get(key); !done {
+		h.warned.Add(key, nil)
+		h.recorder.Warn(regarding, "Checking", warning)
+	}
+}
+
+// warnOfKeys puts all that is wrong with an object's keys in one Event.
+func (h *Handlers) warnOfKeys(o object, problems []string) {
+	if len(problems) > 0 {
+		h.warnOnce(sourceOf(o), o, reason.Waitf(v1alpha1.ReasonUnknownKey, "%s", strings.Join(problems, "; ")))
+	}
+}
+
+// Warn announces a warning of the core.
+func (h *Handlers) Warn(w pipeline.Warning) {
+	switch {
+	case w.Pod == nil:
+		h.recorder.Warn(h.reference(w.Run), "Checking", w.Wait)
+	case w.Reason == v1alpha1.ReasonTimeoutNear:
+		h.recorder.Warn(w.Pod, "Scheduling", w.Wait)
+	default:
+		h.warnOnce(sourceOf(w.Pod), w.Pod, w.Wait)
+	}
+}
+
+func (h *Handlers) reference(run subject.ID) *v1.ObjectReference {
+	return client.Reference(h.runWatches[run.Subject.Kind].Resource(), run)
+}
+
+// warnOfOtherScheduler is for a pod that does not name us, though it or its run asks for a limit.
+func (h *Handlers) warnOfOtherScheduler(pod *v1.Pod) {
+	task, kind := pipeline.Identify(h.Runs.Engines, pod)
+	if podstate.Finished(pod) || task.Role == engine.Outsider {
+		return
+	}
+	key, source, regarding := annotation.FirstLimit(pod.Annotations), sourceOf(pod), object(pod)
+	if run := h.runWatches[kind].get(pod.Namespace, task.Run.Name); run != nil {
+		key, source, regarding = cmp.Or(annotation.FirstLimit(run.Annotations), key), string(run.UID), &run.PartialObjectMetadata
+	}
+	if key != "" {
+		h.warnOnce(source, regarding, reason.Waitf(v1alpha1.ReasonIneffectiveLimit,
+			"annotation %s does not limit pods whose schedulerName is %s; set it to %s", key, pod.Spec.SchedulerName, cmp.Or(sets.List(h.LimitProfiles)...)))
+	}
+}

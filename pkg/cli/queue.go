@@ -143,11 +143,11 @@ func (e *env) printQueue(entries []queueEntry) error {
 			retry = "in " + span(entry.NextRetry.Sub(e.now))
 		}
 		rows = append(rows, []string{
-			entry.Namespace, entry.Kind, entry.Name, position, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
-			fmt.Sprint(entry.Attempts), retry, entry.Record, entry.Message,
+			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
+			fmt.Sprint(entry.Attempts), retry, position, entry.Record, entry.Message,
 		})
 	}
-	return e.table([]string{"NAMESPACE", "KIND", "NAME", "POSITION", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "RECORD", "MESSAGE"}, rows,
+	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "RECORD", "MESSAGE"}, rows,
 		map[string]bool{"NAMESPACE": !e.all, "POSITION": !numbered, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
 }
 

@@ -152,7 +152,10 @@ func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, reserved capacity.Re
 		return ""
 	}
 	result, err := problem.Preempt(ctx, plan.Scenario{}, victims)
-	c.check(err)
+	// The plan does not see what a nominated pod repels, so it can find a node that needs no victim and yet was refused.
+	if c.check(err); result.Preemption.Leaving == 0 {
+		return ""
+	}
 	for _, victim := range result.Preemption.Pods {
 		c.work = append(c.work, Work{Kind: Evict, Pod: victim.UID, cause: reason.Wait{Reason: v1alpha1.ReasonPreempted}})
 	}

@@ -90,6 +90,12 @@ func (p *Process) Kill() *os.ProcessState { return p.signal(syscall.SIGKILL) }
 // Stop ends the process as a kubelet would.
 func (p *Process) Stop() *os.ProcessState { return p.signal(syscall.SIGTERM) }
 
+// Freeze stalls the process until Thaw, as a paused machine would.
+func (p *Process) Freeze() error { return p.cmd.Process.Signal(syscall.SIGSTOP) }
+
+// Thaw lets a frozen process go on.
+func (p *Process) Thaw() error { return p.cmd.Process.Signal(syscall.SIGCONT) }
+
 func (p *Process) signal(signal os.Signal) *os.ProcessState {
 	_ = p.cmd.Process.Signal(signal) // it may have ended already
 	return p.State()

@@ -124,6 +124,15 @@ func (p *Proxy) Forbidden() []string {
 	return slices.Clone(p.forbidden)
 }
 
+// TakeForbidden is Forbidden for a test that expects them: it also forgets them.
+func (p *Proxy) TakeForbidden() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	taken := p.forbidden
+	p.forbidden = nil
+	return taken
+}
+
 // Stop closes the proxy.
 func (p *Proxy) Stop() {
 	p.Cut()

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -219,10 +218,5 @@ func (s *Scenario) Limit(name string, maximum int32, edits ...func(*v1alpha1.Lim
 // InstallCRD installs an engine's kind, with no schema and no status subresource.
 func (s *Scenario) InstallCRD(group, version, kind string) {
 	s.T.Helper()
-	plural := strings.ToLower(kind) + "s"
-	crd := s.Parse(fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[1]s.%[2]s},
-  spec: {group: %[2]s, scope: Namespaced, names: {plural: %[1]s, kind: %[3]s}, versions: [{name: %[4]s, served: true, storage: true,
-    schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`, plural, group, kind, version))
-	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Ctx, crd)))
-	s.Must(s.AwaitCRDs(s.Ctx))
+	s.Must(s.InstallKind(s.Ctx, group, version, kind))
 }

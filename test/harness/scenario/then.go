@@ -142,6 +142,14 @@ func (s *Scenario) Event(reason string, texts ...string) {
 	})
 }
 
+// Events lists the Events of a reason that regard an object of the name.
+func (s *Scenario) Events(reason, name string) []v1.Event {
+	s.T.Helper()
+	var list v1.EventList
+	s.Must(s.Client.List(s.Ctx, &list, client.InNamespace(s.Namespace), client.MatchingFields{"reason": reason, "involvedObject.name": name}))
+	return list.Items
+}
+
 // Quiet waits until the scheduler has stopped writing, and checks that it then writes nothing while during runs.
 func (s *Scenario) Quiet(during func()) {
 	s.T.Helper()

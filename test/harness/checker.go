@@ -53,6 +53,7 @@ type Checker struct {
 	neverOver *neverOver
 	durable   *durable
 	started   *started
+	runLocks  *runLocks
 	rules     []rule
 }
 
@@ -60,10 +61,10 @@ func newChecker(options CheckOptions) *Checker {
 	options.Lag = max(options.Lag, skew)
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(w), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
-	k.started = newStarted(w)
+	k.started, k.runLocks = newStarted(w), newRunLocks(options.Lag)
 	k.rules = []rule{k.neverOver}
 	if options.Model {
-		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable)
+		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable, k.runLocks)
 	}
 	return k
 }
@@ -94,6 +95,12 @@ func (c *Cluster) CheckWith(ctx context.Context, history *History, options Check
 		)
 	}
 	return k, err
+}
+
+// CheckPipelineRuns has a Checker with the model read the PipelineRuns too, and judge who cancels them. Their CRD must
+// be installed, and none must exist yet.
+func (c *Cluster) CheckPipelineRuns(ctx context.Context, k *Checker) error {
+	return watchKind(ctx, c, k, PipelineRuns, k.runLocks.object)
 }
 
 func (k *Checker) pod(e Event) {

@@ -180,7 +180,7 @@ var stories = map[string]func(s *stream, broken bool){
 			QueueTimestamp: &metav1.MicroTime{Time: s.now.Add(time.Second)}, Gang: &v1alpha1.GangStatus{FailedAttempts: pick[int32](broken, 0, 1)},
 		})
 	},
-	"P8: run ns/b began as one of 2": func(s *stream, broken bool) {
+	"P7: run ns/b began beside [ns/a]": func(s *stream, broken bool) {
 		for i, run := range []string{"a", "b", pick(broken, "a", "b")} {
 			name := fmt.Sprint("task", i)
 			s.create(name, 0, Label("tekton.dev/pipelineRun", run), MaxRuns(1))

@@ -1,10 +1,8 @@
 package harness
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -20,11 +18,7 @@ type durable struct {
 	records map[types.UID]*storedRecord
 	// bound counts the pods of each gang or run that had a node, and finished those of them that ended and still exist.
 	bound, finished map[string]int
-	// spans holds, by pipeline and run, the events between which a run must have held its run slot.
-	spans   map[string]map[string]*span
-	maxRuns map[string]int
-	events  int
-	found   []string
+	found           []string
 }
 
 type storedRecord struct {
@@ -33,12 +27,9 @@ type storedRecord struct {
 	requeued time.Time
 }
 
-type span struct{ first, last int }
-
 func newDurable(w *world) *durable {
 	return &durable{
 		world: w, records: map[types.UID]*storedRecord{}, bound: map[string]int{}, finished: map[string]int{},
-		spans: map[string]map[string]*span{}, maxRuns: map[string]int{},
 	}
 }
 
@@ -90,7 +81,6 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 func (d *durable) pod(e Event) {
 	pod := e.Pod()
 	run := runOf(pod)
-	d.events++
 	if ended := func(pod *v1.Pod) bool { return pod != nil && pod.Spec.NodeName != "" && Finished(pod) }; ended(e.New) && !ended(e.Old) {
 		d.finished[run]++
 	} else if ended(e.Old) && e.New == nil {
@@ -99,15 +89,6 @@ func (d *durable) pod(e Event) {
 	if e.IsBinding() {
 		d.bound[run]++
 		d.checkBackoff(e)
-	}
-	if most, err := strconv.Atoi(pod.Annotations[v1alpha1.AnnotationMaxConcurrentRuns]); err == nil && (holdsSlot(e.Old) || holdsSlot(e.New)) {
-		pipeline := pod.Namespace + "/" + pod.Labels["tekton.dev/pipeline"]
-		d.maxRuns[pipeline] = most
-		if d.spans[pipeline] == nil {
-			d.spans[pipeline] = map[string]*span{}
-		}
-		d.spans[pipeline][run] = cmp.Or(d.spans[pipeline][run], &span{first: d.events})
-		d.spans[pipeline][run].last = d.events
 	}
 }
 
@@ -124,7 +105,7 @@ func (d *durable) checkBackoff(e Event) {
 }
 
 func (d *durable) violations(time.Time) []string {
-	return slices.Concat(d.found, d.miscounted(), d.overlapping())
+	return slices.Concat(d.found, d.miscounted())
 }
 
 func (d *durable) miscounted() []string {
@@ -140,24 +121,6 @@ func (d *durable) miscounted() []string {
 	for key, n := range pods {
 		if run := key.String(); n > d.bound[run] || n < d.finished[run] && !d.gang(key.Namespace, key.Name).recreated {
 			found = append(found, fmt.Sprintf("P8: %s is charged for %d pods, of %d bound and at least %d finished", key, n, d.bound[run], d.finished[run]))
-		}
-	}
-	return found
-}
-
-func (d *durable) overlapping() []string {
-	var found []string
-	for pipeline, runs := range d.spans {
-		for run, s := range runs {
-			holders := 0
-			for _, other := range runs {
-				if other.first <= s.first && s.first <= other.last {
-					holders++
-				}
-			}
-			if holders > d.maxRuns[pipeline] {
-				found = append(found, fmt.Sprintf("P8: run %s began as one of %d, where %d are allowed: a run slot was lost", run, holders, d.maxRuns[pipeline]))
-			}
 		}
 	}
 	return found

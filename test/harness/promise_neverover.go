@@ -12,13 +12,15 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // neverOver checks P7: no binding takes a limit above its maximum. It judges limit objects, and max-parallel-tasks on
-// runs known by labels. For runs it counts those with a pod alive, which is at most those that hold a slot.
+// runs known by labels. For runs it counts those with a pod alive, which is at most those that hold a slot. A run
+// that only ever cleans up needs none.
 type neverOver struct {
 	lag time.Duration
 	// log lists when each pod took its slots and gave them up.
@@ -136,6 +138,12 @@ func (n *neverOver) violations(time.Time) []string {
 		return runOf(pod), string(pod.UID)
 	}, func(run string, _ time.Time) int { return n.maxTasks[run] })
 
+	began := sets.New[string]()
+	for _, e := range n.log {
+		if !cleansUp(e.Pod()) {
+			began.Insert(runOf(e.Pod()))
+		}
+	}
 	for _, versions := range n.limits {
 		limit := versions[0]
 		selector, err := limit.Spec.Selector.AsSelector()
@@ -149,10 +157,14 @@ func (n *neverOver) violations(time.Time) []string {
 			for _, key := range limit.Spec.GroupBy {
 				group += pod.Labels[string(key)] + ","
 			}
-			if limit.Spec.Unit == v1alpha1.UnitRuns {
+			switch {
+			case limit.Spec.Unit != v1alpha1.UnitRuns:
+				return group, string(pod.UID)
+			case began.Has(runOf(pod)):
 				return group, runOf(pod)
+			default:
+				return "", ""
 			}
-			return group, string(pod.UID)
 		}, func(_ string, at time.Time) int { return n.allowedAt(versions, at) })...)
 	}
 	return found

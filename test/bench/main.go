@@ -15,14 +15,15 @@ import (
 )
 
 var (
-	runs      = flag.Int("runs", 3, "runs of each workload and scheduler; the median is reported")
-	only      = flag.String("workloads", "", "workloads to run, separated by commas; all if empty")
-	onlyWho   = flag.String("schedulers", "", "schedulers to run, separated by commas; all if empty")
-	timeLimit = flag.Duration("limit", 90*time.Second, "a scheduler that takes longer gets this as its figure")
-	profiles  = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
-	profiled  = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
-	baseline  = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
-	floorOn   = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
+	runs       = flag.Int("runs", 3, "runs of each workload and scheduler; the median is reported")
+	only       = flag.String("workloads", "", "workloads to run, separated by commas; all if empty")
+	onlyWho    = flag.String("schedulers", "", "schedulers to run, separated by commas; all if empty")
+	timeLimit  = flag.Duration("limit", 90*time.Second, "a scheduler that takes longer gets this as its figure")
+	profiles   = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
+	profiled   = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
+	baseline   = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
+	lineLength = flag.Int("line", 1000, "how many runs the long line of the line workload has; at least 20")
+	floorOn    = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
 )
 
 func chosen(list, name string) bool {

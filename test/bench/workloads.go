@@ -30,6 +30,8 @@ const (
 	slotUse       = "slots used %"
 	pairedRatio   = "p99/paired p50"
 	evenRatio     = "p99/even p50"
+	writesRatio   = "writes long/short"
+	cpuRatio      = "CPU long/short"
 )
 
 var workloads = []workload{
@@ -63,6 +65,11 @@ var workloads = []workload{
 		name: "limited", description: "15 runs of 96 tasks of 5 s, 10 at a time each",
 		contenders: []contender{muster}, run: limited,
 		targets: []target{{figure: slotUse, atLeast: 90}, {figure: pairedRatio, atMost: 10}, {figure: evenRatio, atMost: 10}},
+	},
+	{
+		name: "line", description: "each departure from a line of 100 PipelineRuns that go one at a time, and from one of 1,000",
+		contenders: []contender{muster}, run: departures,
+		targets: []target{{figure: writesRatio, atMost: 1.1}, {figure: cpuRatio, atMost: 2}},
 	},
 	{
 		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",

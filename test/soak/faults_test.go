@@ -8,6 +8,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	h "github.com/muster-scheduler/muster/test/harness"
 )
 
 // fault is one kind of thing that goes wrong. It draws its choices from dice of its own, so that what it finds to
@@ -29,6 +31,8 @@ var faults = []fault{
 	{name: "remove a node", weight: 2, most: beats, inject: (*soak).removeNode},
 	{name: "delete pods", weight: 5, most: beats, inject: (*soak).deletePods},
 	{name: "recreate a PodGroup", weight: 3, most: beats, inject: (*soak).recreateGroup},
+	{name: "cancel a run", weight: 7, most: beats, inject: (*soak).cancelRun},
+	{name: "delete a run", weight: 3, most: beats, inject: (*soak).deleteRun},
 	{name: "edit a limit", weight: 3, most: beats, inject: func(s *soak, dice *rand.Rand) { s.setDB(dice.IntN(mostOfDB + 1)) }},
 }
 
@@ -40,7 +44,7 @@ func (s *soak) disturb(beat int) {
 			deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 		}
 	}
-	if f, dice := deck[s.dice.IntN(len(deck))], rand.New(rand.NewPCG(s.dice.Uint64(), 0)); s.chance(35) {
+	if f, dice := deck[s.dice.IntN(len(deck))], rand.New(rand.NewPCG(s.dice.Uint64(), 0)); s.chance(48) {
 		s.happened[f.name]++
 		s.story.add("FAULT " + f.name)
 		f.inject(s, dice)
@@ -127,6 +131,35 @@ func (s *soak) recreateGroup(dice *rand.Rand) {
 	}
 	s.story.add("new PodGroup " + g.group.Name)
 	g.recreateGroup()
+}
+
+// abandon picks a run that its user gives up, or nil. Half the time it is one that has begun.
+func (s *soak) abandon(dice *rand.Rand) *run {
+	var runs []*run
+	begun := dice.IntN(2) == 0
+	for _, w := range s.pending {
+		if r, ok := w.(*run); ok && r.object != nil && !r.spared && (!begun || r.hasBegun()) {
+			runs = append(runs, r)
+		}
+	}
+	if len(runs) == 0 {
+		return nil
+	}
+	r := runs[dice.IntN(len(runs))]
+	r.spared = true
+	return r
+}
+
+func (s *soak) cancelRun(dice *rand.Rand) {
+	if r := s.abandon(dice); r != nil {
+		r.setStatus([]string{h.Cancelled, h.Cancelled, h.CancelledRunFinally, h.CancelledRunFinally, h.StoppedRunFinally}[dice.IntN(5)])
+	}
+}
+
+func (s *soak) deleteRun(dice *rand.Rand) {
+	if r := s.abandon(dice); r != nil {
+		r.delete(time.Duration(dice.IntN(1000)) * time.Millisecond)
+	}
 }
 
 func (s *soak) setDB(most int) {

@@ -57,7 +57,8 @@ func (s *soak) supervise() {
 		}
 		if r.process != nil && !r.killed {
 			if log := r.process.Log(); strings.Contains(log, "Successfully acquired lease") && !strings.Contains(log, "Leaderelection lost") {
-				s.T.Errorf("a leader ended by itself:\n%s", log[max(0, len(log)-1500):])
+				s.T.Log(log[max(0, len(log)-1500):])
+				s.fail("a leader ended by itself")
 			}
 		}
 		r.process = s.Adopt(s.StartScheduler(s.Ctx, h.SchedulerOptions{Config: config, Proxy: r.proxy, Flags: append([]string{

@@ -49,6 +49,9 @@ type soak struct {
 	happened map[string]int
 	calm     bool
 	story    story
+	// causes says why the soak failed, and awaited what it waits for.
+	causes  []string
+	awaited string
 }
 
 func TestMain(m *testing.M) { scenario.Main(m) }
@@ -60,16 +63,26 @@ func newSoak(s *scenario.Scenario, seed uint64) *soak {
 	return k
 }
 
+// TestSoak ends its output with the causes of failure, and so does each seed, since CI shows only the last lines.
 func TestSoak(t *testing.T) {
+	verdicts := make([]string, *seeds)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log(strings.Join(verdicts, ""))
+		}
+	})
 	for i := range *seeds {
 		seed := *firstSeed + i
 		t.Run(fmt.Sprint("seed-", seed), func(t *testing.T) {
+			var causes []string
 			t.Cleanup(func() {
 				if t.Failed() {
-					t.Logf("seed %d failed; repeat it with: make soak SEED=%[1]d SEEDS=1", seed)
+					verdicts[i] = verdict(seed, causes)
+					t.Log(verdicts[i])
 				}
 			})
 			s := newSoak(scenario.NewChecked(t, checks), seed)
+			t.Cleanup(func() { causes = s.diagnose() })
 			t.Cleanup(s.tell)
 			s.startReplicas()
 			idle := sum(s.measure("go_goroutines"))
@@ -77,8 +90,9 @@ func TestSoak(t *testing.T) {
 			s.play(s.disturb)
 			s.drain()
 			s.takeEverything()
-			s.keptPromises()
+			s.keptPromises(5 * time.Second)
 			s.leaveNothing(idle)
+			s.keptPromises(0)
 		})
 	}
 }
@@ -116,6 +130,7 @@ func (s *soak) play(disturb func(beat int)) {
 func (s *soak) until(what string, done func() bool) {
 	s.T.Helper()
 	bindings, since := s.History.Bindings(), time.Now()
+	s.awaited = what
 	s.Within(5*patience, what, func() bool {
 		s.supervise()
 		s.collectGarbage()
@@ -127,6 +142,7 @@ func (s *soak) until(what string, done func() bool) {
 		}
 		return done()
 	})
+	s.awaited = ""
 }
 
 func (s *soak) drain() {
@@ -152,9 +168,9 @@ func (s *soak) takeEverything() {
 	s.until("a gang gets every GPU and slot", func() bool { return len(s.pending) == 0 })
 }
 
-// keptPromises leaves the cluster still for long enough to show a hot loop, and then asks the checker.
-func (s *soak) keptPromises() {
-	still := time.Now().Add(5 * time.Second)
+// keptPromises leaves the cluster still for a time, which would show a hot loop, and then asks the checker.
+func (s *soak) keptPromises(stillFor time.Duration) {
+	still := time.Now().Add(stillFor)
 	s.until("the checker is content", func() bool {
 		return time.Now().After(still) && (len(s.Checker.Violations()) == 0 || time.Since(still) > scenario.Promptly)
 	})
@@ -177,14 +193,18 @@ func (s *soak) leaveNothing(idleGoroutines float64) {
 			lines = s.measure(series)
 			return sum(lines) <= most
 		}) != nil {
-			s.T.Errorf("more than %v is left: %q", most, lines)
+			s.fail(fmt.Sprintf("more than %v is left: %q", most, aboveZero(lines)))
 		}
 	}
 	for _, record := range s.allRecords() {
 		if run := record.Status.Run; run != nil && len(run.Slots) > 0 {
-			s.T.Errorf("the record of %s keeps a run slot", record.Spec.Subject.Name)
+			s.fail("the record of " + record.Spec.Subject.Name + " keeps a run slot")
 		}
 	}
+}
+
+func aboveZero(series []string) []string {
+	return slices.DeleteFunc(series, func(line string) bool { return strings.HasSuffix(line, " 0") })
 }
 
 // deleteWork also runs after a failure, since the next seed gets the same control plane.

@@ -65,7 +65,7 @@ func describe(pod *v1.Pod) string {
 
 // tell logs what happened. After a failure it keeps the story, the records and the schedulers' logs.
 func (s *soak) tell() {
-	s.T.Logf("%d pods, %d bindings; faults: %v", len(s.History.All()), s.History.Bindings(), s.happened)
+	s.T.Logf("%d pods, %d bindings; faults and cancellations: %v", len(s.History.All()), s.History.Bindings(), s.happened)
 	if !s.T.Failed() {
 		return
 	}

@@ -8,7 +8,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -21,6 +20,7 @@ import (
 type work interface {
 	// reconcile reports whether the work is done.
 	reconcile() bool
+	fmt.Stringer
 }
 
 // task keeps a pod until one has succeeded that was not being deleted.
@@ -67,6 +67,13 @@ func (s *soak) create(t *task, more []h.PodOption) {
 	}
 }
 
+func (s *soak) deletePod(t *task) {
+	if t.pod != nil {
+		s.ignoreRace(s.Client.Delete(s.Ctx, t.pod, client.Preconditions{UID: &t.pod.UID}))
+		t.pod = nil
+	}
+}
+
 func (s *soak) keepAll(tasks []*task, more ...h.PodOption) (done bool) {
 	done = true
 	for _, t := range tasks {
@@ -89,6 +96,8 @@ type plain struct {
 	task
 }
 
+func (p *plain) String() string { return p.task.name }
+
 func (p *plain) reconcile() bool { return p.keep(&p.task) }
 
 // gang is a Job with a PodGroup.
@@ -106,6 +115,8 @@ type gang struct {
 	// endless members run until the faults are over.
 	endless bool
 }
+
+func (g *gang) String() string { return g.group.Name }
 
 func (g *gang) reconcile() bool {
 	options := []h.PodOption{h.In(g.group.Name), scenario.OwnedBy("Job", fmt.Sprint(g.group.Name, "-", g.owners))}
@@ -143,10 +154,8 @@ func (g *gang) finish(pod *v1.Pod) {
 // startOver replaces the Job, with pods of the same names.
 func (g *gang) startOver() {
 	for _, t := range g.members {
-		if t.pod != nil {
-			g.ignoreRace(g.Client.Delete(g.Ctx, t.pod, client.Preconditions{UID: &t.pod.UID}))
-		}
-		t.pod, t.done = nil, false
+		g.deletePod(t)
+		t.done = false
 	}
 	g.owners++
 }
@@ -156,25 +165,6 @@ func (g *gang) recreateGroup() {
 	g.group.ObjectMeta = metav1.ObjectMeta{Namespace: g.Namespace, Name: g.group.Name, Annotations: g.group.Annotations}
 	g.Create(g.group)
 	g.recreated = true
-}
-
-// run is a pipeline's run, stage after stage. One that is known only by labels has no object.
-type run struct {
-	*soak
-	object *unstructured.Unstructured
-	stages [][]*task
-}
-
-func (r *run) reconcile() bool {
-	for _, stage := range r.stages {
-		if !r.keepAll(stage) {
-			return false
-		}
-	}
-	if r.object != nil {
-		r.Patch(r.object, `{"status": {"conditions": [{"type": "Succeeded", "status": "True"}]}}`)
-	}
-	return true
 }
 
 // ignoreRace is Must for a write to a pod that may have changed or gone.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
@@ -26,12 +27,14 @@ type workload struct {
 	inDB, inPool, inBuild h.PodOption
 
 	pending []work
+	// pipelineRuns is what the engine has seen of them.
+	pipelineRuns cache.Store
 	// gangs lists those that were submitted, the hopeless included.
 	gangs, hopeless []*gang
 }
 
 func (s *soak) prepare() {
-	s.InstallCRD("tekton.dev", "v1", "PipelineRun")
+	s.playTekton()
 	s.T.Cleanup(s.deleteWork)
 	for i := range nodes {
 		s.Create(machine(i))
@@ -109,30 +112,9 @@ func (s *soak) arrive(beat int) {
 		}
 		s.submit(g)
 	case roll < 39:
-		s.pending = append(s.pending, s.newRun(size))
+		s.pending = append(s.pending, s.newBuild(size))
 	}
-}
-
-// newRun fans out and in again. Only a run with an object is counted by max-concurrent-runs, since only its end is
-// in the watch stream.
-func (s *soak) newRun(width int) *run {
-	name, pipeline := s.name("run"), s.dice.IntN(2)
-	r, options := &run{soak: s}, append(s.traits(true), s.needs()...)
-	if s.chance(40) {
-		options = append(options, h.InRun("labelled", name), h.MaxTasks(1+s.dice.IntN(3)))
-	} else {
-		r.object = s.Parse(fmt.Sprintf(`{apiVersion: tekton.dev/v1, kind: PipelineRun, metadata: {name: %s}, spec: {pipelineRef: {name: p%d}},
-  status: {pipelineSpec: {tasks: [{name: s0}, {name: s1, runAfter: [s0]}, {name: s2, runAfter: [s1]}]}}}`, name, pipeline))
-		s.Create(r.object)
-		options = append(options, s.inBuild, h.MaxRuns(1+pipeline), h.Label("tekton.dev/pipeline", fmt.Sprint("p", pipeline)),
-			h.Label("tekton.dev/pipelineRun", name), h.Label("tekton.dev/pipelineRunUID", string(r.object.GetUID())))
-	}
-	for i, n := range []int{1, width, 1} {
-		stage := fmt.Sprint("s", i)
-		r.stages = append(r.stages, tasks(name+"-"+stage, n,
-			slices.Concat(options, []h.PodOption{h.Label("tekton.dev/pipelineTask", stage), h.RunFor(400 * time.Millisecond)})...))
-	}
-	return r
+	s.arriveInLines(beat)
 }
 
 // reconcile gives every controller a turn.

@@ -66,15 +66,20 @@ func runSlotLastsUntilTheRunEnds(s *scenario.Scenario) {
 	s.Delete(first[0])
 	s.Restart()
 	s.Wait(first[1:]...)
-	s.Bind(taskOf(s, runs[0], "finally"))
+	finally := taskOf(s, runs[0], "finally", h.Finally)
+	s.Bind(finally)
+	s.Succeed(finally)
 
 	s.Patch(runs[0], `{"status": {"conditions": [{"type": "Succeeded", "status": "True"}]}}`)
 	s.Bind(first[1])
 	s.Patch(runs[1], `{"spec": {"status": "Cancelled"}}`)
+	s.Patch(runs[1], h.PipelineRunEnds(false))
+	s.Terminate(first[1])
 	s.Bind(first[2])
 	s.Wait(first[3])
 	s.Scheduler.Kill()
 	s.Must(s.Client.Delete(s.Ctx, runs[2]))
+	s.Delete(first[2])
 	s.Start()
 	s.Bind(first[3])
 	s.Record("b", scenario.InPhase(v1alpha1.PhaseFinished))
@@ -163,7 +168,8 @@ func TestRecordedArgoWorkflowRunsUnderALimitOfOne(t *testing.T) {
 	s.InstallCRD("argoproj.io", "v1alpha1", "Workflow")
 	s.Start()
 	workflow, node := replayArgo(s, "train.v1-first")
-	s.Bind(node("db"), s.Pod("agent", h.Label("workflows.argoproj.io/workflow", workflow.GetName()), h.Label("workflows.argoproj.io/component", "agent")))
+	helpers := scenario.Pods{node("db"), s.Pod("agent", h.Label("workflows.argoproj.io/workflow", workflow.GetName()), h.Label("workflows.argoproj.io/component", "agent"))}
+	s.Bind(helpers...)
 	_, nodeOfSecond := replayArgo(s, "train.v1-second")
 	second := nodeOfSecond("fetch")
 
@@ -183,6 +189,7 @@ func TestRecordedArgoWorkflowRunsUnderALimitOfOne(t *testing.T) {
 			s.Succeed(pod)
 		}
 	}
+	s.Succeed(helpers...)
 	s.Wait(second)
 	s.Patch(workflow, `{"status": {"phase": "Succeeded"}}`)
 	s.Bind(second)

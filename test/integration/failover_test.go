@@ -29,6 +29,45 @@ func TestStandbyTakesOver(t *testing.T) {
 	s.Bind(s.Pod("replacement", h.In("g")))
 }
 
+func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
+	s := scenario.New(t)
+	s.Nodes(8)
+	s.Start(elect...)
+	// The leader is caught with a binding that it is going to try again.
+	var refused atomic.Bool
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if h.BindingOf(r) == "" {
+			return h.Pass
+		}
+		refused.Store(true)
+		return h.Refuse
+	})
+	task := []h.PodOption{h.InRun("p", "r"), h.MaxTasks(1)}
+	stale := s.Pod("stale", task...)
+	s.Eventually("the leader tries to bind", refused.Load)
+	s.Must(s.Scheduler.Freeze())
+	urgent := s.Pod("urgent", append(task, s.Priority(10))...)
+	standby := s.Adopt(s.StartScheduler(s.Ctx, h.SchedulerOptions{Flags: elect}))
+	s.Must(standby.AwaitLog(s.Ctx, h.Scheduling))
+	s.Bind(urgent)
+
+	// Its watches broke meanwhile, so only the lease can stop it.
+	s.Proxy.Cut()
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if r.URL.Path == "/api/v1/pods" {
+			return h.Expire
+		}
+		return h.Pass
+	})
+	before := len(s.Proxy.Writes())
+	s.Must(s.Scheduler.Thaw())
+	s.Eventually("the old leader ends", s.Scheduler.Exited)
+	if writes := s.Proxy.Writes()[before:]; len(writes) > 0 {
+		t.Errorf("it wrote on a lease that had expired: %v", writes)
+	}
+	neverBound(s, stale)
+}
+
 func TestStandbyWithABrokenWatchCatchesUpBeforeItDecides(t *testing.T) {
 	for name, missed := range map[string]func(s *scenario.Scenario, gang scenario.Pods, db h.PodOption){
 		"a binding":  func(s *scenario.Scenario, _ scenario.Pods, db h.PodOption) { s.Pod("holder", db, h.On("node-0")) },

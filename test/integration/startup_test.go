@@ -54,13 +54,22 @@ func TestNativeGangsAreLeftToKubeScheduler(t *testing.T) {
 	s.Slots(2)
 	s.Start("--feature-gates=GenericWorkload=true")
 	s.Create(s.Parse(`{apiVersion: scheduling.k8s.io/v1beta1, kind: PodGroup, metadata: {name: native}, spec: {schedulingPolicy: {gang: {minCount: 3}}}}`))
-	native := s.Pods("native", 3, func(pod *v1.Pod) { pod.Spec.SchedulingGroup = &v1.PodSchedulingGroup{PodGroupName: new("native")} })
+	inGroup := func(pod *v1.Pod) { pod.Spec.SchedulingGroup = &v1.PodSchedulingGroup{PodGroupName: new("native")} }
+	native := s.Pods("native", 3, inGroup)
 	s.Wait(native...)
 	ours := s.Gang("ours", 2)
 	s.Bind(ours...)
 	s.Delete(ours...)
 	s.Slots(1)
 	s.Bind(native...)
+
+	// Without the gate, kube-scheduler takes such pods one by one, so they are Muster's to limit and to gang.
+	s.Scheduler.Kill()
+	s.Start("--feature-gates=GenericWorkload=false")
+	s.Nodes(8)
+	s.Group("short", 2)
+	s.Say("WaitingForMembers", "1 of 2", s.Members("short", 1, inGroup)...)
+	s.Exactly(1, s.Pods("task", 3, inGroup, h.InRun("p", "r"), h.MaxTasks(1))...)
 }
 
 func TestShippedRightsExcludeSecrets(t *testing.T) {

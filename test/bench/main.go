@@ -22,7 +22,7 @@ var (
 	profiles   = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
 	profiled   = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
 	baseline   = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
-	lineLength = flag.Int("line", 1000, "how many runs the long line of the line workload has; at least 20")
+	lineLength = flag.Int("line", 1000, "how many runs the long line of the line workload has; below 320, the short one has fewer positions to write")
 	floorOn    = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
 )
 

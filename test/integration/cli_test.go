@@ -63,7 +63,7 @@ func TestPluginExplainsWithTheViewerRole(t *testing.T) {
 	s.Pod("later", h.InRun("build", "second"), h.MaxRuns(1), h.CPU("1"))
 	s.Pods("query", 2, db, h.CPU("1"))
 	for args, pattern := range map[string]string{
-		"queue":                  `train - Unschedulable \d+s 0 - gang train waits for room: 1 of 2 fit.*orphan - PodGroupNotFound.*first - ConcurrencyLimited.*second 1 `,
+		"queue":                  `train Unschedulable \d+s 0 - - gang train waits for room: 1 of 2 fit.*orphan PodGroupNotFound.*first ConcurrencyLimited.*second ConcurrencyLimited \d+s 0 - 1 `,
 		"queue -A -o json":       `"name": "train",\n "priority": 0`,
 		"explain podgroup/train": `Waiting.*2 waiting.*1 of 2 fit.*Held by: PodGroup hog \(1 nvidia.com/gpu\).*Add nodes`,
 		"explain pod query-1":    `1 of 1 pods.*Held by: Pod query-0\n.*Raise spec.max of ConcurrencyLimit db`,

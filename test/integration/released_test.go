@@ -94,8 +94,8 @@ func restoredPods(s *scenario.Scenario, names ...string) scenario.Pods {
 func pluginListsTheReleasedObjects(s *scenario.Scenario) {
 	viewer := plugin(s, "viewer", "muster-viewer")
 	for _, c := range []struct{ args, pattern string }{
-		{"queue", `requeued - PodsReadyTimeout \S+ 1 in 2\dm`},
-		{"queue", `failed-attempt - Unschedulable \S+ 1 in \d+m`},
+		{"queue", `requeued PodsReadyTimeout \S+ 1 in 2\dm`},
+		{"queue", `failed-attempt Unschedulable \S+ 1 in \d+m`},
 		{"limits", `ConcurrencyLimit per-repository repository=shop Runs 1 1 1`},
 		{"limits", `ClusterConcurrencyLimit per-database database=orders Runs 1 1 1`},
 		{"usage -o csv", `finished-gang,.*514,`},
@@ -107,7 +107,7 @@ func pluginListsTheReleasedObjects(s *scenario.Scenario) {
 		if status.Reason == "" || status.Phase == v1alpha1.PhaseFinished {
 			prints(s, viewer, "explain "+name, true, fmt.Sprintf("%s in %s: %s", name, s.Namespace, status.Phase))
 		} else {
-			prints(s, viewer, "queue", true, fmt.Sprintf(" %s [-1] %s ", name, status.Reason))
+			prints(s, viewer, "queue", true, fmt.Sprintf(" %s %s ", name, status.Reason))
 		}
 	}
 }

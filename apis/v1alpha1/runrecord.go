@@ -181,7 +181,7 @@ type RunStatus struct {
 	// concurrencyPolicy is the value of the annotation that is in force.
 	// +optional
 	ConcurrencyPolicy ConcurrencyPolicy `json:"concurrencyPolicy,omitempty"`
-	// joined is true once SkipNew has found a slot free for the run, so that a restart does not skip it after all.
+	// joined is true once that policy has been applied and its decisions are stored, so that a restart does not apply it again.
 	// +optional
 	Joined bool `json:"joined,omitempty"`
 	// cancellation is set when a policy cancels the run. It is stored before the run's object is changed.

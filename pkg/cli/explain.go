@@ -66,16 +66,20 @@ func (e *env) explain(s *target) (explanation, error) {
 	if s.record != nil && s.Kind != kindPod {
 		x.State, wait = string(s.record.Status.Phase), reason.Recorded(&s.record.Status)
 	}
-	if s.record != nil && s.record.Status.Run != nil && s.record.Status.Run.Cancellation != nil && s.Kind != kindPod {
-		x.Reason, x.Message = wait.Reason, wait.Message
-		return x, nil
+	// Of a run that a policy has cancelled, only the clean-up is waited for.
+	pods, cancelled := s.pods, s.Kind != kindPod && s.record != nil && s.record.Status.Run != nil && s.record.Status.Run.Cancellation != nil
+	if cancelled {
+		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
+			_, task := runOf(pod)
+			return !task.Cleanup
+		})
 	}
-	pod := firstWaiting(s.pods, wait)
+	pod := firstWaiting(pods, wait)
 	if pod != nil {
 		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(toldWithFacts(pod, s.record), wait)
 	}
 	x.Reason, x.Message = wait.Reason, wait.Message
-	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && wait.Reason == "" {
+	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && (wait.Reason == "" || cancelled) {
 		return x, nil
 	}
 	x.Remedy = remedy(s, pod, wait)

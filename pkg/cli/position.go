@@ -3,6 +3,7 @@ package cli
 import (
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -28,6 +29,9 @@ func (e *env) positions(records []*v1alpha1.RunRecord) (map[types.UID]int, error
 	var err error
 	if waitsFor(v1alpha1.KindConcurrencyLimit) || waitsFor(v1alpha1.KindClusterConcurrencyLimit) {
 		objects, err = e.limitObjects(e.namespace)
+	}
+	if apierrors.IsForbidden(err) {
+		err = nil // the records' own positions remain
 	}
 	if err == nil && e.namespace != "" && waitsFor(v1alpha1.KindClusterConcurrencyLimit) {
 		records, err = visible(e.namespace, e.records)

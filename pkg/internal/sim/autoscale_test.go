@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -106,4 +107,32 @@ func TestGangThatDoesNotComeForItsSlotsGivesThemBack(t *testing.T) {
 	w.says(members[1], "waits for 2 slots")
 	w.end(others...)
 	w.bound(2, members...)
+}
+
+func TestPodThatNoNodeCouldFitSilencesTheOthersOnlyForAWhile(t *testing.T) {
+	w := newWorld(t, "{}", 0)
+	w.limit(1)
+	huge, small := w.plain("huge", 1, limited, gpus(64)), w.plain("small", 1, limited)
+	w.wait(14 * time.Minute)
+	w.askForNodes(1, huge...)
+	w.wait(time.Minute)
+	w.askForNodes(0, huge...)
+	w.askForNodes(1, small...)
+	w.wait(time.Hour)
+	w.askForNodes(1, slices.Concat(huge, small)...)
+	w.askForNodes(1, w.plain("new", 1, limited)...)
+}
+
+func TestPodThatLacksANodeIsWokenThoughItsEditCameEarly(t *testing.T) {
+	w := newWorld(t, "{}", 0)
+	w.limit(1)
+	uid := w.plain("p", 1, limited)[0]
+	w.run()
+	// kube-scheduler's handler sees the edit first, and queues the pod again.
+	pod := w.pods[uid].DeepCopy()
+	pod.ResourceVersion, pod.Annotations, w.pods[uid] = w.nextVersion(), map[string]string{"x": "y"}, pod
+	w.enqueue(uid)
+	w.admitter.Step(admission.PodChanged{Pod: pod})
+	w.SetNode(nodeOf("new", 8))
+	w.bound(1, uid)
 }

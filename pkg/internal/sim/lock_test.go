@@ -168,3 +168,40 @@ func TestLimitThatDoesNotDoWhatItSeemsToIsWarnedOfOnce(t *testing.T) {
 	w.declare("split", "max-concurrent-runs", "1").task(annotated("concurrency-key", "split"))
 	w.warned(0, "split")
 }
+
+func TestSlotOfALimitObjectDoesNotOpenTheLock(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.SetLimit(types.NamespacedName{Name: "runs"}, v1alpha1.LimitSpec{Max: 10, Unit: v1alpha1.UnitRuns})
+	a := w.declare("a", "concurrency-key", "prod", "max-concurrent-runs", "1").begin()
+	b, c := w.declare("b", "concurrency-key", "prod"), w.declare("c")
+	w.bound(3, a.pod, b.task(annotated("exempt", "true")), c.task())
+	second, late := b.task(), c.task(annotated("concurrency-key", "prod"))
+	w.bound(0, second, late)
+
+	b.set("CancelledRunFinally", "spec", "status")
+	w.bound(1, b.task(finally))
+	a.succeed()
+	w.bound(1, late)
+}
+
+func TestCrashLeavesNoSlotToARunThatFoundNoNode(t *testing.T) {
+	for crashAt := range 8 {
+		w := newWorld(t, "{}", 1)
+		w.declare("a", "max-concurrent-runs", "1").begin(gpus(2))
+		for step := 0; step < crashAt && len(w.Pending()) > 0; step++ {
+			w.do(w.Pending()[0])
+		}
+		w.Restart()
+		w.bound(1, w.submit("b", queueing).pod)
+	}
+}
+
+func TestPodThatNamesNoUIDLeavesNoQuestionOpen(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	pod := w.plain("a", 1, label("tekton.dev/pipelineRun", "a"))
+	w.declare("a", "max-concurrent-runs", "1")
+	w.bound(1, pod...)
+	if open := w.admitter.Questions("PipelineRun"); len(open) > 0 {
+		t.Errorf("still open: %+v", open)
+	}
+}

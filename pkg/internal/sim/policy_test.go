@@ -52,12 +52,12 @@ func TestCancelRunningLetsTheOldRunCleanUpFirst(t *testing.T) {
 	b := w.submit("b", cancelRunning)
 	w.cancelled("a=CancelledRunFinally")
 	w.Delete(a.pod)
-	next, cleanup := a.task(), a.task(finally)
+	next, exempt, cleanup := a.task(), a.task(annotated("exempt", "true")), a.task(finally)
 	w.bound(2, cleanup, other.pod)
 	w.end(cleanup)
 	a.conclude("False")
 	w.wait(19 * time.Second)
-	w.bound(0, b.pod, next)
+	w.bound(0, b.pod, next, exempt)
 	w.wait(time.Second)
 	w.bound(1, b.pod)
 }
@@ -247,5 +247,39 @@ func TestDepartureFromALongLineCostsAConstantNumberOfWrites(t *testing.T) {
 	}
 	if short, long := writes(30), writes(300); short != long || long > 30 {
 		t.Errorf("a departure costs %d writes in a line of 30, and %d in one of 300", short, long)
+	}
+}
+
+func TestRestartAppliesNoPolicyTwice(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	for _, name := range []string{"a", "b"} {
+		w.declare(name, "concurrency-policy", "CancelRunning", "max-concurrent-runs", "2").begin()
+		w.run()
+	}
+	w.submit("lowers", queueing)
+	w.Restart()
+	w.cancelled("")
+}
+
+func TestRunThatHasBegunIsNotSkipped(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.declare("a", "concurrency-policy", "Queue", "concurrency-key", "prod").begin()
+	b := w.submit("b", skipNew)
+	w.end(b.pod)
+	w.bound(0, b.task(annotated("concurrency-key", "prod")))
+	w.cancelled("")
+}
+
+func TestRefusedCancellationIsNotRepeatedForEachNewcomer(t *testing.T) {
+	w, tries := newWorld(t, "{}", 8), 0
+	w.Refuse = func(work Work) bool {
+		tries += map[Kind]int{Cancel: 1}[work.Kind]
+		return work.Kind == Cancel
+	}
+	for i := range 30 {
+		w.submit(fmt.Sprint("r", i), keepLatest)
+	}
+	if tries != 28 {
+		t.Errorf("28 runs were superseded, in %d tries", tries)
 	}
 }

@@ -77,12 +77,13 @@ type need struct {
 	slots int
 }
 
-// needs lists run slots first. A run that holds one waits for no other, or two runs could wait for each other.
+// needs lists run slots first. A run that holds one waits for no other, or two runs could wait for each other. It may wait
+// for its Last, whose holders wait for none.
 func (w *waiter) needs() []need {
 	var list []need
 	for i, e := range w.pods {
 		for _, key := range e.Buckets {
-			if key.Limit.PerRun && (len(e.Run.slots) > 0 || slices.ContainsFunc(w.pods[:i], func(o *entry) bool {
+			if key.Limit.PerRun && (len(e.Run.slots) > 0 && !key.Limit.Last || slices.Contains(e.Run.slots, key) || slices.ContainsFunc(w.pods[:i], func(o *entry) bool {
 				return o.Run == e.Run && slices.Contains(o.Buckets, key)
 			})) {
 				continue

@@ -96,6 +96,8 @@ type entry struct {
 	// unfit is set from when the pod found no node until it has one, and withheldBy while it may not say so.
 	unfit      *unfit
 	withheldBy BucketKey
+	// inVain is true once it has asked for a node for long.
+	inVain bool
 }
 
 // firm reports whether the pod holds slots that the outcome of a scheduling cycle will not take from it.
@@ -154,6 +156,7 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 	}
 	l.setStage(e, resting)
 	l.forgetUnfit(e)
+	l.patience.Set(e, time.Time{})
 	l.leaveGang(e)
 	delete(l.entries, pod.UID)
 	return true
@@ -170,6 +173,7 @@ func (l *Ledger) setStage(e *entry, to stage) {
 	}
 	if e.stage, e.preempting = to, false; to.passedPermit() {
 		l.forgetUnfit(e)
+		l.patience.Set(e, time.Time{})
 	}
 	for _, key := range e.Buckets {
 		l.effects.Limits.Insert(key.Limit)
@@ -195,6 +199,9 @@ func (l *Ledger) count(e *entry, delta int) {
 		}
 		if e.Run.users += delta; e.firm() {
 			e.Run.firmUsers += delta
+		}
+		if e.firm() && !e.Run.started {
+			l.effects.Runs.Insert(e.Run)
 		}
 		if delta > 0 {
 			l.acquire(e.Run, key)

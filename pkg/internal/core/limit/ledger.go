@@ -24,6 +24,8 @@ type Limit struct {
 	Name v1alpha1.LimitReference
 	// PerRun is true when the limit counts runs.
 	PerRun bool
+	// Last is true for such a limit that a run waits for even while it holds other run slots. A run has at most one.
+	Last bool
 
 	max     int
 	buckets map[string]*bucket
@@ -86,10 +88,14 @@ type Ledger struct {
 	buckets    int
 	// unbalanced holds the buckets whose demand is to be looked at again, and reordered those whose line is.
 	unbalanced, reordered sets.Set[*bucket]
+	// asking lists the pods that have begun to ask for a node since the last Drain.
+	asking []*entry
 
 	grants     alarm.Set[*entry]
 	gangGrants alarm.Set[*gang]
-	effects    Effects
+	// patience rings when a pod has asked for a node for long.
+	patience alarm.Set[*entry]
+	effects  Effects
 }
 
 // NewLedger returns an empty Ledger.
@@ -110,6 +116,7 @@ func (l *Ledger) resetEffects() {
 func (l *Ledger) Drain(now time.Time) Effects {
 	l.dispatch(now)
 	l.balance()
+	l.timeAsking(now)
 	l.renumber()
 	e := l.effects
 	if len(e.Activate)+len(e.Explain)+len(e.Verify)+len(e.Gangs)+len(e.Limits)+len(e.Runs)+len(e.Moved) == 0 {
@@ -120,7 +127,9 @@ func (l *Ledger) Drain(now time.Time) Effects {
 }
 
 // NextAlarm is when Tick has work to do, or zero.
-func (l *Ledger) NextAlarm() time.Time { return alarm.Earliest(l.grants.Next(), l.gangGrants.Next()) }
+func (l *Ledger) NextAlarm() time.Time {
+	return alarm.Earliest(l.grants.Next(), l.gangGrants.Next(), l.patience.Next())
+}
 
 // Tick takes back the grants that were not used in time.
 func (l *Ledger) Tick(now time.Time) {
@@ -130,6 +139,9 @@ func (l *Ledger) Tick(now time.Time) {
 	for _, g := range l.gangGrants.Due(now) {
 		g.lapsed = true
 		l.dirtyGangs.Insert(g)
+	}
+	for _, e := range l.patience.Due(now) {
+		l.askedInVain(e)
 	}
 }
 

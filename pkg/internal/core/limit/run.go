@@ -42,6 +42,9 @@ func (r *Run) Slots() []BucketKey { return r.slots }
 // Holds reports whether the run has slots that it will not give back for want of a node.
 func (r *Run) Holds() bool { return len(r.slots) > 0 && (r.started || r.firmUsers > 0) }
 
+// HoldsSlot is Holds for one bucket.
+func (r *Run) HoldsSlot(key BucketKey) bool { return r.Holds() && slices.Contains(r.slots, key) }
+
 // SetEnded says whether a run is over. It then keeps its slots only for its pods that have yet to stop.
 func (l *Ledger) SetEnded(r *Run, ended bool) {
 	r.ended, r.started = ended, r.started && !ended

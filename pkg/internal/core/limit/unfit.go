@@ -1,8 +1,10 @@
 package limit
 
 import (
+	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,12 +15,18 @@ import (
 // Autoscalers add a node for each pod that says Unschedulable. A pod that fits nowhere passes its slots on, so in a full
 // cluster every waiter would come to say so. Only those may that a limit would let run if they had nodes.
 
+// askPatience is how long pods ask before those that were withheld go first, so that one which no new node could fit does
+// not silence its limit. An autoscaler gives a node as long.
+const askPatience = 15 * time.Minute
+
 // unfit is a pod, or a gang's quorum, that found no node. It holds no slot.
 type unfit struct {
 	waiter
 	// keys lists its buckets, each once, and asks is true while it may say Unschedulable.
 	keys []BucketKey
 	asks bool
+	// inVain is true if its pods had asked for long when it was made.
+	inVain bool
 }
 
 // demand is what a bucket's pods ask of an autoscaler.
@@ -27,6 +35,8 @@ type demand struct {
 	// asked counts, by run, the pods that ask, and askedPods all of them.
 	asked     map[*Run]int
 	askedPods int
+	// askedInVain counts those of them that have done so for long.
+	askedInVain int
 	// grantees holds the pods that have a slot and are not firm. They may well be the same pods, trying again.
 	grantees sets.Set[*entry]
 }
@@ -61,13 +71,13 @@ func (b *bucket) spare() int {
 	}
 	trying := sets.New[*Run]()
 	for e := range b.grantees {
-		if !e.Run.Holds() {
+		if !e.Run.HoldsSlot(b.BucketKey) {
 			trying.Insert(e.Run)
 		}
 	}
 	spare := b.Limit.max - b.used + len(trying)
 	for run := range b.asked {
-		if !run.Holds() {
+		if !run.HoldsSlot(b.BucketKey) {
 			spare--
 		}
 	}
@@ -81,7 +91,7 @@ func (u *unfit) adds(b *bucket) int {
 		if !slices.Contains(e.Buckets, b.BucketKey) {
 			continue
 		}
-		if pods++; b.Limit.PerRun && !e.Run.Holds() && b.asked[e.Run] == 0 {
+		if pods++; b.Limit.PerRun && !e.Run.HoldsSlot(b.BucketKey) && b.asked[e.Run] == 0 {
 			runs.Insert(e.Run)
 		}
 	}
@@ -96,7 +106,7 @@ func (l *Ledger) addUnfit(pods ...*entry) {
 	if len(pods) == 0 || pods[0].Blocked.Reason != "" || pods[0].firm() {
 		return
 	}
-	u := &unfit{waiter: waiter{pods: pods, order: firstOrder(pods)}}
+	u := &unfit{waiter: waiter{pods: pods, order: firstOrder(pods)}, inVain: pods[0].inVain}
 	for _, e := range pods {
 		e.unfit = u
 		for _, key := range e.Buckets {
@@ -112,6 +122,29 @@ func (l *Ledger) addUnfit(pods ...*entry) {
 		}
 	}
 	l.judge(u)
+	for _, key := range u.keys {
+		if b := l.bucket(key); !u.asks && !u.inVain && b.askedInVain > 0 {
+			l.unbalance(b)
+		}
+	}
+}
+
+// timeAsking starts the patience of the pods that ask for the first time.
+func (l *Ledger) timeAsking(now time.Time) {
+	for _, e := range l.asking {
+		if e.unfit != nil && !e.inVain && !l.patience.Has(e) {
+			l.patience.Set(e, now.Add(askPatience))
+		}
+	}
+	l.asking = nil
+}
+
+func (l *Ledger) askedInVain(e *entry) {
+	if e.inVain = true; e.unfit != nil && !e.unfit.inVain {
+		l.setAsks(e.unfit, false)
+		e.unfit.inVain = true
+		l.judge(e.unfit)
+	}
 }
 
 func (l *Ledger) forgetUnfit(e *entry) {
@@ -153,11 +186,16 @@ func (l *Ledger) setAsks(u *unfit, asks bool) {
 		return
 	}
 	u.asks = asks
-	delta := map[bool]int{true: +1, false: -1}[asks]
+	delta := sign(asks)
+	if asks {
+		l.asking = append(l.asking, u.pods...)
+	}
 	for _, e := range u.pods {
 		for _, key := range e.Buckets {
 			b := l.bucket(key)
-			b.askedPods += delta
+			if b.askedPods += delta; u.inVain {
+				b.askedInVain += delta
+			}
 			if b.asked[e.Run] += delta; b.asked[e.Run] == 0 {
 				delete(b.asked, e.Run)
 			}
@@ -196,19 +234,27 @@ func (l *Ledger) unbalance(b *bucket) {
 	}
 }
 
-// balance judges again, in order, the pods of each bucket that has too many or too few that ask.
+// misjudged lists those of a bucket's pods that should perhaps begin, or cease, to ask.
+func (b *bucket) misjudged() (list []*unfit) {
+	spare := b.spare()
+	for u := range b.unfit {
+		if u.asks && (spare < 0 || u.inVain) || !u.asks && (spare > 0 || b.Limit.PerRun || b.askedInVain > 0 && !u.inVain) {
+			list = append(list, u)
+		}
+	}
+	return list
+}
+
+// balance judges those again, in order.
 func (l *Ledger) balance() {
 	for len(l.unbalanced) > 0 {
 		again := sets.New[*unfit]()
 		for b := range l.unbalanced {
-			spare := b.spare()
-			for u := range b.unfit {
-				if u.asks && spare < 0 || !u.asks && (spare > 0 || b.Limit.PerRun) {
-					again.Insert(u)
-				}
-			}
+			again.Insert(b.misjudged()...)
 		}
-		ordered := slices.SortedFunc(maps.Keys(again), func(a, b *unfit) int { return a.compare(&b.waiter) })
+		ordered := slices.SortedFunc(maps.Keys(again), func(a, b *unfit) int {
+			return cmp.Or(sign(a.inVain)-sign(b.inVain), a.compare(&b.waiter))
+		})
 		asked := slices.DeleteFunc(slices.Clone(ordered), func(u *unfit) bool { return !u.asks })
 		for _, u := range asked {
 			l.setAsks(u, false)
@@ -224,4 +270,11 @@ func (l *Ledger) balance() {
 			}
 		}
 	}
+}
+
+func sign(positive bool) int {
+	if positive {
+		return +1
+	}
+	return -1
 }

@@ -24,6 +24,9 @@ type Question struct {
 	// Templates is true if the Details must have the annotations of the run's templates. CannotCancel is needed if Cancels
 	// is true, or those have a policy that cancels.
 	Templates, Cancels bool
+
+	// run is the one that wants Details. It has no UID if its pods gave none.
+	run subject.ID
 }
 
 // Details are what is read of a run only once it has a pod of ours, since they can cost much.
@@ -44,7 +47,7 @@ func ReadDetails(reader engine.RunReader, full *unstructured.Unstructured) *Deta
 
 // Cancels reports whether annotations have a policy that cancels runs.
 func Cancels(annotations map[string]string) bool {
-	return readAnnotations(annotations).policy.Or(v1alpha1.PolicyQueue) != v1alpha1.PolicyQueue
+	return cancels(readAnnotations(annotations).policy.V)
 }
 
 // NoCanceller is the cause for CannotCancel when the engine has no engine.Canceller.
@@ -95,7 +98,7 @@ func (r *Registry) Questions(kind string) []Question {
 		if run.Subject.Kind == kind {
 			questions = append(questions, Question{
 				Key: objectKeyOf(run.id()), UID: run.live.UID, Version: run.live.detailsVersion(),
-				Templates: run.version == "", Cancels: run.policy.live.Or(v1alpha1.PolicyQueue) != v1alpha1.PolicyQueue,
+				run: run.id(), Templates: run.version == "", Cancels: cancels(run.policy.live.V),
 			})
 		}
 	}
@@ -104,7 +107,7 @@ func (r *Registry) Questions(kind string) []Question {
 
 // SetDetails answers a Question.
 func (r *Registry) SetDetails(q Question, details Details, now time.Time) {
-	run := r.runs[subject.ID{Namespace: q.Key.Namespace, Subject: v1alpha1.Subject{Kind: q.Key.Kind, Name: q.Key.Name, UID: q.UID}}]
+	run := r.runs[q.run]
 	if run == nil {
 		return
 	}

@@ -3,6 +3,7 @@ package pipeline
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
@@ -48,7 +49,7 @@ func (r *Registry) applyAnnotations(run *run) {
 		return
 	}
 	if r.keys[id] == nil {
-		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Name: name, PerRun: true}, runs: runValues{}, values: map[int32]int{}}
+		r.keys[id] = &keyLimit{Limit: limit.Limit{ID: id, Name: name, PerRun: true, Last: true}, runs: runValues{}, values: map[int32]int{}}
 	}
 	value.Set = value.Set && (run.ended == nil || run.counts.onNodes > 0)
 	if old, member := r.keys[id].runs[run]; !member || old != value {
@@ -62,7 +63,7 @@ func (r *Registry) leaveKey(run *run) {
 	k := run.keyLimit
 	r.Slots.Release(&run.Run, &k.Limit)
 	old := k.runs[run]
-	run.keyLimit, run.joined, run.outdatedBy = nil, false, nil
+	run.keyLimit, run.joined, run.supersededBy = nil, false, nil
 	delete(k.runs, run)
 	if len(k.runs) == 0 {
 		delete(r.keys, k.ID)
@@ -97,10 +98,25 @@ func (k *keyLimit) maximum() int {
 	return int(smallest)
 }
 
-// buckets are those that the run's annotations put on each of its pods.
-func (run *run) buckets() []limit.BucketKey {
+// holdsKey reports whether the run has its slot under max-concurrent-runs for good, and grantedKey whether it has it at all.
+func (run *run) holdsKey() bool { return run.Holds() && run.grantedKey() }
+
+func (run *run) grantedKey() bool {
+	return run.keyLimit != nil && slices.Contains(run.Slots(), limit.BucketKey{Limit: &run.keyLimit.Limit})
+}
+
+// predatesKey is true for a pod that was bound before a later task brought the run's limit. It must not take the slot
+// for that task, whether one is free or not.
+func (run *run) predatesKey(t *task) bool {
+	own := t.annotations
+	return t.pod.Spec.NodeName != "" && run.ended == nil && !run.holdsKey() &&
+		!run.key.overruled && !run.maxRuns.overruled && !run.policy.overruled && !own.key.Set && !own.runs.Set && !own.policy.Set
+}
+
+// buckets are those that the run's annotations put on one of its pods.
+func (run *run) buckets(t *task) []limit.BucketKey {
 	var buckets []limit.BucketKey
-	if run.keyLimit != nil {
+	if run.keyLimit != nil && !run.predatesKey(t) {
 		buckets = append(buckets, limit.BucketKey{Limit: &run.keyLimit.Limit})
 	}
 	if run.maxTasks.value().Set {

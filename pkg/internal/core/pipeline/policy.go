@@ -7,33 +7,35 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // contender is a run's part in the concurrency policies.
 type contender struct {
-	// joined is true once the run's policy has been applied. After a restart the runs join again, in the order of their
-	// arrival, which repeats any decision that was lost.
-	joined bool
-	// outdatedBy is the run that supersedes it if the slot that it was just granted does not start it.
-	outdatedBy *run
+	// joined is true once the run's policy has been applied, and affected lists the runs that this did something to. It is
+	// stored only after their decisions, so after a crash the run joins again and repeats any that was lost.
+	joined   bool
+	affected []*run
+	// joiner is the run whose joining last affected this one.
+	joiner *run
+	// supersededBy is the run that supersedes it if the slot that it was just granted does not start it.
+	supersededBy *run
 	// cancellation is the decision to cancel it, and cancellationStored is true once its record has that.
 	cancellation       *v1alpha1.Cancellation
 	cancellationStored bool
 	// cannotCancel, if not empty, says why the scheduler cannot cancel it.
 	cannotCancel string
+	// refused is true once the API server has refused that, so that each newcomer does not try again.
+	refused bool
 }
 
 // effectivePolicy is the policy that is applied when the run joins. ignored, if not empty, says why that is Queue.
 func (run *run) effectivePolicy() (policy v1alpha1.ConcurrencyPolicy, ignored string) {
-	policy = run.policy.value().Or(v1alpha1.PolicyQueue)
+	policy = run.policy.value().V
 	switch {
-	case policy == v1alpha1.PolicyQueue:
-		return policy, ""
+	case !cancels(policy):
+		return v1alpha1.PolicyQueue, ""
 	case run.live == nil:
 		ignored = noObject
 	case !run.policy.overruled:
@@ -48,6 +50,10 @@ func (run *run) effectivePolicy() (policy v1alpha1.ConcurrencyPolicy, ignored st
 	return v1alpha1.PolicyQueue, actsAsQueue(policy, ignored)
 }
 
+func cancels(policy v1alpha1.ConcurrencyPolicy) bool {
+	return policy != "" && policy != v1alpha1.PolicyQueue
+}
+
 func actsAsQueue(policy v1alpha1.ConcurrencyPolicy, cause string) string {
 	return fmt.Sprintf("%s %s acts as Queue, because %s", v1alpha1.AnnotationConcurrencyPolicy, policy, cause)
 }
@@ -55,7 +61,7 @@ func actsAsQueue(policy v1alpha1.ConcurrencyPolicy, cause string) string {
 // yields reports whether another run may cancel this one.
 func (run *run) yields() bool {
 	policy := run.policy.value().V
-	return run.live != nil && run.policy.overruled && (policy == v1alpha1.PolicyKeepLatest || policy == v1alpha1.PolicyCancelRunning)
+	return run.live != nil && run.policy.overruled && !run.refused && (policy == v1alpha1.PolicyKeepLatest || policy == v1alpha1.PolicyCancelRunning)
 }
 
 // stopping reports whether the run is to start nothing more but its clean-up.
@@ -68,7 +74,7 @@ func (run *run) inLine() bool {
 	if run.keyLimit == nil || run.ended != nil || run.stopping() || !run.known || run.applied.problem != "" {
 		return false
 	}
-	if run.Holds() {
+	if run.holdsKey() {
 		return true
 	}
 	for t := range run.tasks {
@@ -126,6 +132,7 @@ func (r *Registry) applyPolicies(now time.Time) bool {
 			continue
 		}
 		newcomer.joined = true
+		r.changed(newcomer, true)
 	}
 	return true
 }
@@ -145,38 +152,42 @@ func lineAt(newcomer *run) []*run {
 // keepLatest counts the newcomer as waiting even if it was just granted a slot: a run that found no node has passed that
 // on, and must not deploy after it.
 func (r *Registry) keepLatest(newcomer *run, now time.Time) {
-	if newcomer.Holds() {
+	if newcomer.holdsKey() {
 		return
 	}
 	var newest *run
-	for _, other := range slices.Backward(slices.DeleteFunc(lineAt(newcomer), (*run).Holds)) {
-		switch granted := other != newcomer && len(other.Slots()) > 0; {
-		case newest == nil && !granted:
+	for _, other := range slices.Backward(slices.DeleteFunc(lineAt(newcomer), (*run).holdsKey)) {
+		granted := other != newcomer && other.grantedKey()
+		if newest == nil && !granted {
 			newest = other
-		case newest == nil || !other.yields():
-		case granted:
-			other.outdatedBy = newest
-		default:
-			r.supersede(other, newest, now)
+		} else if newest != nil && other.yields() {
+			other.joiner, newcomer.affected = newcomer, append(newcomer.affected, other)
+			if granted {
+				other.supersededBy = newest
+			} else {
+				r.supersede(other, newest, now)
+			}
 		}
 	}
 }
 
 // followSlots is called when a run has taken or given back its slots.
 func (r *Registry) followSlots(run *run, now time.Time) {
-	newer := run.outdatedBy
-	if newer == nil || len(run.Slots()) > 0 && !run.Holds() {
+	newer := run.supersededBy
+	if newer == nil || run.grantedKey() && !run.holdsKey() {
 		return
 	}
-	if run.outdatedBy = nil; !run.Holds() && run.inLine() && run.yields() && newer.inLine() && run.keyLimit.maximum() > 0 {
+	if run.supersededBy = nil; !run.holdsKey() && run.inLine() && run.yields() && newer.inLine() && run.keyLimit.maximum() > 0 {
 		r.supersede(run, newer, now)
 	}
+	r.release(run)
 }
 
 func (r *Registry) cancelRunning(newcomer *run, now time.Time) {
 	line := lineAt(newcomer)
 	for _, other := range line[:max(0, len(line)-newcomer.keyLimit.maximum())] {
 		if other.yields() {
+			other.joiner, newcomer.affected = newcomer, append(newcomer.affected, other)
 			r.supersede(other, line[len(line)-1], now)
 		}
 	}
@@ -187,53 +198,18 @@ func (r *Registry) skipNew(newcomer *run, now time.Time) {
 	var ahead []*run
 	for other := range newcomer.keyLimit.runs {
 		paused := other.inactive || other.maxTasks.value().Or(1) == 0
-		if other != newcomer && (other.Holds() || len(other.Slots()) > 0 && !r.joining.Has(other) ||
+		if other != newcomer && (other.holdsKey() || other.grantedKey() && !r.joining.Has(other) ||
 			!paused && other.compareArrival(newcomer) < 0 && other.inLine()) {
 			ahead = append(ahead, other)
 		}
 	}
-	if newcomer.Holds() || len(ahead) < newcomer.keyLimit.maximum() {
-		r.changed(newcomer, true)
+	if newcomer.began || newcomer.holdsKey() || len(ahead) < newcomer.keyLimit.maximum() {
 		return
 	}
-	first := slices.MinFunc(ahead, func(a, b *run) int { return cmp.Or(len(b.Slots())-len(a.Slots()), a.compareArrival(b)) })
+	first := slices.MinFunc(ahead, func(a, b *run) int { return cmp.Or(one(b.grantedKey())-one(a.grantedKey()), a.compareArrival(b)) })
 	r.cancel(newcomer, v1alpha1.ReasonSkipped, fmt.Sprintf("skipped, because %s was ahead and no slot was free", first.title()), now)
 }
 
 func (r *Registry) supersede(run, newer *run, now time.Time) {
 	r.cancel(run, v1alpha1.ReasonSuperseded, "superseded by "+newer.title(), now)
-}
-
-func (r *Registry) cancel(run *run, why, message string, now time.Time) {
-	run.cancellation, run.cancellationStored = &v1alpha1.Cancellation{Reason: why, Message: message, Graceful: run.Holds()}, false
-	r.changed(run, true)
-	r.settle(run, now)
-}
-
-// storedCancellation takes what the run's record holds. Only then may the run's object be changed.
-func (r *Registry) storedCancellation(run *run, stored *v1alpha1.Cancellation) {
-	if run.cancellation != nil && !run.cancellationStored && ptr.Equal(run.cancellation, stored) {
-		run.cancellationStored = true
-		if run.ended == nil {
-			r.effects.Cancel = append(r.effects.Cancel, run.id())
-		}
-	}
-}
-
-// Cancellation is the stored decision to cancel a run, or nil if none is left to carry out.
-func (r *Registry) Cancellation(id subject.ID) *v1alpha1.Cancellation {
-	if run := r.runs[id]; run != nil && run.cancellationStored && run.ended == nil {
-		return run.cancellation
-	}
-	return nil
-}
-
-// CancelRefused withdraws a decision that the API server will not carry out. The run keeps its place.
-func (r *Registry) CancelRefused(id subject.ID, cause string, now time.Time) {
-	if r.Cancellation(id) != nil {
-		run := r.runs[id]
-		run.cancellation, run.cancellationStored, run.cannotCancel, run.joined = nil, false, cause, true
-		r.changed(run, true)
-		r.settle(run, now)
-	}
 }

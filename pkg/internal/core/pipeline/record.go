@@ -59,8 +59,11 @@ func (r *Registry) limitByID(id string) *limit.Limit {
 	return nil
 }
 
-func (run *run) slots() []v1alpha1.Slot {
-	var slots []v1alpha1.Slot
+// slots leaves out a grant that no pod has used yet: restored after a crash, it would be kept though no node fits.
+func (run *run) slots() (slots []v1alpha1.Slot) {
+	if !run.Holds() {
+		return nil
+	}
 	for _, bucket := range run.Slots() {
 		slots = append(slots, v1alpha1.Slot{Limit: bucket.Limit.ID, Key: bucket.Group})
 	}
@@ -84,7 +87,7 @@ func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now
 	status.Run = &v1alpha1.RunStatus{
 		Pipeline: run.pipeline, HasObject: run.tracked, Began: run.began, Arrival: run.since.Version, Slots: run.slots(), ConcurrencyKey: run.key.value().V,
 		ConcurrencyPolicy: run.policy.value().V, Cancellation: run.cancellation.DeepCopy(),
-		Joined: run.joined && run.ended == nil && run.policy.value().V == v1alpha1.PolicySkipNew,
+		Joined: run.joinedForGood(),
 	}
 	if value := run.mostRuns(); value.Set {
 		status.Run.MaxConcurrentRuns = &value.V

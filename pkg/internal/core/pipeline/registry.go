@@ -90,7 +90,7 @@ func (r *Registry) passSlots(now time.Time) bool {
 	out.Activate, out.Explain = append(out.Activate, slots.Activate...), append(out.Explain, slots.Explain...)
 	out.Verify, out.Gangs = append(out.Verify, slots.Verify...), append(out.Gangs, slots.Gangs...)
 	for _, run := range r.known(slots.Runs) {
-		r.changed(run, true)
+		r.changed(run, run.Holds() || len(run.stored) > 0)
 		r.followSlots(run, now)
 	}
 	for _, run := range r.known(slots.Moved) {

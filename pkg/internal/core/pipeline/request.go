@@ -39,17 +39,18 @@ func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 	if run := t.run; run != nil {
 		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
 		if !t.annotations.exempt.V {
-			request.Buckets = append(request.Buckets, run.buckets()...)
+			request.Buckets = append(request.Buckets, run.buckets(t)...)
 		}
 	}
 	if t.role() == engine.Helper {
 		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return !c.Limit.PerRun })
 	}
 	perRun := func(c limit.BucketKey) bool { return c.Limit.PerRun }
-	if t.run != nil && t.cleanup() && !t.run.began {
-		request.Buckets = slices.DeleteFunc(request.Buckets, perRun)
+	// A clean-up task waits for no run slot, and keeps those that its run has. After a restart an ended run has none yet.
+	if run := t.run; run != nil && t.cleanup() && (run.ended == nil || !run.began || t.pod.Spec.NodeName == "") {
+		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return perRun(c) && !(run.began && run.HoldsSlot(c)) })
 	}
-	if slices.ContainsFunc(request.Buckets, perRun) {
+	if slices.ContainsFunc(request.Buckets, perRun) || t.run != nil && t.run.cancellation != nil && !t.cleanup() {
 		request.Blocked = t.run.whyOver(t)
 	}
 	request.Blocked = cmp.Or(r.obstacle(t), request.Blocked)

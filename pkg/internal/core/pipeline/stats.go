@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 )
 
 // LimitUse is the use of a limit object, or of one annotation over a namespace.
@@ -31,7 +30,7 @@ func (r *Registry) LimitUses() []LimitUse {
 			add(run.Namespace, v1alpha1.KindMaxParallelTasks, run.taskLimit.InUse(), run.Waiting())
 		}
 		if run.keyLimit != nil {
-			holds := slices.Contains(run.Slots(), limit.BucketKey{Limit: &run.keyLimit.Limit})
+			holds := run.grantedKey()
 			add(run.Namespace, v1alpha1.KindMaxConcurrentRuns, one(holds), one(!holds && run.ended == nil && !run.stopping()))
 		}
 	}

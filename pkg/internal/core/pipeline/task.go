@@ -58,7 +58,7 @@ func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 	t.pod, t.annotations = pod, readAnnotations(pod.Annotations)
 	t.Task, t.kind = Identify(r.config.Engines, pod)
 	r.sync(t, now)
-	if _, member := t.gang(); (isNew && !member || t.awaited) && podstate.Waiting(pod) && r.Slots.HasSlots(pod.UID) {
+	if _, member := t.gang(); podstate.Waiting(pod) && (t.awaited || isNew && !member && r.Slots.HasSlots(pod.UID)) {
 		r.effects.Activate = append(r.effects.Activate, pod)
 	}
 	t.awaited = false

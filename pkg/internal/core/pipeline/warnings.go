@@ -39,15 +39,15 @@ func (s *settings) ineffective() (found []string) {
 }
 
 // Review says what is wrong with the annotations that are in force for a run. named is false if it has no pipeline that
-// other runs could share, and cancellable if it has no object.
-func Review(annotations map[string]string, named, cancellable bool) []string {
+// other runs could share.
+func Review(annotations map[string]string, named, hasObject bool) []string {
 	var s settings
 	s.fromObject(readAnnotations(annotations))
 	if err := s.problem(limitAnnotations{}, named); err != nil {
 		return []string{err.Error()}
 	}
 	found := s.ineffective()
-	if policy := s.policy.value().Or(v1alpha1.PolicyQueue); policy != v1alpha1.PolicyQueue && !cancellable {
+	if policy := s.policy.value().V; cancels(policy) && !hasObject {
 		found = append(found, actsAsQueue(policy, noObject))
 	}
 	return found

@@ -26,7 +26,9 @@ func (l slowLock) Update(context.Context, resourcelock.LeaderElectionRecord) err
 
 type server struct{}
 
-func (server) RoundTrip(*http.Request) (*http.Response, error) { return httptest.NewRecorder().Result(), nil }
+func (server) RoundTrip(*http.Request) (*http.Response, error) {
+	return httptest.NewRecorder().Result(), nil
+}
 
 func TestNothingIsWrittenOnALeaseThatMayHaveExpired(t *testing.T) {
 	clock := clocktesting.NewFakeClock(time.Unix(1000, 0))

@@ -5,13 +5,11 @@ import (
 	"maps"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	authorizationv1 "k8s.io/api/authorization/v1"
+	v1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -31,8 +29,10 @@ func (c *Client) Get(ctx context.Context, resource schema.GroupVersionResource, 
 
 // Inherited reads the muster.dev/ annotations that a run has from its templates, and returns those that are objects too.
 // It goes on past one that is forbidden, and returns that error.
-func (c *Client) Inherited(ctx context.Context, reader engine.RunReader, run *unstructured.Unstructured) (annotations map[string]string, objects []*unstructured.Unstructured, forbidden error) {
-	annotations = map[string]string{}
+func (c *Client) Inherited(ctx context.Context, reader engine.RunReader, run *unstructured.Unstructured) (map[string]string, []*unstructured.Unstructured, error) {
+	annotations := map[string]string{}
+	var objects []*unstructured.Unstructured
+	var forbidden error
 	templates, ok := reader.(engine.TemplateReader)
 	if !ok {
 		return annotations, nil, nil

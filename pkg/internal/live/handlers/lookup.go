@@ -7,16 +7,13 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
@@ -30,6 +27,8 @@ const (
 	concurrentReads = 8
 	// readTimeout bounds the reads of one round, and so how long they can put off the first binding.
 	readTimeout = 20 * time.Second
+	// patientRounds is for how many rounds a run that cannot be read holds up those behind it, which is about 5 seconds.
+	patientRounds = 8
 )
 
 // Lookup has the open questions about the runs of a kind answered, from live reads.
@@ -47,7 +46,7 @@ func (h *Handlers) readKnownRuns(ctx context.Context) {
 	}
 }
 
-// lookup gives all its answers as one step, and none from a namespace after one that failed there, so that no run
+// lookup gives all its answers as one step, and none from a namespace after one that has just failed there, so that no run
 // overtakes another by a quicker answer.
 func (h *Handlers) lookup(ctx context.Context, kind string) error {
 	questions, w := h.admitter.Questions(kind), h.runWatches[kind]
@@ -63,14 +62,17 @@ func (h *Handlers) lookup(ctx context.Context, kind string) error {
 	workqueue.ParallelizeUntil(ctx, concurrentReads, len(questions), func(i int) { answers[i], errs[i] = round.answer(timed, questions[i]) })
 
 	var events []admission.Event
-	failed := sets.New[string]()
+	failed, failures := sets.New[string](), map[pipeline.Question]int{}
 	for i, q := range questions {
 		if errs[i] != nil {
-			failed.Insert(q.Key.Namespace)
+			if failures[q] = w.failures[q] + 1; failures[q] <= patientRounds {
+				failed.Insert(q.Key.Namespace)
+			}
 		} else if answers[i] != nil && !failed.Has(q.Key.Namespace) {
 			events = append(events, answers[i])
 		}
 	}
+	w.failures = failures
 	h.admitter.Step(events...)
 	if len(events) < len(questions) {
 		h.lookups.AddAfter(kind, loop.Coalesce)

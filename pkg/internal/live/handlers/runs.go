@@ -21,6 +21,8 @@ type runWatch struct {
 	engine.RunReader
 	// store is set once the informer runs. If the CRD is removed, that waits for it to return.
 	store atomic.Pointer[cache.Store]
+	// failures counts, for the lookup's one worker, the rounds in a row in which each question has failed.
+	failures map[pipeline.Question]int
 }
 
 func (w *runWatch) started() bool { return w != nil && w.store.Load() != nil }

@@ -49,8 +49,8 @@ test-unit:
 test-integration: build $(ASSETS) bin/kube-scheduler
 	go test -count=1 -timeout 30m -parallel 5 ./test/harness/... ./test/integration/...
 
-test-e2e: build $(ASSETS) bin/tekton-controller ## Drive the real Tekton controller
-	go test -count=1 -timeout 30m ./test/e2e/...
+test-e2e: build $(ASSETS) bin/tekton-controller bin/argo-controller ## Drive the real controllers of Tekton and Argo Workflows
+	go test -count=1 -timeout 30m -parallel 12 ./test/e2e/...
 
 test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 ## Test the chart, image and archive, and Kubernetes 1.34
 	go test -count=1 -parallel 3 ./test/release/...
@@ -103,6 +103,9 @@ bin/kube-apiserver bin/kube-controller-manager bin/kube-scheduler bin/kubectl: g
 
 bin/tekton-controller: test/e2e/tekton/go.mod
 	@cd $(<D) && $(CURDIR)/$(BUILD) tekton-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/tektoncd/pipeline/cmd/controller && touch $(CURDIR)/$@
+
+bin/argo-controller: test/e2e/argo/go.mod
+	@cd $(<D) && $(CURDIR)/$(BUILD) argo-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/argoproj/argo-workflows/v4/cmd/workflow-controller && touch $(CURDIR)/$@
 
 bin/coscheduling: test/bench/coscheduling/go.mod test/bench/coscheduling/main.go
 	@cd $(<D) && $(CURDIR)/$(BUILD) coscheduling -ldflags '-s -w' -o $(CURDIR)/$@ . && touch $(CURDIR)/$@

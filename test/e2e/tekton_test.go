@@ -1,140 +1,109 @@
 package e2e
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"testing"
-	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/test/fixtures"
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
 )
 
-const patience = 8 * time.Minute
+const tektonNamespace = "tekton-pipelines"
 
-func TestRealTekton(t *testing.T) {
-	s := scenario.NewOwn(t, h.Options{})
-	s.Nodes(0, 0)
-	s.Kubelet.Finish = func(pod *v1.Pod) {
-		pod.Status.ContainerStatuses[0].State.Terminated.Message = `[{"key": "out", "value": "x", "type": 1}]`
+type tekton struct{}
+
+func (tekton) String() string { return "Tekton" }
+
+func (tekton) install(s *scenario.Scenario) {
+	s.Create(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: tektonNamespace}})
+	createAll(s, filepath.Join(os.Getenv(tektonSource), "config", "300-crds", "*.yaml"))
+	createAll(s, filepath.Join(os.Getenv(tektonSource), "config", "config-*.yaml"))
+}
+
+func (tekton) start(s *scenario.Scenario) {
+	flags := []string{"-kubeconfig", s.Kubeconfig, "-disable-ha", "-kube-api-qps=500", "-kube-api-burst=500"}
+	for _, image := range []string{"entrypoint-image", "nop-image", "sidecarlogresults-image", "workingdirinit-image", "shell-image", "shell-image-win"} {
+		flags = append(flags, "-"+image, "unused")
 	}
-	s.Start()
-	startTekton(s)
-	for name, story := range map[string]func(*scenario.Scenario){
-		"100 tasks":     hundredTasksKeepALimitOfFiveFull,
-		"repository":    runsOfARepositoryGoOneAtATime,
-		"chained":       chainedPipelineCompletes,
-		"critical path": criticalPathGoesFirst,
-	} {
-		t.Run(name, func(t *testing.T) {
-			s.Chapter(t, func(s *scenario.Scenario) {
-				s.Create(&v1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: "default"}})
-				story(s)
-			})
-		})
+	controller := s.Adopt(s.Cluster.Run(filepath.Join(h.Root(), "bin", "tekton-controller"), []string{
+		"SYSTEM_NAMESPACE=" + tektonNamespace, "METRICS_DOMAIN=tekton.dev/pipeline", "KUBERNETES_MIN_VERSION=v1.28.0",
+	}, flags...))
+	s.Must(controller.AwaitLog(s.Ctx, "Started workers"))
+}
+
+func (t tekton) inline(p pipeline) string { return t.run(p, "pipelineSpec: "+t.spec(p)) }
+
+func (t tekton) referring(p pipeline) string { return t.run(p, "pipelineRef: {name: "+p.name+"}") }
+
+func (t tekton) stored(p pipeline, own annotations) string {
+	return fmt.Sprintf("{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: %s, annotations: %s}, spec: %s}", p.name, own, t.spec(p))
+}
+
+func (tekton) run(p pipeline, source string) string {
+	return fmt.Sprintf(`{apiVersion: tekton.dev/v1, kind: PipelineRun, spec: {%s, params: [{name: env, value: %q}],
+  taskRunTemplate: {podTemplate: {schedulerName: muster, priorityClassName: %q}}}}`, source, p.env, p.priorityClass)
+}
+
+func (tekton) spec(p pipeline) string {
+	task := func(name, label string, after ...string) string {
+		return fmt.Sprintf(`{name: %s, runAfter: [%s], retries: %d, taskSpec: {metadata: %s, steps: [{name: do, image: busybox, command: ["true"]}]}}`,
+			name, strings.Join(after, ", "), p.retries, p.taskMetadata(label))
+	}
+	var tasks []string
+	for _, name := range p.deploys() {
+		tasks = append(tasks, task(name, deploy))
+	}
+	if p.verifies {
+		tasks = append(tasks, task(verify, verify, p.deploys()...))
+	}
+	finally := ""
+	if p.cleansUp {
+		finally = task(cleanUp, cleanUp)
+	}
+	return fmt.Sprintf("{params: [{name: env, type: string}], tasks: [%s], finally: [%s]}", strings.Join(tasks, ", "), finally)
+}
+
+func (tekton) parameter() string { return "$(params.env)" }
+
+func (tekton) cancel(gracefully bool) string {
+	if gracefully {
+		return `{"spec": {"status": "CancelledRunFinally"}}`
+	}
+	return `{"spec": {"status": "Cancelled"}}`
+}
+
+func (tekton) timeOut() string { return `{"spec": {"timeouts": {"pipeline": "1s"}}}` }
+
+func (tekton) cancellation(run *unstructured.Unstructured) (asked, gracefully bool) {
+	status := text(run, "spec", "status")
+	return status != "", status == "CancelledRunFinally"
+}
+
+func (tekton) outcome(run *unstructured.Unstructured) outcome {
+	var typed struct {
+		Status struct{ Conditions []metav1.Condition }
+	}
+	encoded, err := run.MarshalJSON()
+	utilruntime.Must(errors.Join(err, json.Unmarshal(encoded, &typed)))
+	switch {
+	case meta.IsStatusConditionTrue(typed.Status.Conditions, "Succeeded"):
+		return succeeded
+	case meta.IsStatusConditionFalse(typed.Status.Conditions, "Succeeded"):
+		return failed
+	default:
+		return unfinished
 	}
 }
 
-func submit(s *scenario.Scenario, name string, shape fixtures.Shape, maxTasks string, taskTime time.Duration, runLabels map[string]string) *unstructured.Unstructured {
-	run := shape.PipelineRun(s.Namespace, name)
-	run.SetAnnotations(map[string]string{v1alpha1.AnnotationMaxParallelTasks: maxTasks, h.AnnotationRunFor: taskTime.String()})
-	run.SetLabels(runLabels)
-	s.Create(run)
-	return run
-}
-
-// finish waits until Tekton says that the run succeeded, and returns its pods in order of binding.
-func finish(s *scenario.Scenario, run *unstructured.Unstructured) []h.Life {
-	s.T.Helper()
-	s.Run("wait", "--for=jsonpath={.status.completionTime}", "--timeout="+patience.String(), "pipelinerun/"+run.GetName())
-	if outcome := s.Run("get", "pipelinerun", run.GetName(), "-o", "jsonpath={.status.conditions[0]}"); !strings.Contains(outcome, `"status":"True"`) {
-		s.T.Fatalf("the run ended with %s", outcome)
-	}
-	lives := podsOf(s, run)
-	slices.SortFunc(lives, func(a, b h.Life) int { return a.Rank - b.Rank })
-	return lives
-}
-
-func podsOf(s *scenario.Scenario, run *unstructured.Unstructured) []h.Life {
-	return slices.DeleteFunc(s.History.All(), func(life h.Life) bool { return life.Pod.Labels["tekton.dev/pipelineRunUID"] != string(run.GetUID()) })
-}
-
-func runningAt(lives []h.Life, at time.Time) []h.Life {
-	return slices.DeleteFunc(slices.Clone(lives), func(life h.Life) bool {
-		return life.Bound.IsZero() || life.Bound.After(at) || !life.Ended.IsZero() && !life.Ended.After(at)
-	})
-}
-
-// The test ends the tasks itself, each only when the limit is full, so that a slot that idles stops it.
-func hundredTasksKeepALimitOfFiveFull(s *scenario.Scenario) {
-	run := submit(s, "wide", fixtures.Independent(100), "5", time.Hour, nil)
-	s.Within(patience, "a TaskRun shows why it waits", func() bool {
-		return strings.Contains(s.Run("get", "taskruns", "-o", "jsonpath={..message}"), "5 of 5 pods are taken under max-parallel-tasks of PipelineRun wide")
-	})
-	s.Within(patience, "every task has its pod", func() bool { return len(podsOf(s, run)) == 100 })
-	for left := 100; left > 0; left-- {
-		var running []h.Life
-		s.Eventually("the limit is full", func() bool {
-			lives := podsOf(s, run)
-			running = runningAt(lives, time.Now())
-			return len(running) == min(5, left) && len(slices.DeleteFunc(lives, func(life h.Life) bool { return !life.Ended.IsZero() })) == left
-		})
-		s.Succeed(running[0].Pod)
-	}
-	lives := finish(s, run)
-	for _, life := range lives {
-		if running := runningAt(lives, life.Bound); len(running) > 5 {
-			s.T.Errorf("%d tasks ran when %s was bound", len(running), life.Pod.Name)
-		}
-	}
-}
-
-func runsOfARepositoryGoOneAtATime(s *scenario.Scenario) {
-	s.Run("apply", "-f", filepath.Join(h.Root(), "manifests", "examples", "limit-repository-runs.yaml"))
-	s.Run("wait", "--for=jsonpath={.status.observedGeneration}", "concurrencylimit/repository-runs")
-	var runs []*unstructured.Unstructured
-	for _, name := range []string{"c", "b", "a"} {
-		run := submit(s, name, fixtures.Chained(3), "5", 500*time.Millisecond, map[string]string{"pipelinesascode.tekton.dev/repository": "shop"})
-		s.Within(patience, "the run has a pod", func() bool { return len(podsOf(s, run)) > 0 })
-		runs = append(runs, run)
-	}
-	var free time.Time
-	for _, run := range runs {
-		lives := finish(s, run)
-		if lives[0].Bound.Before(free) {
-			s.T.Errorf("run %s started before the one ahead had ended", run.GetName())
-		}
-		free = lives[len(lives)-1].Ended
-	}
-}
-
-func chainedPipelineCompletes(s *scenario.Scenario) {
-	lives := finish(s, submit(s, "chained", fixtures.Chained(60), "5", time.Millisecond, nil))
-	if len(lives) != 60 {
-		s.T.Fatalf("%d tasks ran", len(lives))
-	}
-	var gaps []time.Duration
-	for i := 1; i < len(lives); i++ {
-		gaps = append(gaps, lives[i].Created.Sub(lives[i-1].Ended))
-	}
-	slices.Sort(gaps)
-	s.T.Logf("from a task's end to its successor's pod: median %v, longest %v", gaps[len(gaps)/2], gaps[len(gaps)-1])
-}
-
-func criticalPathGoesFirst(s *scenario.Scenario) {
-	lives := finish(s, submit(s, "mixed", fixtures.Shape{nil, nil, nil, nil, nil, {4}, {5}, {6}}, "2", 3*time.Second, nil))
-	for round := range 4 {
-		want := fmt.Sprint("t", 4+round)
-		if !slices.ContainsFunc(lives[2*round:2*round+2], func(life h.Life) bool { return life.Pod.Labels["tekton.dev/pipelineTask"] == want }) && round < 3 {
-			s.T.Errorf("round %d did not have %s of the chain", round+1, want)
-		}
-	}
-}
+func (tekton) runOf(pod *v1.Pod) types.UID { return types.UID(pod.Labels["tekton.dev/pipelineRunUID"]) }

@@ -31,6 +31,22 @@ var endings = stories{
 	"a waiting run that times out leaves the line":           waitingRunThatTimesOutLeavesTheLine,
 }
 
+var tektonEndings = stories{
+	// Tekton lets the TaskRuns that a stopped run has already made go to their end, and starts finally only then.
+	"a waiting run that is stopped keeps its turn": func(s story) {
+		holder := s.holder("holder", pipeline{}, lock("deploy-prod"))
+		stopped := s.waiter("stopped", pipeline{verifies: true, cleansUp: true}, lock("deploy-prod"))
+
+		s.Patch(stopped.object, `{"spec": {"status": "StoppedRunFinally"}}`)
+		s.stillWait(stopped)
+		holder.completes(deploy)
+		stopped.does(deploy)
+		stopped.does(cleanUp)
+		stopped.ends(failed)
+		s.wentInTurn(holder, stopped)
+	},
+}
+
 func retryKeepsTheSlot(s story) {
 	holder := s.holder("holder", pipeline{retries: 1}, lock("deploy-prod"))
 	next := s.waiter("next", pipeline{}, lock("deploy-prod"))

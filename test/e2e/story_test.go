@@ -37,6 +37,7 @@ func TestRealEngines(t *testing.T) {
 	allowCancelling(s)
 	t.Run("locks", func(t *testing.T) {
 		together(t, s, tektonPlaces, tekton{})
+		together(t, s, tektonEndings, tekton{})
 		together(t, s, argoPlaces, argo{})
 		for _, set := range []stories{places, policies, endings} {
 			together(t, s, set, engines...)

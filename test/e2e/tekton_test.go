@@ -83,6 +83,7 @@ func (tekton) cancel(gracefully bool) string {
 	return `{"spec": {"status": "Cancelled"}}`
 }
 
+// timeOut is an edit that the webhook would refuse, but the controller treats the timeout like any other.
 func (tekton) timeOut() string { return `{"spec": {"timeouts": {"pipeline": "1s"}}}` }
 
 func (tekton) cancellation(run *unstructured.Unstructured) (asked, gracefully bool) {

@@ -178,7 +178,7 @@ func (s story) warnsOfUnexpandedKey(manifest func(pipeline) string, own annotati
 	staging := s.create("staging", manifest(pipeline{name: release.name, env: "staging"}), own)
 	staging.runs(deploy)
 	prod := s.create("prod", manifest(pipeline{name: release.name, env: "prod"}), own)
-	s.Event("IneffectiveLimit", s.engine.parameter())
+	s.Event(v1alpha1.ReasonIneffectiveLimit, s.engine.parameter())
 	s.doctorNames(s.engine.parameter())
 	s.goOneAtATime([]run{staging, prod})
 }

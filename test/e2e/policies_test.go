@@ -21,8 +21,32 @@ var policies = stories{
 	"a run that asked to queue is not cancelled": runThatAskedToQueueIsNotCancelled,
 }
 
+var argoPolicies = stories{
+	"a policy in workflowMetadata cancels by the expanded key": func(s story) {
+		s.storeTemplate(release, "workflowMetadata", policy(v1alpha1.PolicyKeepLatest).with(v1alpha1.AnnotationConcurrencyKey, "deploy-"+s.engine.parameter()))
+		joins := func(name, env string) run {
+			r := s.create(name, s.engine.referring(pipeline{name: release.name, env: env}), nil)
+			s.Record(name, func(status v1alpha1.RunRecordStatus) bool {
+				return status.Phase == v1alpha1.PhaseRunning || status.QueuePosition > 0
+			})
+			return r
+		}
+		prod, staging := joins("prod-1", "prod"), joins("staging-1", "staging")
+		superseded, nextStaging := joins("prod-2", "prod"), joins("staging-2", "staging")
+		nextProd := joins("prod-3", "prod")
+		superseded.lostTo(nextProd, v1alpha1.ReasonSuperseded)
+
+		for _, r := range []run{prod, staging, nextProd, nextStaging} {
+			r.completes(deploy)
+		}
+		s.wentInTurn(prod, nextProd)
+		s.wentInTurn(staging, nextStaging)
+		s.neverBound(superseded)
+	},
+}
+
 func queueKeepsEveryRunInOrder(s story) {
-	queue := policy("Queue")
+	queue := policy(v1alpha1.PolicyQueue)
 	first := s.holder("c", pipeline{verifies: true}, queue)
 	second, third := s.waiter("b", pipeline{}, queue), s.waiter("a", pipeline{}, queue)
 	second.isAt(1)
@@ -37,9 +61,7 @@ func queueKeepsEveryRunInOrder(s story) {
 
 func (r run) isAt(position int32) {
 	r.s.T.Helper()
-	r.s.await(fmt.Sprint(r, " is at position ", position), func() bool {
-		return r.s.Run("get", "runrecords", "-l", v1alpha1.LabelName+"="+r.String(), "-o", "jsonpath={..queuePosition}") == fmt.Sprint(position)
-	})
+	r.s.Record(r.String(), func(status v1alpha1.RunRecordStatus) bool { return status.QueuePosition == position })
 }
 
 func priorityPassesOnlyThoseThatWait(s story) {
@@ -56,14 +78,14 @@ func priorityPassesOnlyThoseThatWait(s story) {
 }
 
 func keepLatestKeepsTheNewestWaitingRun(s story) {
-	keepLatest, p := policy("KeepLatest"), pipeline{cleansUp: true}
+	keepLatest, p := policy(v1alpha1.PolicyKeepLatest), pipeline{cleansUp: true}
 	first := s.holder("release-1", p, keepLatest)
 	second := s.waiter("release-2", p, keepLatest)
 	third := s.waiter("release-3", p, keepLatest)
 	second.isCancelled(false)
-	second.lostTo(third, "Superseded")
+	second.lostTo(third, v1alpha1.ReasonSuperseded)
 	fourth := s.waiter("release-4", p, keepLatest)
-	third.lostTo(fourth, "Superseded")
+	third.lostTo(fourth, v1alpha1.ReasonSuperseded)
 
 	first.completes(deploy, cleanUp)
 	fourth.completes(deploy, cleanUp)
@@ -72,19 +94,19 @@ func keepLatestKeepsTheNewestWaitingRun(s story) {
 }
 
 func policyOnTheStoredPipelineCancels(s story) {
-	s.Create(s.Parse(s.engine.stored(release, policy("SkipNew"))))
+	s.Create(s.Parse(s.engine.stored(release, policy(v1alpha1.PolicySkipNew))))
 	first := s.create("release-1", s.engine.referring(release), nil)
 	first.runs(deploy)
 	second := s.create("release-2", s.engine.referring(release), nil)
 	second.isCancelled(false)
-	second.lostTo(first, "Skipped")
+	second.lostTo(first, v1alpha1.ReasonSkipped)
 
 	first.completes(deploy)
 	s.neverBound(second)
 }
 
 func cancelRunningLetsTheHolderCleanUp(s story) {
-	cancelRunning, p := policy("CancelRunning"), pipeline{verifies: true, cleansUp: true}
+	cancelRunning, p := policy(v1alpha1.PolicyCancelRunning), pipeline{verifies: true, cleansUp: true}
 	staging := s.holder("staging", pipeline{}, cancelRunning.with(v1alpha1.AnnotationConcurrencyKey, "deploy-staging"))
 	older := s.holder("release-1", p, cancelRunning)
 	lingering := older.runs(deploy)
@@ -99,13 +121,13 @@ func cancelRunningLetsTheHolderCleanUp(s story) {
 	s.exits(lingering, sigterm)
 
 	newer.completes(deploy, verify, cleanUp)
-	older.lostTo(newer, "Superseded")
+	older.lostTo(newer, v1alpha1.ReasonSuperseded)
 	s.wentInTurn(older, newer)
 	staging.completes(deploy)
 }
 
 func skipNewStartsOneRunOfABurst(s story) {
-	skipNew := policy("SkipNew")
+	skipNew := policy(v1alpha1.PolicySkipNew)
 	runs := s.burst(s.engine.inline(pipeline{}), skipNew)
 	s.await("one run starts", func() bool { return slices.ContainsFunc(runs, run.started) })
 	i := slices.IndexFunc(runs, run.started)
@@ -113,7 +135,7 @@ func skipNewStartsOneRunOfABurst(s story) {
 	losers := slices.Delete(runs, i, i+1)
 	for _, loser := range losers {
 		loser.isCancelled(false)
-		loser.lostTo(winner, "Skipped")
+		loser.lostTo(winner, v1alpha1.ReasonSkipped)
 	}
 	winner.completes(deploy)
 	s.Record(winner.String(), scenario.InPhase(v1alpha1.PhaseFinished))
@@ -125,7 +147,7 @@ func skipNewStartsOneRunOfABurst(s story) {
 }
 
 func unreadablePolicyHoldsOnlyItsRun(s story) {
-	keepLatest := policy("KeepLatest")
+	keepLatest := policy(v1alpha1.PolicyKeepLatest)
 	holder, waiter := s.holder("holder", pipeline{}, keepLatest), s.waiter("waiter", pipeline{}, keepLatest)
 	mistyped := s.waiter("mistyped", pipeline{}, policy("keeplatest"))
 	s.Say(v1alpha1.ReasonConcurrencyLimited, "keeplatest", mistyped.lives()[0].Pod)
@@ -139,8 +161,8 @@ func unreadablePolicyHoldsOnlyItsRun(s story) {
 }
 
 func runThatAskedToQueueIsNotCancelled(s story) {
-	holder := s.holder("holder", pipeline{}, policy("Queue"))
-	newcomer := s.waiter("newcomer", pipeline{}, policy("CancelRunning"))
+	holder := s.holder("holder", pipeline{}, policy(v1alpha1.PolicyQueue))
+	newcomer := s.waiter("newcomer", pipeline{}, policy(v1alpha1.PolicyCancelRunning))
 	s.stillWait(newcomer)
 
 	holder.completes(deploy)
@@ -149,9 +171,9 @@ func runThatAskedToQueueIsNotCancelled(s story) {
 }
 
 func policyWithoutTheRightActsAsQueue(s story) {
-	cancelRunning := policy("CancelRunning")
+	cancelRunning := policy(v1alpha1.PolicyCancelRunning)
 	older, newer := s.holder("release-1", pipeline{}, cancelRunning), s.waiter("release-2", pipeline{}, cancelRunning)
-	s.Event("PolicyIgnored", "cancelRuns")
+	s.Event(v1alpha1.ReasonPolicyIgnored, "cancelRuns")
 	s.doctorNames("cancelRuns")
 
 	older.completes(deploy)

@@ -1,6 +1,10 @@
 package e2e
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
 
 var restarts = stories{
 	"slots and lines survive":             slotsAndLinesSurviveARestart,
@@ -32,7 +36,7 @@ func slotsAndLinesSurviveARestart(s story) {
 }
 
 func newestRunOfAnOutageIsKept(s story) {
-	keepLatest := policy("KeepLatest")
+	keepLatest := policy(v1alpha1.PolicyKeepLatest)
 	holder, before := s.holder("holder", pipeline{}, keepLatest), s.waiter("before", pipeline{}, keepLatest)
 
 	s.Scheduler.Kill()
@@ -47,7 +51,7 @@ func newestRunOfAnOutageIsKept(s story) {
 	older, newest := during[0], during[1]
 	s.Start()
 
-	older.lostTo(newest, "Superseded")
+	older.lostTo(newest, v1alpha1.ReasonSuperseded)
 	before.isCancelled(false)
 	before.ends(failed)
 	holder.completes(deploy)

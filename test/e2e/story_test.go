@@ -39,6 +39,7 @@ func TestRealEngines(t *testing.T) {
 		together(t, s, tektonPlaces, tekton{})
 		together(t, s, tektonEndings, tekton{})
 		together(t, s, argoPlaces, argo{})
+		together(t, s, argoPolicies, argo{})
 		for _, set := range []stories{places, policies, endings} {
 			together(t, s, set, engines...)
 		}
@@ -102,12 +103,13 @@ func (s story) await(what string, done func() bool) {
 	}
 }
 
-// doctorNames checks that doctor fails, and prints each of the texts.
-func (s story) doctorNames(texts ...string) {
+// doctorNames checks that doctor finds fault with a run's limit or policy, and prints the text. Its exit code shows
+// nothing here, since it also misses the lease.
+func (s story) doctorNames(text string) {
 	s.T.Helper()
 	out, err := s.Kubectl(s.Ctx, "muster", "doctor", "-n", s.Namespace)
-	if err == nil || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(out, text) }) {
-		s.T.Errorf("doctor should fail and name %q, but ended with %v:\n%s", texts, err, out)
+	if _, faults, _ := strings.Cut(out, "FAIL    Every run's limit and policy takes effect"); !strings.Contains(faults, text) {
+		s.T.Errorf("doctor should name %q, but ended with %v:\n%s", text, err, out)
 	}
 }
 
@@ -117,6 +119,6 @@ var oneRun = annotations{v1alpha1.AnnotationMaxConcurrentRuns: "1"}
 func lock(key string) annotations { return oneRun.with(v1alpha1.AnnotationConcurrencyKey, key) }
 
 // policy leaves the limit of one run implied.
-func policy(name string) annotations {
-	return annotations{v1alpha1.AnnotationConcurrencyKey: "deploy-prod", "muster.dev/concurrency-policy": name}
+func policy(name v1alpha1.ConcurrencyPolicy) annotations {
+	return annotations{v1alpha1.AnnotationConcurrencyKey: "deploy-prod", v1alpha1.AnnotationConcurrencyPolicy: string(name)}
 }

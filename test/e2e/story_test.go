@@ -38,6 +38,8 @@ func TestRealEngines(t *testing.T) {
 	t.Run("locks", func(t *testing.T) {
 		together(t, s, tektonPlaces, tekton{})
 		together(t, s, tektonEndings, tekton{})
+		together(t, s, tektonRecipe, tekton{})
+		together(t, s, argoRecipe, argo{})
 		together(t, s, argoPlaces, argo{})
 		together(t, s, argoPolicies, argo{})
 		for _, set := range []stories{places, policies, endings} {

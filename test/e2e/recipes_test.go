@@ -1,0 +1,60 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+)
+
+// The recipes of doc/deploy-lock.md. With -v they print the output that the page shows.
+var (
+	tektonRecipe = stories{"the manual's recipe": func(s story) {
+		runs := s.thrice(s.recipe("PipelineRun"))
+		runs[1].lostTo(runs[2], v1alpha1.ReasonSuperseded)
+		s.show(runs[2], "pipelineruns")
+		s.finishInTurn(runs[0], runs[2])
+		s.neverBound(runs[1])
+	}}
+	argoRecipe = stories{"the manual's recipe": func(s story) {
+		s.Create(s.Parse(s.recipe("WorkflowTemplate")))
+		runs := s.thrice("{apiVersion: argoproj.io/v1alpha1, kind: Workflow, spec: {workflowTemplateRef: {name: release}}}")
+		runs[2].isAt(2)
+		s.show(runs[2], "workflows")
+		s.finishInTurn(runs...)
+	}}
+)
+
+func (s story) recipe(kind string) string {
+	page, err := os.ReadFile(filepath.Join(h.Root(), "doc", "deploy-lock.md"))
+	s.Must(err)
+	found := regexp.MustCompile("(?s)```yaml\n(apiVersion: \\S+\nkind: " + kind + "\n.*?)```").FindSubmatch(page)
+	if found == nil {
+		s.T.Fatalf("the page has no %s", kind)
+	}
+	return string(found[1])
+}
+
+// thrice creates each run when the one before has joined the line.
+func (s story) thrice(manifest string) (runs []run) {
+	for range 3 {
+		r := s.create("release-", manifest, s.Parse(manifest).GetAnnotations())
+		s.await(r.String()+" starts or waits", func() bool { return r.started() || r.limited() })
+		runs = append(runs, r)
+	}
+	return runs
+}
+
+func (s story) show(waiting run, resource string) {
+	s.T.Log("\n" + s.Run("get", resource) + s.Run("get", "runrecords") + s.Run("muster", "queue") + s.Run("muster", "explain", waiting.String()))
+}
+
+// finishInTurn is for runs of one task, whose pod has no label to name it.
+func (s story) finishInTurn(runs ...run) {
+	for _, r := range runs {
+		r.completes("")
+	}
+	s.wentInTurn(runs...)
+}

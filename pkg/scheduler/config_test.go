@@ -20,12 +20,13 @@ import (
 	"github.com/muster-scheduler/muster/manifests"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 const header = "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n"
 
 // pluginOrder builds the real framework, and lists the plugins of its first profile.
-func pluginOrder(t *testing.T, s *settings) *schedconfig.Plugins {
+func pluginOrder(t *testing.T, s *settings.Settings) *schedconfig.Plugins {
 	t.Helper()
 	kube := fake.NewClientset()
 	cc := (&appconfig.Config{
@@ -46,7 +47,7 @@ func TestEveryWayToEnableCoschedulingGetsTheSafeOrder(t *testing.T) {
 		"by point": `{queueSort: {enabled: [{name: Coscheduling}], disabled: [{name: "*"}]}, preFilter: {enabled: [{name: Coscheduling}]},
       postFilter: {enabled: [{name: Coscheduling}]}, permit: {enabled: [{name: Coscheduling}]}, postBind: {enabled: [{name: Coscheduling}]}}`,
 	} {
-		s, err := parseSettings(klog.Logger{}, []byte(header+"profiles:\n  - schedulerName: x\n    plugins: "+plugins))
+		s, err := settings.Parse(klog.Logger{}, []byte(header+"profiles:\n  - schedulerName: x\n    plugins: "+plugins))
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -59,14 +60,14 @@ func TestEveryWayToEnableCoschedulingGetsTheSafeOrder(t *testing.T) {
 		if got := p.Permit.Enabled[len(p.Permit.Enabled)-2].Name; got != config.ConcurrencyLimitName {
 			t.Errorf("%s: %s comes before Coscheduling in Permit", name, got)
 		}
-		if !slices.ContainsFunc(p.PreEnqueue.Enabled, named(config.CoschedulingName)) || s.LeaderElection.ResourceName != "muster" {
+		if !slices.Contains(p.PreEnqueue.Enabled, schedconfig.Plugin{Name: config.CoschedulingName}) || s.LeaderElection.ResourceName != "muster" {
 			t.Errorf("%s: PreEnqueue is %v and the lease %s", name, p.PreEnqueue, s.LeaderElection.ResourceName)
 		}
 	}
 }
 
 func TestProfilesThatDisagreeAreNamed(t *testing.T) {
-	_, err := parseSettings(klog.Logger{}, []byte(header+`profiles:
+	_, err := settings.Parse(klog.Logger{}, []byte(header+`profiles:
   - {schedulerName: a, pluginConfig: [{name: Coscheduling, args: {podGroupBackoffSeconds: 1}}]}
   - {schedulerName: b, pluginConfig: [{name: Coscheduling, args: {podGroupBackoffSeconds: 2}}]}`))
 	if err == nil || !strings.Contains(err.Error(), "profiles a and b") {
@@ -76,7 +77,7 @@ func TestProfilesThatDisagreeAreNamed(t *testing.T) {
 
 func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 	clean := manifests.SchedulerConfig()
-	want, err := parseSettings(klog.Logger{}, clean)
+	want, err := settings.Parse(klog.Logger{}, clean)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -90,7 +91,7 @@ func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 		if err := os.WriteFile(path, data, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got, err := loadSettings(klog.Logger{}, path); err != nil || !equality.Semantic.DeepEqual(got.KubeSchedulerConfiguration, want.KubeSchedulerConfiguration) {
+		if got, err := settings.Load(klog.Logger{}, path); err != nil || !equality.Semantic.DeepEqual(got.KubeSchedulerConfiguration, want.KubeSchedulerConfiguration) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}

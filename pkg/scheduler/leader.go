@@ -29,6 +29,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 	"github.com/muster-scheduler/muster/pkg/internal/version"
 )
 
@@ -37,7 +38,7 @@ import (
 type leader struct {
 	*hooks.Hooks
 	*placement.Planner
-	settings         *settings
+	settings         *settings.Settings
 	admitter         *admitter.Admitter
 	client           *client.Client
 	config           admission.Config
@@ -64,7 +65,7 @@ func (l *leader) mustStart(ctx context.Context) {
 
 func (l *leader) start(ctx context.Context) error {
 	podGroups := l.client.NewDynamicInformer(client.PodGroups)
-	l.records = records.NewWriter(l.client, l.admitter, &l.stored, l.settings.coscheduling.RecordRetentionSeconds.Duration())
+	l.records = records.NewWriter(l.client, l.admitter, &l.stored, l.settings.Coscheduling.RecordRetentionSeconds.Duration())
 	l.evictor = evict.NewEvictor(l.client.Kube, l.admitter)
 	l.canceller = cancel.NewCanceller(l.client, l.admitter, l.recorder, l.config.Runs.Engines)
 	l.groups = groupstatus.NewWriter(l.client, l.admitter, podGroups)
@@ -108,7 +109,7 @@ func (l *leader) start(ctx context.Context) error {
 func (l *leader) waitingPods() []*v1.Pod {
 	var pods []*v1.Pod
 	for _, obj := range l.pods.GetStore().List() {
-		if pod := obj.(*v1.Pod); l.settings.profiles.Has(pod.Spec.SchedulerName) && podstate.Waiting(pod) {
+		if pod := obj.(*v1.Pod); l.settings.Names.Has(pod.Spec.SchedulerName) && podstate.Waiting(pod) {
 			pods = append(pods, pod)
 		}
 	}
@@ -119,7 +120,7 @@ func (l *leader) waitingPods() []*v1.Pod {
 
 func (l *leader) countBinding(oldObj, newObj any) {
 	old, pod := oldObj.(*v1.Pod), newObj.(*v1.Pod)
-	if old.Spec.NodeName == "" && pod.Spec.NodeName != "" && l.settings.profiles.Has(pod.Spec.SchedulerName) {
+	if old.Spec.NodeName == "" && pod.Spec.NodeName != "" && l.settings.Names.Has(pod.Spec.SchedulerName) {
 		metrics.PodBound(pod, time.Now())
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 	"github.com/muster-scheduler/muster/test/fixtures/released"
 )
 
@@ -27,14 +28,14 @@ type releasedValues struct {
 	RunIdle, CriticalPathHold                              time.Duration
 }
 
-func releasedValuesOf(s *settings) releasedValues {
-	args, ready := s.coscheduling, s.coscheduling.PodsReady
+func releasedValuesOf(s *settings.Settings) releasedValues {
+	args, ready := s.Coscheduling, s.Coscheduling.PodsReady
 	prices := map[v1.ResourceName]float64{}
 	for name, price := range args.Usage.Prices {
 		prices[name] = price.Amount()
 	}
 	return releasedValues{
-		GangProfiles: sets.List(s.gangProfiles), LimitProfiles: sets.List(s.limitProfiles),
+		GangProfiles: sets.List(s.Admission(nil).GangProfiles), LimitProfiles: sets.List(s.Admission(nil).LimitProfiles),
 		Permit: args.PermitWaitingTimeSeconds.Duration(), RejectPercentage: args.PodGroupRejectPercentage,
 		Backoff: args.PodGroupBackoffSeconds.Duration(), MaxBackoff: args.PodGroupMaxBackoffSeconds.Duration(),
 		ReserveAfter: args.ReserveAfterSeconds.Duration(), ReserveFor: args.ReserveForSeconds.Duration(),
@@ -43,7 +44,7 @@ func releasedValuesOf(s *settings) releasedValues {
 		RequeueBase: ready.BackoffBaseSeconds.Duration(), RequeueMax: ready.BackoffMaxSeconds.Duration(),
 		RequeueLimit: ready.BackoffLimitCount, Timestamp: ready.Timestamp,
 		Usage: args.Usage.Enabled, Prices: prices,
-		RunIdle: s.limits.RunIdleSeconds.Duration(), CriticalPathHold: s.limits.CriticalPathHoldSeconds.Duration(),
+		RunIdle: s.Limits.RunIdleSeconds.Duration(), CriticalPathHold: s.Limits.CriticalPathHoldSeconds.Duration(),
 	}
 }
 
@@ -66,7 +67,7 @@ func TestReleasedConfigsMeanWhatTheyDid(t *testing.T) {
 		Usage: true, Prices: map[v1.ResourceName]float64{"cpu": 0.04, "nvidia.com/gpu": 2.5}, RunIdle: 50 * time.Minute, CriticalPathHold: 7 * time.Second,
 	}
 	for name, want := range map[string]releasedValues{"shipped": shipped, "upstream": upstream, "every-argument": every} {
-		if s, err := parseSettings(klog.Logger{}, released.Config(name)); err != nil {
+		if s, err := settings.Parse(klog.Logger{}, released.Config(name)); err != nil {
 			t.Errorf("%s: %v", name, err)
 		} else if diff := cmp.Diff(want, releasedValuesOf(s), cmpopts.EquateEmpty()); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)

@@ -23,7 +23,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
-	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
@@ -31,13 +30,14 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 // setup builds the scheduler. It does the work of kube-scheduler's own Setup, which leaves no room to complete the
 // profiles or to choose the pod informer.
 func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter) (*appconfig.CompletedConfig, *scheduler.Scheduler, error) {
 	logger := klog.FromContext(ctx)
-	s, err := loadSettings(logger, opts.ConfigFile)
+	s, err := settings.Load(logger, opts.ConfigFile)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,12 +66,11 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 
-	l := &leader{settings: s, config: admission.NewConfig(s.coscheduling, s.limits, engines), client: writers, events: announce.NewWriter(writers)}
+	l := &leader{settings: s, config: s.Admission(engines), client: writers, events: announce.NewWriter(writers)}
 	l.recorder = l.events.Recorder(s.Profiles[0].SchedulerName)
-	l.config.GangProfiles, l.config.LimitProfiles = s.gangProfiles, s.limitProfiles
 	l.admitter = admitter.New(logger, clock.RealClock{}, l.config, &l.stored)
 	metrics.Register(l.admitter)
-	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.profiles)
+	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.Names)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
 	gangs, limits := coscheduling.New(l.admitter), concurrencylimit.New(l.admitter)
 	recorder := func(name string) events.EventRecorderLogger {

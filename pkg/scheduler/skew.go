@@ -14,6 +14,8 @@ import (
 	configv1 "k8s.io/kube-scheduler/config/v1"
 	"k8s.io/kubernetes/cmd/kube-scheduler/app/options"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 // The Kubernetes versions that this scheduler can behave as.
@@ -31,7 +33,7 @@ func emulateServer(cmd *cobra.Command, opts *options.Options) error {
 	switch {
 	case err != nil:
 		// A mistake in the configuration is the likelier cause, and the more useful message.
-		_, invalid := loadSettings(klog.Logger{}, opts.ConfigFile)
+		_, invalid := settings.Load(klog.Logger{}, opts.ConfigFile)
 		return cmp.Or(invalid, fmt.Errorf("asking the API server for its version: %w", err))
 	case server.LessThan(oldest):
 		return fmt.Errorf("the API server is Kubernetes %s, and Muster needs %s or later", server, oldest)

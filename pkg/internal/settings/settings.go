@@ -1,4 +1,5 @@
-package scheduler
+// Package settings reads a KubeSchedulerConfiguration and completes it for Muster, for the scheduler and the simulator alike.
+package settings
 
 import (
 	"fmt"
@@ -18,18 +19,19 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/manifests"
+	"github.com/muster-scheduler/muster/pkg/engine"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 )
 
-// settings is a scheduler configuration, completed for Muster.
-type settings struct {
+// Settings is a scheduler configuration, completed for Muster.
+type Settings struct {
 	*schedconfig.KubeSchedulerConfiguration
-	coscheduling config.CoschedulingArgs
-	limits       config.ConcurrencyLimitArgs
-	// profiles names all profiles, and the others those that enable each plugin.
-	profiles, gangProfiles, limitProfiles sets.Set[string]
+	Coscheduling config.CoschedulingArgs
+	Limits       config.ConcurrencyLimitArgs
+	// Names names all profiles, and the others those that enable each plugin.
+	Names, gangProfiles, limitProfiles sets.Set[string]
 }
 
-// readConfig reads a configuration file, or the shipped configuration if path is empty.
 func readConfig(path string) ([]byte, error) {
 	if path == "" {
 		return manifests.SchedulerConfig(), nil
@@ -41,19 +43,21 @@ func readConfig(path string) ([]byte, error) {
 	return data, err
 }
 
-func loadSettings(logger klog.Logger, path string) (*settings, error) {
+// Load reads a configuration file, or the shipped configuration if path is empty.
+func Load(logger klog.Logger, path string) (*Settings, error) {
 	data, err := readConfig(path)
 	if err != nil {
 		return nil, err
 	}
-	s, err := parseSettings(logger, data)
+	s, err := Parse(logger, data)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return s, nil
 }
 
-func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
+// Parse is Load for the content of a file.
+func Parse(logger klog.Logger, data []byte) (*Settings, error) {
 	obj, kind, err := scheme.Codecs.UniversalDecoder().Decode(data, nil, nil)
 	if err != nil {
 		return nil, err
@@ -64,15 +68,15 @@ func parseSettings(logger klog.Logger, data []byte) (*settings, error) {
 	}
 	cfg.APIVersion = kind.GroupVersion().String()
 
-	s := &settings{KubeSchedulerConfiguration: cfg, profiles: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string]()}
-	if s.coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {
+	s := &Settings{KubeSchedulerConfiguration: cfg, Names: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string]()}
+	if s.Coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {
 		return nil, err
 	}
-	if s.limits, err = sharedArgs(cfg.Profiles, config.ConcurrencyLimitName, config.DecodeConcurrencyLimitArgs); err != nil {
+	if s.Limits, err = sharedArgs(cfg.Profiles, config.ConcurrencyLimitName, config.DecodeConcurrencyLimitArgs); err != nil {
 		return nil, err
 	}
 	s.arrangeProfiles(logger)
-	if lease := &cfg.LeaderElection; lease.ResourceName == configv1.SchedulerDefaultLockObjectName && !s.profiles.Has(v1.DefaultSchedulerName) {
+	if lease := &cfg.LeaderElection; lease.ResourceName == configv1.SchedulerDefaultLockObjectName && !s.Names.Has(v1.DefaultSchedulerName) {
 		lease.ResourceName = "muster"
 		logger.Info("Leaving the default scheduler's lease alone", "lease", klog.KRef(lease.ResourceNamespace, lease.ResourceName))
 	}
@@ -105,4 +109,11 @@ func sharedArgs[T config.Args](profiles []schedconfig.KubeSchedulerProfile, plug
 		profiles[i].PluginConfig = append(profiles[i].PluginConfig, *shared)
 	}
 	return args, err
+}
+
+// Admission is the core's part of the settings.
+func (s *Settings) Admission(engines []engine.Adapter) admission.Config {
+	c := admission.NewConfig(s.Coscheduling, s.Limits, engines)
+	c.GangProfiles, c.LimitProfiles = s.gangProfiles, s.limitProfiles
+	return c
 }

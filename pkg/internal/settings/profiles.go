@@ -1,4 +1,4 @@
-package scheduler
+package settings
 
 import (
 	"slices"
@@ -12,9 +12,9 @@ import (
 
 // arrangeProfiles completes each profile that enables Coscheduling at any point, so that a configuration written
 // for upstream's plugin keeps every promise.
-func (s *settings) arrangeProfiles(logger klog.Logger) {
+func (s *Settings) arrangeProfiles(logger klog.Logger) {
 	for _, profile := range s.Profiles {
-		s.profiles.Insert(profile.SchedulerName)
+		s.Names.Insert(profile.SchedulerName)
 		p, name := profile.Plugins, profile.SchedulerName
 		exposePreemption(p)
 		gangs := enables(p, config.CoschedulingName)

@@ -10,6 +10,9 @@ replicas: 2
 # Plugin arguments, laid over those in scheduler-config.yaml.
 coscheduling: {}
 concurrencyLimit: {}
+packing:
+  # False spreads pods over the nodes, as kube-scheduler does.
+  enabled: true
 
 # Lets the scheduler patch every PipelineRun and Workflow, which it needs to cancel them. Without it, each
 # concurrency-policy acts as Queue.

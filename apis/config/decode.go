@@ -10,13 +10,13 @@ import (
 	"sigs.k8s.io/json"
 )
 
-// Args is the arguments of any of Muster's plugins.
+// Args is the arguments of Coscheduling or of ConcurrencyLimit.
 type Args interface {
 	CoschedulingArgs | ConcurrencyLimitArgs
 }
 
 // decode fills args, which holds the defaults, and names every field that it does not know.
-func decode[T Args](raw runtime.Object, args *T) error {
+func decode[T Args | PackingArgs](raw runtime.Object, args *T) error {
 	if raw == nil {
 		return nil
 	}

@@ -4,6 +4,15 @@
 {{- $gangs := first $profile.pluginConfig }}
 {{- $_ := set $gangs "args" (mergeOverwrite $gangs.args .Values.coscheduling) }}
 {{- $_ = set $profile "pluginConfig" (list $gangs (dict "name" "ConcurrencyLimit" "args" .Values.concurrencyLimit)) }}
+{{- $packing := .Values.packing | default dict }}
+{{- with omit $packing "enabled" }}
+{{- $_ = set $profile "pluginConfig" (append $profile.pluginConfig (dict "name" "Packing" "args" .)) }}
+{{- end }}
+{{- if eq (toString $packing.enabled) "false" }}
+{{- range $config.profiles }}
+{{- $_ = set .plugins.multiPoint "disabled" (list (dict "name" "Packing")) }}
+{{- end }}
+{{- end }}
 apiVersion: v1
 kind: ConfigMap
 metadata:

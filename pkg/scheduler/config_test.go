@@ -96,3 +96,36 @@ func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 		}
 	}
 }
+
+func TestPackingIsOnUnlessAProfileSaysOtherwise(t *testing.T) {
+	const gangs = "multiPoint: {enabled: [{name: Coscheduling}]}"
+	for profile, want := range map[string]int32{
+		`plugins: {` + gangs + `}`:                                                                                            50,
+		`plugins: {` + gangs + `, score: {disabled: [{name: "*"}]}}`:                                                          50,
+		`plugins: {` + gangs + `, score: {enabled: [{name: Packing, weight: 7}]}}`:                                            7,
+		`plugins: {` + gangs + `, score: {disabled: [{name: Packing}]}}`:                                                      0,
+		`plugins: {multiPoint: {enabled: [{name: Coscheduling}], disabled: [{name: Packing}]}}`:                               0,
+		`plugins: {` + gangs + `}, pluginConfig: [{name: NodeResourcesFit, args: {ignoredResources: [a.io/b]}}]`:              50,
+		`plugins: {` + gangs + `}, pluginConfig: [{name: NodeResourcesFit, args: {scoringStrategy: {type: LeastAllocated}}}]`: 0,
+		`plugins: {}`: 0,
+		`plugins: {multiPoint: {enabled: [{name: Packing}]}}`: 50,
+	} {
+		s, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{schedulerName: x, "+profile+"}]"))
+		if err != nil {
+			t.Fatal(err)
+		}
+		var got int32
+		for _, plugin := range pluginOrder(t, s).Score.Enabled {
+			if plugin.Name == config.PackingName {
+				got += plugin.Weight
+			}
+		}
+		if got != want {
+			t.Errorf("with %s the weight is %d, want %d", profile, got, want)
+		}
+	}
+	_, err := settings.Parse(klog.Logger{}, []byte(header+`profiles: [{pluginConfig: [{name: Packing, args: {ignoredResource: []}}]}]`))
+	if err == nil || !strings.Contains(err.Error(), "ignoredResource") {
+		t.Errorf("an unknown argument gave %v", err)
+	}
+}

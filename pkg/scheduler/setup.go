@@ -30,6 +30,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/packing"
 	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
@@ -94,7 +95,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 
 // newScheduler also returns the profiles as the framework completed them.
 func newScheduler(ctx context.Context, cc *appconfig.CompletedConfig, recorder profile.RecorderFactory, plugins ...fwk.Plugin) (*scheduler.Scheduler, []schedconfig.KubeSchedulerProfile, error) {
-	registry := frameworkruntime.Registry{}
+	registry := frameworkruntime.Registry{packing.Name: packing.New}
 	for _, plugin := range plugins {
 		registry[plugin.Name()] = func(context.Context, runtime.Object, fwk.Handle) (fwk.Plugin, error) { return plugin, nil }
 	}

@@ -14,7 +14,7 @@ import (
 
 func writeArguments(page *strings.Builder) error {
 	structs := map[string]*ast.StructType{}
-	for _, name := range []string{"coscheduling.go", "concurrencylimit.go"} {
+	for _, name := range []string{"coscheduling.go", "concurrencylimit.go", "packing.go"} {
 		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join("apis", "config", name), nil, parser.ParseComments)
 		if err != nil {
 			return err
@@ -26,7 +26,7 @@ func writeArguments(page *strings.Builder) error {
 		}
 	}
 	page.WriteString("# Plugin arguments\n\nThey go under `pluginConfig` in any one profile, and hold for all. An unknown field or a bad value stops start-up.\n")
-	for _, plugin := range []string{config.CoschedulingName, config.ConcurrencyLimitName} {
+	for _, plugin := range []string{config.CoschedulingName, config.ConcurrencyLimitName, config.PackingName} {
 		fmt.Fprintf(page, "\n## %s\n\n| Argument | Meaning |\n|---|---|\n", plugin)
 		writeStruct(page, "", structs[plugin+"Args"], structs)
 	}

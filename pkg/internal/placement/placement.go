@@ -118,7 +118,7 @@ func (t *trial) fitNow() plan.Result {
 // once its siblings are placed. They do not find their way through required terms.
 func (t *trial) steerable() bool {
 	return !slices.ContainsFunc(t.shapes, func(p *probe) bool {
-		return len(p.framework.Extenders()) > 0 || prefersNeighbours(p.pod) && !t.Insist && !t.ordered
+		return len(p.framework.Extenders()) > 0 || PrefersNeighbours(p.pod) && !t.Insist && !t.ordered
 	})
 }
 

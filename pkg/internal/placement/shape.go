@@ -163,8 +163,8 @@ func hardSpread(pod *v1.Pod) []v1.TopologySpreadConstraint {
 	})
 }
 
-// prefersNeighbours reports whether the pod's scores depend on where its siblings go.
-func prefersNeighbours(pod *v1.Pod) bool {
+// PrefersNeighbours reports whether the pod's scores depend on where its siblings go.
+func PrefersNeighbours(pod *v1.Pod) bool {
 	a := pod.Spec.Affinity
 	return len(pod.Spec.TopologySpreadConstraints) > 0 || a != nil &&
 		(a.PodAffinity != nil && len(a.PodAffinity.PreferredDuringSchedulingIgnoredDuringExecution) > 0 ||

@@ -75,7 +75,13 @@ func Parse(logger klog.Logger, data []byte) (*Settings, error) {
 	if s.Limits, err = sharedArgs(cfg.Profiles, config.ConcurrencyLimitName, config.DecodeConcurrencyLimitArgs); err != nil {
 		return nil, err
 	}
+	if _, err = sharedArgs(cfg.Profiles, config.PackingName, config.DecodePackingArgs); err != nil {
+		return nil, err
+	}
 	s.arrangeProfiles(logger)
+	if err := s.addPacking(logger, data); err != nil {
+		return nil, err
+	}
 	if lease := &cfg.LeaderElection; lease.ResourceName == configv1.SchedulerDefaultLockObjectName && !s.Names.Has(v1.DefaultSchedulerName) {
 		lease.ResourceName = "muster"
 		logger.Info("Leaving the default scheduler's lease alone", "lease", klog.KRef(lease.ResourceNamespace, lease.ResourceName))
@@ -85,7 +91,7 @@ func Parse(logger klog.Logger, data []byte) (*Settings, error) {
 
 // sharedArgs decodes a plugin's arguments. One instance serves all profiles, so those that give arguments must
 // agree, and the others are given the same.
-func sharedArgs[T config.Args](profiles []schedconfig.KubeSchedulerProfile, plugin string, decode func(runtime.Object) (T, error)) (T, error) {
+func sharedArgs[T config.Args | config.PackingArgs](profiles []schedconfig.KubeSchedulerProfile, plugin string, decode func(runtime.Object) (T, error)) (T, error) {
 	args, err := decode(nil)
 	var shared *schedconfig.PluginConfig
 	var from string

@@ -8,6 +8,8 @@ package sim
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -15,9 +17,12 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	clocktesting "k8s.io/utils/clock/testing"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
@@ -26,6 +31,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 // SchedulerName is the profile that has both of Muster's plugins. A pod that names another has a second scheduler,
@@ -68,10 +74,19 @@ type Cluster struct {
 	*process
 }
 
-// New returns an empty cluster that lasts until ctx ends. Decisions go to the logger of ctx.
-func New(ctx context.Context, config admission.Config) (*Cluster, error) {
+// New returns an empty cluster that lasts until ctx ends. Its scheduler has the first of the profiles that enable
+// Coscheduling. Decisions go to the logger of ctx.
+func New(ctx context.Context, s *settings.Settings, engines []engine.Adapter) (*Cluster, error) {
+	config := s.Admission(engines)
+	first := slices.IndexFunc(s.Profiles, func(p schedconfig.KubeSchedulerProfile) bool { return config.GangProfiles.Has(p.SchedulerName) })
+	if first < 0 {
+		return nil, errors.New("no profile enables Coscheduling")
+	}
 	config.GangProfiles, config.LimitProfiles = sets.New(SchedulerName), sets.New(SchedulerName)
-	stock, err := newKubeScheduler(ctx)
+	stock, err := newKubeScheduler(ctx, s.Profiles[first].DeepCopy(), ptr.Deref(s.PercentageOfNodesToScore, 0))
+	if err != nil {
+		return nil, err
+	}
 	c := &Cluster{
 		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{}, jobs: map[types.UID]admission.JobChanged{},
 		runs:  map[pipeline.ObjectKey]*unstructured.Unstructured{},
@@ -79,7 +94,7 @@ func New(ctx context.Context, config admission.Config) (*Cluster, error) {
 	}
 	c.start()
 	stock.nominations.counts = c.countsNomination
-	return c, err
+	return c, nil
 }
 
 func (c *Cluster) check(err error) { c.err = cmp.Or(c.err, err) }

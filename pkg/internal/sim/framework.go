@@ -10,7 +10,6 @@ import (
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
-	"k8s.io/kubernetes/pkg/scheduler/apis/config/latest"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
@@ -18,14 +17,16 @@ import (
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
+	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/packing"
 )
 
 // quiet is the logger of kube-scheduler's parts, so that the log holds only decisions.
 var quiet klog.Logger
 
-// kubeScheduler is the real parts of kube-scheduler: the default profile's plugins, the cache and its snapshot.
+// kubeScheduler is the real parts of kube-scheduler: a profile's plugins, the cache and its snapshot.
 type kubeScheduler struct {
 	framework   framework.Framework
 	cache       internalcache.Cache
@@ -34,20 +35,24 @@ type kubeScheduler struct {
 	planner     *placement.Planner
 }
 
-func newKubeScheduler(ctx context.Context) (*kubeScheduler, error) {
+// newKubeScheduler leaves out of a profile the plugins that need an API server, and those that the simulator calls itself.
+func newKubeScheduler(ctx context.Context, profile *schedconfig.KubeSchedulerProfile, percentageOfNodesToScore int32) (*kubeScheduler, error) {
 	metrics.Register()
-	defaults, err := latest.Default()
-	if err != nil {
-		return nil, err
+	p, without := profile.Plugins, sets.New(names.VolumeRestrictions, names.NodeVolumeLimits, names.VolumeBinding, names.VolumeZone, names.DynamicResources,
+		config.CoschedulingName, config.ConcurrencyLimitName)
+	for _, set := range []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.PreScore, &p.Score, &p.Reserve, &p.Permit, &p.PreBind} {
+		set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin schedconfig.Plugin) bool { return without.Has(plugin.Name) })
 	}
-	profile, needAPI := defaults.Profiles[0], sets.New(names.VolumeRestrictions, names.NodeVolumeLimits, names.VolumeBinding, names.VolumeZone, names.DynamicResources)
-	profile.Plugins.MultiPoint.Enabled = slices.DeleteFunc(profile.Plugins.MultiPoint.Enabled, func(p schedconfig.Plugin) bool { return needAPI.Has(p.Name) })
+	p.QueueSort.Enabled = []schedconfig.Plugin{{Name: names.PrioritySort}}
+	registry := plugins.NewInTreeRegistry()
+	registry[packing.Name] = packing.New
 	ctx = klog.NewContext(ctx, quiet)
 	k := &kubeScheduler{cache: internalcache.New(ctx, nil, false, false), snapshot: internalcache.NewEmptySnapshot(), nominations: &nominations{}}
 	// The informers never start, so their listers stay empty.
-	k.framework, err = frameworkruntime.NewFramework(ctx, plugins.NewInTreeRegistry(), &profile, frameworkruntime.WithParallelism(1),
+	var err error
+	k.framework, err = frameworkruntime.NewFramework(ctx, registry, profile, frameworkruntime.WithParallelism(1),
 		frameworkruntime.WithSnapshotSharedLister(k.snapshot), frameworkruntime.WithPodNominator(k.nominations), frameworkruntime.WithInformerFactory(informers.NewSharedInformerFactory(nil, 0)))
-	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: k.framework}, 0)
+	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: k.framework}, percentageOfNodesToScore)
 	return k, err
 }
 

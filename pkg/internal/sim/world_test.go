@@ -3,7 +3,6 @@ package sim
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"regexp"
@@ -15,22 +14,19 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
-	"sigs.k8s.io/yaml"
 
-	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/labelled"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
-	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 const gpu v1.ResourceName = "nvidia.com/gpu"
@@ -55,15 +51,15 @@ type world struct {
 	log fmt.Stringer
 }
 
-// configWith is the default configuration, with the given arguments of Coscheduling in YAML's flow style.
-func configWith(t tester, args string) admission.Config {
-	raw, yamlErr := yaml.YAMLToJSON([]byte(args))
-	gangs, gangsErr := config.DecodeCoschedulingArgs(&runtime.Unknown{Raw: raw})
-	limits, limitsErr := config.DecodeConcurrencyLimitArgs(nil)
-	if err := errors.Join(yamlErr, gangsErr, limitsErr); err != nil {
+// settingsWith is the default configuration, with the given arguments of Coscheduling in YAML's flow style.
+func settingsWith(t tester, args string) *settings.Settings {
+	s, err := settings.Parse(quiet, fmt.Appendf(nil, `apiVersion: kubescheduler.config.k8s.io/v1
+kind: KubeSchedulerConfiguration
+profiles: [{schedulerName: muster, plugins: {multiPoint: {enabled: [{name: Coscheduling}]}}, pluginConfig: [{name: Coscheduling, args: %s}]}]`, args))
+	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	return admission.NewConfig(gangs, limits, []engine.Adapter{tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{}})
+	return s
 }
 
 // newWorld has a node, named n0 and so on, for each number of GPUs.
@@ -72,7 +68,7 @@ func newWorld(t tester, args string, gpus ...int) *world {
 }
 
 func newWorldIn(ctx context.Context, t tester, args string, gpus ...int) *world {
-	c, err := New(ctx, configWith(t, args))
+	c, err := New(ctx, settingsWith(t, args), []engine.Adapter{tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{}})
 	if err != nil {
 		t.Fatalf("%v", err)
 	}

@@ -45,7 +45,7 @@ func emulateServer(cmd *cobra.Command, opts *options.Options) error {
 }
 
 func serverVersion(opts *options.Options) (*version.Version, error) {
-	data, err := readConfig(opts.ConfigFile)
+	data, err := settings.Read(opts.ConfigFile)
 	var plain configv1.KubeSchedulerConfiguration
 	if err = errors.Join(err, yaml.Unmarshal(data, &plain)); err != nil {
 		return nil, err

@@ -32,7 +32,8 @@ type Settings struct {
 	Names, gangProfiles, limitProfiles sets.Set[string]
 }
 
-func readConfig(path string) ([]byte, error) {
+// Read is the content of the file that Load would parse.
+func Read(path string) ([]byte, error) {
 	if path == "" {
 		return manifests.SchedulerConfig(), nil
 	}
@@ -45,7 +46,7 @@ func readConfig(path string) ([]byte, error) {
 
 // Load reads a configuration file, or the shipped configuration if path is empty.
 func Load(logger klog.Logger, path string) (*Settings, error) {
-	data, err := readConfig(path)
+	data, err := Read(path)
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,9 @@ type CoschedulingArgs struct {
 	ReserveAfterSeconds Seconds `json:"reserveAfterSeconds"`
 	// reserveForSeconds is how long such a hold lasts; it then lapses for as long. Default 1800.
 	ReserveForSeconds Seconds `json:"reserveForSeconds"`
+	// backfillWindowSeconds is how far ahead a gang's start is estimated, and so how long a hold with a known start can be
+	// extended. Default 86400; 0 turns estimates and backfill off.
+	BackfillWindowSeconds Seconds `json:"backfillWindowSeconds"`
 	// recordRetentionSeconds is how long a finished RunRecord stays. Default 2592000, which is 30 days.
 	RecordRetentionSeconds Seconds `json:"recordRetentionSeconds"`
 	// podsReady evicts and requeues a gang that is placed and does not get ready.
@@ -82,6 +85,7 @@ func DecodeCoschedulingArgs(raw runtime.Object) (CoschedulingArgs, error) {
 		PodGroupBackoffSeconds: 1,
 		ReserveAfterSeconds:    300,
 		ReserveForSeconds:      1800,
+		BackfillWindowSeconds:  24 * 3600,
 		RecordRetentionSeconds: 30 * 24 * 3600,
 		PodsReady:              PodsReady{BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600, Timestamp: TimestampEviction},
 	}
@@ -113,6 +117,7 @@ func (a *CoschedulingArgs) validate() error {
 		within("podGroupRejectPercentage", a.PodGroupRejectPercentage, 0, 100),
 		within("reserveAfterSeconds", a.ReserveAfterSeconds, 0, maxSeconds),
 		within("reserveForSeconds", a.ReserveForSeconds, 0, maxSeconds),
+		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, maxSeconds),
 		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, maxSeconds),
 		a.PodsReady.validate(),
 		a.Usage.validate(),

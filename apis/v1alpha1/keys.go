@@ -58,6 +58,10 @@ const (
 	AnnotationBackoffLimit = Prefix + "backoff-limit"
 )
 
+// AnnotationExpectedSeconds, on a pod or a PodGroup, is how long each pod will run. It is for backfill and for start
+// estimates, and nobody enforces it.
+const AnnotationExpectedSeconds = Prefix + "expected-seconds"
+
 // AnnotationGang, on the pod template of a Job, JobSet or LeaderWorkerSet, makes it a gang with no PodGroup. It works
 // as a label too.
 const AnnotationGang = Prefix + "gang"

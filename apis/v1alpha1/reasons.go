@@ -90,4 +90,6 @@ const (
 	ReasonIneffectiveLimit = "IneffectiveLimit"
 	// ReasonPolicyIgnored is for a run whose concurrency policy acts as Queue.
 	ReasonPolicyIgnored = "PolicyIgnored"
+	// ReasonOverrun is for a pod that has outlived its expected-seconds in room that is held for a gang.
+	ReasonOverrun = "Overrun"
 )

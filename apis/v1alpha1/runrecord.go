@@ -15,6 +15,7 @@ import (
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
 // +kubebuilder:printcolumn:name="Reason",type=string,JSONPath=`.status.reason`,priority=1
 // +kubebuilder:printcolumn:name="Position",type=integer,JSONPath=`.status.queuePosition`,priority=1
+// +kubebuilder:printcolumn:name="Estimated start",type=string,JSONPath=`.status.estimatedStartTime`,priority=1
 // +kubebuilder:printcolumn:name="Requeues",type=integer,JSONPath=`.status.requeueState.count`
 // +kubebuilder:printcolumn:name="Requeue at",type=string,JSONPath=`.status.requeueState.requeueAt`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
@@ -115,6 +116,14 @@ type RunRecordStatus struct {
 	// first 20 have it.
 	// +optional
 	QueuePosition int32 `json:"queuePosition,omitempty"`
+	// estimatedStartTime is when the gang will fit the room that is held for it, if the pods there leave at their known
+	// ends. It is absent without a hold, or if an end is not known. It changes only by more than 10 seconds.
+	// +optional
+	EstimatedStartTime *metav1.Time `json:"estimatedStartTime,omitempty"`
+	// backfilledAt is when a pod was last let into room that is held for a gang, because it ends before that could start.
+	// It is stored before the binding, and keeps the later pods from counting as work that had started before the hold.
+	// +optional
+	BackfilledAt *metav1.MicroTime `json:"backfilledAt,omitempty"`
 	// admittedAt is when the latest attempt was given its nodes.
 	// +optional
 	AdmittedAt *metav1.MicroTime `json:"admittedAt,omitempty"`
@@ -234,7 +243,10 @@ type GangStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	LastFailure string `json:"lastFailure,omitempty"`
-	// reservedUntil is when the latest hold of room for the gang ends. It then lapses for as long as it lasted.
+	// reservedSince is when the latest hold of room for the gang began.
+	// +optional
+	ReservedSince *metav1.MicroTime `json:"reservedSince,omitempty"`
+	// reservedUntil is when that hold ends. It then lapses for a time.
 	// +optional
 	ReservedUntil *metav1.MicroTime `json:"reservedUntil,omitempty"`
 	// preemptions counts the times that the gang has preempted since it last started.

@@ -213,6 +213,10 @@ func (in *GangStatus) DeepCopyInto(out *GangStatus) {
 		in, out := &in.RetryAt, &out.RetryAt
 		*out = (*in).DeepCopy()
 	}
+	if in.ReservedSince != nil {
+		in, out := &in.ReservedSince, &out.ReservedSince
+		*out = (*in).DeepCopy()
+	}
 	if in.ReservedUntil != nil {
 		in, out := &in.ReservedUntil, &out.ReservedUntil
 		*out = (*in).DeepCopy()
@@ -489,6 +493,14 @@ func (in *RunRecordStatus) DeepCopyInto(out *RunRecordStatus) {
 	}
 	if in.QueueTimestamp != nil {
 		in, out := &in.QueueTimestamp, &out.QueueTimestamp
+		*out = (*in).DeepCopy()
+	}
+	if in.EstimatedStartTime != nil {
+		in, out := &in.EstimatedStartTime, &out.EstimatedStartTime
+		*out = (*in).DeepCopy()
+	}
+	if in.BackfilledAt != nil {
+		in, out := &in.BackfilledAt, &out.BackfilledAt
 		*out = (*in).DeepCopy()
 	}
 	if in.AdmittedAt != nil {

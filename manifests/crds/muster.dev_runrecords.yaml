@@ -36,6 +36,10 @@ spec:
       name: Position
       priority: 1
       type: integer
+    - jsonPath: .status.estimatedStartTime
+      name: Estimated start
+      priority: 1
+      type: string
     - jsonPath: .status.requeueState.count
       name: Requeues
       type: integer
@@ -113,6 +117,12 @@ spec:
             properties:
               admittedAt:
                 description: admittedAt is when the latest attempt was given its nodes.
+                format: date-time
+                type: string
+              backfilledAt:
+                description: |-
+                  backfilledAt is when a pod was last let into room that is held for a gang, because it ends before that could start.
+                  It is stored before the binding, and keeps the later pods from counting as work that had started before the hold.
                 format: date-time
                 type: string
               conditions:
@@ -196,6 +206,12 @@ spec:
                     maxLength: 8
                     type: string
                 type: object
+              estimatedStartTime:
+                description: |-
+                  estimatedStartTime is when the gang will fit the room that is held for it, if the pods there leave at their known
+                  ends. It is absent without a hold, or if an end is not known. It changes only by more than 10 seconds.
+                format: date-time
+                type: string
               gang:
                 description: gang is set when the subject is a gang.
                 properties:
@@ -256,9 +272,14 @@ spec:
                     description: requeuesExhausted is true from when the gang passes
                       its limit of requeues until it is resumed.
                     type: boolean
+                  reservedSince:
+                    description: reservedSince is when the latest hold of room for
+                      the gang began.
+                    format: date-time
+                    type: string
                   reservedUntil:
-                    description: reservedUntil is when the latest hold of room for
-                      the gang ends. It then lapses for as long as it lasted.
+                    description: reservedUntil is when that hold ends. It then lapses
+                      for a time.
                     format: date-time
                     type: string
                   retryAt:

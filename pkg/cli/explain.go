@@ -5,9 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -25,9 +27,11 @@ type explanation struct {
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
 	// Position counts from 1 among the runs that wait for the same run slots.
-	Position int      `json:"position,omitempty"`
-	HeldBy   []string `json:"heldBy,omitempty"`
-	Remedy   string   `json:"remedy,omitempty"`
+	Position int `json:"position,omitempty"`
+	// EstimatedStart is when the gang will fit the room that is held for it.
+	EstimatedStart *metav1.Time `json:"estimatedStartTime,omitempty"`
+	HeldBy         []string     `json:"heldBy,omitempty"`
+	Remedy         string       `json:"remedy,omitempty"`
 }
 
 func explainCommand(e *env) *cobra.Command {
@@ -47,11 +51,14 @@ func explainCommand(e *env) *cobra.Command {
 			return err
 		}
 		fmt.Fprintf(e.out, "%s in %s: %s\n", plain(s.String()), x.Namespace, e.paint(map[bool]int{true: yellow, false: green}[x.Remedy != ""], x.State))
-		position := ""
+		position, start := "", ""
+		if at := x.EstimatedStart; at != nil {
+			start = fmt.Sprintf("%s, at %s, by the deadlines of the pods in its way", e.startsIn(at), at.UTC().Format(time.RFC3339))
+		}
 		if x.Position > 0 {
 			position = fmt.Sprint(x.Position)
 		}
-		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Position", position}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
+		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Position", position}, {"Estimated", start}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
 			if line[1] != "" {
 				fmt.Fprintf(e.out, "  %-12s%s\n", line[0]+":", plain(line[1]))
 			}
@@ -82,7 +89,9 @@ func (e *env) explain(s *target) (explanation, error) {
 	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && (wait.Reason == "" || cancelled) {
 		return x, nil
 	}
-	x.Remedy = remedy(s, pod, wait)
+	if x.Remedy = remedy(s, pod, wait); s.record != nil {
+		x.EstimatedStart = s.record.Status.EstimatedStartTime
+	}
 	var err error
 	switch {
 	case pod == nil:

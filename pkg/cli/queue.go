@@ -32,7 +32,9 @@ type queueEntry struct {
 	// Attempts counts those that were rolled back or evicted.
 	Attempts  int32      `json:"attempts"`
 	NextRetry *time.Time `json:"nextRetry,omitempty"`
-	Record    string     `json:"record,omitempty"`
+	// EstimatedStart is when the gang will fit the room that is held for it.
+	EstimatedStart *metav1.Time `json:"estimatedStartTime,omitempty"`
+	Record         string       `json:"record,omitempty"`
 
 	arrival int64
 	uid     types.UID
@@ -102,7 +104,7 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 	entry := queueEntry{
 		Namespace: record.Namespace, Kind: record.Spec.Subject.Kind, Name: record.Spec.Subject.Name, Record: record.Name,
 		Priority: status.Priority, Since: record.CreationTimestamp, Reason: status.Reason, Message: status.Message,
-		Position: int(status.QueuePosition), uid: record.UID,
+		Position: int(status.QueuePosition), EstimatedStart: status.EstimatedStartTime, uid: record.UID,
 	}
 	if status.QueueTimestamp != nil {
 		entry.Timestamp = status.QueueTimestamp.Time
@@ -133,7 +135,7 @@ func (e *env) printQueue(entries []queueEntry) error {
 		return err
 	}
 	var rows [][]string
-	numbered := false
+	numbered, estimated := false, false
 	for _, entry := range entries {
 		retry, position := "", ""
 		if entry.Position > 0 {
@@ -142,13 +144,22 @@ func (e *env) printQueue(entries []queueEntry) error {
 		if entry.NextRetry != nil {
 			retry = "in " + span(entry.NextRetry.Sub(e.now))
 		}
+		estimated = estimated || entry.EstimatedStart != nil
 		rows = append(rows, []string{
 			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
-			fmt.Sprint(entry.Attempts), retry, position, entry.Record, entry.Message,
+			fmt.Sprint(entry.Attempts), retry, position, e.startsIn(entry.EstimatedStart), entry.Record, entry.Message,
 		})
 	}
-	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "RECORD", "MESSAGE"}, rows,
-		map[string]bool{"NAMESPACE": !e.all, "POSITION": !numbered, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
+	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "ESTIMATED START", "RECORD", "MESSAGE"}, rows,
+		map[string]bool{"NAMESPACE": !e.all, "POSITION": !numbered, "ESTIMATED START": !estimated, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
+}
+
+// startsIn is empty without an estimate.
+func (e *env) startsIn(at *metav1.Time) string {
+	if at == nil {
+		return ""
+	}
+	return "in " + span(at.Sub(e.now))
 }
 
 // watchQueue prints the queue whenever a record's change has changed it, until it is interrupted.

@@ -101,6 +101,11 @@ func (v view) Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims {
 	return v.state.Standings(pods, preemptor)
 }
 
+func (v view) Ends(pods []*v1.Pod) admission.Ends {
+	defer v.read().Unlock()
+	return v.state.Ends(v.clock.Now(), pods)
+}
+
 // KeepSlots reports whether a pod still has its slots as its cycle begins.
 func (a *Admitter) KeepSlots(pod *v1.Pod) bool {
 	now := a.lock()
@@ -130,8 +135,9 @@ func (a *Admitter) Permit(pod *v1.Pod, node string) podgroup.Permit {
 
 // MayBind is asked just before a pod's binding.
 func (a *Admitter) MayBind(pod *v1.Pod) admission.Binding {
-	defer a.read().Unlock()
-	return a.state.MayBind(pod)
+	now := a.lock()
+	defer a.unlock(now)
+	return a.state.MayBind(now, pod)
 }
 
 // Unreserve is called when a pod gives up its node.

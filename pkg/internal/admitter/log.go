@@ -63,6 +63,9 @@ func (a *Admitter) logDecision(d admission.Decision) {
 		logger.V(decisions).Info("Dropped a decision", "goal", d.Goal, "action", d.Action, "cause", "its pods or its class changed meanwhile")
 		return
 	}
+	if !d.Estimate.StartsAt.IsZero() {
+		logger = logger.WithValues("startsAt", d.Estimate.StartsAt.UTC())
+	}
 	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
 	if verbose := logger.V(detail); verbose.Enabled() {
 		var nodes []string

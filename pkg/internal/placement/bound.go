@@ -90,5 +90,5 @@ func (t *trial) supply(name v1.ResourceName, shapes []*probe, nodes []int, size 
 
 // free is what the gang may take of a resource on a node.
 func (t *trial) free(node int, name v1.ResourceName) int64 {
-	return max(0, freeOf(t.view(node), name)-t.reserved[t.name(node)].Resources[name])
+	return max(0, freeOf(t.view(node), name)-t.reservedAgainstAll()[t.name(node)].Resources[name])
 }

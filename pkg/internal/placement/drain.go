@@ -3,12 +3,10 @@ package placement
 import (
 	"cmp"
 	"context"
-	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -21,7 +19,7 @@ func (t *trial) fitOnceDrained() plan.Result {
 	drains := make([]drain, len(work))
 	for node, residents := range work {
 		t.setGone(true, residents...)
-		drains[node] = drainOf(residents, t.shapes)
+		drains[node] = t.drainOf(residents)
 	}
 	usable := sets.New[string]()
 	for _, p := range t.shapes {
@@ -70,21 +68,19 @@ type drain struct {
 	youngest int64
 }
 
-func drainOf(residents []*resident, shapes []*probe) drain {
+func (t *trial) drainOf(residents []*resident) drain {
 	var d drain
 	for _, r := range residents {
 		pod := r.pod()
-		if pod.DeletionTimestamp != nil || !competes(pod, shapes) {
+		if pod.DeletionTimestamp != nil || !competes(pod, t.shapes) {
 			continue
 		}
-		bound := podstate.BoundAt(pod).Unix()
 		d.pods++
-		d.youngest = max(d.youngest, bound)
-		// Tekton writes the largest number for a task with no timeout.
-		if ptr.Deref(pod.Spec.ActiveDeadlineSeconds, math.MaxInt32) == math.MaxInt32 {
-			d.open++
+		d.youngest = max(d.youngest, podstate.BoundAt(pod).Unix())
+		if end, known := t.Ends[pod.UID]; known {
+			d.deadline = max(d.deadline, end.Unix())
 		} else {
-			d.deadline = max(d.deadline, bound+*pod.Spec.ActiveDeadlineSeconds)
+			d.open++
 		}
 	}
 	return d

@@ -59,7 +59,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 	}
 	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
 	for i, set := range request.PodSets {
-		shapes, err := shapesOf(set.Pods, i, watched)
+		shapes, err := shapesOf(set.Pods, i, watched, request.Backfill)
 		if err != nil {
 			return nil, err
 		}

@@ -55,7 +55,7 @@ type probe struct {
 func (t *trial) newProbe(s *shape, repelled bool) *probe {
 	p := &probe{
 		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName], scope: t.all,
-		state: framework.NewCycleState(), exclusion: NewExclusion(s.pods[0], t.reserved), rejections: map[int]*fwk.Status{},
+		state: framework.NewCycleState(), exclusion: NewExclusion(s.pods[0], t.reservedAgainst(s)), rejections: map[int]*fwk.Status{},
 	}
 	p.standIn, _ = framework.NewPodInfo(p.pod) // a term that does not parse fails PreFilter
 	p.standIn.CalculateResource()              // so that each copy has it

@@ -11,6 +11,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -44,14 +45,17 @@ type traits struct {
 	Preemption           *v1.PreemptionPolicy          `json:",omitempty"`
 	// Name is set when the pod has claims of its own.
 	Name string `json:",omitempty"`
+	// Backfills is set when it may use reserved capacity that its siblings may not.
+	Backfills bool `json:",omitempty"`
 }
 
 // shapesOf groups the pods of a PodSet by their traits.
-func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string]) ([]*shape, error) {
+func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string], backfill sets.Set[types.UID]) ([]*shape, error) {
 	bySignature := map[[sha256.Size]byte]*shape{}
 	var shapes []*shape
 	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
 		t := traitsOf(pod, watched)
+		t.Backfills = backfill.Has(pod.UID)
 		encoded, err := json.Marshal(t)
 		if err != nil {
 			return nil, fmt.Errorf("encoding the shape of pod %s: %w", pod.Name, err)

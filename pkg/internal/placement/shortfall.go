@@ -38,6 +38,7 @@ type supply struct {
 	set, count int
 	// requests holds only the resources that a Filter found lacking: any other may be one that it ignores.
 	requests capacity.Resources
+	reserved capacity.Reservations
 	byNode   map[string]int
 	total    int
 	// barred are the nodes that no departure opens, such as tainted ones.
@@ -57,7 +58,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 	}
 	scarce := t.scarce()
 	for _, p := range t.shapes {
-		sup := &supply{set: p.set, count: len(p.pods), requests: capacity.Resources{}, byNode: map[string]int{}, barred: sets.New[string]()}
+		sup := &supply{set: p.set, count: len(p.pods), requests: capacity.Resources{}, reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
 			sup.requests[name] = p.requests[name]
 		}
@@ -138,7 +139,7 @@ func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	}
 	before, opened := s.lacking(), false
 	for _, sup := range s.shapes {
-		opened = sup.observe(change, s.reserved[change.Node].Resources) || opened
+		opened = sup.observe(change) || opened
 	}
 	switch after := s.lacking(); {
 	case before > 0 && after == 0 && !s.rough:
@@ -162,7 +163,7 @@ func (s *shortfall) lacking() int {
 }
 
 // observe recounts one node, and reports whether it takes a pod.
-func (s *supply) observe(change capacity.Change, reserved capacity.Resources) bool {
+func (s *supply) observe(change capacity.Change) bool {
 	if change.Cause == capacity.NodeChanged {
 		s.barred.Delete(change.Node)
 	}
@@ -172,7 +173,7 @@ func (s *supply) observe(change capacity.Change, reserved capacity.Resources) bo
 	copies := int64(s.count)
 	for name, amount := range s.requests {
 		if amount > 0 {
-			copies = min(copies, max(0, change.Free[name]-reserved[name])/amount)
+			copies = min(copies, max(0, change.Free[name]-s.reserved[change.Node].Resources[name])/amount)
 		}
 	}
 	s.total += int(copies) - s.byNode[change.Node]

@@ -69,6 +69,21 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) *trial {
 	return t
 }
 
+func (t *trial) reservedAgainst(s *shape) capacity.Reservations {
+	if t.Backfill.Has(s.pods[0].UID) {
+		return t.reservedAgainstAll()
+	}
+	return t.reserved
+}
+
+// reservedAgainstAll is for bounds, which must hold for the shape that may use the most.
+func (t *trial) reservedAgainstAll() capacity.Reservations {
+	if t.Without == nil && len(t.Backfill) > 0 {
+		return t.Unlent
+	}
+	return t.reserved
+}
+
 func (t *trial) name(node int) string { return t.nodes[node].Node().Name }
 
 // succeeded reports whether a plugin said yes, and keeps its error if it had one.

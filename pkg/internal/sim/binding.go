@@ -49,7 +49,7 @@ func (c *Cluster) reject(uid types.UID) {
 func (c *Cluster) bind(uid types.UID) {
 	binding := admission.Revoke
 	if pod := c.pods[uid]; pod != nil && podstate.Waiting(pod) && c.nodes[c.assumed[uid].Spec.NodeName] != nil {
-		binding = c.admitter.MayBind(pod)
+		binding = c.admitter.MayBind(c.assumed[uid])
 	}
 	switch binding {
 	case admission.Revoke:

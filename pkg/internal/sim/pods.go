@@ -117,7 +117,9 @@ func (c *Cluster) store(old, pod *v1.Pod) {
 func (c *Cluster) updateCache(old, pod *v1.Pod) {
 	switch {
 	case occupies(old) && occupies(pod):
-		c.check(c.cache.UpdatePod(quiet, old, pod))
+		if c.check(c.cache.UpdatePod(quiet, old, pod)); podstate.EndChanged(old, pod) {
+			c.admitter.Step(admission.EndChanged{Node: pod.Spec.NodeName})
+		}
 	case occupies(pod):
 		c.check(c.cache.AddPod(quiet, pod))
 		delete(c.assumed, pod.UID)

@@ -31,6 +31,9 @@ func drawOptions(t *rapid.T, own string) []option {
 	if rapid.Bool().Draw(t, "limited") {
 		options = append(options, limited)
 	}
+	if seconds := 60 * rapid.IntRange(0, 3).Draw(t, "expected minutes"); seconds > 0 {
+		options = append(options, expected(fmt.Sprint(seconds)))
+	}
 	return options
 }
 

@@ -196,7 +196,7 @@ func (w *world) run() {
 			w.do(pending[0])
 		}
 	}
-	w.t.Fatalf("the scheduler never rests")
+	w.t.Fatalf("the scheduler never rests, with %v to do:\n%s", w.Pending(), w.describe())
 }
 
 // wait lets time pass with the scheduler at work.

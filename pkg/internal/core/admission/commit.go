@@ -111,6 +111,10 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 	}
 	for _, change := range s.cycle.missed {
 		s.followNode(change, now)
+		s.followEnds(change, now)
+	}
+	if s.cycle.endChanged {
+		s.letInAll(now)
 	}
 	if d.BacksOff && !now.Before(s.reservations.Term(d.Gang).PreemptAfter) {
 		s.waitlist.Consider(d.Gang, capacity.Likely, now)

@@ -31,7 +31,7 @@ func NewConfig(args config.CoschedulingArgs, limits config.ConcurrencyLimitArgs,
 		prices[name] = price.Amount()
 	}
 	return Config{
-		Policy: Policy{ReserveAfter: args.ReserveAfterSeconds.Duration(), ReserveFor: args.ReserveForSeconds.Duration()},
+		Policy: Policy{ReserveAfter: args.ReserveAfterSeconds.Duration(), ReserveFor: args.ReserveForSeconds.Duration(), BackfillWindow: args.BackfillWindowSeconds.Duration()},
 		Gangs: podgroup.Config{
 			AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
 			Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},

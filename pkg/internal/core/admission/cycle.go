@@ -23,6 +23,8 @@ type cycle struct {
 	// missed lists the changes since its snapshot, if it has taken one.
 	missed      []capacity.Change
 	hasSnapshot bool
+	// endChanged is true if a pod's end has since moved.
+	endChanged bool
 	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
 	planned  bool
 	respects []capacity.ReservationID
@@ -82,7 +84,8 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 		}
 		v.Avoid = g.Avoid
 	}
-	v.Reserved, s.cycle.respects = s.reservedAgainst(pod)
+	against := s.reservedAgainst(now, pod)
+	v.Reserved, s.cycle.respects = reservation.Combine(against, len(against) > 0 && podstate.Exclusive(pod)), reservation.IDs(against)
 	s.cycle.planned = v.Node != ""
 	return v
 }
@@ -98,21 +101,21 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
 	case member && g.State != podgroup.Admitted:
 		s.gangs.MemberFailed(key, pod.UID, cause, podstate.Follows(pod), now)
 	default:
-		return s.placeAlone(pod, g)
+		return s.placeAlone(now, pod, g)
 	}
 	return s.gate(pod)
 }
 
-func (s *State) placeAlone(pod *v1.Pod, g podgroup.Gang) Verdict {
+func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang) Verdict {
 	placed, inAttempts := s.gangs.LowestPriority(anybody)
 	if int64(corehelpers.PodPriority(pod)) > inAttempts {
 		s.behindAttempt[pod.UID] = pod
 	}
 	switch {
 	case g.Lacks:
-		return s.ask(s.request(Replace, g, only(pod)), pod)
+		return s.ask(s.request(now, Replace, g, only(pod)), pod)
 	case s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed}) != nobody:
-		return s.ask(s.request(Place, g, only(pod)), pod)
+		return s.ask(s.request(now, Place, g, only(pod)), pod)
 	default:
 		return Verdict{}
 	}
@@ -131,6 +134,7 @@ func (s *State) forget(uid types.UID) {
 	s.reservations.Forget(uid)
 	delete(s.behindAttempt, uid)
 	delete(s.awaitingVictims, uid)
+	delete(s.borrowed, uid)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.
@@ -168,6 +172,9 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 		s.gangs.MemberErred(key, pod.UID, failure.Message, now)
 	} else if failure.KeptOut {
 		s.reservations.KeepOut(pod, s.cycle.respects)
+		if s.cycle.endChanged {
+			s.letInAll(now)
+		}
 	}
 	s.settle(now)
 	outcome := limit.Erred

@@ -40,6 +40,8 @@ type Decision struct {
 	Avoided sets.Set[string]
 	// Ahead and Behind are the rivals whose nodes it could use. Those behind give way to a reservation.
 	Ahead, Behind []Rival
+	// Estimate is set when capacity is reserved for a gang to start in.
+	Estimate Estimate
 	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
 	Dropped bool
 }
@@ -72,6 +74,8 @@ type View interface {
 	KnownNotToFit(gang podgroup.Key, class string) bool
 	// Standings says what pods on nodes are to a preemptor. It leaves out those that their gangs protect.
 	Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims
+	// Ends says when pods on nodes will have left them.
+	Ends(pods []*v1.Pod) Ends
 }
 
 // Decide is the whole admission decision. It changes nothing. With an error, the decision is to wait.
@@ -83,7 +87,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects)
+	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent)
 	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}
@@ -122,17 +126,32 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 
 	// Reserve, if it has waited long enough, fits once running work has ended, and no gang ahead has those nodes.
 	if r.Overdue {
-		if d.Plan, _, err = firstFit(ctx, problem, policy.WaitsOut(r)); err != nil {
-			return d, err
-		}
-		d.Ahead, d.Behind = policy.Rivals(r, d.Plan.Usable)
-		if d.Plan.Outcome != plan.Fits {
-			d.Shortfall = policy.hopeOfWaiting(r).beside(d.Shortfall)
-		} else if len(d.Ahead) == 0 {
-			d.Action = Reserve
-		}
+		err = d.reserve(ctx, problem, view, policy)
 	}
-	return d, nil
+	return d, err
+}
+
+// reserve takes the nodes on which the gang fits first, if the pods' ends tell that, and else those likely to drain first.
+func (d *Decision) reserve(ctx context.Context, problem plan.Problem, view View, policy Policy) (err error) {
+	occupants := problem.Occupants(func(pod *v1.Pod) bool { return !d.Own.Has(pod.UID) })
+	ends := view.Ends(occupants)
+	if d.Plan, _, err = firstFit(ctx, problem, policy.WaitsOut(d.Request, ends.Known)); err != nil {
+		return err
+	}
+	d.Ahead, d.Behind = policy.Rivals(d.Request, d.Plan.Usable)
+	if d.Plan.Outcome != plan.Fits {
+		d.Shortfall = policy.hopeOfWaiting(d.Request).beside(d.Shortfall)
+	}
+	if d.Plan.Outcome != plan.Fits || len(d.Ahead) > 0 {
+		return nil
+	}
+	if d.Goal == Start && policy.BackfillWindow > 0 {
+		err = d.estimate(ctx, problem, occupants, ends, d.Now.Add(policy.BackfillWindow))
+	}
+	if err == nil {
+		d.Action = Reserve
+	}
+	return err
 }
 
 // firstFit plans in one scenario after another, and returns the first in which the pods fit, or else the last.

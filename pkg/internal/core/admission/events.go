@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
@@ -45,6 +46,9 @@ func (Tick) apply(s *State, now time.Time) {
 		s.waitlist.Consider(key, capacity.Likely, now)
 		s.sync(key, now)
 	}
+	for _, key := range s.estimateDue.Due(now) {
+		s.waitlist.Consider(key, capacity.Likely, now)
+	}
 	s.waitlist.Tick(now)
 	s.runs.Tick(now)
 }
@@ -60,7 +64,9 @@ func (NextCycle) apply(s *State, _ time.Time) {
 // SnapshotTaken says that the cycle sees every CapacityChanged until now, and no later one.
 type SnapshotTaken struct{}
 
-func (SnapshotTaken) apply(s *State, _ time.Time) { s.cycle.missed, s.cycle.hasSnapshot = nil, true }
+func (SnapshotTaken) apply(s *State, _ time.Time) {
+	s.cycle.missed, s.cycle.endChanged, s.cycle.hasSnapshot = nil, false, true
+}
 
 // CapacityChanged is a change that may let a waiting gang in.
 type CapacityChanged capacity.Change
@@ -77,7 +83,26 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	}
 	s.waitlist.Observe(capacity.Change(e), now)
 	s.followNode(capacity.Change(e), now)
+	s.followEnds(capacity.Change(e), now)
 	s.outdateOvertaken(capacity.Change(e), now)
+}
+
+// EndChanged says that a pod of any scheduler will leave its node at another time.
+type EndChanged struct{ Node string }
+
+func (e EndChanged) apply(s *State, now time.Time) { s.endChanged(e.Node, now) }
+
+// JobDeadlineChanged is when any Job's pods are stopped, in Unix seconds. It is 0 if they are not, or the Job is gone.
+type JobDeadlineChanged struct {
+	UID      types.UID
+	Deadline int64
+}
+
+func (e JobDeadlineChanged) apply(s *State, now time.Time) {
+	if s.jobDeadlines[e.UID] = time.Unix(e.Deadline, 0); e.Deadline == 0 {
+		delete(s.jobDeadlines, e.UID)
+	}
+	s.endChanged("", now)
 }
 
 // DeletionRefused says that the API server will not delete a victim. Whoever waits for victims looks for others.
@@ -128,6 +153,7 @@ func (e PodDeleted) apply(s *State, now time.Time) {
 	s.account(e.Pod, now)
 	s.usage.DeletePod(e.Pod, now)
 	s.forget(e.Pod.UID)
+	s.overrun.Delete(e.Pod.UID)
 	s.gangs.DeletePod(e.Pod.UID, now)
 	s.runs.DeletePod(e.Pod, now)
 }
@@ -147,6 +173,9 @@ type GangChanged struct {
 }
 
 func (e GangChanged) apply(s *State, now time.Time) {
+	if s.gangs.Expected(e.Key) != ptr.Deref(e.Spec, podgroup.Spec{}).Expected {
+		defer s.endChanged("", now)
+	}
 	if e.Spec == nil {
 		s.reservations.SetTerm(e.Key, reservation.Term{})
 		s.gangs.DeleteSpec(e.Key, now)
@@ -155,7 +184,7 @@ func (e GangChanged) apply(s *State, now time.Time) {
 	id := subject.ID{Namespace: e.Key.Namespace, Subject: e.Spec.Subject}
 	record := s.records.Get(id)
 	if s.gangs.Get(e.Key).ID != id {
-		s.reservations.SetTerm(e.Key, termIn(record))
+		s.reservations.SetTerm(e.Key, s.termIn(record))
 	}
 	s.gangs.SetSpec(e.Key, *e.Spec, record, now)
 }
@@ -189,10 +218,14 @@ type RunChanged struct {
 }
 
 func (e RunChanged) apply(s *State, now time.Time) {
+	before := s.runs.Deadlines(e.Key)
 	if e.Object == nil {
 		s.runs.DeleteObject(e.Key, now)
 	} else {
 		s.runs.SetObject(e.Key, e.Object, now)
+	}
+	if s.runs.Deadlines(e.Key) != before {
+		s.endChanged("", now)
 	}
 }
 

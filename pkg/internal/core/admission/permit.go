@@ -37,19 +37,19 @@ type Binding int
 const (
 	// Send must be followed by the binding.
 	Send Binding = iota
-	// AwaitRecord is for a pod whose run has a slot that is not stored yet.
+	// AwaitRecord is for a pod whose run has a slot that is not stored yet, or that backfills and is not stored to.
 	AwaitRecord
 	// Revoke ends the cycle of a pod that may no longer start, as when its run is cancelled.
 	Revoke
 )
 
-// MayBind is asked just before a pod's binding.
-func (s *State) MayBind(pod *v1.Pod) Binding {
+// MayBind is asked just before the binding of a pod, which has its node.
+func (s *State) MayBind(now time.Time, pod *v1.Pod) Binding {
 	switch {
 	case s.runs.Slots.Revoked(pod.UID):
 		s.gate(pod)
 		return Revoke
-	case s.runs.Unstored(pod.UID):
+	case s.markBackfilled(now, pod) || s.runs.Unstored(pod.UID):
 		return AwaitRecord
 	default:
 		s.runs.Slots.Sending(pod.UID)

@@ -11,6 +11,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -19,18 +20,28 @@ import (
 type Policy struct {
 	// ReserveAfter is how long a gang waits before capacity is reserved for it, and ReserveFor how long that lasts.
 	ReserveAfter, ReserveFor time.Duration
+	// BackfillWindow is how far ahead the start of a gang with such a reservation is estimated.
+	BackfillWindow time.Duration
 }
 
 // MayUse reports whether a pod with the given place may take reserved capacity. began is when its gang or run started,
 // or zero. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
 // end. Later work can start beside it without end, and so gets no such right.
-func (p Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
+func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
 	if order.Gang == r.Order.Gang || order.Priority > r.Order.Priority {
 		return true
 	}
 	order.Priority = r.Order.Priority
-	ranBefore := !began.IsZero() && !began.After(r.Until.Add(-p.ReserveFor))
+	ranBefore := !began.IsZero() && !began.After(r.Since)
 	return r.Kind == reservation.AgainstStarvation && (ranBefore || order.Compare(r.Order) < 0)
+}
+
+// extended is until when a term lasts if the gang is to start at the given time, which may be zero.
+func (p Policy) extended(term reservation.Term, startsAt time.Time) time.Time {
+	if until := alarm.Earliest(startsAt, term.Since.Add(p.BackfillWindow)).Add(p.ReserveFor); !startsAt.IsZero() && until.After(term.Starvation) {
+		return until
+	}
+	return term.Starvation
 }
 
 // Rivals sorts the reservations on nodes that a gang could use into those of gangs ahead of it, and the others.
@@ -108,26 +119,21 @@ func (Policy) preemptsBelow(r Request) int64 {
 
 // WaitsOut lists the scenarios in which an overdue gang may reserve, in the order to try them. One that has a
 // reservation keeps clear of the work that outranks it or was let in beside it: it would otherwise wait for ever newer pods.
-func (p Policy) WaitsOut(r Request) []plan.Scenario {
+// What it has lent its capacity to is no such work.
+func (p Policy) WaitsOut(r Request, known map[types.UID]time.Time) []plan.Scenario {
 	below := p.waitsOutBelow(r)
 	ends := func(pod *v1.Pod) bool {
 		return pod.DeletionTimestamp != nil || gives(pod, below) && !r.Own.Has(pod.UID)
 	}
 	if r.ReservingSince.IsZero() {
-		return []plan.Scenario{{Without: ends}}
+		return []plan.Scenario{{Without: ends, Ends: known}}
 	}
 	cameFirst := func(pod *v1.Pod) bool {
-		return pod.DeletionTimestamp != nil || ends(pod) && gives(pod, int64(r.Order.Priority)+1) && podstate.BoundAt(pod).Before(r.ReservingSince)
+		end, timed := known[pod.UID]
+		inTime := podstate.BoundAt(pod).Before(r.ReservingSince) || timed && end.Before(r.ReservingUntil)
+		return pod.DeletionTimestamp != nil || ends(pod) && gives(pod, int64(r.Order.Priority)+1) && inTime
 	}
-	return []plan.Scenario{{Without: cameFirst}, {Without: ends}}
-}
-
-// reservingSince is when the term that runs now began, or zero.
-func (p Policy) reservingSince(term reservation.Term, now time.Time) time.Time {
-	if now.Before(term.Starvation) {
-		return term.Starvation.Add(-p.ReserveFor)
-	}
-	return time.Time{}
+	return []plan.Scenario{{Without: cameFirst, Ends: known}, {Without: ends, Ends: known}}
 }
 
 // waitsOutBelow has no bound once the gang has a reservation: each pod that outranks it would otherwise end that, and

@@ -34,22 +34,40 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 	if isGang && s.gangs.Get(key).ID == id {
 		term := s.reservations.Term(key)
 		status.Gang.ReservedUntil, status.Gang.Preemptions, status.Gang.PreemptAfter = podgroup.MicroTime(term.Starvation), term.Preemptions, podgroup.MicroTime(term.PreemptAfter)
+		status.Gang.ReservedSince = podgroup.MicroTime(term.Since)
+	}
+	if isGang {
+		s.describeEstimate(id, status)
+	}
+	if at, unstored := s.backfilled[id]; unstored {
+		status.BackfilledAt, wanted = podgroup.MicroTime(at), true
 	}
 	// A subject whose last pod ended a retention time ago has had its record.
 	expired := status.Phase == v1alpha1.PhaseFinished && !lastEnd.IsZero() && now.Sub(lastEnd) >= s.config.Usage.Retention
 	return status, s.usage.Describe(id, status) || wanted && !expired
 }
 
-func termIn(record *v1alpha1.RunRecord) reservation.Term {
+func (s *State) termIn(record *v1alpha1.RunRecord) reservation.Term {
 	if record == nil || record.Status.Gang == nil {
 		return reservation.Term{}
 	}
 	gang := record.Status.Gang
-	return reservation.Term{Starvation: podgroup.TimeOf(gang.ReservedUntil), Preemptions: gang.Preemptions, PreemptAfter: podgroup.TimeOf(gang.PreemptAfter)}
+	term := reservation.Term{
+		Since: podgroup.TimeOf(gang.ReservedSince), Starvation: podgroup.TimeOf(gang.ReservedUntil),
+		Preemptions: gang.Preemptions, PreemptAfter: podgroup.TimeOf(gang.PreemptAfter),
+	}
+	// A record from before reservedSince has a term that was never extended.
+	if term.Since.IsZero() && !term.Starvation.IsZero() {
+		term.Since = term.Starvation.Add(-s.config.Policy.ReserveFor)
+	}
+	return term
 }
 
 // Stored says that a status from Describe is what the record holds now. It returns the usage that is new in it.
 func (s *State) Stored(now time.Time, id subject.ID, status *v1alpha1.RunRecordStatus) map[v1.ResourceName]v1alpha1.ResourceUsage {
+	if s.backfilled[id].Equal(podgroup.TimeOf(status.BackfilledAt)) {
+		delete(s.backfilled, id)
+	}
 	if _, isGang := id.Gang(); isGang {
 		s.gangs.Stored(id, status)
 	} else {

@@ -46,10 +46,14 @@ type Request struct {
 	Avoid []sets.Set[string]
 	// Respects lists the reservations that make up Reserved.
 	Respects []capacity.ReservationID
-	// Overdue is true when the gang has waited long enough for a reservation, and ReservingSince is set while it has
-	// the right to one.
-	Overdue        bool
-	ReservingSince time.Time
+	// RespectsUnlent lists those that make up Unlent.
+	RespectsUnlent []capacity.ReservationID
+	// Overdue is true when the gang has waited long enough for a reservation. ReservingSince and ReservingUntil are set
+	// while it has the right to one.
+	Overdue                        bool
+	ReservingSince, ReservingUntil time.Time
+	// Now is the time of asking, and StartsAt the start that was last estimated, or zero.
+	Now, StartsAt time.Time
 	// Own holds the members that have nodes already. They do not end before the gang has run.
 	Own sets.Set[types.UID]
 	// Rivals lists the other gangs' reservations against starvation, if it is overdue.
@@ -77,11 +81,19 @@ type Rival struct {
 	Nodes []string
 }
 
-func (s *State) request(goal Goal, g podgroup.Gang, pods plan.Request) *Request {
-	r := &Request{Request: pods, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
+func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
+	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
-	r.Reserved, r.Respects = s.reservedAgainst(pods.Pods()...)
+	s.setReserved(r)
 	return r
+}
+
+// mayReserve adds what is needed to reserve for an overdue gang.
+func (s *State) mayReserve(r *Request) {
+	r.Overdue, r.Own, r.StartsAt = true, s.gangs.Placed(r.Gang), s.reservations.Get(r.Gang).StartsAt
+	if term := s.reservations.Term(r.Gang); r.Now.Before(term.Starvation) {
+		r.ReservingSince, r.ReservingUntil = term.Since, term.Starvation
+	}
 }
 
 // quorumRequest asks for the members that have their slots. It is nil if they are too few.
@@ -94,11 +106,11 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 			return nil
 		}
 	}
-	r, term := s.request(Start, g, pods), s.reservations.Term(g.Order.Gang)
-	at := s.config.Policy.overdueAt(g.Order, term, now)
-	r.Avoid, r.Overdue, r.ReservingSince = avoid, !at.IsZero() && !now.Before(at), s.config.Policy.reservingSince(term, now)
-	r.Own = s.gangs.Placed(r.Gang)
-	r.BacksOff, r.Earlier = now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
+	r, term := s.request(now, Start, g, pods), s.reservations.Term(g.Order.Gang)
+	if at := s.config.Policy.overdueAt(g.Order, term, now); !at.IsZero() && !now.Before(at) {
+		s.mayReserve(r)
+	}
+	r.Avoid, r.BacksOff, r.Earlier = avoid, now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
 	for _, other := range s.reservations.All() {
 		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
 			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})
@@ -117,7 +129,7 @@ func (s *State) nextRecovery(now time.Time) *Request {
 		key := s.recovering[0]
 		s.recovering = s.recovering[1:]
 		if pods, until := s.gangs.Lost(key, now); !until.IsZero() {
-			r := s.request(Recover, s.gangs.Get(key), pods)
+			r := s.request(now, Recover, s.gangs.Get(key), pods)
 			r.Order.Priority, r.Until = corehelpers.PodPriority(pods.Pods()[0]), until
 			return r
 		}

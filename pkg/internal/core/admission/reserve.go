@@ -6,6 +6,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -17,25 +19,71 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// reservedAgainst is the capacity that a pod, or some members of one gang, may not take, and the reservations that make
-// it up.
-func (s *State) reservedAgainst(pods ...*v1.Pod) (capacity.Reservations, []capacity.ReservationID) {
-	all, pod := s.reservations.All(), pods[0]
+// unyielding lists the reservations that do not give way to a pod, however soon it ends.
+func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
+	all := s.reservations.All()
 	if len(all) == 0 {
-		return nil, nil
+		return nil
 	}
-	order, began := plan.Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}, s.runs.BeganAt(pod.UID)
+	order := plan.Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}
+	run, _ := s.runs.RunOf(pod.UID)
+	began := s.began(run, s.runs.BeganAt(pod.UID))
 	if key, member := s.gangOf(pod); member {
 		g := s.gangs.Get(key)
 		if order = g.Order; g.Started {
-			began = alarm.Earliest(began, g.AdmittedAt)
+			began = alarm.Earliest(began, s.began(g.ID, g.AdmittedAt))
 		}
 		if !s.gangs.Waits(pod.UID) {
 			order.Priority = corehelpers.PodPriority(pod) // it stands in for a member
 		}
 	}
-	all = slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return s.config.Policy.MayUse(order, began, r) })
-	return reservation.Combine(all, len(all) > 0 && slices.ContainsFunc(pods, podstate.Exclusive)), reservation.IDs(all)
+	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return s.config.Policy.MayUse(order, began, r) })
+}
+
+// reservedAgainst lists the reservations that a pod must keep out of in this cycle, and notes those that it may borrow.
+func (s *State) reservedAgainst(now time.Time, pod *v1.Pod) []*reservation.Reservation {
+	all := s.unyielding(pod)
+	delete(s.borrowed, pod.UID)
+	if !slices.ContainsFunc(all, lends) {
+		return all
+	}
+	against := unlent(all, s.endOf(pod, now).At)
+	if len(against) < len(all) {
+		s.borrowed[pod.UID] = slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return slices.Contains(against, r) })
+	}
+	return against
+}
+
+// setReserved gives a request the capacity that its pods may not take. Members that end at different times are sorted
+// into those that may use the most, and the rest.
+func (s *State) setReserved(r *Request) {
+	pods := r.Pods()
+	most := s.unyielding(pods[0])
+	least := most
+	if slices.ContainsFunc(most, lends) {
+		all, counts := most, make([]int, len(pods))
+		most = nil
+		for i, pod := range pods {
+			own := unlent(all, s.endOf(pod, r.Now).At)
+			if counts[i] = len(own); len(own) > len(most) {
+				most = own
+			}
+			if len(own) < len(least) {
+				least = own
+			}
+		}
+		r.Backfill = sets.New[types.UID]()
+		for i, pod := range pods {
+			if counts[i] == len(least) && len(least) < len(most) {
+				r.Backfill.Insert(pod.UID)
+			}
+		}
+	}
+	exclusive := len(most) > 0 && slices.ContainsFunc(pods, podstate.Exclusive)
+	r.Reserved, r.Respects = reservation.Combine(most, exclusive), reservation.IDs(most)
+	if len(r.Backfill) > 0 {
+		r.Unlent, r.RespectsUnlent = reservation.Combine(least, exclusive), reservation.IDs(least)
+	}
 }
 
 func (s *State) reserve(kind reservation.Kind, d Decision, until time.Time) {
@@ -68,23 +116,33 @@ func (s *State) setTerm(g podgroup.Gang, term reservation.Term) {
 	}
 }
 
-// starvationTerm is until when an overdue gang may have capacity or slots reserved. It starts a term if none runs.
-func (s *State) starvationTerm(now time.Time, g podgroup.Gang) time.Time {
+// starvationTerm starts the term in which an overdue gang may have capacity or slots reserved, unless one runs.
+func (s *State) starvationTerm(now time.Time, g podgroup.Gang) {
 	term := s.reservations.Term(g.Order.Gang)
 	if !now.Before(term.Starvation) {
-		term.Starvation = now.Add(s.config.Policy.ReserveFor)
+		term.Since, term.Starvation = now, now.Add(s.config.Policy.ReserveFor)
 		s.setTerm(g, term)
 	}
-	return term.Starvation
 }
 
 // awaitRunningWork reserves against starvation, in the place of the gangs behind it.
 func (s *State) awaitRunningWork(now time.Time, d Decision, g podgroup.Gang) {
-	s.reserve(reservation.AgainstStarvation, d, s.starvationTerm(now, g))
+	s.starvationTerm(now, g)
+	old, term, startsAt := s.reservations.Get(d.Gang).StartsAt, s.reservations.Term(d.Gang), d.Estimate.StartsAt
+	if !old.IsZero() && startsAt.After(old) && startsAt.Sub(old) <= estimateSlack {
+		startsAt = old
+	}
+	term.Starvation = s.config.Policy.extended(term, startsAt)
+	s.setTerm(g, term)
+	s.reservations.Set(reservation.Reservation{
+		Kind: reservation.AgainstStarvation, Order: d.Order, Since: term.Since, Until: term.Starvation, StartsAt: startsAt,
+		Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom,
+	})
+	s.commitEstimate(now, d, g, old)
 	for _, rival := range d.Behind {
 		if key := rival.Order.Gang; s.reservations.Has(rival.ID) {
 			term := s.reservations.Term(key)
-			term.Starvation = time.Time{}
+			term.Since, term.Starvation = time.Time{}, time.Time{}
 			s.reservations.SetTerm(key, term)
 			s.reservations.End(key, "gang "+d.Gang.String()+" goes first")
 			s.gangs.Reconsider(key, now)
@@ -106,6 +164,7 @@ func (s *State) syncReservation(g podgroup.Gang, now time.Time) {
 	if kind := s.reservations.Get(key).Kind; kind.Waiting() && !g.State.AwaitsPlan() && (!overtaken || kind != reservation.AgainstStarvation) {
 		s.reservations.End(key, "the gang is "+string(g.State))
 	}
+	s.syncEstimate(g)
 	if g.Started {
 		s.reservations.SetTerm(key, reservation.Term{})
 	}
@@ -145,7 +204,10 @@ func (s *State) describe(key podgroup.Key, now time.Time) (text string) {
 	case reservation.ForPreemption:
 		return "; it has preempted pods, and waits for them to exit"
 	case reservation.AgainstStarvation:
-		text = fmt.Sprintf("; room on %d nodes is held for it until %s", r.NodeCount(), r.Until.UTC().Format(time.RFC3339))
+		// An end that follows the estimate stays out of the message, since each change is a write for every member.
+		if text = fmt.Sprintf("; room on %d nodes is held for it", r.NodeCount()); r.Until.Sub(r.Since) <= s.config.Policy.ReserveFor {
+			text += " until " + r.Until.UTC().Format(time.RFC3339)
+		}
 	default:
 	}
 	if term := s.reservations.Term(key); now.Before(term.PreemptAfter) {

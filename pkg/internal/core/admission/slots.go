@@ -90,9 +90,8 @@ func (s *State) nextCheck(now time.Time) *Request {
 		}
 		if o.asked = false; g.State == podgroup.Limited {
 			o.stale, o.checked = false, now
-			r := s.request(AwaitSlots, g, s.gangs.Quorum(key))
-			r.Overdue, r.ReservingSince = true, s.config.Policy.reservingSince(s.reservations.Term(key), now)
-			r.Own = s.gangs.Placed(key)
+			r := s.request(now, AwaitSlots, g, s.gangs.Quorum(key))
+			s.mayReserve(r)
 			return r
 		}
 	}

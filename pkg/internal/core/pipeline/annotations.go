@@ -3,6 +3,7 @@ package pipeline
 import (
 	"cmp"
 	"fmt"
+	"time"
 
 	"k8s.io/utils/ptr"
 
@@ -17,6 +18,8 @@ type limitAnnotations struct {
 	key         parsed[string]
 	policy      parsed[v1alpha1.ConcurrencyPolicy]
 	exempt      parsed[bool]
+	// expected sets no limit, but holds its pod if it cannot be read, like the others.
+	expected parsed[time.Duration]
 }
 
 // parsed is one annotation. err is set if it is there and cannot be read.
@@ -33,11 +36,12 @@ func (w parsed[T]) present() bool { return w.Set || w.err != nil }
 
 func readAnnotations(annotations map[string]string) limitAnnotations {
 	return limitAnnotations{
-		tasks:  parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxParallelTasks)),
-		runs:   parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxConcurrentRuns)),
-		key:    parsedOf(annotation.Name(annotations, v1alpha1.AnnotationConcurrencyKey)),
-		policy: parsedOf(annotation.Policy(annotations, v1alpha1.AnnotationConcurrencyPolicy)),
-		exempt: parsedOf(annotation.Flag(annotations, v1alpha1.AnnotationExempt)),
+		tasks:    parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxParallelTasks)),
+		runs:     parsedOf(annotation.Count(annotations, v1alpha1.AnnotationMaxConcurrentRuns)),
+		key:      parsedOf(annotation.Name(annotations, v1alpha1.AnnotationConcurrencyKey)),
+		policy:   parsedOf(annotation.Policy(annotations, v1alpha1.AnnotationConcurrencyPolicy)),
+		exempt:   parsedOf(annotation.Flag(annotations, v1alpha1.AnnotationExempt)),
+		expected: parsedOf(annotation.Expected(annotations)),
 	}
 }
 

@@ -143,6 +143,19 @@ func (r *Registry) Size() int {
 // Knows reports whether a pod has been seen. Until it has, nobody can tell what limits it.
 func (r *Registry) Knows(uid types.UID) bool { return r.pods[uid] != nil }
 
+// Unbound reports whether a pod of ours has yet to be seen on a node.
+func (r *Registry) Unbound(uid types.UID) bool {
+	return r.pods[uid] != nil && r.pods[uid].pod.Spec.NodeName == ""
+}
+
+// RunOf is the run that a pod is in, if that has a record.
+func (r *Registry) RunOf(uid types.UID) (subject.ID, bool) {
+	if t := r.pods[uid]; t != nil && t.run != nil && !t.run.Transient {
+		return t.run.id(), true
+	}
+	return subject.ID{}, false
+}
+
 func (r *Registry) changed(run *run, durable bool) {
 	if run == nil || run.Transient {
 		return

@@ -83,6 +83,8 @@ func (r *Registry) obstacle(t *task) reason.Wait {
 		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the limits of %s %s", t.place.id.Subject.Kind, t.place.id.Subject.Name)
 	case r.needsNamespace(t.pod.Namespace):
 		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "waiting to read the labels of namespace %s", t.pod.Namespace)
+	case t.annotations.expected.err != nil:
+		return reason.Waitf(v1alpha1.ReasonConcurrencyLimited, "%v", t.annotations.expected.err)
 	case t.run == nil:
 		return reason.Wait{}
 	case t.run.inactive:

@@ -83,7 +83,7 @@ func (m *Manager) dropPod(uid types.UID, now time.Time) {
 
 // placementChanged reports whether an update can change where the pod fits.
 func placementChanged(old, pod *v1.Pod) bool {
-	return old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels) ||
+	return old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels) || podstate.EndChanged(old, pod) ||
 		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
 }
 

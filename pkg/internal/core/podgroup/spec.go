@@ -19,6 +19,8 @@ type Spec struct {
 	// Timeout is the deadline of an attempt; 0 means the default.
 	Timeout time.Duration
 	Ready   ReadyPolicy
+	// Expected, if not zero, is how long each member will run.
+	Expected time.Duration
 	// Problem, if not empty, says why the PodGroup cannot be used.
 	Problem string
 }
@@ -43,6 +45,14 @@ func (m *Manager) SetSpec(key Key, spec Spec, stored *v1alpha1.RunRecord, now ti
 	}
 	m.abandonAttempt(g)
 	m.reconsider(g, now)
+}
+
+// Expected is how long the members of a gang will run, if its PodGroup says so.
+func (m *Manager) Expected(key Key) time.Duration {
+	if g := m.gangs[key]; g != nil && g.spec != nil {
+		return g.spec.Expected
+	}
+	return 0
 }
 
 // DeleteSpec removes a PodGroup. A later one of its name inherits nothing.

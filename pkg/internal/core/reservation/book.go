@@ -106,7 +106,7 @@ func (b *Book) Set(r Reservation) {
 		r.exclusive = r.exclusive || podstate.Exclusive(assignment.Pod)
 	}
 	if old := b.Get(gang); old.exclusive == r.exclusive && old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
-		old.Assignments, old.Headroom, old.Until = r.Assignments, r.Headroom, r.Until
+		old.Assignments, old.Headroom, old.Until, old.Since, old.StartsAt = r.Assignments, r.Headroom, r.Until, r.Since, r.StartsAt
 		b.alarms.Set(gang, r.Until)
 		return
 	}
@@ -179,6 +179,27 @@ func (b *Book) KeepOut(pod *v1.Pod, ids []capacity.ReservationID) {
 		} else {
 			b.effects.Activate = append(b.effects.Activate, pod)
 		}
+	}
+}
+
+// LetIn activates those of the pods kept out of a gang's reservation that pass a test.
+func (b *Book) LetIn(gang types.NamespacedName, test func(*v1.Pod) bool) {
+	keptOut := b.Get(gang).keptOut
+	var passed []*v1.Pod
+	for uid, pod := range keptOut {
+		if test(pod) {
+			passed = append(passed, pod)
+			delete(keptOut, uid)
+		}
+	}
+	slices.SortFunc(passed, podstate.Compare)
+	b.effects.Activate = append(b.effects.Activate, passed...)
+}
+
+// StopLending is for a gang whose start nobody works out any more.
+func (b *Book) StopLending(gang types.NamespacedName) {
+	if r := b.byGang[gang]; r != nil {
+		r.StartsAt = time.Time{}
 	}
 }
 

@@ -38,6 +38,9 @@ type Reservation struct {
 	// Order names the gang, and its place when the reservation was made.
 	Order plan.Order
 	Until time.Time
+	// Since is when the gang's right to a reservation against starvation began, and StartsAt, if not zero, is when it
+	// will fit. Until then the capacity is lent to pods that end in time.
+	Since, StartsAt time.Time
 	// Assignments are by member. One whose member is gone is kept for a replacement.
 	Assignments capacity.Assignments
 	// Headroom is what minResources keeps for a driver's later pods.
@@ -49,6 +52,9 @@ type Reservation struct {
 	// exclusive is true when more than amounts can keep a member out.
 	exclusive bool
 }
+
+// Lends reports whether the capacity may be used by a pod with the given end, which is zero if it is not known.
+func (r *Reservation) Lends(end time.Time) bool { return !end.IsZero() && !end.After(r.StartsAt) }
 
 // NodeCount is how many nodes have reserved capacity.
 func (r *Reservation) NodeCount() int { return len(r.totals) }
@@ -111,8 +117,8 @@ func IDs(reservations []*Reservation) (ids []capacity.ReservationID) {
 
 // Term is how long a waiting gang has, or had, the right to a reservation. It outlasts any one of them.
 type Term struct {
-	// Starvation and Preemption are when the latest such right ends or ended.
-	Starvation, Preemption time.Time
+	// Starvation and Preemption are when the latest such right ends or ended, and Since is when the former began.
+	Starvation, Preemption, Since time.Time
 	// Preemptions counts those since the gang last started, and PreemptAfter is when the backoff after the last ends.
 	Preemptions  int32
 	PreemptAfter time.Time

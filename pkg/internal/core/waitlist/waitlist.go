@@ -184,6 +184,18 @@ func (l *List) ReservationEnded(id capacity.ReservationID) {
 	}
 }
 
+// Respecting lists the gangs that a reservation is in the way of, in the order of the queue.
+func (l *List) Respecting(id capacity.ReservationID) (gangs []plan.Order) {
+	for c := range l.respecting[id] {
+		c.entries.Ascend(func(e *entry) bool {
+			gangs = append(gangs, e.Order)
+			return true
+		})
+	}
+	slices.SortFunc(gangs, plan.Order.Compare)
+	return gangs
+}
+
 // Overdue has a gang's class planned again, unless its last plan has looked for a reservation.
 func (l *List) Overdue(key types.NamespacedName) {
 	if e := l.entries[key]; e != nil && !e.class.refusal.TriedReserving {

@@ -42,10 +42,12 @@ func specOf(obj *unstructured.Unstructured, ready podgroup.ReadyPolicy) podgroup
 		Created: obj.GetCreationTimestamp().Time,
 		Ready:   ready,
 	}
-	if err := cmp.Or(readSpec(obj, &spec), readReadyPolicy(obj.GetAnnotations(), &spec.Ready)); err != nil {
+	expected, expectedErr := annotation.Expected(obj.GetAnnotations())
+	spec.Expected = expected.V
+	if err := cmp.Or(readSpec(obj, &spec), readReadyPolicy(obj.GetAnnotations(), &spec.Ready), expectedErr); err != nil {
 		spec.Problem = err.Error()
 	}
-	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Problem)
+	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Expected, spec.Problem)
 	return spec
 }
 

@@ -54,7 +54,7 @@ func (h *Handlers) Warn(w pipeline.Warning) {
 	switch {
 	case w.Pod == nil:
 		h.recorder.Warn(h.reference(w.Run), "Checking", w.Wait)
-	case w.Reason == v1alpha1.ReasonTimeoutNear:
+	case w.Reason == v1alpha1.ReasonTimeoutNear, w.Reason == v1alpha1.ReasonOverrun:
 		h.recorder.Warn(w.Pod, "Scheduling", w.Wait)
 	default:
 		h.warnOnce(sourceOf(w.Pod), w.Pod, w.Wait)

@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -117,19 +118,24 @@ func (w *workloads) set(key workloadKey, object *unstructured.Unstructured) {
 	}
 }
 
-// setJob tells the gang of a Job's pods, if they have one, how many the Job still needs. Either version may be nil.
+// setJob reports a Job's deadline, and tells the gang of its pods, if they have one, how many it still needs. Either
+// version may be nil.
 func (w *workloads) setJob(old, object *unstructured.Unstructured) {
-	read := func(object *unstructured.Unstructured) (event admission.JobChanged) {
+	read := func(object *unstructured.Unstructured) (event admission.JobChanged, deadline int64) {
 		if object == nil {
-			return event
+			return event, 0
 		}
 		job, pod, err := workload.ReadJob(object)
 		if key, member := subject.GangOf(pod); member && err == nil {
 			event = admission.JobChanged{Gang: key, UID: object.GetUID(), Job: &job}
 		}
-		return event
+		return event, job.Deadline
 	}
-	before, now := read(old), read(object)
+	before, oldDeadline := read(old)
+	now, deadline := read(object)
+	if deadline != oldDeadline {
+		w.handlers.admitter.Step(admission.JobDeadlineChanged{UID: cmp.Or(object, old).GetUID(), Deadline: deadline})
+	}
 	if before.Job != nil && before.Gang != now.Gang {
 		w.handlers.admitter.Step(admission.JobChanged{Gang: before.Gang, UID: before.UID})
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -45,6 +46,15 @@ func (c *watchedCache) RemoveAssumedPod(logger klog.Logger, pod *v1.Pod) error {
 func (c *watchedCache) ForgetPod(logger klog.Logger, pod *v1.Pod) error {
 	defer c.watch(capacity.Rollback(pod))()
 	return c.Cache.ForgetPod(logger, pod)
+}
+
+func (c *watchedCache) UpdatePod(logger klog.Logger, old, pod *v1.Pod) error {
+	if podstate.EndChanged(old, pod) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		defer c.admitter.Step(admission.EndChanged{Node: pod.Spec.NodeName})
+	}
+	return c.Cache.UpdatePod(logger, old, pod)
 }
 
 func (c *watchedCache) AddNode(logger klog.Logger, node *v1.Node) {

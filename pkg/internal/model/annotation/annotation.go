@@ -79,3 +79,12 @@ func Policy(annotations map[string]string, key string) (Value[v1alpha1.Concurren
 		return policy, slices.Contains([]v1alpha1.ConcurrencyPolicy{v1alpha1.PolicyQueue, v1alpha1.PolicyKeepLatest, v1alpha1.PolicyCancelRunning, v1alpha1.PolicySkipNew}, policy)
 	})
 }
+
+// Expected reads expected-seconds.
+func Expected(annotations map[string]string) (Value[time.Duration], error) {
+	const year = 365 * 24 * 3600
+	return read(annotations, v1alpha1.AnnotationExpectedSeconds, "a whole number from 1 to 31536000", func(text string) (time.Duration, bool) {
+		n, err := strconv.ParseInt(text, 10, 32)
+		return time.Duration(n) * time.Second, err == nil && n >= 1 && n <= year
+	})
+}

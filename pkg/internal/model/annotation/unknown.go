@@ -35,7 +35,7 @@ var (
 		v1alpha1.AnnotationConcurrencyKey: OnPod | OnRun, v1alpha1.AnnotationConcurrencyPolicy: OnPod | OnRun,
 		v1alpha1.AnnotationPodsReadyTimeout: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffBase: OnPodGroup | OnWorkload,
 		v1alpha1.AnnotationBackoffMax: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffLimit: OnPodGroup | OnWorkload,
-		v1alpha1.AnnotationExempt: OnPod, v1alpha1.AnnotationGang: OnPod,
+		v1alpha1.AnnotationExpectedSeconds: OnPod | OnPodGroup, v1alpha1.AnnotationExempt: OnPod, v1alpha1.AnnotationGang: OnPod,
 	}}
 	labelKeys = keys{"label", "a label", map[string]Place{
 		v1alpha1.LabelRun: OnPod, v1alpha1.LabelPipeline: OnPod, v1alpha1.LabelTask: OnPod, v1alpha1.AnnotationGang: OnPod, v1alpha1.LabelName: ^0,

@@ -36,6 +36,9 @@ type Request struct {
 	MinResources v1.ResourceList
 	// Reserved is the capacity that is reserved against the pods.
 	Reserved capacity.Reservations
+	// Backfill holds the pods, if only some do, that end in time to use a part of that. Only Unlent is reserved against them.
+	Backfill sets.Set[types.UID]
+	Unlent   capacity.Reservations
 	// Earlier is the plan for which the pods have preempted or reserved, if they have.
 	Earlier capacity.Assignments
 	// Insist asks for assignments even if they override preferred affinity or spread.
@@ -71,6 +74,8 @@ type Scenario struct {
 	// Without, if set, picks the pods that are taken to have ended. Fit then uses the fewest nodes, and of those the
 	// ones that are likely to be free first. It disregards reservations: who goes first is for the caller to say.
 	Without func(*v1.Pod) bool
+	// Ends holds those of the pods' ends that are known.
+	Ends map[types.UID]time.Time
 }
 
 // Outcome is what a plan found.

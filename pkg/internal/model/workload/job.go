@@ -15,11 +15,12 @@ import (
 )
 
 type jobSpec struct {
-	Parallelism          *int32                       `json:"parallelism"`
-	Completions          *int32                       `json:"completions"`
-	Suspend              bool                         `json:"suspend"`
-	PodReplacementPolicy batchv1.PodReplacementPolicy `json:"podReplacementPolicy"`
-	Template             struct {
+	Parallelism           *int32                       `json:"parallelism"`
+	Completions           *int32                       `json:"completions"`
+	ActiveDeadlineSeconds *int64                       `json:"activeDeadlineSeconds"`
+	Suspend               bool                         `json:"suspend"`
+	PodReplacementPolicy  batchv1.PodReplacementPolicy `json:"podReplacementPolicy"`
+	Template              struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
 	} `json:"template"`
 }
@@ -33,6 +34,7 @@ type job struct {
 	Spec   jobSpec `json:"spec"`
 	Status struct {
 		Succeeded     int32                  `json:"succeeded"`
+		StartTime     *metav1.Time           `json:"startTime"`
 		FailedIndexes string                 `json:"failedIndexes"`
 		Conditions    []batchv1.JobCondition `json:"conditions"`
 	} `json:"status"`
@@ -43,6 +45,8 @@ type Job struct {
 	Name string
 	// Created is in Unix seconds.
 	Created int64
+	// Deadline is when its pods are stopped, in Unix seconds, or 0.
+	Deadline int64
 	// Completions is negative for a Job whose first success ends it.
 	Parallelism, Completions, Succeeded, FailedIndexes int
 	// Complete and Failed are true once that outcome is certain. Suspended is true for a Job that is scaled to 0, too.
@@ -73,8 +77,12 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 	}
 	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata}
 	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
+	var deadline int64
+	if seconds := ptr.Deref(j.Spec.ActiveDeadlineSeconds, math.MaxInt32); seconds < math.MaxInt32 && j.Status.StartTime != nil && !j.Spec.Suspend {
+		deadline = j.Status.StartTime.Unix() + seconds
+	}
 	return Job{
-		Name: object.GetName(), Created: max(0, object.GetCreationTimestamp().Unix()), Parallelism: int(ptr.Deref(j.Spec.Parallelism, 1)), Completions: int(ptr.Deref(j.Spec.Completions, -1)),
+		Deadline: deadline, Name: object.GetName(), Created: max(0, object.GetCreationTimestamp().Unix()), Parallelism: int(ptr.Deref(j.Spec.Parallelism, 1)), Completions: int(ptr.Deref(j.Spec.Completions, -1)),
 		Succeeded: int(j.Status.Succeeded), FailedIndexes: countIndexes(j.Status.FailedIndexes),
 		Complete: has(batchv1.JobComplete, batchv1.JobSuccessCriteriaMet), Failed: has(batchv1.JobFailed, batchv1.JobFailureTarget),
 		Suspended: j.Spec.Suspend || ptr.Deref(j.Spec.Parallelism, 1) == 0, CountsDeleted: j.Spec.PodReplacementPolicy == batchv1.Failed,

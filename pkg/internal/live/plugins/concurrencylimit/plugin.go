@@ -102,7 +102,7 @@ func (p *Plugin) PreBind(ctx context.Context, _ fwk.CycleState, pod *v1.Pod, _ s
 		return binding != admission.AwaitRecord, nil
 	}
 	if err := wait.PollUntilContextTimeout(ctx, 5*time.Millisecond, storeTimeout, true, stored); err != nil {
-		return fwk.AsStatus(fmt.Errorf("storing the run's slot in its RunRecord: %w", err))
+		return fwk.AsStatus(fmt.Errorf("storing the run's slot, or that the pod backfills, in its RunRecord: %w", err))
 	}
 	if binding == admission.Revoke {
 		return noSlot()

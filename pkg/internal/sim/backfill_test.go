@@ -248,7 +248,7 @@ func TestGangStartsByItsFirstEstimate(t *testing.T) {
 			}
 		})
 		for range 16 {
-			w.plain("first", 1, deadline(20+random.IntN(60)), priority(0))
+			w.plain("first", 1, deadline(10+random.IntN(20)))
 		}
 		w.run()
 		for _, pod := range w.where("", podstate.Waiting) {
@@ -261,10 +261,10 @@ func TestGangStartsByItsFirstEstimate(t *testing.T) {
 			if !w.Now().Before(estimate.Time) {
 				t.Fatalf("the gang has not started at %v:\n%s", estimate.Sub(Epoch), w.describe())
 			}
-			switch end := []option{deadline(1 + random.IntN(40)), priority(0)}[random.IntN(5)/4]; random.IntN(8) {
+			switch end := []option{deadline(1 + random.IntN(15)), priority(0)}[random.IntN(5)/4]; random.IntN(12) {
 			case 0:
 				w.Restart()
-			case 1, 2:
+			case 1, 2, 3:
 				w.gang(fmt.Sprint("small", w.serial), 1+random.IntN(2), end)
 			default:
 				w.plain("short", 1, end)

@@ -17,6 +17,9 @@ import (
 	"golang.org/x/term"
 	"k8s.io/apimachinery/pkg/util/duration"
 	"sigs.k8s.io/yaml"
+
+	"github.com/muster-scheduler/muster/pkg/internal/simulate/tasks"
+	"github.com/muster-scheduler/muster/pkg/internal/simulate/trace"
 )
 
 // printer writes a command's result.
@@ -64,7 +67,7 @@ func plain(text string) string {
 
 // result is anything that a command prints.
 type result interface {
-	[]queueEntry | explanation | []limitRow | usageReport | []bar | []finding | activeChange
+	[]queueEntry | explanation | []limitRow | usageReport | []bar | []finding | activeChange | *trace.Report | *tasks.Report
 }
 
 // structured prints the value if JSON or YAML is asked for, and reports whether it was.

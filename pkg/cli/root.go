@@ -43,7 +43,7 @@ func NewCommand() *cobra.Command {
 	e.flags.AddFlags(root.PersistentFlags())
 	utilruntime.Must(root.RegisterFlagCompletionFunc("namespace", e.completeNamespaces))
 	root.AddCommand(queueCommand(e), explainCommand(e), limitsCommand(e), activeCommand(e, false), activeCommand(e, true),
-		usageCommand(e), timelineCommand(e), doctorCommand(e), &cobra.Command{
+		usageCommand(e), timelineCommand(e), doctorCommand(e), simulateCommand(e), &cobra.Command{
 			Use: "version", Short: "Print the plugin's version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.String()) },
 		})

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/page"
 )
 
 // bar is one pod's life. A pod that is not bound, or has not ended, is taken to do so now.
@@ -49,8 +50,11 @@ func timelineCommand(e *env) *cobra.Command {
 		if done, err := structured(&e.printer, bars); done {
 			return err
 		}
+		if e.format == "html" {
+			return timelinePage(s.String(), bars).WriteHTML(e.out)
+		}
 		return e.printTimeline(bars)
-	})
+	}, "html")
 }
 
 // graphOf is nil for a run that has no graph, or no object any more.
@@ -112,6 +116,17 @@ func markCritical(bars []bar, graph *dag.Graph) {
 			return !b.Ended.After(next.Ended) && (b.Task == next.Task && b.Phase == string(v1.PodFailed) || slices.Contains(graph.Before(next.Task), b.Task))
 		})
 	}
+}
+
+func timelinePage(run string, bars []bar) page.Page {
+	var gantt page.Gantt
+	since := func(at time.Time) float64 { return at.Sub(bars[0].Created).Seconds() }
+	for _, b := range bars {
+		gantt.Tasks = append(gantt.Tasks, page.Task{
+			Name: b.Task, Created: since(b.Created), Started: since(b.Bound), Ended: since(b.Ended), Critical: b.Critical, Failed: b.Phase == string(v1.PodFailed),
+		})
+	}
+	return page.Page{Title: "Timeline of " + run, Sections: []page.Section{{Heading: "From " + bars[0].Created.UTC().Format(time.RFC3339), Chart: gantt}}}
 }
 
 func (e *env) printTimeline(bars []bar) error {

@@ -40,6 +40,7 @@ func (c *Cluster) Run(d time.Duration) error {
 }
 
 func (c *Cluster) settle() {
+	c.check(c.ctx.Err())
 	c.Skip(0)
 	for done := 0; c.err == nil; done++ {
 		switch next := c.Next(); {

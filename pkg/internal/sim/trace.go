@@ -13,68 +13,92 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// Job is one entry of a trace. Its controller recreates each pod that goes before it has succeeded.
+// Job is one entry of a trace. Its controller recreates each pod that goes before it has ended.
 type Job struct {
 	Name string
-	// Submitted is the time since Epoch, and Duration how long each pod runs.
+	// Submitted is the time since Epoch, and Duration how long each pod runs, unless its activeDeadlineSeconds is less.
 	Submitted, Duration time.Duration
-	// Pods are templates, which need no names.
+	// Pods are templates, which need no names. Jobs may share them.
 	Pods []*v1.Pod
 	// MinMember makes the pods a gang, unless it is 0.
 	MinMember int
 }
 
-// Outcome is what became of a job. Its times are zero if they never came.
+// Outcome is what became of a job.
 type Outcome struct {
-	// Started is the first binding, and Ended when the last pod succeeded.
-	Started, Ended time.Time
-	Evictions      int
+	// Spans are the times during which it had pods on nodes. Each but the last was ended by an eviction.
+	Spans []Span
+	// Ended is true once all its pods have, and TimedOut if one was killed at its deadline.
+	Ended, TimedOut bool
 }
 
-// Play submits the jobs at their times, and runs until nothing is due or the horizon is reached.
-func (c *Cluster) Play(trace []Job, horizon time.Duration) (map[string]Outcome, error) {
-	p := &player{Cluster: c, jobs: map[types.UID]*job{}}
+// Span is from one time since Epoch to another.
+type Span struct{ From, To time.Duration }
+
+// Play submits the jobs at their times, and runs until nothing is due or the horizon is reached. The outcomes are in
+// the order of the trace. ended, if not nil, is called as each job ends.
+func (c *Cluster) Play(trace []Job, horizon time.Duration, ended func()) ([]Outcome, error) {
+	p := &player{Cluster: c, jobs: map[types.UID]*job{}, ended: ended}
 	c.Watch(p.observe)
-	for _, entry := range slices.SortedStableFunc(slices.Values(trace), func(a, b Job) int { return cmp.Compare(a.Submitted, b.Submitted) }) {
-		if wait := Epoch.Add(entry.Submitted).Sub(c.Now()); wait > 0 {
-			c.check(c.Run(wait))
+	outcomes, jobs := make([]Outcome, len(trace)), make([]*job, len(trace))
+	for i := range trace {
+		jobs[i] = &job{Job: &trace[i], Outcome: &outcomes[i]}
+	}
+	slices.SortStableFunc(jobs, func(a, b *job) int { return cmp.Compare(a.Submitted, b.Submitted) })
+	for i := 0; i < len(jobs) && c.err == nil; i++ {
+		if wait := jobs[i].Submitted - p.elapsed(); wait > 0 {
+			p.run(wait)
 		}
-		p.submit(entry)
+		p.submit(jobs[i])
 	}
-	for err := c.Run(0); err == nil && !c.Next().IsZero() && c.Next().Sub(Epoch) <= horizon; {
-		err = c.Run(c.Next().Sub(c.Now()))
-	}
-	outcomes := map[string]Outcome{}
-	for _, j := range p.jobs {
-		outcomes[j.Name] = j.Outcome
+	for p.run(0); c.err == nil && !c.Next().IsZero() && c.Next().Sub(Epoch) <= horizon; {
+		p.run(c.Next().Sub(c.Now()))
 	}
 	return outcomes, c.err
 }
 
-// player is the jobs' controller and their kubelet.
+// player is the jobs' controller and their kubelet. It keeps nothing of a job that has ended, so that neither the
+// memory nor the cost of a decision grows with the trace.
 type player struct {
 	*Cluster
-	jobs map[types.UID]*job
+	jobs  map[types.UID]*job
+	ended func()
+	// finished lists the records to delete once the scheduler has written them for the last time.
+	finished []subject.ID
 }
 
 type job struct {
-	Job
-	Outcome
-	// templates holds each pod's by its name, until it has succeeded.
+	*Job
+	*Outcome
+	// templates holds each pod's by its name, until it has ended.
 	templates map[string]*v1.Pod
+	// bound counts its pods on nodes.
+	bound int
 }
 
-func (p *player) submit(entry Job) {
-	j, owner := &job{Job: entry, templates: map[string]*v1.Pod{}}, types.UID("job-"+entry.Name)
-	p.jobs[owner] = j
+func (j *job) uid() types.UID { return types.UID("job-" + j.Name) }
+
+func (p *player) elapsed() time.Duration { return p.Now().Sub(Epoch) }
+
+func (p *player) run(d time.Duration) {
+	p.check(p.Run(d))
+	for _, id := range p.finished {
+		delete(p.records, id)
+	}
+	p.finished = nil
+}
+
+func (p *player) submit(j *job) {
+	p.jobs[j.uid()], j.templates = j, map[string]*v1.Pod{}
 	if j.MinMember > 0 {
 		p.SetGang(podgroup.Key{Name: j.Name}, podgroup.Spec{MinMember: j.MinMember, Ready: p.config.Ready})
 	}
 	for i, template := range j.Pods {
 		pod := template.DeepCopy()
-		pod.Name, pod.OwnerReferences = fmt.Sprint(j.Name, "-", i), []metav1.OwnerReference{{Kind: "Job", Name: j.Name, UID: owner, Controller: new(true)}}
+		pod.Name, pod.OwnerReferences = fmt.Sprint(j.Name, "-", i), []metav1.OwnerReference{{Kind: "Job", Name: j.Name, UID: j.uid(), Controller: new(true)}}
 		if j.MinMember > 0 {
 			metav1.SetMetaDataLabel(&pod.ObjectMeta, pgv1alpha1.PodGroupLabel, j.Name)
 		}
@@ -88,25 +112,52 @@ func (p *player) observe(old, pod *v1.Pod) {
 		return
 	}
 	j := p.jobs[podstate.Owner(old)]
+	if j == nil {
+		return
+	}
 	switch {
-	case j == nil || j.templates[old.Name] == nil:
-	case pod == nil:
-		j.Evictions++
-		p.After(0, func() { p.Create(j.templates[old.Name]) })
 	case occupies(pod) && !occupies(old):
-		j.Started = cmp.Or(j.Started, p.Now())
-		p.After(0, func() { p.Start(old.UID) })
-		p.After(j.Duration, func() { p.finish(j, old.UID) })
+		if j.bound++; j.bound == 1 {
+			j.Spans = append(j.Spans, Span{From: p.elapsed()})
+		}
+		p.runPod(j, pod)
+	case occupies(old) && !occupies(pod):
+		j.bound--
+		j.Spans[len(j.Spans)-1].To = p.elapsed()
+	}
+	if template := j.templates[old.Name]; pod == nil && template != nil {
+		p.After(0, func() { p.Create(template) })
 	}
 }
 
-func (p *player) finish(j *job, uid types.UID) {
-	if pod := p.pods[uid]; pod != nil && pod.DeletionTimestamp == nil {
-		delete(j.templates, pod.Name)
-		p.Exit(uid, v1.PodSucceeded)
-		p.Remove(uid)
-		if len(j.templates) == 0 {
-			j.Ended = p.Now()
-		}
+func (p *player) runPod(j *job, pod *v1.Pod) {
+	uid, duration, phase := pod.UID, j.Duration, v1.PodSucceeded
+	if limit := pod.Spec.ActiveDeadlineSeconds; limit != nil && time.Duration(*limit)*time.Second < duration {
+		duration, phase = time.Duration(*limit)*time.Second, v1.PodFailed
+	}
+	p.After(0, func() { p.Start(uid) })
+	p.After(duration, func() { p.finish(j, uid, phase) })
+}
+
+func (p *player) finish(j *job, uid types.UID, phase v1.PodPhase) {
+	pod := p.pods[uid]
+	if pod == nil || pod.DeletionTimestamp != nil {
+		return
+	}
+	delete(j.templates, pod.Name)
+	p.Exit(uid, phase)
+	p.Remove(uid)
+	j.TimedOut = j.TimedOut || phase == v1.PodFailed
+	if len(j.templates) > 0 {
+		return
+	}
+	j.Ended, j.templates = true, nil
+	delete(p.jobs, j.uid())
+	if key := (podgroup.Key{Name: j.Name}); j.MinMember > 0 {
+		p.finished = append(p.finished, subject.ID{Subject: p.gangs[key].Subject})
+		p.DeleteGang(key)
+	}
+	if p.ended != nil {
+		p.ended()
 	}
 }

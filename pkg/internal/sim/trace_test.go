@@ -42,13 +42,13 @@ func replay(t tester, seed uint64, verbosity int) string {
 	for i := range 3 {
 		w.After(time.Duration(i+1)*100*time.Second, w.Restart)
 	}
-	outcomes, err := w.Play(generate(seed, 20), time.Hour)
+	outcomes, err := w.Play(generate(seed, 20), time.Hour, nil)
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	for name, outcome := range outcomes {
-		if outcome.Ended.IsZero() {
-			t.Fatalf("job %s never ended:\n%s%s", name, log, w.describe())
+	for i, outcome := range outcomes {
+		if !outcome.Ended {
+			t.Fatalf("job %d never ended:\n%s%s", i, log, w.describe())
 		}
 	}
 	return log.String()

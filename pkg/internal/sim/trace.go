@@ -75,8 +75,9 @@ type job struct {
 	*Outcome
 	// templates holds each pod's by its name, until it has ended.
 	templates map[string]*v1.Pod
-	// bound counts its pods on nodes.
-	bound int
+	// bound counts its pods on nodes, and evicted is true if the last to leave one had not ended.
+	bound   int
+	evicted bool
 }
 
 func (j *job) uid() types.UID { return types.UID("job-" + j.Name) }
@@ -117,12 +118,12 @@ func (p *player) observe(old, pod *v1.Pod) {
 	}
 	switch {
 	case occupies(pod) && !occupies(old):
-		if j.bound++; j.bound == 1 {
+		if j.bound++; j.bound == 1 && (len(j.Spans) == 0 || j.evicted) {
 			j.Spans = append(j.Spans, Span{From: p.elapsed()})
 		}
 		p.runPod(j, pod)
 	case occupies(old) && !occupies(pod):
-		j.bound--
+		j.bound, j.evicted = j.bound-1, j.templates[old.Name] != nil
 		j.Spans[len(j.Spans)-1].To = p.elapsed()
 	}
 	if template := j.templates[old.Name]; pod == nil && template != nil {

@@ -253,6 +253,20 @@ var overtakings = map[string]struct {
 		s.overdue()
 		s.place(Scheduler(v1.DefaultSchedulerName), "theirs")
 	}},
+	"a pod that ends after the one that the gang waits for": {1, func(s *stream) {
+		s.place(Expects(100, 0), "running")
+		s.overdue()
+		s.place(Expects(80, 30), "late")
+	}},
+	"not a pod that ends before it": {0, func(s *stream) {
+		s.place(Expects(100, 0), "running")
+		s.overdue()
+		s.place(Expects(80, 0), "lent")
+	}},
+	"a pod that ends soon, where no end is known": {1, func(s *stream) {
+		s.overdue()
+		s.place(Expects(1, 0), "short")
+	}},
 	"a pod that takes only the gang's port": {1, func(s *stream) {
 		s.overdue()
 		s.edit(HostPort(80), "big1")

@@ -96,6 +96,14 @@ func On(node string) PodOption { return func(pod *v1.Pod) { pod.Spec.NodeName = 
 // RunFor has the stand-in kubelet end the pod after a time.
 func RunFor(d time.Duration) PodOption { return Annotation(AnnotationRunFor, d.String()) }
 
+// Expects gives the pod expected-seconds, and a grace period that comes on top.
+func Expects(seconds int, grace int64) PodOption {
+	return func(pod *v1.Pod) {
+		Annotation(v1alpha1.AnnotationExpectedSeconds, strconv.Itoa(seconds))(pod)
+		pod.Spec.TerminationGracePeriodSeconds = &grace
+	}
+}
+
 // Linger has the pod take a time to exit once it is deleted.
 func Linger(d time.Duration) PodOption { return Annotation(AnnotationLinger, d.String()) }
 

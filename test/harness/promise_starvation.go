@@ -4,20 +4,24 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // replan is how long the scheduler may take to see that work which outranked a gang is out of its way.
 const replan = 3 * time.Second
 
 // starvation checks P5. Once the first gang in the queue is overdue, and would fit beside the work that outranks it,
-// room is held for it, so that newer work cannot come to be in its way, unless it started before that. It counts the
-// seconds in which Muster bound such work.
+// room is held for it, so that newer work cannot come to be in its way, unless it started before that or is expected to
+// end before work that is there does. It counts the seconds in which Muster bound such work.
 type starvation struct {
 	*world
 	started *started
@@ -27,10 +31,13 @@ type starvation struct {
 	// newcomers holds the pods that have passed it since.
 	newcomers sets.Set[types.UID]
 	seconds   map[*gang]sets.Set[int64]
+	// ends holds when bound pods are expected to end, and lastEnd is the latest of any that ran while first was.
+	ends    map[types.UID]time.Time
+	lastEnd time.Time
 }
 
 func newStarvation(w *world, started *started) *starvation {
-	return &starvation{world: w, started: started, seconds: map[*gang]sets.Set[int64]{}}
+	return &starvation{world: w, started: started, seconds: map[*gang]sets.Set[int64]{}, ends: map[types.UID]time.Time{}}
 }
 
 func nobody(*v1.Pod) bool { return false }
@@ -60,8 +67,9 @@ func (s *starvation) pod(e Event) {
 	began := s.started.pod(e)
 	g := s.head()
 	if g != s.first {
-		s.first, s.held, s.newcomers = g, time.Time{}, sets.New[types.UID]()
+		s.first, s.held, s.newcomers, s.lastEnd = g, time.Time{}, sets.New[types.UID](), time.Time{}
 	}
+	inTime := s.followEnds(e)
 	if g == nil {
 		return
 	}
@@ -78,10 +86,36 @@ func (s *starvation) pod(e Event) {
 	if s.held.IsZero() || !e.IsBinding() || !isMusters(e.New) || began.Before(s.held) || outranks(e.New) || !s.timestampOf(e.New).After(g.timestamp) {
 		return
 	}
+	if inTime {
+		delete(s.ends, e.New.UID) // or each could let in the next
+		return
+	}
 	s.newcomers.Insert(e.New.UID)
 	if !s.fits(need, g.waiters(), func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
 		s.seconds[g] = sets.New(e.At.Unix()).Union(s.seconds[g])
 	}
+}
+
+// followEnds reports whether an event is the binding of a pod that ends no later than the gang could be estimated to start.
+func (s *starvation) followEnds(e Event) (inTime bool) {
+	for uid, end := range s.ends {
+		if end.After(s.lastEnd) {
+			s.lastEnd = end
+		}
+		if s.pods[uid] == nil {
+			delete(s.ends, uid)
+		}
+	}
+	pod := e.Pod()
+	if pod.DeletionTimestamp != nil && pod.Spec.NodeName != "" {
+		s.ends[pod.UID] = pod.DeletionTimestamp.Time
+	}
+	seconds, err := strconv.ParseInt(pod.Annotations[v1alpha1.AnnotationExpectedSeconds], 10, 64)
+	if err != nil || !e.IsBinding() {
+		return false
+	}
+	s.ends[pod.UID] = e.At.Add(time.Duration(seconds+ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)) * time.Second)
+	return !s.ends[pod.UID].After(s.lastEnd.Add(inFlight))
 }
 
 // timestampOf is a pod's place in the queue, which for a member is its gang's.

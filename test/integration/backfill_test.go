@@ -1,7 +1,6 @@
 package integration
 
 import (
-	"fmt"
 	"testing"
 	"time"
 
@@ -18,13 +17,6 @@ import (
 func endsAfter(deadline, grace int64) h.PodOption {
 	return func(pod *v1.Pod) {
 		pod.Spec.ActiveDeadlineSeconds, pod.Spec.TerminationGracePeriodSeconds = &deadline, &grace
-	}
-}
-
-func expects(seconds int) h.PodOption {
-	return func(pod *v1.Pod) {
-		h.Annotation(v1alpha1.AnnotationExpectedSeconds, fmt.Sprint(seconds))(pod)
-		pod.Spec.TerminationGracePeriodSeconds = new(int64(0))
 	}
 }
 
@@ -96,12 +88,12 @@ func TestBackfill(t *testing.T) {
 		startsNear(s, job.Status.StartTime.Add(930*time.Second))
 	})
 	s.Episode("an overrun ends the estimate", func(s *scenario.Scenario) {
-		running, big := holdsBoth(s, expects(600))
+		running, big := holdsBoth(s, h.Expects(600, 0))
 		startsNear(s, running.CreationTimestamp.Add(600*time.Second))
 		s.Patch(running, `{"metadata": {"annotations": {"muster.dev/expected-seconds": "1"}}}`)
 		s.Event(v1alpha1.ReasonOverrun, "held for gang "+s.Namespace+"/big")
 		hasNoEstimate(s)
-		s.Wait(s.Pod("short", expects(1)))
+		s.Wait(s.Pod("short", h.Expects(1, 0)))
 		s.Succeed(running)
 		s.Bind(big...)
 	})

@@ -57,7 +57,7 @@ type soak struct {
 func TestMain(m *testing.M) { scenario.Main(m) }
 
 func newSoak(s *scenario.Scenario, seed uint64) *soak {
-	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0))}, happened: map[string]int{}}
+	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0)), timed: seed%2 == 1}, happened: map[string]int{}}
 	s.History.Subscribe(k.story.pod)
 	k.prepare()
 	return k

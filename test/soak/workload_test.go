@@ -20,6 +20,8 @@ const mostOfDB = 4
 type workload struct {
 	dice   *rand.Rand
 	serial int
+	// timed is true if most pods say when they will end, so that held room is lent.
+	timed bool
 	// low is for work that runs until it is preempted.
 	low, normal, high h.PodOption
 	// db is edited, pool counts by team, and builds counts runs.
@@ -53,13 +55,17 @@ func (s *soak) name(kind string) string {
 
 func (s *soak) chance(percent int) bool { return s.dice.IntN(100) < percent }
 
-// traits draws a priority, a duration, a way to exit and perhaps a limit.
+// traits draws a priority, a duration, a way to exit, and perhaps a limit and an expected end.
 func (s *soak) traits(limited bool) []h.PodOption {
 	options := []h.PodOption{s.normal, h.RunFor(time.Duration(200+s.dice.IntN(1300)) * time.Millisecond)}
 	if s.chance(15) {
 		options[0] = s.high
 	}
 	options = append(options, s.exits()...)
+	// Some outlive what they say, and some say far too much.
+	if expected := []int{1, 2, 2, 3, 5, 10, 600}[s.dice.IntN(7)]; s.timed && s.chance(95) {
+		options = append(options, h.Expects(expected, 2))
+	}
 	if db, pool := s.chance(20), s.chance(30); limited && db {
 		options = append(options, s.inDB)
 	} else if limited && pool {

@@ -26,6 +26,8 @@ type contender struct {
 	// gang returns a gang's group object, or nil, and what marks its pods.
 	gang      func(name string, size int) (client.Object, harness.PodOption)
 	scheduler string
+	// config is Muster's, unless it is the shipped one.
+	config string
 	// size multiplies the scale workload.
 	size int
 	// binary is the build of Muster that a baseline runs, and baselineOf names the contender that it is a copy of.
@@ -47,9 +49,9 @@ func noGang(string, int) (client.Object, harness.PodOption) { return nil, func(*
 var rate = []string{fmt.Sprint("--kube-api-qps=", qps), fmt.Sprint("--kube-api-burst=", qps)}
 
 var (
-	muster = contender{
-		name: "muster", scheduler: "muster", gang: labelledGang,
-		start: func(t *trial) (*harness.Process, error) { return t.startMuster("") },
+	muster   = contender{name: "muster", scheduler: "muster", gang: labelledGang, start: (*trial).startMuster}
+	unpacked = contender{
+		name: "muster without Packing", scheduler: "muster", gang: labelledGang, start: (*trial).startMuster, config: harness.ConfigWithoutPacking(),
 	}
 	coscheduling = contender{name: "coscheduling", scheduler: v1.DefaultSchedulerName, gang: labelledGang, start: (*trial).startCoscheduling}
 	native       = contender{
@@ -69,21 +71,23 @@ var (
 func musterAt(size int) contender {
 	c := muster
 	c.name, c.size, c.cluster = fmt.Sprintf("muster x%d", size), size, harness.Options{Fake: true}
-	c.start = func(t *trial) (*harness.Process, error) {
-		return t.startMuster(harness.ConfigWith("{recordRetentionSeconds: 1}", "{}"))
-	}
+	c.config = harness.ConfigWith("{recordRetentionSeconds: 1}", "{}")
 	return c
 }
 
-// startMuster gives it the administrator's credentials, as the others have. An empty config is the shipped one.
-func (t *trial) startMuster(config string) (*harness.Process, error) {
+// startMuster gives it the administrator's credentials, as the others have.
+func (t *trial) startMuster() (*harness.Process, error) {
 	flags := append([]string{"--kubeconfig", t.Kubeconfig}, rate...)
 	if t.endpoint != nil {
 		flags = append(flags, t.endpoint.Flags...)
 	}
 	return t.StartScheduler(t.ctx, harness.SchedulerOptions{
-		Binary: t.contender.binary, Config: cmp.Or(config, string(manifests.SchedulerConfig())), Flags: flags,
+		Binary: t.contender.binary, Config: t.config(), Flags: flags,
 	})
+}
+
+func (t *trial) config() string {
+	return cmp.Or(t.contender.config, string(manifests.SchedulerConfig()))
 }
 
 func (t *trial) startKubeScheduler(flags ...string) (*harness.Process, error) {

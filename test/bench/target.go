@@ -6,11 +6,13 @@ import (
 	"math"
 )
 
-// target bounds one of Muster's figures, or its ratio to the same figure of a gang peer.
+// target bounds one of Muster's figures, or its ratio to the same figure of another scheduler.
 type target struct {
 	figure string
 	// peerBy, if set, is the figure by which the faster peer is chosen.
 	peerBy string
+	// against, if set, names the scheduler to compare with.
+	against string
 	// atLeast applies if it is set, and else atMost.
 	atLeast, atMost float64
 }
@@ -28,6 +30,9 @@ func (t table) judge(out io.Writer, targets []target) {
 				peer = native.name
 			}
 			value, of = value/t.median(peer, goal.figure), " x that of "+peer
+		}
+		if goal.against != "" {
+			value, of = value/t.median(goal.against, goal.figure), " x that of "+goal.against
 		}
 		bound, met := fmt.Sprintf("at most %.3g", goal.atMost), value <= goal.atMost
 		if goal.atLeast > 0 {

@@ -16,6 +16,7 @@ type workload struct {
 	contenders        []contender
 	run               func(*trial) (figures, error)
 	targets           []target
+	needsTrace        bool
 }
 
 // The figures that a target refers to.
@@ -32,6 +33,8 @@ const (
 	evenRatio     = "p99/even p50"
 	writesRatio   = "writes long/short"
 	cpuRatio      = "CPU long/short"
+	wholeNodeWait = "8+ GPUs: wait h"
+	disagreement  = "simulator's error/allowed"
 )
 
 var workloads = []workload{
@@ -70,6 +73,11 @@ var workloads = []workload{
 		name: "line", description: "each departure from a line of 100 PipelineRuns that go one at a time, and from one of 1,000",
 		contenders: []contender{muster}, run: departures,
 		targets: []target{{figure: writesRatio, atMost: 1.1}, {figure: cpuRatio, atMost: 2}},
+	},
+	{
+		name: "replay", description: "rows 2,501 to 3,200 of a trace on 37 nodes of 8 GPUs, an hour in 2 s",
+		contenders: []contender{muster, unpacked}, run: replay, needsTrace: true,
+		targets: []target{{figure: wholeNodeWait, against: unpacked.name, atMost: 0.5}, {figure: disagreement, atMost: 1}},
 	},
 	{
 		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",

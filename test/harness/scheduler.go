@@ -40,6 +40,11 @@ func ConfigWith(coscheduling, concurrencyLimit string) string {
 	return before + "args: " + coscheduling + "\n      - name: ConcurrencyLimit\n        args: " + concurrencyLimit + after
 }
 
+// ConfigWithoutPacking is the shipped configuration with that plugin disabled.
+func ConfigWithoutPacking() string {
+	return strings.ReplaceAll(string(manifests.SchedulerConfig()), "multiPoint:\n", "multiPoint:\n        disabled: [{name: Packing}]\n")
+}
+
 // StartScheduler runs bin/muster-scheduler with the rights that the manifests give it. It does not wait for it.
 func (c *Cluster) StartScheduler(ctx context.Context, options SchedulerOptions) (*Process, error) {
 	credentials, err := c.KubeconfigOf(ctx, "muster-system", "muster", options.Proxy)

@@ -13,6 +13,10 @@ linters:
     depguard:
       rules:
         # The layers of doc/architecture.md, from the top.
+        simulate:
+          files: ["**/pkg/internal/simulate/**", "**/pkg/internal/page/**"]
+          deny:
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/live, desc: a simulation needs no cluster}
         live:
           files: ["**/pkg/internal/live/**", "!$test"]
           deny:
@@ -22,7 +26,7 @@ linters:
           deny:
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/live, desc: live and sim share only what lies below them}
         admitter:
-          files: ["**/pkg/internal/admitter/**", "**/pkg/internal/placement/**", "**/pkg/internal/core/**", "**/pkg/internal/model/**", "!$test"]
+          files: ["**/pkg/internal/settings/**", "**/pkg/internal/admitter/**", "**/pkg/internal/placement/**", "**/pkg/internal/core/**", "**/pkg/internal/model/**", "!$test"]
           deny:
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/live, desc: imports point down the layers}
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/sim, desc: imports point down the layers}
@@ -61,7 +65,7 @@ linters:
   exclusions:
     presets: [std-error-handling]
     rules:
-      - {linters: [forbidigo], path-except: 'pkg/internal/(sim|admitter|placement|core|model)/'}
+      - {linters: [forbidigo], path-except: 'pkg/internal/(sim|simulate|admitter|placement|core|model)/'}
 issues:
   max-same-issues: 0
 formatters:

@@ -283,3 +283,17 @@ func TestRefusedCancellationIsNotRepeatedForEachNewcomer(t *testing.T) {
 		t.Errorf("28 runs were superseded, in %d tries", tries)
 	}
 }
+
+func TestRunThatIsBetweenTwoPodsWhileItWaitsIsSupersededToo(t *testing.T) {
+	for _, policy := range []v1alpha1.ConcurrencyPolicy{keepLatest, cancelRunning} {
+		w := newWorld(t, "{}", 8)
+		holder, older := w.submit("holder", queueing), w.submit("older", policy)
+		w.Remove(older.pod)
+		newer := w.submit("newer", policy)
+		w.cancelled("older=Cancelled")
+		again := older.task()
+		holder.succeed()
+		w.bound(1, newer.pod)
+		w.bound(0, again)
+	}
+}

@@ -69,14 +69,14 @@ func (run *run) stopping() bool {
 	return run.cancellation != nil || run.live != nil && run.live.Stopping
 }
 
-// inLine reports whether the run holds its run slot or wants one.
+// inLine reports whether the run holds its run slot or wants one. One that has joined stays while it has no pod, as
+// before a retry: it would otherwise come back, and start before the run that was to supersede it.
 func (run *run) inLine() bool {
-	if run.keyLimit == nil || run.ended != nil || run.stopping() || !run.known || run.applied.problem != "" {
-		return false
-	}
-	if run.holdsKey() {
-		return true
-	}
+	return run.keyLimit != nil && run.ended == nil && !run.stopping() && run.known && run.applied.problem == "" &&
+		(run.joined || run.holdsKey() || run.hasWaitingTask())
+}
+
+func (run *run) hasWaitingTask() bool {
 	for t := range run.tasks {
 		if podstate.Waiting(t.pod) && !t.cleanup() && !t.annotations.exempt.V && run.problemFor(t) == nil {
 			return true
@@ -199,7 +199,7 @@ func (r *Registry) skipNew(newcomer *run, now time.Time) {
 	for other := range newcomer.keyLimit.runs {
 		paused := other.inactive || other.maxTasks.value().Or(1) == 0
 		if other != newcomer && (other.holdsKey() || other.grantedKey() && !r.joining.Has(other) ||
-			!paused && other.compareArrival(newcomer) < 0 && other.inLine()) {
+			!paused && other.compareArrival(newcomer) < 0 && other.inLine() && other.hasWaitingTask()) {
 			ahead = append(ahead, other)
 		}
 	}

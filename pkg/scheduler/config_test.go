@@ -100,7 +100,8 @@ func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 func TestPackingIsOnUnlessAProfileSaysOtherwise(t *testing.T) {
 	const gangs = "multiPoint: {enabled: [{name: Coscheduling}]}"
 	for profile, want := range map[string]int32{
-		`plugins: {` + gangs + `}`:                                                                                            50,
+		`plugins: {` + gangs + `}`: 50,
+		`plugins: {` + gangs + `, score: {disabled: [{name: Packing}], enabled: [{name: Packing, weight: 10}]}}`:              10,
 		`plugins: {` + gangs + `, score: {disabled: [{name: "*"}]}}`:                                                          50,
 		`plugins: {` + gangs + `, score: {enabled: [{name: Packing, weight: 7}]}}`:                                            7,
 		`plugins: {` + gangs + `, score: {disabled: [{name: Packing}]}}`:                                                      0,

@@ -17,8 +17,8 @@ import (
 
 // TraceJob is a job of a trace, with the times in seconds that the simulator gave it.
 type TraceJob struct {
-	ID        string  `json:"job_id"`
-	GPUs      int     `json:"num_gpu"`
+	ID        string  `json:"jobID"`
+	GPUs      int     `json:"gpus"`
 	Submitted float64 `json:"submitted"`
 	Started   float64 `json:"started"`
 	Ended     float64 `json:"ended"`

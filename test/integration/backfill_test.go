@@ -87,6 +87,13 @@ func TestBackfill(t *testing.T) {
 		s.Bind(medium...)
 		startsNear(s, job.Status.StartTime.Add(930*time.Second))
 	})
+	s.Episode("a pod that is kept out enters once it is given a deadline", func(s *scenario.Scenario) {
+		holdsBoth(s, endsAfter(600, 0))
+		pod := s.Pod("open")
+		s.Say("Unschedulable", "room held for gang", pod)
+		s.Patch(pod, `{"spec": {"activeDeadlineSeconds": 60}}`)
+		s.Bind(pod)
+	})
 	s.Episode("an overrun ends the estimate", func(s *scenario.Scenario) {
 		running, big := holdsBoth(s, h.Expects(600, 0))
 		startsNear(s, running.CreationTimestamp.Add(600*time.Second))

@@ -45,6 +45,7 @@ func (s *Settings) addPacking(logger klog.Logger, file []byte) error {
 	for i, profile := range s.Profiles {
 		p, isPacking := profile.Plugins, named(config.PackingName)
 		var enabled, disabled bool
+		byScore := slices.ContainsFunc(p.Score.Enabled, isPacking)
 		var weight int32
 		for _, set := range []*schedconfig.PluginSet{&p.Score, &p.MultiPoint, &p.PreScore} {
 			if at := slices.IndexFunc(set.Enabled, isPacking); at >= 0 {
@@ -53,7 +54,7 @@ func (s *Settings) addPacking(logger klog.Logger, file []byte) error {
 			disabled = disabled || slices.ContainsFunc(set.Disabled, isPacking)
 			set.Enabled = slices.DeleteFunc(set.Enabled, isPacking)
 		}
-		if disabled || !enabled && (!s.gangProfiles.Has(profile.SchedulerName) || w.hasScoringStrategy(i)) {
+		if disabled && !byScore || !enabled && (!s.gangProfiles.Has(profile.SchedulerName) || w.hasScoringStrategy(i)) {
 			continue
 		}
 		// It is listed at each point, so that it outlasts a "*" that disables the default plugins there.

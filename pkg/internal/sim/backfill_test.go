@@ -148,6 +148,55 @@ func TestOverrunEndsTheEstimateAndIsWarnedOfOnce(t *testing.T) {
 	w.bound(2, big...)
 }
 
+func TestPodThatLeavesALittleLateDoesNotMoveTheHold(t *testing.T) {
+	for late, lent := range map[time.Duration]int{2 * time.Second: 0, 2 * time.Minute: 1} {
+		w, running, big := heldWorld(t, "", deadline(100), deadline(5000))
+		long := w.plain("long", 1, deadline(4000))
+		w.wait(90*time.Second + late)
+		w.bound(lent, long...)
+		w.end(running[0])
+		w.bound(2-2*lent, big...)
+	}
+}
+
+func TestHoldIsCutBackWhenItsStartIsNoLongerKnown(t *testing.T) {
+	w, running, _ := heldWorld(t, "reserveForSeconds: 100", expected("5000"))
+	open := w.plain("open", 1)
+	w.Edit(running[0], expected("200000"))
+	w.wait(100 * time.Second)
+	w.bound(0, open...)
+	w.wait(time.Second)
+	w.bound(1, open...)
+}
+
+func TestEstimateAppearsWhenItComesWithinTheWindow(t *testing.T) {
+	w, _, _ := heldWorld(t, "backfillWindowSeconds: 100", deadline(300))
+	w.wait(189 * time.Second)
+	w.startsAt(0)
+	w.wait(time.Second)
+	w.startsAt(300)
+}
+
+func TestEndsOfWaitingGangsChangeAtTheCostOfThoseThatEnter(t *testing.T) {
+	w, _, _ := heldWorld(t, "", deadline(1000))
+	w.SetGang(podgroup.Key{Name: "doomed"}, podgroup.Spec{MinMember: 1, Expected: time.Hour})
+	w.members("doomed", 1)
+	for i := range 10 {
+		w.gang(fmt.Sprint("behind", i), 2, deadline(10))
+	}
+	pod := w.gang("job", 1, ownedBy("Job", "j"))
+	w.wait(time.Minute)
+	w.DeleteGang(podgroup.Key{Name: "doomed"})
+	before := w.Plans
+	w.wait(5 * time.Second)
+	w.bound(0, pod...)
+	if plans := w.Plans - before; plans > 2 {
+		t.Errorf("an end that lets nobody in cost %d plans", plans)
+	}
+	w.Admitter().Step(admission.JobDeadlineChanged{UID: podstate.Owner(w.Pod(pod[0])), Deadline: Epoch.Unix() + 900})
+	w.bound(1, pod...)
+}
+
 func TestHoldWithAKnownStartOutlastsItsTermUpToTheWindow(t *testing.T) {
 	w, running, _ := heldWorld(t, "reserveForSeconds: 100, backfillWindowSeconds: 1000", expected("900"))
 	open := w.plain("open", 1)
@@ -266,6 +315,11 @@ func TestGangStartsByItsFirstEstimate(t *testing.T) {
 				w.Restart()
 			case 1, 2, 3:
 				w.gang(fmt.Sprint("small", w.serial), 1+random.IntN(2), end)
+			case 4:
+				w.SetGang(podgroup.Key{Name: "slow"}, podgroup.Spec{MinMember: 1, Expected: time.Hour})
+				w.members("slow", 1)
+			case 5:
+				w.DeleteGang(podgroup.Key{Name: "slow"})
 			default:
 				w.plain("short", 1, end)
 			}

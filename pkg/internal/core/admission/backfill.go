@@ -25,11 +25,15 @@ func (s *State) endOf(pod *v1.Pod, now time.Time) podstate.End {
 
 // Ends is for View.
 func (s *State) Ends(now time.Time, pods []*v1.Pod) Ends {
-	ends := Ends{Known: map[types.UID]time.Time{}}
+	ends := Ends{Known: map[types.UID]time.Time{}, Late: map[types.UID]time.Time{}}
 	for _, pod := range pods {
-		if end := s.endOf(pod, now); !end.At.IsZero() {
+		end := s.endOf(pod, now)
+		if !end.At.IsZero() {
 			ends.Known[pod.UID] = end.At
-		} else if end.Overrun {
+		} else if until := end.Passed.Add(lateness); now.Before(until) {
+			ends.Late[pod.UID] = until
+		}
+		if end.Overrun {
 			ends.Overrun = append(ends.Overrun, pod)
 		}
 	}
@@ -48,14 +52,29 @@ func (s *State) letIn(r *reservation.Reservation, now time.Time) {
 	inTime := func(pod *v1.Pod) bool { return r.Lends(s.endOf(pod, now).At) }
 	s.reservations.LetIn(r.Order.Gang, inTime)
 	for _, order := range s.waitlist.Respecting(r.ID) {
-		// A gang behind it in the queue may name it only as a rival.
-		if pods := s.gangs.Quorum(order.Gang).Pods(); slices.ContainsFunc(pods, inTime) && slices.Contains(s.unyielding(pods[0]), r) {
+		if slices.ContainsFunc(s.gangs.Quorum(order.Gang).Pods(), inTime) {
 			s.gangs.Reconsider(order.Gang, now)
 		}
 	}
 }
 
+// recheck is when the ends of the waiting pods were last looked at, and when that is due again, or zero.
+type recheck struct{ at, due time.Time }
+
+// recheckEnds has that done soon, but at most once a second, since it costs in proportion to those pods.
+func (s *State) recheckEnds(now time.Time) {
+	if slices.ContainsFunc(s.reservations.All(), lends) {
+		s.recheck.due = slices.MaxFunc([]time.Time{now, s.recheck.at.Add(time.Second)}, time.Time.Compare)
+	}
+}
+
+// letInAll is for a Tick.
 func (s *State) letInAll(now time.Time) {
+	if due := s.recheck.due; due.IsZero() || now.Before(due) {
+		return
+	}
+	s.settle(now)
+	s.recheck, s.cycle.rechecked = recheck{at: now}, true
 	for _, r := range s.reservations.All() {
 		if lends(r) {
 			s.letIn(r, now)
@@ -86,11 +105,11 @@ func (s *State) began(id subject.ID, at time.Time) time.Time {
 // markBackfilled takes a pod that is about to be bound. If it is in lent capacity, it reports whether the records of its
 // gang and its run have yet to say so.
 func (s *State) markBackfilled(now time.Time, pod *v1.Pod) (unstored bool) {
-	borrowed, borrows := s.borrowed[pod.UID]
-	if !borrows {
+	held, lent := s.lentTo[pod.UID]
+	if !lent {
 		return false
 	}
-	s.borrowed[pod.UID] = nil // a record that cannot be made must not hold it up for ever
+	s.lentTo[pod.UID] = nil // a record that cannot be made must not hold it up for ever
 	var ids []subject.ID
 	if run, inRun := s.runs.RunOf(pod.UID); inRun {
 		ids = append(ids, run)
@@ -98,7 +117,7 @@ func (s *State) markBackfilled(now time.Time, pod *v1.Pod) (unstored bool) {
 	if key, member := s.gangOf(pod); member && s.gangs.Get(key).ID.Subject.UID != "" {
 		ids = append(ids, s.gangs.Get(key).ID)
 	}
-	for _, r := range borrowed {
+	for _, r := range held {
 		for _, id := range ids {
 			if r.Covers(pod.Spec.NodeName) && !s.backfilledAt(id).After(r.Since) {
 				s.backfilled[id] = now.Add(time.Microsecond).Truncate(time.Microsecond)

@@ -78,9 +78,6 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	default:
 		s.reservations.End(d.Gang, "its latest plan does not reserve")
 	}
-	for _, rival := range d.Ahead {
-		d.Respects = append(slices.Clip(d.Respects), rival.ID)
-	}
 	s.refuse(now, d, g)
 }
 
@@ -103,8 +100,12 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 	if g.Started || s.apart(d.Gang, now) {
 		d.Class = d.Gang.String()
 	}
-	s.waitlist.Refuse(waiting(g), d.Class, waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}, s.cycle.missed, now)
-	for _, id := range d.Respects {
+	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}
+	for _, rival := range d.Ahead {
+		refusal.Rivals = append(refusal.Rivals, rival.ID)
+	}
+	s.waitlist.Refuse(waiting(g), d.Class, refusal, s.cycle.missed, now)
+	for _, id := range slices.Concat(refusal.Respects, refusal.Rivals) {
 		if !s.reservations.Has(id) {
 			s.waitlist.ReservationEnded(id)
 		}
@@ -113,8 +114,8 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 		s.followNode(change, now)
 		s.followEnds(change, now)
 	}
-	if s.cycle.endChanged {
-		s.letInAll(now)
+	if s.cycle.rechecked {
+		s.recheckEnds(now)
 	}
 	if d.BacksOff && !now.Before(s.reservations.Term(d.Gang).PreemptAfter) {
 		s.waitlist.Consider(d.Gang, capacity.Likely, now)

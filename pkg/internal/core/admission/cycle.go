@@ -23,8 +23,8 @@ type cycle struct {
 	// missed lists the changes since its snapshot, if it has taken one.
 	missed      []capacity.Change
 	hasSnapshot bool
-	// endChanged is true if a pod's end has since moved.
-	endChanged bool
+	// endChanged is true if a pod's end has since moved, and rechecked if those of the waiting pods were looked at.
+	endChanged, rechecked bool
 	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
 	planned  bool
 	respects []capacity.ReservationID
@@ -134,7 +134,7 @@ func (s *State) forget(uid types.UID) {
 	s.reservations.Forget(uid)
 	delete(s.behindAttempt, uid)
 	delete(s.awaitingVictims, uid)
-	delete(s.borrowed, uid)
+	delete(s.lentTo, uid)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.
@@ -172,8 +172,8 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 		s.gangs.MemberErred(key, pod.UID, failure.Message, now)
 	} else if failure.KeptOut {
 		s.reservations.KeepOut(pod, s.cycle.respects)
-		if s.cycle.endChanged {
-			s.letInAll(now)
+		if s.cycle.rechecked {
+			s.recheckEnds(now)
 		}
 	}
 	s.settle(now)

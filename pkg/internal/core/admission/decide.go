@@ -146,7 +146,7 @@ func (d *Decision) reserve(ctx context.Context, problem plan.Problem, view View,
 		return nil
 	}
 	if d.Goal == Start && policy.BackfillWindow > 0 {
-		err = d.estimate(ctx, problem, occupants, ends, d.Now.Add(policy.BackfillWindow))
+		err = d.estimate(ctx, problem, occupants, ends, policy.BackfillWindow)
 	}
 	if err == nil {
 		d.Action = Reserve

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -27,16 +28,20 @@ import (
 // each that ends just in time would otherwise put the gang off a little, and make room for the next.
 const estimateSlack = 10 * time.Second
 
+// lateness is for how long a pod whose end has passed is taken to be about to leave. Many go a moment after their grace.
+const lateness = time.Minute
+
 // Ends says when pods will have left their nodes.
 type Ends struct {
-	Known map[types.UID]time.Time
+	// Late holds those that are about to leave, and until when that is believed.
+	Known, Late map[types.UID]time.Time
 	// Overrun lists those that have outlived their expected-seconds.
 	Overrun []*v1.Pod
 }
 
 // Estimate is when a gang will fit.
 type Estimate struct {
-	// StartsAt is zero if the known ends do not tell, and NextEnd is the first of them on the reserved nodes.
+	// StartsAt is zero if the known ends do not tell, and NextEnd is when the passing of time alone can change that.
 	StartsAt, NextEnd time.Time
 	// Pods counts those on all nodes, and Timed is true if any has a known end.
 	Pods  int
@@ -45,11 +50,32 @@ type Estimate struct {
 	Overrun []*v1.Pod
 }
 
-// estimate looks for the earliest of the known ends, up to a horizon, at which the gang fits, and takes that plan.
-func (d *Decision) estimate(ctx context.Context, problem plan.Problem, occupants []*v1.Pod, ends Ends, horizon time.Time) error {
-	times := slices.DeleteFunc(slices.SortedFunc(maps.Values(ends.Known), time.Time.Compare), horizon.Before)
-	times = slices.CompactFunc(times, time.Time.Equal)
-	// A bisection, which first tries whether the last estimate still stands.
+// estimate takes the plan with which the gang fits first within a window, if the pods' ends tell that.
+func (d *Decision) estimate(ctx context.Context, problem plan.Problem, occupants []*v1.Pod, ends Ends, window time.Duration) error {
+	times, horizon := slices.CompactFunc(slices.SortedFunc(maps.Values(ends.Known), time.Time.Compare), time.Time.Equal), d.Now.Add(window)
+	beyond := slices.IndexFunc(times, horizon.Before)
+	var nextInWindow time.Time
+	if beyond >= 0 {
+		times, nextInWindow = times[:beyond], times[beyond].Add(-window)
+	}
+	if err := cmp.Or(d.bisect(ctx, problem, ends, times), d.awaitLate(ctx, problem, ends, horizon)); err != nil {
+		return err
+	}
+	e, nodes, earlier := &d.Estimate, nodesOf(d.Plan.Assignments), nodesOf(d.Earlier)
+	if e.Pods, e.Timed = len(occupants), len(ends.Known)+len(ends.Late) > 0; e.StartsAt.IsZero() {
+		e.NextEnd = nextInWindow
+	}
+	for _, pod := range occupants {
+		if nodes.Has(pod.Spec.NodeName) {
+			e.NextEnd = alarm.Earliest(e.NextEnd, ends.Known[pod.UID], ends.Late[pod.UID])
+		}
+	}
+	e.Overrun = slices.DeleteFunc(ends.Overrun, func(pod *v1.Pod) bool { return !nodes.Has(pod.Spec.NodeName) && !earlier.Has(pod.Spec.NodeName) })
+	return nil
+}
+
+// bisect looks for the earliest of some times at which the gang fits. It first tries whether the last estimate stands.
+func (d *Decision) bisect(ctx context.Context, problem plan.Problem, ends Ends, times []time.Time) error {
 	last, _ := slices.BinarySearchFunc(times, d.StartsAt, time.Time.Compare)
 	guesses := []int{len(times) - 1}
 	if !d.StartsAt.IsZero() {
@@ -73,15 +99,24 @@ func (d *Decision) estimate(ctx context.Context, problem plan.Problem, occupants
 			low = i + 1
 		}
 	}
-	d.Estimate.Pods, d.Estimate.Timed = len(occupants), len(ends.Known) > 0
-	nodes, earlier := nodesOf(d.Plan.Assignments), nodesOf(d.Earlier)
-	for _, pod := range occupants {
-		if nodes.Has(pod.Spec.NodeName) {
-			d.Estimate.NextEnd = alarm.Earliest(d.Estimate.NextEnd, ends.Known[pod.UID])
-		}
-	}
-	d.Estimate.Overrun = slices.DeleteFunc(ends.Overrun, func(pod *v1.Pod) bool { return !nodes.Has(pod.Spec.NodeName) && !earlier.Has(pod.Spec.NodeName) })
 	return nil
+}
+
+// awaitLate drops the estimate if the gang would start sooner once the late pods have left, and takes that plan. The
+// later start would let in pods that the gang must then wait for.
+func (d *Decision) awaitLate(ctx context.Context, problem plan.Problem, ends Ends, horizon time.Time) error {
+	if len(ends.Late) == 0 {
+		return nil
+	}
+	before := cmp.Or(d.Estimate.StartsAt, horizon)
+	result, err := problem.Fit(ctx, plan.Scenario{Ends: ends.Known, Without: func(pod *v1.Pod) bool {
+		end, known := ends.Known[pod.UID]
+		return known && end.Before(before) || !ends.Late[pod.UID].IsZero()
+	}})
+	if result.Outcome == plan.Fits {
+		d.Estimate.StartsAt, d.Plan.Assignments, d.Plan.Headroom = time.Time{}, result.Assignments, result.Headroom
+	}
+	return err
 }
 
 func nodesOf(assignments capacity.Assignments) sets.Set[string] {
@@ -180,7 +215,7 @@ func (s *State) endChanged(node string, now time.Time) {
 		s.reviseEstimate(r, node, now)
 	}
 	if node == "" {
-		s.letInAll(now)
+		s.recheckEnds(now)
 	}
 }
 

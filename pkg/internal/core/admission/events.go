@@ -49,6 +49,7 @@ func (Tick) apply(s *State, now time.Time) {
 	for _, key := range s.estimateDue.Due(now) {
 		s.waitlist.Consider(key, capacity.Likely, now)
 	}
+	s.letInAll(now)
 	s.waitlist.Tick(now)
 	s.runs.Tick(now)
 }
@@ -65,7 +66,7 @@ func (NextCycle) apply(s *State, _ time.Time) {
 type SnapshotTaken struct{}
 
 func (SnapshotTaken) apply(s *State, _ time.Time) {
-	s.cycle.missed, s.cycle.endChanged, s.cycle.hasSnapshot = nil, false, true
+	s.cycle.missed, s.cycle.endChanged, s.cycle.rechecked, s.cycle.hasSnapshot = nil, false, false, true
 }
 
 // CapacityChanged is a change that may let a waiting gang in.
@@ -174,7 +175,7 @@ type GangChanged struct {
 
 func (e GangChanged) apply(s *State, now time.Time) {
 	if s.gangs.Expected(e.Key) != ptr.Deref(e.Spec, podgroup.Spec{}).Expected {
-		defer s.endChanged("", now)
+		s.endChanged("", now)
 	}
 	if e.Spec == nil {
 		s.reservations.SetTerm(e.Key, reservation.Term{})

@@ -36,12 +36,12 @@ func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservati
 	return r.Kind == reservation.AgainstStarvation && (ranBefore || order.Compare(r.Order) < 0)
 }
 
-// extended is until when a term lasts if the gang is to start at the given time, which may be zero.
-func (p Policy) extended(term reservation.Term, startsAt time.Time) time.Time {
-	if until := alarm.Earliest(startsAt, term.Since.Add(p.BackfillWindow)).Add(p.ReserveFor); !startsAt.IsZero() && until.After(term.Starvation) {
-		return until
+// lastsUntil is the end of a term if the gang is to start at the given time, which is zero if it is not known.
+func (p Policy) lastsUntil(term reservation.Term, startsAt, now time.Time) time.Time {
+	if startsAt.IsZero() {
+		return alarm.Earliest(term.Starvation, now.Add(p.ReserveFor))
 	}
-	return term.Starvation
+	return alarm.Earliest(startsAt, term.Since.Add(p.BackfillWindow)).Add(p.ReserveFor)
 }
 
 // Rivals sorts the reservations on nodes that a gang could use into those of gangs ahead of it, and the others.

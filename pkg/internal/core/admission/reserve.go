@@ -40,16 +40,16 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return s.config.Policy.MayUse(order, began, r) })
 }
 
-// reservedAgainst lists the reservations that a pod must keep out of in this cycle, and notes those that it may borrow.
+// reservedAgainst lists the reservations that a pod must keep out of in this cycle, and notes those that are lent to it.
 func (s *State) reservedAgainst(now time.Time, pod *v1.Pod) []*reservation.Reservation {
 	all := s.unyielding(pod)
-	delete(s.borrowed, pod.UID)
+	delete(s.lentTo, pod.UID)
 	if !slices.ContainsFunc(all, lends) {
 		return all
 	}
 	against := unlent(all, s.endOf(pod, now).At)
 	if len(against) < len(all) {
-		s.borrowed[pod.UID] = slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return slices.Contains(against, r) })
+		s.lentTo[pod.UID] = slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return slices.Contains(against, r) })
 	}
 	return against
 }
@@ -132,7 +132,7 @@ func (s *State) awaitRunningWork(now time.Time, d Decision, g podgroup.Gang) {
 	if !old.IsZero() && startsAt.After(old) && startsAt.Sub(old) <= estimateSlack {
 		startsAt = old
 	}
-	term.Starvation = s.config.Policy.extended(term, startsAt)
+	term.Starvation = s.config.Policy.lastsUntil(term, startsAt, now)
 	s.setTerm(g, term)
 	s.reservations.Set(reservation.Reservation{
 		Kind: reservation.AgainstStarvation, Order: d.Order, Since: term.Since, Until: term.Starvation, StartsAt: startsAt,

@@ -47,11 +47,12 @@ type State struct {
 	// estimates holds those of the gangs with a reservation against starvation, and estimateDue rings when one is old.
 	estimates   map[podgroup.Key]*estimated
 	estimateDue alarm.Set[podgroup.Key]
+	recheck     recheck
 	// jobDeadlines holds those of all Jobs, by UID, and overrun the pods that were warned of outliving their end.
 	jobDeadlines map[types.UID]time.Time
 	overrun      sets.Set[types.UID]
-	// borrowed holds the reservations that each waiting pod's latest cycle let it into.
-	borrowed map[types.UID][]*reservation.Reservation
+	// lentTo holds the reservations that each waiting pod's latest cycle let it into.
+	lentTo map[types.UID][]*reservation.Reservation
 	// backfilled holds when gangs and runs were lent capacity, until their records have that.
 	backfilled map[subject.ID]time.Time
 	// behindAttempt holds the single pods that may preempt an attempt's members once they are bound, and awaitingVictims
@@ -66,7 +67,7 @@ func NewState(config Config, records usage.Records) *State {
 		config: config, records: records, gated: sets.New[types.UID](),
 		overtaken: map[podgroup.Key]*overtaken{}, behindAttempt: map[types.UID]*v1.Pod{}, awaitingVictims: map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
-		borrowed: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
+		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),
 		runs: pipeline.NewRegistry(config.Runs), usage: usage.NewBook(config.Usage, records),
 	}
@@ -74,7 +75,7 @@ func NewState(config Config, records usage.Records) *State {
 
 // NextAlarm is when a Tick has work to do, or zero.
 func (s *State) NextAlarm() time.Time {
-	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.estimateDue.Next(), s.runs.NextAlarm())
+	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.estimateDue.Next(), s.recheck.due, s.runs.NextAlarm())
 }
 
 // gangOf names a pod's gang, if it has one and its profile has Coscheduling.

@@ -58,12 +58,12 @@ func (l *List) refuse(name string, refusal Refusal, now time.Time) *class {
 }
 
 func (l *List) setRefusal(c *class, refusal Refusal) {
-	for _, id := range c.refusal.Respects {
+	for _, id := range slices.Concat(c.refusal.Respects, c.refusal.Rivals) {
 		if len(l.respecting[id].Delete(c)) == 0 {
 			delete(l.respecting, id)
 		}
 	}
-	for _, id := range refusal.Respects {
+	for _, id := range slices.Concat(refusal.Respects, refusal.Rivals) {
 		if l.respecting[id] == nil {
 			l.respecting[id] = sets.New[*class]()
 		}

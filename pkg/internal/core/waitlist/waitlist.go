@@ -31,8 +31,8 @@ type Gang struct {
 // Refusal is a plan's finding that a gang does not fit.
 type Refusal struct {
 	Shortfall capacity.Shortfall
-	// Respects lists the reservations that were in its way.
-	Respects []capacity.ReservationID
+	// Respects lists the reservations that were in its way, and Rivals those that kept it from having one.
+	Respects, Rivals []capacity.ReservationID
 	// TriedReserving is true when it was asked whether capacity could be reserved for the gang.
 	TriedReserving bool
 }
@@ -187,6 +187,9 @@ func (l *List) ReservationEnded(id capacity.ReservationID) {
 // Respecting lists the gangs that a reservation is in the way of, in the order of the queue.
 func (l *List) Respecting(id capacity.ReservationID) (gangs []plan.Order) {
 	for c := range l.respecting[id] {
+		if !slices.Contains(c.refusal.Respects, id) {
+			continue
+		}
 		c.entries.Ascend(func(e *entry) bool {
 			gangs = append(gangs, e.Order)
 			return true

@@ -133,6 +133,11 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 	}
 	before, oldDeadline := read(old)
 	now, deadline := read(object)
+	// A Job that was created again can come as an update.
+	if oldDeadline != 0 && object != nil && object.GetUID() != old.GetUID() {
+		oldDeadline = 0
+		w.handlers.admitter.Step(admission.JobDeadlineChanged{UID: old.GetUID()})
+	}
 	if deadline != oldDeadline {
 		w.handlers.admitter.Step(admission.JobDeadlineChanged{UID: cmp.Or(object, old).GetUID(), Deadline: deadline})
 	}

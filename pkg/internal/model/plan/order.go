@@ -4,10 +4,9 @@ import (
 	"cmp"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // Order is a place in the scheduling queue. It is a value: a pod keeps the one it entered the queue with.

@@ -22,8 +22,8 @@ type Bounds struct {
 
 // End is when a pod will have left its node.
 type End struct {
-	// At is zero if that is not known, or has passed.
-	At time.Time
+	// At is zero if that is not known. If it has passed, it is in Passed instead.
+	At, Passed time.Time
 	// Overrun is true for a pod that has outlived its expected-seconds.
 	Overrun bool
 }
@@ -61,7 +61,7 @@ func endAt(at, now time.Time) End {
 	if at.After(now) {
 		return End{At: at}
 	}
-	return End{}
+	return End{Passed: at}
 }
 
 // EndChanged reports whether an update of a pod has moved its end.

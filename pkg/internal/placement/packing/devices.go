@@ -7,12 +7,12 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/utils/ptr"
-
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/utils/ptr"
 )
 
 // devices is what DRA drivers have on each node, and what a pod asks of them.
@@ -42,7 +42,7 @@ func (d *devices) asked(driver string, allocatable map[v1.ResourceName]int64) (c
 	return count
 }
 
-func (p *Plugin) readDevices(ctx context.Context, pod *v1.Pod, requests v1.ResourceList) (d devices, err error) {
+func (p *Plugin) readDevices(ctx context.Context, pod *v1.Pod, requests v1.ResourceList, feasible []fwk.NodeInfo) (d devices, err error) {
 	if p.dra == nil {
 		return d, nil
 	}
@@ -56,6 +56,13 @@ func (p *Plugin) readDevices(ctx context.Context, pod *v1.Pod, requests v1.Resou
 	if d.byNode, err = p.countDevices(local); err != nil {
 		return d, err
 	}
+	// Only a class's selectors tell its drivers, and they are slow. A node that the pod fits has what it asks for.
+	const sampled = 8
+	sample := sets.New[string]()
+	for _, node := range feasible[:min(len(feasible), sampled)] {
+		sample.Insert(node.Node().Name)
+	}
+	local = slices.DeleteFunc(local, func(s *resourceapi.ResourceSlice) bool { return !sample.Has(*s.Spec.NodeName) })
 	add := func(class *resourceapi.DeviceClass, count int64, resource v1.ResourceName) {
 		if drivers := p.driversOf(ctx, class, local); len(drivers) > 0 && count > 0 {
 			d.demands = append(d.demands, demand{drivers, count, resource})
@@ -128,14 +135,11 @@ func (p *Plugin) countDevices(local []*resourceapi.ResourceSlice) (map[string]ma
 	return byNode, err
 }
 
-// driversOf lists the drivers that serve a class, which may be nil. Only its selectors tell, and they are slow, so it tries
-// the first few slices of each driver.
+// driversOf lists the drivers of those slices that serve a class, which may be nil.
 func (p *Plugin) driversOf(ctx context.Context, class *resourceapi.DeviceClass, local []*resourceapi.ResourceSlice) (drivers []string) {
-	const mostSlices = 8
-	tried := map[string]int{}
 	for i := 0; class != nil && i < len(local); i++ {
 		spec := &local[i].Spec
-		if tried[spec.Driver]++; tried[spec.Driver] > mostSlices || slices.Contains(drivers, spec.Driver) {
+		if slices.Contains(drivers, spec.Driver) {
 			continue
 		}
 		if slices.ContainsFunc(spec.Devices, func(device resourceapi.Device) bool { return p.selects(ctx, class, spec.Driver, device) }) {

@@ -9,17 +9,15 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/apis/config"
-
-	"k8s.io/apimachinery/pkg/runtime"
-	resourcehelper "k8s.io/component-helpers/resource"
-	"k8s.io/dynamic-resource-allocation/cel"
-
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
@@ -66,7 +64,7 @@ type state struct {
 func (s *state) Clone() fwk.StateData { return s }
 
 // PreScore skips a pod that says itself where it would like to go.
-func (p *Plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, _ []fwk.NodeInfo) *fwk.Status {
+func (p *Plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, feasible []fwk.NodeInfo) *fwk.Status {
 	if hasPreferences(pod) {
 		return fwk.NewStatus(fwk.Skip)
 	}
@@ -77,7 +75,7 @@ func (p *Plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod
 		}
 	}
 	var err error
-	if s.devices, err = p.readDevices(ctx, pod, requests); err != nil {
+	if s.devices, err = p.readDevices(ctx, pod, requests, feasible); err != nil {
 		return fwk.AsStatus(err)
 	}
 	if s.ranked {

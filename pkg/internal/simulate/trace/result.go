@@ -53,15 +53,15 @@ const (
 
 // Outcome is what became of a job. Started is its first start. It and Ended are nil for a job that never fits.
 type Outcome struct {
-	ID             string   `json:"job_id"`
+	ID             string   `json:"jobID"`
 	Team           string   `json:"team"`
-	GPUs           int      `json:"num_gpu"`
+	GPUs           int      `json:"gpus"`
 	Submitted      float64  `json:"submitted"`
 	Started        *float64 `json:"started"`
 	Ended          *float64 `json:"ended"`
 	Waited         float64  `json:"waited"`
 	Evictions      int      `json:"evictions"`
-	LostGPUSeconds float64  `json:"lost_gpu_seconds"`
+	LostGPUSeconds float64  `json:"lostGPUSeconds"`
 	Status         Status   `json:"status"`
 
 	spans []sim.Span

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
@@ -82,10 +83,10 @@ func (p *Plugin) EventsToRegister(context.Context) ([]fwk.ClusterEventWithHint, 
 	}, nil
 }
 
-// IsSchedulableAfterMetadataChange requeues a pod whose labels or annotations changed.
+// IsSchedulableAfterMetadataChange requeues a pod whose labels, annotations or deadline changed.
 func IsSchedulableAfterMetadataChange(_ klog.Logger, _ *v1.Pod, oldObj, newObj any) (fwk.QueueingHint, error) {
 	old, pod, err := util.As[*v1.Pod](oldObj, newObj)
-	if err != nil || old == nil || !maps.Equal(old.Labels, pod.Labels) || !maps.Equal(old.Annotations, pod.Annotations) {
+	if err != nil || old == nil || !maps.Equal(old.Labels, pod.Labels) || !maps.Equal(old.Annotations, pod.Annotations) || podstate.EndChanged(old, pod) {
 		return fwk.Queue, err
 	}
 	return fwk.QueueSkip, nil

@@ -32,7 +32,7 @@ type CoschedulingArgs struct {
 	PodGroupRejectPercentage int32 `json:"podGroupRejectPercentage"`
 	// reserveAfterSeconds is how long a gang waits before room is held for it. Default 300; 0 turns that off.
 	ReserveAfterSeconds Seconds `json:"reserveAfterSeconds"`
-	// reserveForSeconds is how long such a hold lasts; it then lapses for as long. Default 1800.
+	// reserveForSeconds is how long such a hold lasts; it then lapses for as long. Default 28800, which is 8 hours.
 	ReserveForSeconds Seconds `json:"reserveForSeconds"`
 	// backfillWindowSeconds is how far ahead a gang's start is estimated, and so how long a hold with a known start can be
 	// extended. Default 86400; 0 turns estimates and backfill off.
@@ -84,7 +84,7 @@ func DecodeCoschedulingArgs(raw runtime.Object) (CoschedulingArgs, error) {
 	args := CoschedulingArgs{
 		PodGroupBackoffSeconds: 1,
 		ReserveAfterSeconds:    300,
-		ReserveForSeconds:      1800,
+		ReserveForSeconds:      28800,
 		BackfillWindowSeconds:  24 * 3600,
 		RecordRetentionSeconds: 30 * 24 * 3600,
 		PodsReady:              PodsReady{BackoffBaseSeconds: 60, BackoffMaxSeconds: 3600, Timestamp: TimestampEviction},

@@ -53,7 +53,7 @@ func TestReleasedConfigsMeanWhatTheyDid(t *testing.T) {
 	both, ours, theirs := []string{"muster", "scheduler-plugins-scheduler"}, []string{"muster"}, []string{"scheduler-plugins-scheduler"}
 	shipped := releasedValues{
 		GangProfiles: both, LimitProfiles: both, Permit: time.Minute, Backoff: time.Second, MaxBackoff: time.Minute,
-		ReserveAfter: 5 * time.Minute, ReserveFor: 30 * time.Minute, Retention: 30 * day,
+		ReserveAfter: 5 * time.Minute, ReserveFor: 8 * time.Hour, Retention: 30 * day,
 		RequeueBase: time.Minute, RequeueMax: time.Hour, Timestamp: "Eviction", RunIdle: time.Minute, CriticalPathHold: 2 * time.Second,
 	}
 	upstream := shipped

@@ -297,3 +297,10 @@ func TestRunThatIsBetweenTwoPodsWhileItWaitsIsSupersededToo(t *testing.T) {
 		w.bound(0, again)
 	}
 }
+
+func TestSkipNewTakesTheSlotThatAQueuedRunFoundNoNodeFor(t *testing.T) {
+	w := newWorld(t, "{}", 1)
+	w.submit("big", queueing, gpus(2))
+	w.bound(1, w.submit("small", skipNew).pod)
+	w.cancelled("")
+}

@@ -193,13 +193,14 @@ func (r *Registry) cancelRunning(newcomer *run, now time.Time) {
 	}
 }
 
-// skipNew counts a slot as taken that an earlier run could take at once, if only it had a node.
+// skipNew counts a slot as taken that an earlier run of this policy could take at once, if only it had a node, so that a
+// burst adds no more runs than there are slots.
 func (r *Registry) skipNew(newcomer *run, now time.Time) {
 	var ahead []*run
 	for other := range newcomer.keyLimit.runs {
-		paused := other.inactive || other.maxTasks.value().Or(1) == 0
+		claims := other.policy.value().V == v1alpha1.PolicySkipNew && !other.inactive && other.maxTasks.value().Or(1) > 0
 		if other != newcomer && (other.holdsKey() || other.grantedKey() && !r.joining.Has(other) ||
-			!paused && other.compareArrival(newcomer) < 0 && other.inLine() && other.hasWaitingTask()) {
+			claims && other.compareArrival(newcomer) < 0 && other.inLine() && other.hasWaitingTask()) {
 			ahead = append(ahead, other)
 		}
 	}

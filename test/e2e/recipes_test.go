@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -48,7 +49,10 @@ func (s story) thrice(manifest string) (runs []run) {
 }
 
 func (s story) show(waiting run, resource string) {
-	s.T.Log("\n" + s.Run("get", resource) + s.Run("get", "runrecords") + s.Run("muster", "queue") + s.Run("muster", "explain", waiting.String()))
+	queue, queueErr := s.Kubectl(s.Ctx, "muster", "queue", "-n", s.Namespace)
+	explained, explainErr := s.Kubectl(s.Ctx, "muster", "explain", waiting.String(), "-n", s.Namespace)
+	s.Must(errors.Join(queueErr, explainErr))
+	s.T.Log("\n" + s.Run("get", resource) + s.Run("get", "runrecords") + queue + explained)
 }
 
 // finishInTurn is for runs of one task, whose pod has no label to name it.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,16 +55,43 @@ func TestSimulationsAsRecorded(t *testing.T) {
 
 func TestConfigsSideBySide(t *testing.T) {
 	inFolder(t, map[string]string{
-		"jobs.csv":    traceHeader + "a,0,100,1\nb,1,100,1\nwhole,2,10,8\n",
+		"jobs.csv": traceHeader + "a,0,100,1\nb,1,100,1\nwhole,2,10,8\n",
+		"most.yaml": strings.Replace(string(manifests.SchedulerConfig()), "pluginConfig:\n", `pluginConfig:
+      - {name: NodeResourcesFit, args: {scoringStrategy: {type: MostAllocated, resources: [{name: nvidia.com/gpu, weight: 1}]}}}
+`, 1),
 		"spread.yaml": strings.ReplaceAll(string(manifests.SchedulerConfig()), "multiPoint:\n", "multiPoint:\n        disabled: [{name: Packing}]\n"),
 	})
-	out, err := simulated(t, "--trace jobs.csv --nodes 2,3 --config shipped,spread.yaml -o csv")
+	out, err := simulated(t, "--trace jobs.csv --nodes 2,3 --config shipped,spread.yaml,most.yaml -o csv")
 	for _, want := range []string{
 		"job_id,submitted,started,ended,", "whole,2,2,12,0,8,0,0,Succeeded,jobs,shipped,2\n",
 		"whole,2,100,110,98,8,0,0,Succeeded,jobs,spread.yaml,2\n", "whole,2,2,12,0,8,0,0,Succeeded,jobs,spread.yaml,3\n",
+		"whole,2,2,12,0,8,0,0,Succeeded,jobs,most.yaml,2\n",
 	} {
 		if err != nil || !strings.Contains(out, want) {
 			t.Errorf("%v: no %q in\n%s", err, want, out)
+		}
+	}
+}
+
+func TestMatricesLoopsAndOtherTemplatesCount(t *testing.T) {
+	const argo = "---\n{apiVersion: argoproj.io/v1alpha1, "
+	inFolder(t, map[string]string{
+		"matrix.yaml": `---
+{apiVersion: tekton.dev/v1, kind: Pipeline, metadata: {name: p}, spec: {tasks: [
+  {name: a, matrix: {params: [{name: os, value: [linux, mac, win]}, {name: go, value: [old, new]}]}}]}}`,
+		"loop.yaml": argo + `kind: Workflow, metadata: {name: w}, spec: {entrypoint: main, parallelism: 3, templates: [
+  {name: main, steps: [[{name: each, templateRef: {name: lib, template: two}, withItems: [1, 2, 3, 4, 5, 6]}]]}]}}`,
+		"lib.yaml": argo + `kind: WorkflowTemplate, metadata: {name: lib}, spec: {templates: [
+  {name: two, steps: [[{name: x, template: pod}], [{name: z, template: pod}]]}, {name: pod, container: {}}]}}`,
+	})
+	for args, want := range map[string]string{
+		"-f matrix.yaml":             "2 3s 3s 8 1s 1s",
+		"-f loop.yaml -f lib.yaml":   "2 6s 6s 8 4s 4s",
+		"-f lib.yaml -f matrix.yaml": "and found 2",
+	} {
+		out, err := simulated(t, "--limit 2,8 "+args)
+		if got := strings.Join(strings.Fields(fmt.Sprint(out, err)), " "); !strings.Contains(got, want) {
+			t.Errorf("%s: no %q in %s", args, want, got)
 		}
 	}
 }

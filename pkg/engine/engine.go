@@ -130,6 +130,8 @@ type Plan struct {
 	IsHelper func(task string) bool
 	// Timeout, if set, gives the Task.Timeout that a pod does not show.
 	Timeout func(task string) time.Duration
+	// Pods, if set, says how many a task has, as far as the run spells out its matrix or loop. It is at most MaxNodes.
+	Pods func(task string) int
 }
 
 // Node is a task of a graph.

@@ -40,6 +40,7 @@ func (Adapter) Plan(obj *unstructured.Unstructured) engine.Plan {
 		Nodes: f.nodes, Problem: f.problem,
 		IsHelper: func(task string) bool { return templateOf(task).daemon },
 		Timeout:  func(task string) time.Duration { return templateOf(task).timeout },
+		Pods:     func(task string) int { return max(main.pods(task), roots.pods(task)) },
 	}
 	if plan.Problem != "" {
 		plan.Nodes = nil

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -22,6 +23,8 @@ type template struct {
 	calls   []call
 	// targets holds those of the calls, by name.
 	targets map[string]*template
+	// repeats holds the number of items of the calls that list them.
+	repeats map[string]int
 }
 
 // call is a task of a DAG, or a step.
@@ -31,6 +34,7 @@ type call struct {
 	target  *template
 	barrier bool
 	after   []string
+	repeats int
 }
 
 // library reads a Workflow's templates, each once.
@@ -95,14 +99,19 @@ func (l *library) fill(t *template, scope string, source tree.Node) {
 		t.calls, previous = append(t.calls, barrier), []string{barrier.name}
 	}
 	t.targets = make(map[string]*template, len(t.calls))
+	t.repeats = map[string]int{}
 	for _, c := range t.calls {
-		t.targets[c.name] = c.target
+		if t.targets[c.name] = c.target; c.repeats > 1 {
+			t.repeats[c.name] = min(c.repeats, engine.MaxNodes)
+		}
 		l.written += sizeOf(c.name) + sizeOf(c.after...)
 	}
 }
 
 func (l *library) call(scope string, source tree.Node) call {
-	c := call{name: source.Get("name").Text()}
+	count := source.Get("withSequence", "count")
+	spelled, _ := strconv.Atoi(count.Text()) // it may be a number or a parameter instead
+	c := call{name: source.Get("name").Text(), repeats: max(source.Get("withItems").Len(), spelled, int(count.Int()))}
 	switch ref, inline := source.Get("templateRef"), source.Get("inline"); {
 	case inline.Exists():
 		c.target = &template{}
@@ -135,4 +144,15 @@ func (t *template) lookup(path string) *template {
 		t = t.targets[name]
 	}
 	return t
+}
+
+// pods multiplies the loops along a path of calls.
+func (t *template) pods(path string) int {
+	pods := 1
+	for name := range strings.SplitSeq(path, ".") {
+		if t != nil {
+			pods, t = min(pods*max(1, t.repeats[name]), engine.MaxNodes), t.targets[name]
+		}
+	}
+	return pods
 }

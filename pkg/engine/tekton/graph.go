@@ -35,6 +35,7 @@ func (Adapter) Plan(obj *unstructured.Unstructured) engine.Plan {
 		return engine.Plan{Pending: top.Get("spec", "pipelineRef").Exists()}
 	}
 	var nodes []engine.Node
+	pods := map[string]int{}
 	barrier := engine.Node{Name: allTasks, Barrier: true}
 	for task := range spec.Get("tasks").Items {
 		node := engine.Node{Name: task.Get("name").Text()}
@@ -42,12 +43,28 @@ func (Adapter) Plan(obj *unstructured.Unstructured) engine.Plan {
 		for _, field := range referenceFields {
 			task.EachText(func(text string) { node.After = appendReferences(node.After, text) }, field...)
 		}
+		noteMatrix(pods, task)
 		nodes, barrier.After = append(nodes, node), append(barrier.After, node.Name)
 	}
 	for task := range spec.Get("finally").Items {
+		noteMatrix(pods, task)
 		nodes = append(nodes, engine.Node{Name: task.Get("name").Text(), After: []string{allTasks}})
 	}
-	return engine.Plan{Nodes: append(nodes, barrier)}
+	return engine.Plan{Nodes: append(nodes, barrier), Pods: func(task string) int { return max(1, pods[task]) }}
+}
+
+// noteMatrix counts the combinations of the values that a task's matrix lists, or else those that it includes.
+func noteMatrix(pods map[string]int, task tree.Node) {
+	combinations := 1
+	for param := range task.Get("matrix", "params").Items {
+		combinations = min(combinations*max(1, param.Get("value").Len()), engine.MaxNodes)
+	}
+	if !task.Get("matrix", "params").Exists() {
+		combinations = min(task.Get("matrix", "include").Len(), engine.MaxNodes)
+	}
+	if combinations > 1 {
+		pods[task.Get("name").Text()] = combinations
+	}
 }
 
 // appendReferences adds the task of each $(tasks.TASK.results.RESULT) in a text. It reads each byte once.

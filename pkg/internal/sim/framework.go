@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
@@ -13,7 +14,9 @@ import (
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
@@ -46,6 +49,11 @@ func newKubeScheduler(ctx context.Context, profile *schedconfig.KubeSchedulerPro
 	p.QueueSort.Enabled = []schedconfig.Plugin{{Name: names.PrioritySort}}
 	registry := plugins.NewInTreeRegistry()
 	registry[packing.Name] = packing.New
+	// With this feature, scoring a GPU asks for the DRA drivers, of which there are none here.
+	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
+	features.EnableDRAExtendedResource = false
+	registry[names.NodeResourcesFit] = frameworkruntime.FactoryAdapter(features, noderesources.NewFit)
+	registry[names.NodeResourcesBalancedAllocation] = frameworkruntime.FactoryAdapter(features, noderesources.NewBalancedAllocation)
 	ctx = klog.NewContext(ctx, quiet)
 	k := &kubeScheduler{cache: internalcache.New(ctx, nil, false, false), snapshot: internalcache.NewEmptySnapshot(), nominations: &nominations{}}
 	// The informers never start, so their listers stay empty.

@@ -80,10 +80,11 @@ func (n Node) Fields(yield func(string, Node) bool) {
 	}
 }
 
-// Len counts an object's fields.
+// Len counts an object's fields, or a list's items.
 func (n Node) Len() int {
+	items, _ := n.value.([]any)
 	fields, _ := n.value.(map[string]any)
-	return len(fields)
+	return len(fields) + len(items)
 }
 
 // EachText visits every string at or below a path. Wherever it meets a list, it goes into each item.

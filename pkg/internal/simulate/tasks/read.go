@@ -28,6 +28,8 @@ type Pipeline struct {
 	name  string
 	plan  engine.Plan
 	tasks map[string]*task
+	// parallelism is the engine's own limit on the run's pods, or 0.
+	parallelism int
 }
 
 type task struct {
@@ -42,7 +44,7 @@ type task struct {
 func Read(paths []string) (*Pipeline, error) {
 	infos, err := resource.NewLocalBuilder().Unstructured().Path(false, paths...).Flatten().Do().Infos()
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; -f takes Kubernetes objects, and --trace a CSV file", err)
 	}
 	byKind := map[string][]*unstructured.Unstructured{}
 	for _, info := range infos {
@@ -58,10 +60,10 @@ func Read(paths []string) (*Pipeline, error) {
 }
 
 func read(byKind map[string][]*unstructured.Unstructured) (*Pipeline, error) {
-	found := slices.Concat(byKind["PipelineRun"], byKind["Workflow"])
-	if len(found) == 0 {
-		found = slices.Concat(byKind["Pipeline"], byKind["WorkflowTemplate"])
+	firstOf := func(kinds ...string) []*unstructured.Unstructured {
+		return byKind[kinds[max(0, slices.IndexFunc(kinds, func(kind string) bool { return len(byKind[kind]) > 0 }))]]
 	}
+	found := slices.Concat(firstOf("PipelineRun", "Pipeline"), firstOf("Workflow", "WorkflowTemplate", "ClusterWorkflowTemplate"))
 	if len(found) != 1 {
 		return nil, fmt.Errorf("want one Pipeline, PipelineRun, Workflow or WorkflowTemplate, and found %d", len(found))
 	}
@@ -82,6 +84,10 @@ func read(byKind map[string][]*unstructured.Unstructured) (*Pipeline, error) {
 		return nil, err
 	}
 	p.readTimeouts(reader, run)
+	for _, spec := range [][]string{{"spec"}, {"status", "storedWorkflowTemplateSpec"}} {
+		most, _, _ := unstructured.NestedInt64(run.Object, append(spec, "parallelism")...)
+		p.parallelism = cmp.Or(p.parallelism, int(max(0, most)))
+	}
 	return p, p.measure(reader, run.GetName(), byKind["Pod"])
 }
 
@@ -89,13 +95,14 @@ func read(byKind map[string][]*unstructured.Unstructured) (*Pipeline, error) {
 func start(run *unstructured.Unstructured, byKind map[string][]*unstructured.Unstructured) (engine.RunReader, error) {
 	var reader engine.RunReader = tekton.Adapter{}
 	kind, ref, stored, started := "Pipeline", "pipelineRef", "pipelineSpec", "startTime"
-	if strings.HasPrefix(run.GetKind(), "Workflow") {
+	if strings.Contains(run.GetKind(), "Workflow") {
 		reader, kind, ref, stored, started = argo.Adapter{}, "WorkflowTemplate", "workflowTemplateRef", "storedWorkflowTemplateSpec", "startedAt"
 	}
 	name, _, _ := unstructured.NestedString(run.Object, "spec", ref, "name")
 	err := unstructured.SetNestedField(run.Object, sim.Epoch.Format(time.RFC3339), "status", started)
-	for _, template := range byKind[kind] {
-		if run.GetKind() == kind || template.GetName() == name && reader.Plan(run).Pending {
+	err = errors.Join(err, storeTemplates(run, "namespaced/", byKind["WorkflowTemplate"]), storeTemplates(run, "cluster/", byKind["ClusterWorkflowTemplate"]))
+	for _, template := range slices.Concat(byKind[kind], byKind["Cluster"+kind]) {
+		if run.GetKind() == template.GetKind() || template.GetName() == name && reader.Plan(run).Pending {
 			err = errors.Join(err, unstructured.SetNestedField(run.Object, template.Object["spec"], "status", stored))
 		}
 	}
@@ -103,6 +110,18 @@ func start(run *unstructured.Unstructured, byKind map[string][]*unstructured.Uns
 		return nil, fmt.Errorf("the run refers to the %s %q; give that file too", kind, name)
 	}
 	return reader, err
+}
+
+// storeTemplates makes those known that a templateRef may name.
+func storeTemplates(run *unstructured.Unstructured, scope string, objects []*unstructured.Unstructured) (err error) {
+	for _, object := range objects {
+		templates, _, _ := unstructured.NestedSlice(object.Object, "spec", "templates")
+		for _, template := range templates {
+			fields, _ := template.(map[string]any)
+			err = errors.Join(err, unstructured.SetNestedField(run.Object, template, "status", "storedTemplates", fmt.Sprint(scope, object.GetName(), "/", fields["name"])))
+		}
+	}
+	return err
 }
 
 func (p *Pipeline) check() error {
@@ -160,7 +179,7 @@ func (p *Pipeline) readTimeouts(reader engine.RunReader, object *unstructured.Un
 
 // measure counts a failed pod only for a task with no other, since its retry did not run beside it.
 func (p *Pipeline) measure(adapter engine.Adapter, run string, objects []*unstructured.Unstructured) error {
-	failed := map[*task]time.Duration{}
+	failed, matched := map[*task]time.Duration{}, false
 	for _, object := range objects {
 		pod := &v1.Pod{}
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, pod); err != nil {
@@ -171,12 +190,15 @@ func (p *Pipeline) measure(adapter engine.Adapter, run string, objects []*unstru
 		if t == nil || own.Run.Name != run || !podstate.Finished(pod) || pod.Spec.NodeName == "" {
 			continue
 		}
-		t.timeout = cmp.Or(t.timeout, own.Timeout)
+		t.timeout, matched = cmp.Or(t.timeout, own.Timeout), true
 		if took := max(0, podstate.EndedAt(pod).Sub(podstate.BoundAt(pod))); pod.Status.Phase == v1.PodFailed {
 			failed[t] = took
 		} else {
 			t.measured = append(t.measured, took)
 		}
+	}
+	if len(objects) > 0 && !matched {
+		return fmt.Errorf("none of the %d pods is a finished one of %s", len(objects), p.name)
 	}
 	for t, took := range failed {
 		if len(t.measured) == 0 {

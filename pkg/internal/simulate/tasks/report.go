@@ -1,12 +1,15 @@
 package tasks
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
@@ -62,21 +65,31 @@ type Pod struct {
 func (p *Pipeline) Simulate(ctx context.Context, o Options) (*Report, error) {
 	for _, name := range slices.Sorted(maps.Keys(o.Durations)) {
 		if p.tasks[name] == nil {
-			return nil, fmt.Errorf("a duration is given for %q, which is no task of %s", name, p.name)
+			return nil, fmt.Errorf("a duration is given for %q, which is no task of %s; it has %.300s", name, p.name, strings.Join(slices.Sorted(maps.Keys(p.tasks)), ", "))
 		}
+	}
+	pods := 0
+	for name := range p.tasks {
+		pods += p.plan.Pods(name)
+	}
+	if pods > engine.MaxNodes {
+		return nil, fmt.Errorf("%s has %d pods, and at most %d can be simulated", p.name, pods, engine.MaxNodes)
 	}
 	durations, assumed := p.durations(o)
 	report := &Report{Pipeline: p.name, Assumptions: []string{
 		"The order is Muster's own code. The engine and the kubelets are models and take no time, and nodes never run out.",
 		assumed,
-		"Every task runs and succeeds, whatever its conditions. A matrix or a loop is one pod, unless a finished run shows more.",
-		"A daemon takes no slot and no time.",
+		"Every task runs and succeeds at once, whatever its conditions. A matrix or a loop that lists no values is one pod, unless a finished run shows more.",
+		"A daemon takes no slot, and neither it nor a step without a pod, such as suspend, takes time. A template that is in none of the files is one pod.",
 		"Only the timeouts in the files count, not the cluster's defaults. The run goes on after one.",
 	}}
+	if p.parallelism > 0 {
+		report.Assumptions = append(report.Assumptions, fmt.Sprintf("The run's own parallelism of %d caps each limit.", p.parallelism))
+	}
 	report.CriticalPath, report.CriticalSeconds = p.criticalPath(durations)
 	for _, limit := range o.Limits {
 		for _, order := range []Order{ByMuster, ByArrival} {
-			pods, err := (&player{Pipeline: p, durations: durations, limit: limit, order: order}).play(ctx, o.Settings)
+			pods, err := (&player{Pipeline: p, durations: durations, limit: min(limit, cmp.Or(p.parallelism, limit)), order: order}).play(ctx, o.Settings)
 			if err != nil {
 				return nil, fmt.Errorf("limit %d: %w", limit, err)
 			}
@@ -97,15 +110,16 @@ func (p *Pipeline) durations(o Options) (map[string][]time.Duration, string) {
 	durations := map[string][]time.Duration{}
 	var given, measured, assumed int
 	for name, t := range p.tasks {
+		pods := cmp.Or(len(t.measured), p.plan.Pods(name))
 		switch duration, isGiven := o.Durations[name]; {
 		case p.isHelper(name):
 			durations[name] = []time.Duration{0}
 		case isGiven:
-			durations[name], given = slices.Repeat([]time.Duration{duration}, max(1, len(t.measured))), given+1
+			durations[name], given = slices.Repeat([]time.Duration{duration}, pods), given+1
 		case len(t.measured) > 0:
 			durations[name], measured = t.measured, measured+1
 		default:
-			durations[name], assumed = []time.Duration{o.Default}, assumed+1
+			durations[name], assumed = slices.Repeat([]time.Duration{o.Default}, pods), assumed+1
 		}
 	}
 	return durations, fmt.Sprintf("Durations: %d from --duration, %d from finished pods, and %d taken to be %v.", given, measured, assumed, o.Default)

@@ -90,7 +90,7 @@ func newReader(data []byte, separator rune) *csv.Reader {
 // findHeader takes the line and the separator that give the most columns, since a title may come first.
 func findHeader(data []byte) layout {
 	const titleLines = 50
-	best, normal := layout{line: 1}, strings.NewReplacer(" ", "_", "-", "_")
+	best, normal := layout{line: 1}, strings.NewReplacer(" ", "_", "-", "_", "timelimit", columnTimeLimit)
 	for line := 1; line <= titleLines && len(data) > 0 && len(best.missing()) > 0; line++ {
 		var text []byte
 		text, data, _ = bytes.Cut(data, []byte("\n"))
@@ -143,11 +143,17 @@ func parse(data []byte, team string) (jobs []Job, line int, err error) {
 		}
 		jobs = append(jobs, job)
 	}
+	if n := len(jobs); n > 0 && sumRow.MatchString(jobs[n-1].ID) {
+		jobs = jobs[:n-1]
+	}
 	if len(jobs) == 0 {
 		return nil, l.line, errors.New("the trace is empty: no job follows its header")
 	}
 	return jobs, 0, nil
 }
+
+// sumRow is what a spreadsheet calls a last row that adds up the others.
+var sumRow = regexp.MustCompile(`(?i)^((grand )?totals?|sum):?$`)
 
 func blank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 

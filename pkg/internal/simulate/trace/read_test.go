@@ -30,6 +30,7 @@ func TestTraceAsPeopleSaveItReadsLikeACleanOne(t *testing.T) {
 		"clean":                    clean,
 		"a mark and CRLF":          "\ufeff" + strings.ReplaceAll(clean, "\n", "\r\n"),
 		"Excel's Unicode text":     utf16,
+		"a total":                  clean + "Total,10,32.5,9\n",
 		"a decimal comma":          strings.NewReplacer(",", ";", ".", ",").Replace(clean),
 		"a title and empty rows":   "Jobs of \"March\",,,\n\n" + strings.ReplaceAll(clean, "8\n", "8\n,,,\n\n"),
 		"other and moved columns":  "Num GPU, user, Duration, JOB_ID, submission-time,\n8.0, x, 2.5, \"bé\", 1e1,\n1, y, 30, a, 0,",

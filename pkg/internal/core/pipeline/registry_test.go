@@ -217,3 +217,16 @@ func TestPodIsNotJudgedByAnOlderVersionOfItself(t *testing.T) {
 		}
 	}
 }
+
+func TestPodIsActivatedThoughTheSchedulerSawItUngatedBeforeItWasKnown(t *testing.T) {
+	b, pod := newBench(0), &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "p", UID: "p", ResourceVersion: "10"}}
+	if b.Follows(pod) {
+		t.Fatal("an unknown pod is followed")
+	}
+	old := pod.DeepCopy()
+	old.ResourceVersion, old.Spec.SchedulingGates = "9", []v1.PodSchedulingGate{{Name: "queue"}}
+	b.set(old)
+	if b.set(pod); len(b.running) != 1 {
+		t.Errorf("%v run", b.running)
+	}
+}

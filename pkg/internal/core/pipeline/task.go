@@ -50,15 +50,16 @@ func (t *task) gang() (types.NamespacedName, bool) {
 // SetPod adds or updates a pod.
 func (r *Registry) SetPod(pod *v1.Pod, profile Profile, now time.Time) {
 	t := r.pods[pod.UID]
-	isNew := t == nil
-	if isNew {
+	// kube-scheduler may have asked about a later version before any was known, so the first that waits is always activated.
+	waited := t != nil && podstate.Waiting(t.pod)
+	if t == nil {
 		t = &task{arrival: limit.Arrival{Second: pod.CreationTimestamp.Unix(), Version: versionOf(pod)}, profile: profile}
 		r.pods[pod.UID] = t
 	}
 	t.pod, t.annotations = pod, readAnnotations(pod.Annotations)
 	t.Task, t.kind = Identify(r.config.Engines, pod)
 	r.sync(t, now)
-	if _, member := t.gang(); podstate.Waiting(pod) && (t.awaited || isNew && !member && r.Slots.HasSlots(pod.UID)) {
+	if _, member := t.gang(); podstate.Waiting(pod) && (t.awaited || !waited && !member && r.Slots.HasSlots(pod.UID)) {
 		r.effects.Activate = append(r.effects.Activate, pod)
 	}
 	t.awaited = false

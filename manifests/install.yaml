@@ -108,7 +108,7 @@ rules:
     resources: [workflowtemplates, clusterworkflowtemplates, cronworkflows]
     verbs: [get]
 ---
-# All that kubectl muster needs, but for pause and resume.
+# All that kubectl muster needs, but for pause, resume and promote.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -123,7 +123,7 @@ rules:
     resources: [podgroups]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, nodes]
     verbs: [get, list]
   - apiGroups: [tekton.dev]
     resources: [pipelineruns]
@@ -168,6 +168,16 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, update, patch, delete]
+---
+# Promoting passes other namespaces' work, so no namespace's administrator gets this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-promoter
+rules:
+  - apiGroups: [muster.dev]
+    resources: [runrecords]
+    verbs: [get, list, watch, patch, promote]
 ---
 # Bind your Prometheus to this.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -289,3 +299,31 @@ spec:
       volumes:
         - name: config
           configMap: {name: muster-config}
+---
+# Whoever may pause a gang may patch its RunRecord. This keeps spec.promotion from them.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: muster-promotion
+spec:
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [muster.dev]
+        apiVersions: ["*"]
+        resources: [runrecords]
+        operations: [CREATE, UPDATE]
+  matchConditions:
+    - name: promotes
+      expression: has(object.spec.promotion) && (oldObject == null || oldObject.spec.?promotion.orValue(0) < object.spec.promotion)
+  validations:
+    - expression: authorizer.requestResource.check("promote").allowed()
+      reason: Forbidden
+      message: only an administrator may promote; that needs the verb promote on runrecords, as in the ClusterRole muster-promoter
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: muster-promotion
+spec:
+  policyName: muster-promotion
+  validationActions: [Deny]

@@ -50,6 +50,9 @@ const (
 const (
 	// AnnotationPodsReadyTimeout is a Go duration. It applies to any pods, and "0" turns the gang's timeouts off.
 	AnnotationPodsReadyTimeout = Prefix + "pods-ready-timeout"
+	// AnnotationRecoveryTimeout is a Go duration: how long a gang that was ready may stay short of ready members. It applies
+	// to any pods, and "0" turns it off.
+	AnnotationRecoveryTimeout = Prefix + "recovery-timeout"
 	// AnnotationBackoffBase is the wait after the first eviction, as a Go duration.
 	AnnotationBackoffBase = Prefix + "backoff-base"
 	// AnnotationBackoffMax is the longest wait, as a Go duration.

@@ -92,4 +92,8 @@ const (
 	ReasonPolicyIgnored = "PolicyIgnored"
 	// ReasonOverrun is for a pod that has outlived its expected-seconds in room that is held for a gang.
 	ReasonOverrun = "Overrun"
+	// ReasonRequeued means that a gang was evicted for not getting ready, and waits out its backoff.
+	ReasonRequeued = "Requeued"
+	// ReasonNoPodFailurePolicy means that a gang's Job counts evicted pods as failures, and would soon fail for good.
+	ReasonNoPodFailurePolicy = "NoPodFailurePolicy"
 )

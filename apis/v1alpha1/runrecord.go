@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -10,6 +11,8 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=rr,categories=muster
+// +kubebuilder:selectablefield:JSONPath=`.status.phase`
+// +kubebuilder:selectablefield:JSONPath=`.spec.subject.name`
 // +kubebuilder:printcolumn:name="Kind",type=string,JSONPath=`.spec.subject.kind`
 // +kubebuilder:printcolumn:name="Subject",type=string,JSONPath=`.spec.subject.name`
 // +kubebuilder:printcolumn:name="Phase",type=string,JSONPath=`.status.phase`
@@ -36,11 +39,19 @@ type RunRecordSpec struct {
 	// subject is the gang or run. It cannot change.
 	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="subject cannot change"
 	Subject Subject `json:"subject"`
-	// active false parks the gang or run: no further pod of it starts, and none is evicted. Setting it true again
+	// active false parks the gang or run: no further pod of it starts, and without evict none is evicted. Setting it true again
 	// resumes it, and resets requeueState. Muster sets it false when a gang has used up its requeues. Default true.
 	// +optional
 	// +kubebuilder:default=true
 	Active *bool `json:"active,omitempty"`
+	// evict has a gang's pods evicted while active is false, so that it gives its room back. It keeps its queueTimestamp.
+	// +optional
+	Evict bool `json:"evict,omitempty"`
+	// promotion puts the gang or run ahead of all of its priority that have a lower one. kubectl muster promote sets it to
+	// the time in Unix milliseconds, and Muster removes it when the record finishes. Setting it needs the verb promote.
+	// +optional
+	// +kubebuilder:validation:Minimum=0
+	Promotion int64 `json:"promotion,omitempty"`
 }
 
 // IsActive reads spec.active.
@@ -243,6 +254,13 @@ type GangStatus struct {
 	// +optional
 	// +kubebuilder:validation:MaxLength=1024
 	LastFailure string `json:"lastFailure,omitempty"`
+	// promotion is the spec's that is in force.
+	// +optional
+	Promotion int64 `json:"promotion,omitempty"`
+	// reserved is the room that is held for the gang now. Other pods may still be using it.
+	// +optional
+	// +listType=atomic
+	Reserved []ReservedRoom `json:"reserved,omitempty"`
 	// reservedSince is when the latest hold of room for the gang began.
 	// +optional
 	ReservedSince *metav1.MicroTime `json:"reservedSince,omitempty"`
@@ -282,6 +300,15 @@ type GangStatus struct {
 	// counted says which of the existing pods are in succeeded.
 	// +optional
 	Counted CountedPods `json:"counted,omitzero"`
+}
+
+// ReservedRoom is the same amounts on each of some nodes.
+type ReservedRoom struct {
+	// nodes are their names.
+	// +listType=atomic
+	Nodes []string `json:"nodes"`
+	// resources are the amounts on each.
+	Resources v1.ResourceList `json:"resources"`
 }
 
 // OwnerCount is a number of pods with one controlling owner.

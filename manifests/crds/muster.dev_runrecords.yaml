@@ -82,9 +82,20 @@ spec:
               active:
                 default: true
                 description: |-
-                  active false parks the gang or run: no further pod of it starts, and none is evicted. Setting it true again
+                  active false parks the gang or run: no further pod of it starts, and without evict none is evicted. Setting it true again
                   resumes it, and resets requeueState. Muster sets it false when a gang has used up its requeues. Default true.
                 type: boolean
+              evict:
+                description: evict has a gang's pods evicted while active is false,
+                  so that it gives its room back. It keeps its queueTimestamp.
+                type: boolean
+              promotion:
+                description: |-
+                  promotion puts the gang or run ahead of all of its priority that have a lower one. kubectl muster promote sets it to
+                  the time in Unix milliseconds, and Muster removes it when the record finishes. Setting it needs the verb promote.
+                format: int64
+                minimum: 0
+                type: integer
               subject:
                 description: subject is the gang or run. It cannot change.
                 properties:
@@ -268,10 +279,42 @@ spec:
                       since it last started.
                     format: int32
                     type: integer
+                  promotion:
+                    description: promotion is the spec's that is in force.
+                    format: int64
+                    type: integer
                   requeuesExhausted:
                     description: requeuesExhausted is true from when the gang passes
                       its limit of requeues until it is resumed.
                     type: boolean
+                  reserved:
+                    description: reserved is the room that is held for the gang now.
+                      Other pods may still be using it.
+                    items:
+                      description: ReservedRoom is the same amounts on each of some
+                        nodes.
+                      properties:
+                        nodes:
+                          description: nodes are their names.
+                          items:
+                            type: string
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        resources:
+                          additionalProperties:
+                            anyOf:
+                            - type: integer
+                            - type: string
+                            pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                            x-kubernetes-int-or-string: true
+                          description: resources are the amounts on each.
+                          type: object
+                      required:
+                      - nodes
+                      - resources
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
                   reservedSince:
                     description: reservedSince is when the latest hold of room for
                       the gang began.
@@ -426,8 +469,9 @@ spec:
                       Workflow or the like, and so ends with it.
                     type: boolean
                   joined:
-                    description: joined is true once SkipNew has found a slot free
-                      for the run, so that a restart does not skip it after all.
+                    description: joined is true once that policy has been applied
+                      and its decisions are stored, so that a restart does not apply
+                      it again.
                     type: boolean
                   maxConcurrentRuns:
                     description: maxConcurrentRuns is the value of the annotation
@@ -625,6 +669,9 @@ spec:
         required:
         - spec
         type: object
+    selectableFields:
+    - jsonPath: .status.phase
+    - jsonPath: .spec.subject.name
     served: true
     storage: true
     subresources:

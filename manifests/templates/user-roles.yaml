@@ -1,4 +1,4 @@
-# All that kubectl muster needs, but for pause and resume.
+# All that kubectl muster needs, but for pause, resume and promote.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -13,7 +13,7 @@ rules:
     resources: [podgroups]
     verbs: [get, list, watch]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [pods, nodes]
     verbs: [get, list]
   - apiGroups: [tekton.dev]
     resources: [pipelineruns]
@@ -58,6 +58,16 @@ rules:
   - apiGroups: [scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [get, list, watch, create, update, patch, delete]
+---
+# Promoting passes other namespaces' work, so no namespace's administrator gets this.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-promoter
+rules:
+  - apiGroups: [muster.dev]
+    resources: [runrecords]
+    verbs: [get, list, watch, patch, promote]
 ---
 # Bind your Prometheus to this.
 apiVersion: rbac.authorization.k8s.io/v1

@@ -13,6 +13,12 @@ metadata:
 spec:
   completions: 8
   parallelism: 8
+  # An eviction does not use up the Job's own retries.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       labels:

@@ -14,6 +14,12 @@ spec:
   completions: 4
   parallelism: 4
   completionMode: Indexed
+  # An eviction does not use up the Job's own retries.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       labels:

@@ -7,6 +7,12 @@ spec:
   completions: 10
   parallelism: 4
   completionMode: Indexed
+  # An eviction does not use up the Job's own retries.
+  podFailurePolicy:
+    rules:
+      - action: Ignore
+        onPodConditions:
+          - type: DisruptionTarget
   template:
     metadata:
       annotations:

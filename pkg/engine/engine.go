@@ -84,7 +84,9 @@ type Task struct {
 	PipelineLabel string
 	// Name is the pod's node in the graph. Many pods may share one.
 	Name string
-	Role Role
+	// Instance, if not empty, tells the pod from others of that Name, such as its matrix's or its retries.
+	Instance string
+	Role     Role
 	// Cleanup is true for a task that runs however the others end, such as a finally task or an exit handler.
 	Cleanup bool
 	// Done is true when the work has ended, even if the pod has not.

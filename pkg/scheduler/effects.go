@@ -1,10 +1,8 @@
 package scheduler
 
 import (
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 )
 
 // Apply hands each effect to the hook or the writer that carries it out.
@@ -20,6 +18,11 @@ func (l *leader) Apply(e admission.Effects) {
 	}
 	for _, eviction := range e.Evict {
 		l.evict(eviction)
+	}
+	for _, transition := range e.Transitions {
+		if transition.Notice.Reason != "" {
+			l.recorder.Notify("Scheduling", transition.Notice)
+		}
 	}
 	for _, run := range e.Cancel {
 		l.canceller.Cancel(run)
@@ -53,7 +56,7 @@ func (l *leader) evict(eviction podgroup.Eviction) {
 	for _, pod := range eviction.Pods {
 		l.recorder.Warn(pod, "Evicting", eviction.Cause)
 	}
-	if eviction.First && eviction.Subject.Kind == v1alpha1.KindPodGroup {
-		l.recorder.Warn(client.Reference(client.PodGroups, eviction.ID), "Evicting", eviction.Cause)
+	if eviction.First {
+		l.recorder.Notify("Evicting", eviction.Notices()...)
 	}
 }

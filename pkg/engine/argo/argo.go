@@ -55,6 +55,7 @@ func (Adapter) Task(pod *v1.Pod) (engine.Task, bool) {
 		return engine.Task{Role: engine.Outsider}, true
 	default:
 		task.Name = taskName(task.Run.Name, pod.Annotations[prefix+"node-name"])
+		task.Instance = strings.TrimPrefix(strings.TrimPrefix(pod.Annotations[prefix+"node-name"], task.Run.Name), ".")
 		task.Cleanup = pod.Labels[prefix+"on-exit"] == "true"
 	}
 	// The wait container, which is supervisor in a pod without an init container, outlives all but the sidecars.

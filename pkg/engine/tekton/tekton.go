@@ -20,7 +20,6 @@ import (
 )
 
 const (
-	labelTaskRun      = "tekton.dev/taskRun"
 	labelRun          = "tekton.dev/pipelineRun"
 	labelRunUID       = "tekton.dev/pipelineRunUID"
 	labelPipeline     = "tekton.dev/pipeline"
@@ -28,6 +27,9 @@ const (
 	labelMemberOf     = "tekton.dev/memberOf"
 	kind              = "PipelineRun"
 )
+
+// LabelTaskRun names the TaskRun of a pod.
+const LabelTaskRun = "tekton.dev/taskRun"
 
 // Adapter reads Tekton's pods and PipelineRuns.
 type Adapter struct{}
@@ -52,6 +54,10 @@ func (Adapter) Task(pod *v1.Pod) (engine.Task, bool) {
 		Pipeline: pod.Labels[labelPipeline], Name: pod.Labels[labelPipelineTask], Done: stepsEnded(pod),
 		Cleanup: pod.Labels[labelMemberOf] == "finally",
 	}
+	// A pod is named after its TaskRun, which is RUN-TASK or RUN-TASK-N, and ends in -pod or -pod-retryN.
+	if rest, found := strings.CutPrefix(pod.Name, task.Run.Name+"-"); found {
+		task.Instance = strings.TrimSuffix(rest, "-pod")
+	}
 	if task.Pipeline != "" && task.Pipeline == task.Run.Name {
 		task.PipelineLabel = labelPipeline
 	}
@@ -60,7 +66,7 @@ func (Adapter) Task(pod *v1.Pod) (engine.Task, bool) {
 		task.Timeout = time.Duration(*seconds) * time.Second * 2 / 3
 	}
 	// A TaskRun outside a pipeline may be put in a run by Muster's own label.
-	return task, task.Run.Name != "" || pod.Labels[labelTaskRun] != "" && pod.Labels[v1alpha1.LabelRun] == ""
+	return task, task.Run.Name != "" || pod.Labels[LabelTaskRun] != "" && pod.Labels[v1alpha1.LabelRun] == ""
 }
 
 // stepsEnded is how Tekton itself tells that a task is over: a sidecar may keep the pod running.

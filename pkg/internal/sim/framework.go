@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -21,9 +22,11 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
 	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/packing"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
 // quiet is the logger of kube-scheduler's parts, so that the log holds only decisions.
@@ -92,4 +95,19 @@ func nominee(pod *v1.Pod) string {
 
 func (n *nominations) NominatedPodsForNode(node string) []fwk.PodInfo {
 	return slices.DeleteFunc(slices.Clone(n.pods), func(info fwk.PodInfo) bool { return nominee(info.GetPod()) != node || !n.counts(info.GetPod()) })
+}
+
+// NewPlanner returns the real planner for some nodes and the pods on them. The pods to plan must name SchedulerName.
+func NewPlanner(ctx context.Context, s *settings.Settings, nodes []*v1.Node, bound []*v1.Pod) (plan.Planner, error) {
+	k, err := newKubeScheduler(ctx, s.Profiles[0].DeepCopy(), 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, node := range nodes {
+		k.cache.AddNode(quiet, node)
+	}
+	for _, pod := range bound {
+		err = cmp.Or(err, k.cache.AddPod(quiet, pod))
+	}
+	return k.planner, cmp.Or(err, k.cache.UpdateSnapshot(quiet, k.snapshot))
 }

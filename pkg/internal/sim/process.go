@@ -155,6 +155,18 @@ func (c *Cluster) write(id subject.ID, refused bool) {
 	}
 	if record := c.records[id]; record != nil {
 		c.records[id] = &v1alpha1.RunRecord{ObjectMeta: record.ObjectMeta, Spec: record.Spec, Status: *status}
+		if next, differs := admission.SpecFor(record, status); differs {
+			c.EditRecord(record, func(spec *v1alpha1.RunRecordSpec) { *spec = next })
+		}
 	}
 	c.admitter.Stored(id, status)
+}
+
+// EditRecord changes the spec of a record's latest version.
+func (c *Cluster) EditRecord(record *v1alpha1.RunRecord, edit func(*v1alpha1.RunRecordSpec)) {
+	id := subject.Of(record)
+	c.records[id] = c.records[id].DeepCopy()
+	c.records[id].Generation++
+	edit(&c.records[id].Spec)
+	c.markUnwritten(id)
 }

@@ -76,14 +76,19 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 		"exit": func(t *rapid.T) {
 			w.Exit(pick(t, w.where("", occupies)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
 		},
-		"limit": func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
-		"work":  work, "more work": work,
+		"limit":   func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
+		"promote": func(t *rapid.T) { w.promote(gang.Draw(t, "gang")) },
+		"pause":   func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), pausing(rapid.Bool().Draw(t, "evict"))) },
+		"resume":  func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), resuming) },
+		"work":    work, "more work": work,
 		"all work":      func(*rapid.T) { w.run() },
 		"binding fails": func(t *rapid.T) { w.FailBinding(pick(t, w.pending(Bind))) },
 		"stall":         func(t *rapid.T) { w.Skip(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
 		"crash":         func(*rapid.T) { w.Restart() },
 	}
 }
+
+func (w *world) isMember(pod *v1.Pod) bool { return w.Admitter().IsMember(pod.UID) }
 
 // checkAtRest fails if a pod waits without a word, or though it fits: as things are, or with the pods below it gone.
 func (w *world) checkAtRest() {
@@ -124,6 +129,13 @@ func TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing(t *testing.T) {
 		w := newWorld(t, args)
 		drawNodes(t, w)
 		t.Repeat(anyEvent(t, w))
+		w.run()
+		for _, name := range gangNames {
+			if record := w.Record(podgroup.Key{Name: name}); record != nil && record.Spec.Evict && !record.IsActive() && slices.ContainsFunc(w.where(name, isAlive), w.isMember) {
+				t.Fatalf("gang %s keeps its room while it is paused:\n%s", name, w.describe())
+			}
+			w.edit(name, resuming)
+		}
 		w.wait(30 * time.Minute)
 		// A reservation may keep a pod that fits waiting, but only until the running work has ended.
 		for reserving && len(w.where("", isAlive)) > 0 {

@@ -30,7 +30,7 @@ type Effects struct {
 	// Verify lists pods whose binding needs a live read, and Lookup kinds whose runs do.
 	Verify []*v1.Pod
 	Lookup []string
-	// Decisions, Transitions and Reservations are for the log.
+	// Decisions, Transitions and Reservations are for the log, and some Transitions for Events.
 	Decisions    []Decision
 	Transitions  []podgroup.Transition
 	Reservations []reservation.Change

@@ -4,17 +4,27 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// MayRun reports whether a pod's gang lets it into the queue, and at which place. A plain pod has no place here.
+// MayRun reports whether a pod's gang lets it into the queue, and at which place. A plain pod has a place only if its run is promoted.
 func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
 	key, member := s.gangOf(pod)
-	if !member {
+	switch {
+	case member:
+	case s.runs.Promotion(pod.UID) > 0:
+		return s.ownOrder(pod), true
+	default:
 		return plan.Order{}, true
 	}
 	return s.gangs.Get(key).Order, s.open && s.gangs.MayRun(key, pod.UID)
+}
+
+// ownOrder is the place of a pod that is in no gang.
+func (s *State) ownOrder(pod *v1.Pod) plan.Order {
+	return plan.Order{Priority: corehelpers.PodPriority(pod), Promotion: s.runs.Promotion(pod.UID), Timestamp: pod.CreationTimestamp.UnixMicro()}
 }
 
 // AskForSlots reports whether a pod's limits let it into the queue. If not, it asks for its slots and is activated

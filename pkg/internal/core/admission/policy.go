@@ -59,11 +59,15 @@ func (Policy) Rivals(r Request, usable sets.Set[string]) (ahead, behind []Rival)
 }
 
 // overdueAt is from when a waiting gang may have a reservation against starvation, or zero if that is turned off.
+// One that is promoted need not wait.
 func (p Policy) overdueAt(order plan.Order, term reservation.Term, now time.Time) time.Time {
 	if p.ReserveAfter == 0 || p.ReserveFor == 0 {
 		return time.Time{}
 	}
-	at := time.UnixMicro(order.Timestamp).Add(p.ReserveAfter)
+	at := time.UnixMicro(order.Timestamp)
+	if order.Promotion == 0 {
+		at = at.Add(p.ReserveAfter)
+	}
 	if !now.Before(term.Starvation) && p.lapsesUntil(term).After(at) {
 		return p.lapsesUntil(term)
 	}

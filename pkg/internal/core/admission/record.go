@@ -20,9 +20,9 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 		record.Status.DeepCopyInto(status)
 		status.ObservedGeneration = record.Generation
 		if isGang {
-			s.gangs.SetActive(id, record.IsActive(), record.Generation, now)
+			s.gangs.SetRecord(record, now)
 		} else {
-			s.runs.SetActive(id, record.IsActive(), now)
+			s.runs.SetRecord(record, now)
 		}
 	}
 	var lastEnd time.Time
@@ -34,7 +34,9 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 	if isGang && s.gangs.Get(key).ID == id {
 		term := s.reservations.Term(key)
 		status.Gang.ReservedUntil, status.Gang.Preemptions, status.Gang.PreemptAfter = podgroup.MicroTime(term.Starvation), term.Preemptions, podgroup.MicroTime(term.PreemptAfter)
-		status.Gang.ReservedSince = podgroup.MicroTime(term.Since)
+		status.Gang.ReservedSince, status.Gang.Reserved = podgroup.MicroTime(term.Since), s.reservations.Get(key).Room()
+	} else if status.Gang != nil {
+		status.Gang.Reserved = nil
 	}
 	if isGang {
 		s.describeEstimate(id, status)
@@ -45,6 +47,18 @@ func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecor
 	// A subject whose last pod ended a retention time ago has had its record.
 	expired := status.Phase == v1alpha1.PhaseFinished && !lastEnd.IsZero() && now.Sub(lastEnd) >= s.config.Usage.Retention
 	return status, s.usage.Describe(id, status) || wanted && !expired
+}
+
+// SpecFor is a record's spec once it has a status. A gang that has used up its requeues is parked, and a promotion ends
+// with the work, so that a PodGroup which is used again does not inherit it.
+func SpecFor(record *v1alpha1.RunRecord, status *v1alpha1.RunRecordStatus) (spec v1alpha1.RunRecordSpec, differs bool) {
+	spec = record.Spec
+	if status.Phase == v1alpha1.PhaseFinished {
+		spec.Promotion = 0
+	} else if status.Gang != nil && status.Gang.RequeuesExhausted && record.IsActive() {
+		spec.Active = new(false)
+	}
+	return spec, spec != record.Spec
 }
 
 func (s *State) termIn(record *v1alpha1.RunRecord) reservation.Term {

@@ -14,7 +14,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -25,7 +24,7 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 	if len(all) == 0 {
 		return nil
 	}
-	order := plan.Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}
+	order := s.ownOrder(pod)
 	run, _ := s.runs.RunOf(pod.UID)
 	began := s.began(run, s.runs.BeganAt(pod.UID))
 	if key, member := s.gangOf(pod); member {

@@ -9,6 +9,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // settle passes each part's changes to the others, in a fixed order, until none has more. Slots are given out only
@@ -61,6 +62,9 @@ func (s *State) passReservations(now time.Time) bool {
 			for _, uid := range slices.Sorted(maps.Keys(change.Assignments)) {
 				out.Nominate = append(out.Nominate, change.Assignments[uid].Pod)
 			}
+		}
+		if id := s.gangs.Get(change.Order.Gang).ID; change.Kind != reservation.ForAttempt && id.Subject.UID != "" {
+			out.Records = append(out.Records, subject.Change{ID: id})
 		}
 		s.sync(change.Order.Gang, now)
 	}

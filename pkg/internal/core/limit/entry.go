@@ -40,7 +40,8 @@ func (s stage) passedPermit() bool { return s == assumed || s == bindingUnknown 
 
 // Order is a waiter's place in every queue.
 type Order struct {
-	Priority int32
+	Priority  int32
+	Promotion int64
 	// Since is the arrival of the run's first pod, so that older runs go first.
 	Since Arrival
 	// Remaining is the task's longest remaining path.
@@ -59,7 +60,8 @@ func (a Arrival) Compare(b Arrival) int {
 }
 
 func (a Order) compare(b Order) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Since.Compare(b.Since), cmp.Compare(b.Remaining, a.Remaining), a.Arrival.Compare(b.Arrival))
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Promotion, a.Promotion),
+		a.Since.Compare(b.Since), cmp.Compare(b.Remaining, a.Remaining), a.Arrival.Compare(b.Arrival))
 }
 
 // Request is what a pod needs before it may bind.

@@ -32,6 +32,7 @@ type GangNeed struct {
 	Phase Phase
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
+	Promotion       int64
 	// Reserve has slots kept for it as they come free.
 	Reserve bool
 	// Due is true while its members should come for a cycle as soon as they have their slots.

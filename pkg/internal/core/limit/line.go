@@ -19,13 +19,14 @@ type line struct {
 }
 
 type place struct {
-	priority int32
-	since    Arrival
-	run      *Run
+	priority  int32
+	promotion int64
+	since     Arrival
+	run       *Run
 }
 
 func (p *place) before(other *place) bool {
-	return cmp.Or(cmp.Compare(other.priority, p.priority), p.since.Compare(other.since), p.run.Compare(other.run)) < 0
+	return cmp.Or(cmp.Compare(other.priority, p.priority), cmp.Compare(other.promotion, p.promotion), p.since.Compare(other.since), p.run.Compare(other.run)) < 0
 }
 
 // stop notes which bucket, if any, stops a waiter.
@@ -36,7 +37,7 @@ func (l *Ledger) stop(w *waiter, b *bucket) {
 }
 
 func (l *Ledger) countInLine(w *waiter, delta int) {
-	b, p := w.stoppedBy, place{w.order.Priority, w.order.Since, w.run}
+	b, p := w.stoppedBy, place{w.order.Priority, w.order.Promotion, w.order.Since, w.run}
 	if b == nil || !b.Limit.PerRun || p.run == nil {
 		return
 	}

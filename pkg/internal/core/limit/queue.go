@@ -30,7 +30,11 @@ func (w *waiter) before(other *waiter) bool { return w.compare(other) < 0 }
 
 // firstOrder is the place of pods that wait together.
 func firstOrder(pods []*entry) Order {
-	return slices.MinFunc(pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
+	order := slices.MinFunc(pods, func(a, b *entry) int { return a.Order.compare(b.Order) }).Order
+	if g := pods[0].gang; g != nil {
+		order.Promotion = max(order.Promotion, g.need.Promotion)
+	}
+	return order
 }
 
 // queue is a heap of waiters.

@@ -1,9 +1,11 @@
 package pipeline
 
 import (
+	"maps"
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -25,7 +27,7 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	run := r.run(subject.Of(record))
 	run.pipeline, run.tracked, run.stored, run.pinned = stored.Pipeline, stored.HasObject, stored.Slots, true
 	run.began, run.inactive, run.named = stored.Began, !record.IsActive(), stored.Pipeline != "" && stored.Pipeline != run.Subject.Name
-	run.joined, run.cancellation = stored.Joined, stored.Cancellation
+	run.joined, run.cancellation, run.promotion = stored.Joined, stored.Cancellation, record.Spec.Promotion
 	if meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionPolicyIgnored) {
 		run.warned = []string{v1alpha1.ReasonPolicyIgnored}
 	}
@@ -124,6 +126,31 @@ func (r *Registry) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now
 	return run.recorded()
 }
 
+// TransientStatus is what the record of a pod or gang that is in no run would say of its annotations, if it had one. The
+// pods are unfinished, and oldest first. It is nil if they have no limit.
+func TransientStatus(pods []*v1.Pod) *v1alpha1.RunStatus {
+	var s settings
+	status := &v1alpha1.RunStatus{}
+	for i, pod := range pods {
+		s.fromPod(readAnnotations(pod.Annotations), limit.Arrival{Version: int64(i + 1)})
+		if status.Pipeline = pod.Labels[v1alpha1.LabelPipeline]; pod.Spec.NodeName == "" {
+			status.TasksWaiting++
+		} else {
+			status.Began, status.TasksInUse = true, status.TasksInUse+1
+		}
+	}
+	if value := s.mostRuns(); value.Set {
+		status.MaxConcurrentRuns = &value.V
+	}
+	if value := s.maxTasks.value(); value.Set {
+		status.MaxParallelTasks = &value.V
+	}
+	if status.ConcurrencyKey = s.key.value().V; status.MaxConcurrentRuns == nil && status.MaxParallelTasks == nil && status.ConcurrencyKey == "" {
+		return nil
+	}
+	return status
+}
+
 // recorded is false for a run that a pod was only thought to be in, until its object showed that it is nested.
 func (run *run) recorded() bool {
 	for t := range run.tasks {
@@ -173,12 +200,30 @@ func (r *Registry) Unstored(uid types.UID) bool {
 		slices.ContainsFunc(t.run.slots(), func(slot v1alpha1.Slot) bool { return !slices.Contains(t.run.stored, slot) })
 }
 
-// SetActive takes a record's spec.active. A parked run keeps its run slots, and starts no further pod.
-func (r *Registry) SetActive(id subject.ID, active bool, now time.Time) {
-	if run := r.runs[id]; run != nil && run.inactive == active {
-		run.inactive = !active
-		r.settle(run, now)
+// SetRecord takes a record's spec. A parked run keeps its run slots, and starts no further pod.
+func (r *Registry) SetRecord(record *v1alpha1.RunRecord, now time.Time) {
+	run := r.runs[subject.Of(record)]
+	if run == nil || run.inactive != record.IsActive() && run.promotion == record.Spec.Promotion {
+		return
 	}
+	// Room that is held for a gang may no longer keep its pods out.
+	if record.Spec.Promotion > run.promotion {
+		for _, t := range byArrival(maps.Keys(run.tasks)) {
+			if podstate.Waiting(t.pod) {
+				r.effects.Activate = append(r.effects.Activate, t.pod)
+			}
+		}
+	}
+	run.inactive, run.promotion = !record.IsActive(), record.Spec.Promotion
+	r.settle(run, now)
+}
+
+// Promotion is that of a pod's run, or 0.
+func (r *Registry) Promotion(uid types.UID) int64 {
+	if t := r.pods[uid]; t != nil && t.run != nil {
+		return t.run.promotion
+	}
+	return 0
 }
 
 func (run *run) whyParked() reason.Wait {

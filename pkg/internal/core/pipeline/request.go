@@ -38,6 +38,7 @@ func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 	request.Gang, _ = t.gang()
 	if run := t.run; run != nil {
 		request.Run, request.Order.Since, request.Order.Remaining = &run.Run, run.since, run.plan.Graph.Remaining(t.place.task)
+		request.Order.Promotion = run.promotion
 		if !t.annotations.exempt.V {
 			request.Buckets = append(request.Buckets, run.buckets(t)...)
 		}

@@ -44,9 +44,10 @@ type run struct {
 	beganAt time.Time
 	ended   *reason.Wait
 
-	// inactive is true while the record's spec.active is false, and lastEnd is when the last pod finished.
-	inactive bool
-	lastEnd  time.Time
+	// inactive and promotion are from the record's spec, and lastEnd is when the last pod finished.
+	inactive  bool
+	promotion int64
+	lastEnd   time.Time
 
 	// live is the run's object, and tracked is true once it has had one.
 	live    *Object
@@ -72,6 +73,7 @@ type run struct {
 // runView is all of a run that its tasks' requests depend on.
 type runView struct {
 	since                                            limit.Arrival
+	promotion                                        int64
 	plan                                             *Plan
 	keyLimit                                         *keyLimit
 	cancellation                                     *v1alpha1.Cancellation
@@ -82,7 +84,7 @@ type runView struct {
 
 func (run *run) view() runView {
 	view := runView{
-		since: run.since, plan: run.plan, keyLimit: run.keyLimit, cancellation: run.cancellation, pipeline: run.pipeline,
+		since: run.since, promotion: run.promotion, plan: run.plan, keyLimit: run.keyLimit, cancellation: run.cancellation, pipeline: run.pipeline,
 		limited: run.maxTasks.value().Set, began: run.began, ended: run.ended != nil, inactive: run.inactive, known: run.known, stopping: run.stopping(),
 		overruled: [4]bool{run.maxTasks.overruled, run.maxRuns.overruled, run.key.overruled, run.policy.overruled},
 	}

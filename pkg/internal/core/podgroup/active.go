@@ -3,13 +3,21 @@ package podgroup
 import (
 	"time"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// SetActive takes a record's spec.active. A later generation that is active has been resumed, which resets the count.
-func (m *Manager) SetActive(id subject.ID, active bool, generation int64, now time.Time) {
-	if g := m.find(id); g != nil && g.setActive(active, generation) {
-		if !active {
+// wishes are what users have written in a gang's record.
+type wishes struct {
+	inactive, evicts bool
+	promotion        int64
+}
+
+// SetRecord takes a record's spec.
+func (m *Manager) SetRecord(record *v1alpha1.RunRecord, now time.Time) {
+	if g := m.find(subject.Of(record)); g != nil && g.follow(record) {
+		if g.inactive {
 			m.abandonAttempt(g)
 		}
 		m.changed(g, true)
@@ -17,12 +25,24 @@ func (m *Manager) SetActive(id subject.ID, active bool, generation int64, now ti
 	}
 }
 
-func (g *queuedPodGroup) setActive(active bool, generation int64) (changed bool) {
-	if active && generation > max(g.generation, 1) || active && g.inactive {
-		g.requeue.count, g.requeue.at, g.requeue.exhausted = 0, time.Time{}, false
-		g.failure, changed = failure{}, true
+// follow resets the counts of a gang that was resumed. Its pause may not have been seen, and then only a later generation tells.
+func (g *queuedPodGroup) follow(record *v1alpha1.RunRecord) (changed bool) {
+	next := wishes{inactive: !record.IsActive(), evicts: !record.IsActive() && record.Spec.Evict, promotion: record.Spec.Promotion}
+	edited := record.Generation > max(g.generation, 1) && (next.promotion == g.promotion || g.requeue.exhausted)
+	resumed := !next.inactive && (g.inactive || edited)
+	if resumed {
+		g.requeue.count, g.requeue.at, g.requeue.exhausted, g.failure = 0, time.Time{}, false, failure{}
 	}
-	changed = changed || g.inactive == active
-	g.inactive, g.generation = !active, generation
+	changed = resumed || next != g.wishes
+	g.wishes, g.generation = next, record.Generation
 	return changed
+}
+
+// evictParked gives the room of a parked gang back, if that is asked for.
+func (m *Manager) evictParked(g *queuedPodGroup) {
+	if g.evicts && g.placed() > 0 {
+		m.adoptLeftovers(g)
+		m.totals.Parked++
+		m.evict(g, reason.Waitf(v1alpha1.ReasonDeactivated, "gang %s was paused, and gives its room back until it is resumed", g.key.Name))
+	}
 }

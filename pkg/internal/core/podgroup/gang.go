@@ -57,8 +57,8 @@ type history struct {
 	credit   credit
 	readiness
 	requeue requeue
-	// inactive is true while the record's spec.active is false, and generation is that of the spec last seen.
-	inactive   bool
+	wishes
+	// generation is that of the record's spec last seen.
 	generation int64
 	// lastEnd is when the last member finished, and anyFailed is true while a failure has left the latest attempt short.
 	lastEnd   time.Time

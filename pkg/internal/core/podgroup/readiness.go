@@ -22,8 +22,8 @@ type ReadyPolicy struct {
 	Limit int32
 	// KeepPlace leaves a requeued gang its timestamp.
 	KeepPlace bool
-	// Asked is true when the PodGroup itself sets the timeout, which then applies to any pods.
-	Asked bool
+	// Asked is true when the PodGroup itself sets Timeout, and both then apply to any pods. RecoveryAsked is so for the other alone.
+	Asked, RecoveryAsked bool
 }
 
 // readiness is how an admitted attempt is doing.
@@ -82,11 +82,11 @@ func (g *queuedPodGroup) readyBy() time.Time {
 	if g.state != Admitted {
 		return time.Time{}
 	}
-	switch policy := g.spec.Ready; {
-	case g.irreplaceable > 0 && !policy.Asked:
-	case !g.started && policy.Timeout > 0 && !g.admittedAt.IsZero():
+	policy := g.spec.Ready
+	switch applies := g.irreplaceable == 0 || policy.Asked; {
+	case !g.started && policy.Timeout > 0 && !g.admittedAt.IsZero() && applies:
 		return g.admittedAt.Add(policy.Timeout)
-	case !g.lostAt.IsZero() && policy.RecoveryTimeout > 0:
+	case !g.lostAt.IsZero() && policy.RecoveryTimeout > 0 && (applies || policy.RecoveryAsked):
 		return g.lostAt.Add(policy.RecoveryTimeout)
 	}
 	return time.Time{}
@@ -99,7 +99,7 @@ func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
 	for _, mem := range g.members {
 		switch {
 		case !mem.stage.alive() || mem.ready:
-		case mem.stage == bound || waitingContainer(mem.pod) != nil:
+		case mem.stage == bound || podstate.WaitingContainer(mem.pod) != nil:
 			stuck = append(stuck, mem)
 		default:
 			unready = append(unready, mem)
@@ -115,29 +115,5 @@ func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
 		nodes = append(nodes, mem.pod.Spec.NodeName)
 	}
 	pod := slices.MinFunc(stuck, func(a, b *member) int { return cmp.Compare(a.pod.Name, b.pod.Name) }).pod
-	return fmt.Sprintf("pod %s on node %s: %s", pod.Name, pod.Spec.NodeName, whyNotReady(pod)), nodes
-}
-
-// waitingContainer is the first container that waits for a reason of its own.
-func waitingContainer(pod *v1.Pod) *v1.ContainerStateWaiting {
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if c.State.Waiting != nil && c.State.Waiting.Reason != "PodInitializing" {
-			return c.State.Waiting
-		}
-	}
-	return nil
-}
-
-func whyNotReady(pod *v1.Pod) string {
-	reason, message := "NotStarted", ""
-	if c := podstate.Condition(pod, v1.PodReady); c != nil {
-		reason, message = cmp.Or(c.Reason, "NotReady"), c.Message
-	}
-	if waiting := waitingContainer(pod); waiting != nil {
-		reason, message = waiting.Reason, waiting.Message
-	}
-	if message == "" {
-		return reason
-	}
-	return fmt.Sprintf("%s (%.300s)", reason, message)
+	return podstate.WhyNotReady(pod).Message, nodes
 }

@@ -22,8 +22,8 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	if record == nil {
 		return
 	}
-	// What the user did to spec.active meanwhile applies to the stored state.
-	defer g.setActive(record.IsActive(), record.Generation)
+	// What the user did to the spec meanwhile applies to the stored state.
+	defer g.follow(record)
 	if record.Status.Gang == nil {
 		return
 	}
@@ -38,6 +38,7 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	if status.Reason == v1alpha1.ReasonUnschedulable {
 		g.failure.cause.Reason, g.failure.cause.Facts = status.Reason, reason.Recorded(&status).Facts
 	}
+	g.wishes = wishes{inactive: status.Reason == v1alpha1.ReasonDeactivated, promotion: gang.Promotion}
 	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: TimeOf(gang.UnreadySince)}
 	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
 	if state := status.RequeueState; state != nil {
@@ -58,6 +59,7 @@ func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
 	status.QueueTimestamp, status.AdmittedAt = MicroTime(g.timestamp), MicroTime(g.admittedAt)
 	status.Gang = &v1alpha1.GangStatus{
 		MinMember:         int32(g.spec.MinMember),
+		Promotion:         g.promotion,
 		Whole:             g.whole,
 		FailedAttempts:    g.failure.count,
 		RetryAt:           MicroTime(g.failure.retryAt),

@@ -75,6 +75,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 
 // settle derives the gang's state and next alarm, and wakes whom a new state lets run.
 func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
+	m.evictParked(g)
 	before, wasAdmitted := g.state, g.admitted
 	g.admitted = g.hasStarted()
 	if wasAdmitted && !g.admitted {
@@ -165,13 +166,15 @@ type Transition struct {
 	Key      Key
 	From, To State
 	Cause    string
+	// Notice has a reason for the changes that the gang's users should hear of.
+	Notice Notice
 }
 
 // Transitions lists the gangs whose state differs from that at the last call.
 func (m *Manager) Transitions() (list []Transition) {
 	for _, g := range m.moved {
 		if g.reported != g.state {
-			list, g.reported = append(list, Transition{Key: g.key, From: g.reported, To: g.state, Cause: g.cause()}), g.state
+			list, g.reported = append(list, Transition{Key: g.key, From: g.reported, To: g.state, Cause: g.cause(), Notice: g.notice()}), g.state
 		}
 	}
 	m.moved = nil

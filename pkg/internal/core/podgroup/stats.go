@@ -2,7 +2,7 @@ package podgroup
 
 // Totals count what has happened since this process began to lead.
 type Totals struct {
-	Admitted, Failed, TimedOut, PreemptedGangs, PreemptedPods int
+	Admitted, Failed, TimedOut, Parked, PreemptedGangs, PreemptedPods int
 }
 
 // Stats is the totals, and the gangs and pods that are gated now, by reason.

@@ -12,7 +12,7 @@ import (
 )
 
 func (g *queuedPodGroup) order() plan.Order {
-	return plan.Order{Priority: g.priority(), Timestamp: g.timestamp.UnixMicro(), Gang: g.key}
+	return plan.Order{Priority: g.priority(), Promotion: g.promotion, Timestamp: g.timestamp.UnixMicro(), Gang: g.key}
 }
 
 // followEarliest keeps the timestamp at the earliest member's creation, until it is renewed.

@@ -1,6 +1,7 @@
 package reservation
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -8,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -61,6 +63,22 @@ func (r *Reservation) NodeCount() int { return len(r.totals) }
 
 // Nodes lists those that have reserved capacity.
 func (r *Reservation) Nodes() []string { return slices.Sorted(maps.Keys(r.totals)) }
+
+// Room is how a record lists the capacity. That of an attempt is gone too soon to be listed.
+func (r *Reservation) Room() (room []v1alpha1.ReservedRoom) {
+	if r.Kind == ForAttempt {
+		return nil
+	}
+	alike := map[string]int{}
+	for _, node := range r.Nodes() {
+		amounts := fmt.Sprint(r.totals[node])
+		if _, found := alike[amounts]; !found {
+			alike[amounts], room = len(room), append(room, v1alpha1.ReservedRoom{Resources: r.totals[node].List()})
+		}
+		room[alike[amounts]].Nodes = append(room[alike[amounts]].Nodes, node)
+	}
+	return room
+}
 
 // Covers reports whether a node has reserved capacity.
 func (r *Reservation) Covers(node string) bool { return r.totals[node] != nil }

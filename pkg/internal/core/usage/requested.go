@@ -10,6 +10,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -18,13 +19,12 @@ type Prices map[v1.ResourceName]float64
 
 // Unit names what a resource is counted in, and says how much of the resource one is.
 func Unit(name v1.ResourceName) (unit string, size float64) {
-	_, base, _ := strings.Cut(string(name), "/")
 	switch {
 	case name == v1.ResourceCPU:
 		return "core-hours", 1
 	case name == v1.ResourceMemory || name == v1.ResourceEphemeralStorage || strings.HasPrefix(string(name), v1.ResourceHugePagesPrefix):
 		return "GiB-hours", 1 << 30
-	case base == "gpu":
+	case capacity.IsGPU(name):
 		return "GPU-hours", 1
 	default:
 		return "unit-hours", 1

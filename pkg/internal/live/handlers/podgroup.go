@@ -84,7 +84,7 @@ func readSpec(obj *unstructured.Unstructured, spec *podgroup.Spec) error {
 	return nil
 }
 
-// readReadyPolicy applies a gang's overrides. A timeout of 0 turns both of its timeouts off.
+// readReadyPolicy applies a gang's overrides. A timeout of 0 turns the configuration's recovery timeout off too.
 func readReadyPolicy(annotations map[string]string, policy *podgroup.ReadyPolicy) error {
 	timeout, timeoutErr := annotation.Duration(annotations, v1alpha1.AnnotationPodsReadyTimeout)
 	base, baseErr := annotation.Duration(annotations, v1alpha1.AnnotationBackoffBase)
@@ -95,7 +95,9 @@ func readReadyPolicy(annotations map[string]string, policy *podgroup.ReadyPolicy
 	if timeout.Set && timeout.V == 0 {
 		policy.RecoveryTimeout = 0
 	}
-	return cmp.Or(timeoutErr, baseErr, longestErr, mostErr)
+	recovery, recoveryErr := annotation.Duration(annotations, v1alpha1.AnnotationRecoveryTimeout)
+	policy.RecoveryTimeout, policy.RecoveryAsked = recovery.Or(policy.RecoveryTimeout), recovery.Set
+	return cmp.Or(timeoutErr, recoveryErr, baseErr, longestErr, mostErr)
 }
 
 // hugeExponent passes the CRD's pattern, and can take ParseQuantity hours.

@@ -17,6 +17,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // object is anything that an Event can be about.
@@ -78,5 +79,12 @@ func (h *Handlers) warnOfOtherScheduler(pod *v1.Pod) {
 	if key != "" {
 		h.warnOnce(source, regarding, reason.Waitf(v1alpha1.ReasonIneffectiveLimit,
 			"annotation %s does not limit pods whose schedulerName is %s; set it to %s", key, pod.Spec.SchedulerName, cmp.Or(sets.List(h.LimitProfiles)...)))
+	}
+}
+
+// warnOfFragility is for a Job whose pods are like the given member.
+func (h *Handlers) warnOfFragility(o object, job workload.Job, member *v1.Pod) {
+	if text := job.Fragility(); text != "" && h.GangProfiles.Has(member.Spec.SchedulerName) {
+		h.warnOnce(string(o.GetUID()), o, reason.Wait{Reason: v1alpha1.ReasonNoPodFailurePolicy, Message: text})
 	}
 }

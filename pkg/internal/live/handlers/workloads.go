@@ -86,7 +86,9 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 	utilruntime.Must(informer.SetTransform(func(obj any) (any, error) {
 		if object, ok := obj.(*unstructured.Unstructured); ok {
 			object.SetManagedFields(nil)
-			unstructured.RemoveNestedField(object.Object, "spec", "template", "spec")
+			template, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec")
+			fields, _ := template.(map[string]any)
+			maps.DeleteFunc(fields, func(key string, _ any) bool { return key != "schedulerName" })
 		}
 		return obj, nil
 	}))
@@ -128,6 +130,7 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 		job, pod, err := workload.ReadJob(object)
 		if key, member := subject.GangOf(pod); member && err == nil {
 			event = admission.JobChanged{Gang: key, UID: object.GetUID(), Job: &job}
+			w.handlers.warnOfFragility(object, job, pod)
 		}
 		return event, job.Deadline
 	}

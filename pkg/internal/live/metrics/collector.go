@@ -53,6 +53,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	emit(attempts, stats.Failed, "failed")
 	emit(evictions, stats.TimedOut, v1alpha1.ReasonPodsReadyTimeout)
 	emit(evictions, stats.PreemptedGangs, v1alpha1.ReasonPreempted)
+	emit(evictions, stats.Parked, v1alpha1.ReasonDeactivated)
 	emit(preemptions, stats.PreemptedPods)
 	for _, use := range stats.Limits {
 		emit(slotsInUse, use.InUse, use.Kind, use.Namespace, use.Name)

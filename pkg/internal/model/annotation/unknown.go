@@ -35,6 +35,7 @@ var (
 		v1alpha1.AnnotationConcurrencyKey: OnPod | OnRun, v1alpha1.AnnotationConcurrencyPolicy: OnPod | OnRun,
 		v1alpha1.AnnotationPodsReadyTimeout: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffBase: OnPodGroup | OnWorkload,
 		v1alpha1.AnnotationBackoffMax: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffLimit: OnPodGroup | OnWorkload,
+		v1alpha1.AnnotationRecoveryTimeout: OnPodGroup | OnWorkload,
 		v1alpha1.AnnotationExpectedSeconds: OnPod | OnPodGroup, v1alpha1.AnnotationExempt: OnPod, v1alpha1.AnnotationGang: OnPod,
 	}}
 	labelKeys = keys{"label", "a label", map[string]Place{

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"math"
+	"path"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
@@ -42,16 +43,40 @@ func FromList(list v1.ResourceList) Resources {
 	return out
 }
 
+// List converts back to quantities.
+func (r Resources) List() v1.ResourceList {
+	list := make(v1.ResourceList, len(r))
+	for name, amount := range r {
+		list[name] = *quantity(name, amount)
+	}
+	return list
+}
+
 // Format writes an amount of a resource as users write it.
-func Format(name v1.ResourceName, amount int64) string {
+func Format(name v1.ResourceName, amount int64) string { return quantity(name, amount).String() }
+
+func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 	switch {
 	case name == v1.ResourceCPU:
-		return resource.NewMilliQuantity(amount, resource.DecimalSI).String()
+		return resource.NewMilliQuantity(amount, resource.DecimalSI)
 	case amount%(1<<20) == 0:
-		return resource.NewQuantity(amount, resource.BinarySI).String()
+		return resource.NewQuantity(amount, resource.BinarySI)
 	default:
-		return resource.NewQuantity(amount, resource.DecimalSI).String()
+		return resource.NewQuantity(amount, resource.DecimalSI)
 	}
+}
+
+// IsGPU reports whether a resource is some vendor's whole GPUs, such as nvidia.com/gpu.
+func IsGPU(name v1.ResourceName) bool { return path.Base(string(name)) == "gpu" }
+
+// GPUs counts those of all vendors.
+func (r Resources) GPUs() (count int64) {
+	for name, amount := range r {
+		if IsGPU(name) {
+			count += amount
+		}
+	}
+	return count
 }
 
 // Add adds other to r. A sum too large for an int64 stays at the largest.

@@ -12,18 +12,22 @@ import (
 // Order is a place in the scheduling queue. It is a value: a pod keeps the one it entered the queue with.
 type Order struct {
 	Priority int32
+	// Promotion is 0 unless an administrator has put it ahead.
+	Promotion int64
 	// Timestamp is in Unix microseconds, the precision that is stored.
 	Timestamp int64
 	// Gang is empty for a plain pod.
 	Gang types.NamespacedName
 }
 
-// Compare is negative when a goes first: by priority, then timestamp, then key. A gang goes before a plain pod of
+// Compare is negative when a goes first: by priority, promotion, timestamp and key. A gang goes before a plain pod of
 // its timestamp.
 func (a Order) Compare(b Order) int {
 	switch {
 	case a.Priority != b.Priority:
 		return cmp.Compare(b.Priority, a.Priority)
+	case a.Promotion != b.Promotion:
+		return cmp.Compare(b.Promotion, a.Promotion)
 	case a.Timestamp != b.Timestamp:
 		return cmp.Compare(a.Timestamp, b.Timestamp)
 	case a.Gang.Name == "" || b.Gang.Name == "":

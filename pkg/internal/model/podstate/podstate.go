@@ -33,6 +33,18 @@ func Owner(pod *v1.Pod) types.UID {
 	return ""
 }
 
+// Controllers lists the controlling owners of some pods, each once, and at most 16.
+func Controllers(pods []*v1.Pod) (owners []metav1.OwnerReference) {
+	const most = 16
+	for _, pod := range pods {
+		ref := metav1.GetControllerOfNoCopy(pod)
+		if ref != nil && len(owners) < most && !slices.ContainsFunc(owners, func(owner metav1.OwnerReference) bool { return owner.UID == ref.UID }) {
+			owners = append(owners, *ref)
+		}
+	}
+	return owners
+}
+
 // Condition finds the pod's condition of a type, or returns nil.
 func Condition(pod *v1.Pod, kind v1.PodConditionType) *v1.PodCondition {
 	for i := range pod.Status.Conditions {

@@ -41,6 +41,9 @@ func ForSlots(limit v1alpha1.LimitReference, maximum int, unit, gang string, slo
 	}
 }
 
+// Paused reports whether the wait is for a limit of 0.
+func (w Wait) Paused() bool { return strings.HasPrefix(w.Message, "paused by ") }
+
 // Withheld turns a wait for slots into that of a pod which has found no node, and may not ask for one.
 func Withheld(wait Wait) Wait {
 	wait.Message = Clip(wait.Message + "; those that wait for a node count too")

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -18,16 +19,34 @@ type jobSpec struct {
 	Parallelism           *int32                       `json:"parallelism"`
 	Completions           *int32                       `json:"completions"`
 	ActiveDeadlineSeconds *int64                       `json:"activeDeadlineSeconds"`
+	BackoffLimit          *int32                       `json:"backoffLimit"`
+	BackoffLimitPerIndex  *int32                       `json:"backoffLimitPerIndex"`
+	PodFailurePolicy      batchv1.PodFailurePolicy     `json:"podFailurePolicy"`
 	Suspend               bool                         `json:"suspend"`
 	PodReplacementPolicy  batchv1.PodReplacementPolicy `json:"podReplacementPolicy"`
 	Template              struct {
 		Metadata metav1.ObjectMeta `json:"metadata"`
+		Spec     struct {
+			SchedulerName string `json:"schedulerName"`
+		} `json:"spec"`
 	} `json:"template"`
 }
 
 // width is how many pods the Job has at first.
 func (s *jobSpec) width() int {
 	return int(min(ptr.Deref(s.Parallelism, 1), ptr.Deref(s.Completions, math.MaxInt32)))
+}
+
+func (s *jobSpec) survives() int {
+	isDisruption := func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
+		return pattern.Type == v1.DisruptionTarget && pattern.Status != v1.ConditionFalse
+	}
+	for _, rule := range s.PodFailurePolicy.Rules {
+		if rule.Action == batchv1.PodFailurePolicyActionIgnore && slices.ContainsFunc(rule.OnPodConditions, isDisruption) {
+			return math.MaxInt32
+		}
+	}
+	return min(int(ptr.Deref(s.BackoffLimit, math.MaxInt32))/max(1, s.width()), int(ptr.Deref(s.BackoffLimitPerIndex, math.MaxInt32)))
 }
 
 type job struct {
@@ -53,6 +72,8 @@ type Job struct {
 	Complete, Failed, Suspended bool
 	// CountsDeleted is true when a pod that exits with 0 on its deletion has succeeded, and is not replaced.
 	CountsDeleted bool
+	// Survives is how many evictions of all its pods it takes without failing.
+	Survives int
 }
 
 // Needs is how many pods the Job may have at once from now on, if at least so many have succeeded.
@@ -67,7 +88,21 @@ func (j Job) Needs(succeeded int) int {
 	}
 }
 
-// ReadJob also returns a pod like those that the Job makes, with only its metadata.
+// Fragility says what evictions would do to an unfinished Job that takes fewer than ten. It is empty for any other.
+func (j Job) Fragility() string {
+	const enough = 10
+	if j.Survives >= enough || j.Complete || j.Failed {
+		return ""
+	}
+	when := "the first time that"
+	if j.Survives > 0 {
+		when = fmt.Sprintf("after %d times that", j.Survives+1)
+	}
+	return "it counts evicted pods as failures, and fails for good " + when + " its gang is preempted or evicted; " +
+		"give it restartPolicy: Never and a podFailurePolicy that ignores DisruptionTarget"
+}
+
+// ReadJob also returns a pod like those that the Job makes, with only its metadata and its scheduler.
 func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 	j, err := decode[job](object)
 	has := func(kinds ...batchv1.JobConditionType) bool {
@@ -75,7 +110,7 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 			return c.Status == v1.ConditionTrue && slices.Contains(kinds, c.Type)
 		})
 	}
-	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata}
+	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata, Spec: v1.PodSpec{SchedulerName: j.Spec.Template.Spec.SchedulerName}}
 	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
 	var deadline int64
 	if seconds := ptr.Deref(j.Spec.ActiveDeadlineSeconds, math.MaxInt32); seconds < math.MaxInt32 && j.Status.StartTime != nil && !j.Spec.Suspend {
@@ -86,6 +121,7 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 		Succeeded: int(j.Status.Succeeded), FailedIndexes: countIndexes(j.Status.FailedIndexes),
 		Complete: has(batchv1.JobComplete, batchv1.JobSuccessCriteriaMet), Failed: has(batchv1.JobFailed, batchv1.JobFailureTarget),
 		Suspended: j.Spec.Suspend || ptr.Deref(j.Spec.Parallelism, 1) == 0, CountsDeleted: j.Spec.PodReplacementPolicy == batchv1.Failed,
+		Survives: j.Spec.survives(),
 	}, pod, err
 }
 

@@ -20,6 +20,8 @@ import (
 	"k8s.io/client-go/tools/reference"
 	"k8s.io/klog/v2"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -63,6 +65,24 @@ type Recorder func(Event)
 // Warn announces a warning.
 func (r Recorder) Warn(regarding runtime.Object, action string, cause reason.Wait) {
 	r(Event{Regarding: regarding, Type: v1.EventTypeWarning, Action: action, Wait: cause})
+}
+
+// Notify tells of what happened to a gang on its PodGroup, if it has one, and on the controllers of its pods.
+func (r Recorder) Notify(action string, notices ...podgroup.Notice) {
+	for _, n := range notices {
+		event := Event{Type: v1.EventTypeWarning, Action: action, Wait: n.Wait}
+		if n.Reason == v1alpha1.ReasonReactivated {
+			event.Type = v1.EventTypeNormal
+		}
+		if n.Subject.Kind == v1alpha1.KindPodGroup {
+			event.Regarding = client.Reference(client.PodGroups, n.ID)
+			r(event)
+		}
+		for _, owner := range n.Owners {
+			event.Regarding = &v1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: n.Namespace, Name: owner.Name, UID: owner.UID}
+			r(event)
+		}
+	}
 }
 
 // Recorder returns the Recorder of a profile.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
@@ -103,8 +104,8 @@ func (w *Writer) create(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord
 	return record, nil
 }
 
-// update writes the status, and then parks a gang that has used up its requeues. The status comes first, so that a
-// crash in between leaves the parking to be done.
+// update writes the status, and then what follows from it for the spec. The status comes first, so that a crash in
+// between leaves the rest to be done.
 func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status *v1alpha1.RunRecordStatus) (*v1alpha1.RunRecord, error) {
 	records := w.client.RunRecords(record.Namespace)
 	next, err := new(*record), error(nil)
@@ -114,9 +115,9 @@ func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status 
 			w.store.remember(next)
 		}
 	}
-	if err == nil && status.Gang != nil && status.Gang.RequeuesExhausted && next.IsActive() && status.Phase != v1alpha1.PhaseFinished {
+	if spec, differs := admission.SpecFor(record, status); err == nil && differs {
 		next = new(*next)
-		next.Spec.Active = new(false)
+		next.Spec = spec
 		next, err = records.Update(ctx, next, metav1.UpdateOptions{})
 	}
 	if apierrors.IsNotFound(err) {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
@@ -67,7 +68,7 @@ func (p *Plugin) PreEnqueue(_ context.Context, pod *v1.Pod) *fwk.Status {
 	switch order, mayRun := p.admitter.MayRun(pod); {
 	case !mayRun:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
-	case order.Gang.Name == "":
+	case order == plan.Order{}:
 		p.keys.drop(pod.UID)
 	default:
 		p.keys.set(pod, order)

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// sortKeys holds the key of each member in a heap. A key is set as the pod enters and dropped after it has left,
+// sortKeys holds the key of each member, or pod of a promoted run, in a heap. A key is set as the pod enters and dropped after it has left,
 // so it never changes in between. Its lock is a leaf.
 type sortKeys struct {
 	mu    sync.RWMutex

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
@@ -96,5 +97,19 @@ func TestFactsComeFromTheRecordsFieldsAndElseFromThePod(t *testing.T) {
 	}
 	if got := toldWithFacts(says("waiting for a slot: 1 of 1 pods are taken under ConcurrencyLimit other"), record).Limit.Name; got != "other" {
 		t.Errorf("a task that waits for another limit than its run's first is under %q", got)
+	}
+}
+
+func TestExitHandlerOfAStepIsOnTheCriticalPath(t *testing.T) {
+	graph := pipeline.NewPlan(engine.Plan{Nodes: []engine.Node{{Name: "build"}, {Name: "lint"}, {Name: "ship", After: []string{"build", "lint"}}}}).Graph
+	ran := func(task string, from, to int64) bar {
+		return bar{Task: task, Pod: task, Created: time.Unix(from, 0), Bound: time.Unix(from, 0), Ended: time.Unix(to, 0)}
+	}
+	bars := []bar{ran("build", 0, 2), ran("lint", 0, 5), ran("build.onExit", 2, 9), ran("ship", 9, 10), ran("ship.hooks.exit", 10, 12)}
+	markCritical(bars, graph)
+	for _, b := range bars {
+		if b.Critical != (b.Task != "lint") {
+			t.Errorf("%s is critical: %t", b.Task, b.Critical)
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
@@ -21,7 +20,7 @@ import (
 
 type finding struct {
 	Check string `json:"check"`
-	// Result is ok, FAIL, or skipped if the user may not look.
+	// Result is ok, warning, FAIL, or skipped if the user may not look.
 	Result   string   `json:"result"`
 	Problems []string `json:"problems,omitempty"`
 }
@@ -29,20 +28,15 @@ type finding struct {
 // doctor holds what several checks read.
 type doctor struct {
 	*env
-	profiles []string
-	lease    string
-	live     []*v1.Pod
-	podsErr  error
-	runs     []*checkedRun
-	runsErr  error
+	live    []*v1.Pod
+	podsErr error
+	runs    []*checkedRun
+	runsErr error
 }
 
 func doctorCommand(e *env) *cobra.Command {
 	d := &doctor{env: e}
-	cmd := e.command(&cobra.Command{Use: "doctor", Short: "Check the installation, and look for mistakes in workloads"}, func([]string) error { return d.run() })
-	cmd.Flags().StringSliceVar(&d.profiles, "profiles", []string{"muster", "scheduler-plugins-scheduler"}, "The scheduler names that Muster answers to")
-	cmd.Flags().StringVar(&d.lease, "lease", "muster", "The name of Muster's lease")
-	return cmd
+	return e.command(&cobra.Command{Use: "doctor", Short: "Check the installation, and look for mistakes in workloads"}, func([]string) error { return d.run() })
 }
 
 func (d *doctor) run() error {
@@ -54,6 +48,7 @@ func (d *doctor) run() error {
 	d.runs, d.runsErr = d.readRuns()
 	var findings []finding
 	failed := 0
+	const fragile = "Every gang's Job survives being preempted"
 	for _, check := range []struct {
 		title string
 		find  func() ([]string, error)
@@ -65,15 +60,19 @@ func (d *doctor) run() error {
 		{"Every muster.dev/ key is known", d.unknownKeys},
 		{"Every run's limit and policy takes effect", d.ineffectiveLimits},
 		{"No gang is larger than its limit", d.oversizedGangs},
+		{fragile, d.fragileJobs},
 	} {
 		problems, err := check.find()
 		f := finding{Check: check.title, Result: "ok", Problems: problems}
 		if err != nil {
 			f.Problems = append(f.Problems, err.Error())
 		}
-		if apierrors.IsForbidden(err) && len(problems) == 0 {
+		switch {
+		case apierrors.IsForbidden(err) && len(problems) == 0:
 			f.Result = "skipped"
-		} else if len(f.Problems) > 0 {
+		case len(f.Problems) > 0 && check.title == fragile:
+			f.Result = "warning"
+		case len(f.Problems) > 0:
 			f.Result = "FAIL"
 			failed++
 		}
@@ -90,7 +89,7 @@ func (d *doctor) print(findings []finding) error {
 		return err
 	}
 	for _, f := range findings {
-		fmt.Fprintln(d.out, d.paint(map[string]int{"ok": green, "skipped": yellow, "FAIL": red}[f.Result], fmt.Sprintf("%-7s", f.Result)), f.Check)
+		fmt.Fprintln(d.out, d.paint(map[string]int{"ok": green, "skipped": yellow, "warning": yellow, "FAIL": red}[f.Result], fmt.Sprintf("%-7s", f.Result)), f.Check)
 		shown := min(len(f.Problems), d.shown())
 		for _, problem := range f.Problems[:shown] {
 			fmt.Fprintln(d.out, "         ", plain(problem))
@@ -139,20 +138,9 @@ func (d *doctor) missingRights() ([]string, error) {
 }
 
 func (d *doctor) noLeader() ([]string, error) {
-	leases, err := d.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List(d.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + d.lease})
-	if err != nil {
+	problem, _, err := d.leaseProblem()
+	if problem == "" {
 		return nil, err
-	}
-	problem := fmt.Sprintf("there is no lease %s; is the Deployment running, with leader election on?", d.lease)
-	for _, lease := range leases.Items {
-		spec := lease.Spec
-		if spec.RenewTime == nil || spec.LeaseDurationSeconds == nil || spec.HolderIdentity == nil || *spec.HolderIdentity == "" {
-			problem = fmt.Sprintf("nobody holds the lease in %s", lease.Namespace)
-		} else if age := time.Since(spec.RenewTime.Time); age > time.Duration(*spec.LeaseDurationSeconds)*time.Second {
-			problem = fmt.Sprintf("the lease in %s was last renewed %s ago", lease.Namespace, span(age))
-		} else {
-			return nil, nil
-		}
 	}
 	return []string{problem}, nil
 }

@@ -3,16 +3,19 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -26,12 +29,27 @@ type explanation struct {
 	Pods    string `json:"pods,omitempty"`
 	Reason  string `json:"reason,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Position counts from 1 among the runs that wait for the same run slots.
-	Position int `json:"position,omitempty"`
+	// Evicted says when and why the gang lost its pods, until it has started again.
+	Evicted string `json:"evicted,omitempty"`
+	// Never says why no amount of waiting helps, and Free how much there is of what it lacks.
+	Never string `json:"never,omitempty"`
+	Free  string `json:"free,omitempty"`
+	// Holds is what pods that do not start keep from others.
+	Holds string `json:"holds,omitempty"`
+	// Position counts from 1 among all that waits, and LinePosition among the runs that wait for the same run slots.
+	Position     int `json:"position,omitempty"`
+	LinePosition int `json:"linePosition,omitempty"`
 	// EstimatedStart is when the gang will fit the room that is held for it.
 	EstimatedStart *metav1.Time `json:"estimatedStartTime,omitempty"`
 	HeldBy         []string     `json:"heldBy,omitempty"`
-	Remedy         string       `json:"remedy,omitempty"`
+	// Remedies each do alone, and Remedy is all of them as one text.
+	Remedies []string `json:"remedies,omitempty"`
+	Remedy   string   `json:"remedy,omitempty"`
+}
+
+func (x *explanation) offer(format string, args ...any) {
+	x.Remedies = append(x.Remedies, fmt.Sprintf(format, args...))
+	x.Remedy = strings.Join(x.Remedies, " ")
 }
 
 func explainCommand(e *env) *cobra.Command {
@@ -43,71 +61,118 @@ func explainCommand(e *env) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		x, err := e.explain(s)
-		if err != nil {
+		x := &explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
+		if err := e.explain(x, s); err != nil {
 			return err
 		}
-		if done, err := structured(&e.printer, x); done {
+		if done, err := structured(&e.printer, *x); done {
 			return err
 		}
-		fmt.Fprintf(e.out, "%s in %s: %s\n", plain(s.String()), x.Namespace, e.paint(map[bool]int{true: yellow, false: green}[x.Remedy != ""], x.State))
-		position, start := "", ""
-		if at := x.EstimatedStart; at != nil {
-			start = fmt.Sprintf("%s, at %s, by the deadlines of the pods in its way", e.startsIn(at), at.UTC().Format(time.RFC3339))
-		}
-		if x.Position > 0 {
-			position = fmt.Sprint(x.Position)
-		}
-		for _, line := range [][2]string{{"Pods", x.Pods}, {"Reason", x.Reason}, {"Detail", x.Message}, {"Position", position}, {"Estimated", start}, {"Held by", list(x.HeldBy, e.shown())}, {"To unblock", x.Remedy}} {
-			if line[1] != "" {
-				fmt.Fprintf(e.out, "  %-12s%s\n", line[0]+":", plain(line[1]))
-			}
-		}
+		e.printExplanation(x)
 		return nil
 	})
 }
 
-func (e *env) explain(s *target) (explanation, error) {
-	x := explanation{Namespace: s.namespace, Kind: s.Kind, Name: s.Name, State: "Not waiting", Pods: headcount(s.pods)}
+func (e *env) printExplanation(x *explanation) {
+	fmt.Fprintf(e.out, "%s in %s: %s\n", plain(x.Kind+" "+x.Name), x.Namespace, e.paint(map[bool]int{true: yellow, false: green}[x.Remedy != ""], x.State))
+	position, start := "", ""
+	if at := x.EstimatedStart; at != nil {
+		start = fmt.Sprintf("%s, at %s, if the pods in its way end when they say", e.startsIn(at), at.UTC().Format(time.RFC3339))
+	}
+	if x.Position > 0 {
+		position = e.position(x.Position) + " in the queue"
+	}
+	if x.LinePosition > 0 {
+		position += fmt.Sprintf(", and %d in the line for its limit", x.LinePosition)
+	}
+	lines := [][2]string{
+		{"Pods:", x.Pods}, {"Evicted:", x.Evicted}, {"Reason:", x.Reason}, {"Detail:", x.Message}, {"Outlook:", x.Never}, {"Free:", x.Free}, {"Holds:", x.Holds},
+		{"Position:", position}, {"Estimated:", start}, {"Held by:", list(x.HeldBy, e.shown())},
+	}
+	for i, remedy := range x.Remedies {
+		lines = append(lines, [2]string{map[bool]string{true: "To unblock:", false: "Or:"}[i == 0], remedy})
+	}
+	for _, line := range lines {
+		if line[1] != "" {
+			fmt.Fprintf(e.out, "  %-12s%s\n", line[0], plain(line[1]))
+		}
+	}
+}
+
+func (e *env) explain(x *explanation, s *target) error {
 	var wait reason.Wait
+	status := ptr.Deref(s.record, v1alpha1.RunRecord{}).Status
 	if s.record != nil && s.Kind != kindPod {
-		x.State, wait = string(s.record.Status.Phase), reason.Recorded(&s.record.Status)
+		x.State, wait = string(status.Phase), reason.Recorded(&status)
+	}
+	if evicted := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted); evicted != nil && evicted.Status == metav1.ConditionTrue {
+		at := evicted.LastTransitionTime
+		x.Evicted = fmt.Sprintf("%s ago, at %s: %s", span(e.now.Sub(at.Time)), at.UTC().Format(time.RFC3339), evicted.Message)
 	}
 	// Of a run that a policy has cancelled, only the clean-up is waited for.
-	pods, cancelled := s.pods, s.Kind != kindPod && s.record != nil && s.record.Status.Run != nil && s.record.Status.Run.Cancellation != nil
-	if cancelled {
-		pods = slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
-			_, task := runOf(pod)
-			return !task.Cleanup
-		})
-	}
-	pod := firstWaiting(pods, wait)
+	cancelled := s.Kind != kindPod && status.Run != nil && status.Run.Cancellation != nil
+	pod := firstWaiting(matching(s.pods, func(pod *v1.Pod) bool {
+		_, task := runOf(pod)
+		return !cancelled || task.Cleanup
+	}), wait)
 	if pod != nil {
 		x.State, wait = string(v1alpha1.PhaseWaiting), cmp.Or(toldWithFacts(pod, s.record), wait)
 	}
 	x.Reason, x.Message = wait.Reason, wait.Message
-	if x.State == string(v1alpha1.PhaseFinished) || pod == nil && (wait.Reason == "" || cancelled) {
-		return x, nil
-	}
-	if x.Remedy = remedy(s, pod, wait); s.record != nil {
-		x.EstimatedStart = s.record.Status.EstimatedStartTime
-	}
-	var err error
 	switch {
-	case pod == nil:
-	case wait.Reason == v1alpha1.ReasonConcurrencyLimited:
-		x.HeldBy = reservedFor(wait.Facts)
-		var positions map[types.UID]int
-		if positions, err = e.positions(s.records); err == nil {
-			err = e.explainLimit(&x, pod, wait.Limit)
-		}
-		if s.record != nil {
-			x.Position = positions[s.record.UID]
-		}
-	case wait.Reason == v1alpha1.ReasonUnschedulable:
-		x.HeldBy, err = e.capacityHolders(pod, wait.Facts)
+	case x.State == string(v1alpha1.PhaseFinished):
+		return nil
+	case pod == nil && (wait.Reason == "" || cancelled):
+		explainStuck(x, s)
+		return nil
 	}
-	return x, err
+	queue, err := e.wholeQueue(s.namespace)
+	if i := slices.IndexFunc(queue, func(entry queueEntry) bool {
+		return entry.Namespace == s.namespace && slices.Contains(s.owners, entry.key().name)
+	}); i >= 0 {
+		x.Position, x.LinePosition, x.EstimatedStart = queue[i].Position, queue[i].LinePosition, queue[i].EstimatedStart
+	}
+	if err != nil {
+		return err
+	}
+	return e.offerRemedies(x, s, pod, wait)
+}
+
+// explainStuck is for pods that have nodes, and containers that do not start.
+func explainStuck(x *explanation, s *target) {
+	const creating = "ContainerCreating"
+	bound := matching(s.pods, takesRoom)
+	var why reason.Wait
+	for _, pod := range bound {
+		if podstate.WaitingContainer(pod) != nil && cmp.Or(why.Reason, creating) == creating {
+			why = podstate.WhyNotReady(pod)
+		}
+	}
+	if why.Reason == "" {
+		return
+	}
+	held := capacity.Resources{}
+	for _, pod := range bound {
+		held.Add(capacity.Requests(pod))
+	}
+	delete(held, v1.ResourcePods)
+	x.Reason, x.Message, x.Holds = why.Reason, why.Message, amounts(held)
+	if why.Reason == creating {
+		return
+	}
+	x.offer("Correct what the detail names, and create the pods again.")
+	if s.record != nil && s.record.Status.Gang != nil {
+		x.offer("To free its room until then: %s", s.command("pause --evict"))
+	}
+}
+
+// amounts has the devices first.
+func amounts(resources capacity.Resources) string {
+	var parts []string
+	for _, resource := range slices.Backward(slices.Sorted(maps.Keys(resources))) {
+		parts = append(parts, capacity.Format(resource, resources[resource])+" "+string(resource))
+	}
+	return strings.Join(parts, ", ")
 }
 
 // toldWithFacts is what a pod's condition says, with the facts from the fields of a record that speaks for it. That of
@@ -125,10 +190,7 @@ func toldWithFacts(pod *v1.Pod, record *v1alpha1.RunRecord) reason.Wait {
 
 // firstWaiting is the oldest unbound pod, of those that say what the record says if any does.
 func firstWaiting(pods []*v1.Pod, recorded reason.Wait) *v1.Pod {
-	unbound := slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool {
-		return pod.Spec.NodeName != "" || pod.DeletionTimestamp != nil || podstate.Finished(pod)
-	})
-	slices.SortStableFunc(unbound, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	unbound := oldestFirst(matching(pods, wantsNode))
 	if len(unbound) == 0 {
 		return nil
 	}
@@ -154,33 +216,4 @@ func headcount(pods []*v1.Pod) string {
 		}
 	}
 	return strings.Join(parts, ", ")
-}
-
-func remedy(s *target, pod *v1.Pod, wait reason.Wait) string {
-	switch wait.Reason {
-	case v1alpha1.ReasonUnschedulable:
-		return "Add nodes that fit it, ask for less, raise its priority, or wait for running work to end."
-	case v1alpha1.ReasonWaitingForMembers:
-		return "Create the missing members, or lower minMember. Pods that appear only once others run cannot be in the same gang."
-	case v1alpha1.ReasonPodGroupNotFound:
-		return "Create it, or correct the pod's labels."
-	case v1alpha1.ReasonInvalidPodGroup, v1alpha1.ReasonConcurrencyLimited:
-		return "Correct what the detail names."
-	case v1alpha1.ReasonPodsReadyTimeout, v1alpha1.ReasonAttemptFailed, v1.PodReasonSchedulerError:
-		return "It tries again by itself; fix the cause in the detail before then."
-	case v1alpha1.ReasonDeactivated, v1alpha1.ReasonRequeuingLimitExceeded:
-		parked := s.name
-		if s.record != nil {
-			parked = nameOf(s.record)
-		}
-		return fmt.Sprintf("kubectl muster resume -n %s %s/%s", s.namespace, strings.ToLower(parked.Kind), parked.Name)
-	case v1alpha1.ReasonSuspended:
-		return "Resume its Job, or scale it up."
-	case v1.PodReasonSchedulingGated:
-		return "Whoever set its scheduling gates must remove them."
-	}
-	if pod != nil {
-		return fmt.Sprintf("Its scheduler, %q, has said nothing yet. If that lasts, run kubectl muster doctor.", pod.Spec.SchedulerName)
-	}
-	return "It is next."
 }

@@ -8,12 +8,17 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // limitObject is a ConcurrencyLimit or a ClusterConcurrencyLimit.
@@ -26,9 +31,11 @@ type limitObject struct {
 
 // limitObjects leaves the cluster's limits out for a user who may see only a namespace.
 func (e *env) limitObjects(namespace string) ([]limitObject, error) {
-	limits, err := listAll[*v1alpha1.ConcurrencyLimit](e, e.Limits(namespace).List)
-	clusterLimits, clusterErr := listAll[*v1alpha1.ClusterConcurrencyLimit](e, e.ClusterLimits().List)
-	if !apierrors.IsForbidden(clusterErr) {
+	limits, err := listAll[*v1alpha1.ConcurrencyLimit](e, e.Limits(namespace).List, "")
+	clusterLimits, clusterErr := listAll[*v1alpha1.ClusterConcurrencyLimit](e, e.ClusterLimits().List, "")
+	if apierrors.IsForbidden(clusterErr) {
+		e.warn("you may not see ClusterConcurrencyLimits, and one may apply too")
+	} else {
 		err = cmp.Or(err, clusterErr)
 	}
 	var objects []limitObject
@@ -56,6 +63,28 @@ func runLimitOf(record *v1alpha1.RunRecord) (id string, limit v1alpha1.LimitRefe
 	return pipeline.RunLimit(record.Namespace, record.Spec.Subject.Kind, run.Pipeline, run.ConcurrencyKey, run.MaxConcurrentRuns != nil)
 }
 
+// standIns makes up the records that the scheduler does not keep: of pods and gangs that have limit annotations and are in no run.
+func (e *env) standIns(pods []*v1.Pod) (records []*v1alpha1.RunRecord) {
+	byOwner := map[namespaced][]*v1.Pod{}
+	for _, pod := range oldestFirst(slices.Clone(pods)) {
+		if run, task := runOf(pod); run.Name == "" && task.Role == engine.Worker && !task.Done && !podstate.Finished(pod) && slices.Contains(e.profiles, pod.Spec.SchedulerName) {
+			names := namesOf(pod)
+			owner := namespaced{pod.Namespace, cmp.Or(gangOf(pod), names[max(0, slices.IndexFunc(names, func(n name) bool { return n.Kind != workload.KindJob }))])}
+			byOwner[owner] = append(byOwner[owner], pod)
+		}
+	}
+	for _, owner := range slices.SortedFunc(maps.Keys(byOwner), func(a, b namespaced) int { return cmp.Compare(a.namespace+a.String(), b.namespace+b.String()) }) {
+		record := &v1alpha1.RunRecord{ObjectMeta: metav1.ObjectMeta{Namespace: owner.namespace}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Kind: owner.Kind, Name: owner.Name}}}
+		if record.Status.Run = pipeline.TransientStatus(byOwner[owner]); record.Status.Run != nil {
+			if id, _ := runLimitOf(record); id != "" && record.Status.Run.Began {
+				record.Status.Run.Slots = []v1alpha1.Slot{{Limit: id}}
+			}
+			records = append(records, record)
+		}
+	}
+	return records
+}
+
 type limitRow struct {
 	Namespace string        `json:"namespace,omitempty"`
 	Limit     string        `json:"limit"`
@@ -70,10 +99,11 @@ func limitsCommand(e *env) *cobra.Command {
 	return e.command(&cobra.Command{Use: "limits", Short: "Show each limit's slots in use, maximum and waiters, by key"}, func([]string) error {
 		objects, objectsErr := e.limitObjects(e.namespace)
 		records, recordsErr := e.records(e.namespace)
-		if err := cmp.Or(objectsErr, recordsErr); err != nil {
+		pods, podsErr := e.pods(e.namespace)
+		if err := cmp.Or(objectsErr, recordsErr, podsErr); err != nil {
 			return err
 		}
-		limits := append(objectRows(objects), annotationRows(records)...)
+		limits := append(objectRows(objects), annotationRows(append(records, e.standIns(pods)...))...)
 		if done, err := structured(&e.printer, limits); done {
 			return err
 		}

@@ -153,9 +153,9 @@ func (d *doctor) ineffectiveLimits() ([]string, error) {
 			found.Insert(prefixed(run.title, run.review())...)
 		}
 	}
-	records, err := d.records(d.namespace)
+	records, err := d.unfinished(d.namespace)
 	for _, record := range records {
-		if ignored := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionPolicyIgnored); ignored != nil && record.Status.Phase != v1alpha1.PhaseFinished {
+		if ignored := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionPolicyIgnored); ignored != nil {
 			found.Insert(titleOf(nameOf(record), record.Namespace, d.namespace) + ": " + ignored.Message)
 		}
 	}
@@ -164,8 +164,7 @@ func (d *doctor) ineffectiveLimits() ([]string, error) {
 
 func (run *checkedRun) review() []string {
 	annotations, named := map[string]string{}, run.object != nil && !run.object.Inline
-	slices.SortStableFunc(run.pods, func(a, b *v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	for _, pod := range run.pods {
+	for _, pod := range oldestFirst(run.pods) {
 		_, task := runOf(pod)
 		maps.Copy(annotations, pod.Annotations)
 		named = named || pod.Labels[v1alpha1.LabelPipeline] != "" || task.Pipeline != "" && task.PipelineLabel == ""
@@ -176,14 +175,23 @@ func (run *checkedRun) review() []string {
 
 func (d *doctor) oversizedGangs() ([]string, error) {
 	// A user who may not read the records still has the pods' sentences.
-	records, _ := d.records(d.namespace)
+	records, _ := d.unfinished(d.namespace)
 	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != v1alpha1.ReasonConcurrencyLimited })
 	return sets.List(d.eachOwner(func(pod *v1.Pod) []string {
-		gang := target{name: gangOf(pod), namespace: pod.Namespace}
-		gang.pickRecord(records)
-		if told := toldWithFacts(pod, gang.record); told.Oversized {
+		if told := toldWithFacts(pod, recordOf(namespaced{pod.Namespace, gangOf(pod)}, records)); told.Oversized {
 			return []string{told.Message}
 		}
 		return nil
 	})), d.podsErr
+}
+
+func (d *doctor) fragileJobs() (found []string, err error) {
+	err = d.eachObject(workload.Resources[workload.KindJob], func(object *unstructured.Unstructured) error {
+		job, pod, _ := workload.ReadJob(object) // what cannot be read makes no gang
+		if gangOf(pod).Name != "" && slices.Contains(d.profiles, pod.Spec.SchedulerName) && job.Fragility() != "" {
+			found = append(found, d.titleOfObject(object)+": "+job.Fragility())
+		}
+		return nil
+	})
+	return found, err
 }

@@ -17,9 +17,8 @@ type line struct {
 	limit v1alpha1.LimitReference
 }
 
-// positions gives each run that waits for a run slot its place in that line, from 1, by the UID of its record. It
-// counts the runs of other namespaces if the user may see them.
-func (e *env) positions(records []*v1alpha1.RunRecord) (map[types.UID]int, error) {
+// linePositions gives each run that waits for a run slot its place in that line, from 1, by the UID of its record.
+func (e *env) linePositions(namespace string, records []*v1alpha1.RunRecord) (map[types.UID]int, error) {
 	waitsFor := func(kind string) bool {
 		return slices.ContainsFunc(records, func(r *v1alpha1.RunRecord) bool {
 			return r.Status.Run != nil && reason.Recorded(&r.Status).Limit.Kind == kind
@@ -28,13 +27,10 @@ func (e *env) positions(records []*v1alpha1.RunRecord) (map[types.UID]int, error
 	var objects []limitObject
 	var err error
 	if waitsFor(v1alpha1.KindConcurrencyLimit) || waitsFor(v1alpha1.KindClusterConcurrencyLimit) {
-		objects, err = e.limitObjects(e.namespace)
+		objects, err = e.limitObjects(namespace)
 	}
 	if apierrors.IsForbidden(err) {
 		err = nil // the records' own positions remain
-	}
-	if err == nil && e.namespace != "" && waitsFor(v1alpha1.KindClusterConcurrencyLimit) {
-		records, err = visible(e.namespace, e.records)
 	}
 	lines, positions := map[line][]queueEntry{}, map[types.UID]int{}
 	for _, record := range records {
@@ -47,7 +43,7 @@ func (e *env) positions(records []*v1alpha1.RunRecord) (map[types.UID]int, error
 		position := 0
 		for _, entry := range entries {
 			// The scheduler's own number also counts the runs that the user cannot see, and those that have no record.
-			position = max(position+1, entry.Position)
+			position = max(position+1, entry.LinePosition)
 			positions[entry.uid] = position
 		}
 	}

@@ -28,6 +28,21 @@ type printer struct {
 	out, err io.Writer
 	// width is that of the terminal, and 0 if the output is not one.
 	width int
+	// warnings follow the result, on standard error.
+	warnings []string
+}
+
+func (p *printer) warn(text string) {
+	if !slices.Contains(p.warnings, text) {
+		p.warnings = append(p.warnings, text)
+	}
+}
+
+func (p *printer) printWarnings() {
+	for _, text := range p.warnings {
+		fmt.Fprintln(p.err, "Warning:", plain(text))
+	}
+	p.warnings = nil
 }
 
 func (p *printer) attach(out, err io.Writer) {
@@ -67,7 +82,7 @@ func plain(text string) string {
 
 // result is anything that a command prints.
 type result interface {
-	[]queueEntry | explanation | []limitRow | usageReport | []bar | []finding | activeChange | *trace.Report | *tasks.Report
+	[]queueEntry | explanation | []limitRow | usageReport | []bar | []finding | recordChange | []consumer | []nodeUse | *trace.Report | *tasks.Report
 }
 
 // structured prints the value if JSON or YAML is asked for, and reports whether it was.

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -12,10 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 type queueEntry struct {
@@ -23,12 +25,14 @@ type queueEntry struct {
 	Kind      string      `json:"kind"`
 	Name      string      `json:"name"`
 	Priority  int32       `json:"priority"`
+	Promotion int64       `json:"promotion,omitempty"`
 	Timestamp time.Time   `json:"queueTimestamp"`
 	Since     metav1.Time `json:"since"`
 	Reason    string      `json:"reason"`
 	Message   string      `json:"message"`
-	// Position counts from 1 among the runs that wait for the same run slots.
-	Position int `json:"position,omitempty"`
+	// Position counts from 1 among all that waits, and LinePosition among the runs that wait for the same run slots.
+	Position     int `json:"position"`
+	LinePosition int `json:"linePosition,omitempty"`
 	// Attempts counts those that were rolled back or evicted.
 	Attempts  int32      `json:"attempts"`
 	NextRetry *time.Time `json:"nextRetry,omitempty"`
@@ -40,71 +44,84 @@ type queueEntry struct {
 	uid     types.UID
 }
 
+// compare puts a gang before a plain pod of its second, as the scheduler does.
 func (a queueEntry) compare(b queueEntry) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), a.Timestamp.Compare(b.Timestamp), cmp.Compare(a.arrival, b.arrival),
-		cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Promotion, a.Promotion), a.Timestamp.Compare(b.Timestamp),
+		cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
+
+func (a queueEntry) key() namespaced { return namespaced{a.Namespace, name{a.Kind, a.Name}} }
 
 func queueCommand(e *env) *cobra.Command {
-	var watch bool
-	cmd := e.command(&cobra.Command{Use: "queue", Short: "List the gangs and runs that wait, in order"}, func([]string) error {
-		entries, err := e.queue()
-		if err == nil {
-			err = e.printQueue(entries)
-		}
-		if err == nil && watch {
-			err = e.watchQueue(entries)
-		}
-		return err
-	})
-	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "Print the queue again whenever it changes")
-	return cmd
+	return listing(e, &cobra.Command{Use: "queue", Short: "List the gangs, runs and pods that wait, in order"}, func() ([]queueEntry, error) {
+		entries, err := e.wholeQueue(e.namespace)
+		return slices.DeleteFunc(entries, func(entry queueEntry) bool { return !e.all && entry.Namespace != e.namespace }), err
+	}, e.printQueue)
 }
 
-func (e *env) queue() ([]queueEntry, error) {
-	records, err := e.records(e.namespace)
-	if err != nil {
+// wholeQueue has all namespaces that the user may see, or else the given one.
+func (e *env) wholeQueue(namespace string) ([]queueEntry, error) {
+	records, recordsErr := visible(e, namespace, e.unfinished)
+	pods, podsErr := visible(e, namespace, e.unbound)
+	if err := cmp.Or(recordsErr, podsErr); err != nil {
 		return nil, err
 	}
-	positions, err := e.positions(records)
-	if err != nil {
-		return nil, err
+	inLine, err := e.linePositions(namespace, records)
+	entries, listed, recorded := []queueEntry{}, sets.New[namespaced](), map[namespaced]*v1alpha1.RunRecord{}
+	add := func(entry queueEntry) {
+		entry.LinePosition = inLine[entry.uid]
+		entries = append(entries, entry)
+		listed.Insert(entry.key())
 	}
-	entries := []queueEntry{}
 	for _, record := range records {
-		if record.Status.Reason != "" && record.Status.Reason != v1alpha1.ReasonSuspended && record.Status.Phase != v1alpha1.PhaseFinished {
-			entry := entryOf(record, e.now)
-			entry.Position = positions[record.UID]
-			entries = append(entries, entry)
+		recorded[namespaced{record.Namespace, nameOf(record)}] = record
+		if waits(record) {
+			add(entryOf(record, e.now))
 		}
 	}
-	// A gang with no PodGroup has no record either.
-	unbound, err := e.Kube.CoreV1().Pods(e.namespace).List(e.ctx, metav1.ListOptions{FieldSelector: "spec.nodeName="})
-	if err != nil {
-		return nil, err
-	}
-	slices.SortStableFunc(unbound.Items, func(a, b v1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
-	listed := sets.New[string]()
-	for _, pod := range unbound.Items {
-		gang, told := gangOf(&pod), podstate.Told(&pod)
-		if key := pod.Namespace + "/" + gang.String(); told.Reason == v1alpha1.ReasonPodGroupNotFound && !listed.Has(key) {
-			listed.Insert(key)
-			entries = append(entries, queueEntry{
-				Namespace: pod.Namespace, Kind: gang.Kind, Name: gang.Name, Priority: corehelpers.PodPriority(&pod),
-				Timestamp: pod.CreationTimestamp.Time, Since: pod.CreationTimestamp, Reason: told.Reason, Message: told.Message,
-			})
+	for _, pod := range pods {
+		owners, told := namesOf(pod), podstate.Told(pod)
+		record := recorded[namespaced{pod.Namespace, owners[0]}]
+		ours := slices.Contains(e.profiles, pod.Spec.SchedulerName) || record != nil || told.Reason == v1alpha1.ReasonConcurrencyLimited || told.Reason == v1alpha1.ReasonPodGroupNotFound
+		if ours && !slices.ContainsFunc(owners, func(owner name) bool { return listed.Has(namespaced{pod.Namespace, owner}) }) {
+			add(entryOfPod(pod, record, e.now))
 		}
 	}
 	slices.SortFunc(entries, queueEntry.compare)
-	return entries, nil
+	for i := range entries {
+		entries[i].Position = i + 1
+	}
+	return entries, err
+}
+
+// waits is false for a run that a policy has cancelled, and for one that is paused while it runs. A pod of theirs that
+// waits lists them all the same.
+func waits(record *v1alpha1.RunRecord) bool {
+	run := ptr.Deref(record.Status.Run, v1alpha1.RunStatus{})
+	return record.Status.Reason != "" && record.Status.Reason != v1alpha1.ReasonSuspended && run.Cancellation == nil && (record.IsActive() || !run.Began)
+}
+
+// entryOfPod is for a pod that no record speaks for. record is its gang's or run's, or nil.
+func entryOfPod(pod *v1.Pod, record *v1alpha1.RunRecord, now time.Time) queueEntry {
+	owner := namesOf(pod)[0]
+	entry := queueEntry{Namespace: pod.Namespace, Kind: owner.Kind, Name: owner.Name, Timestamp: pod.CreationTimestamp.Time}
+	if record != nil {
+		entry = entryOf(record, now)
+	}
+	if gangOf(pod).Name == "" {
+		entry.Timestamp, entry.arrival = pod.CreationTimestamp.Time, math.MaxInt64
+	}
+	told := cmp.Or(podstate.Told(pod), reason.Waitf(v1alpha1.ReasonQueued, "the scheduler has said nothing yet"))
+	entry.Priority, entry.Since, entry.Reason, entry.Message = corehelpers.PodPriority(pod), pod.CreationTimestamp, told.Reason, told.Message
+	return entry
 }
 
 func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 	status := record.Status
 	entry := queueEntry{
 		Namespace: record.Namespace, Kind: record.Spec.Subject.Kind, Name: record.Spec.Subject.Name, Record: record.Name,
-		Priority: status.Priority, Since: record.CreationTimestamp, Reason: status.Reason, Message: status.Message,
-		Position: int(status.QueuePosition), EstimatedStart: status.EstimatedStartTime, uid: record.UID,
+		Priority: status.Priority, Promotion: record.Spec.Promotion, Since: record.CreationTimestamp, Reason: status.Reason, Message: status.Message,
+		LinePosition: int(status.QueuePosition), EstimatedStart: status.EstimatedStartTime, uid: record.UID,
 	}
 	if status.QueueTimestamp != nil {
 		entry.Timestamp = status.QueueTimestamp.Time
@@ -131,15 +148,12 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 }
 
 func (e *env) printQueue(entries []queueEntry) error {
-	if done, err := structured(&e.printer, entries); done {
-		return err
-	}
 	var rows [][]string
-	numbered, estimated := false, false
+	inLine, estimated := false, false
 	for _, entry := range entries {
-		retry, position := "", ""
-		if entry.Position > 0 {
-			position, numbered = fmt.Sprint(entry.Position), true
+		retry, line := "", ""
+		if entry.LinePosition > 0 {
+			line, inLine = fmt.Sprint(entry.LinePosition), true
 		}
 		if entry.NextRetry != nil {
 			retry = "in " + span(entry.NextRetry.Sub(e.now))
@@ -147,12 +161,15 @@ func (e *env) printQueue(entries []queueEntry) error {
 		estimated = estimated || entry.EstimatedStart != nil
 		rows = append(rows, []string{
 			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
-			fmt.Sprint(entry.Attempts), retry, position, e.startsIn(entry.EstimatedStart), entry.Record, entry.Message,
+			fmt.Sprint(entry.Attempts), retry, e.position(entry.Position), line, e.startsIn(entry.EstimatedStart), entry.Record, entry.Message,
 		})
 	}
-	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "ESTIMATED START", "RECORD", "MESSAGE"}, rows,
-		map[string]bool{"NAMESPACE": !e.all, "POSITION": !numbered, "ESTIMATED START": !estimated, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
+	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "IN LINE", "ESTIMATED START", "RECORD", "MESSAGE"}, rows,
+		map[string]bool{"NAMESPACE": !e.all, "IN LINE": !inLine, "ESTIMATED START": !estimated, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
 }
+
+// position has a plus if work that the user may not see could be ahead.
+func (e *env) position(n int) string { return fmt.Sprint(n, map[bool]string{true: "+"}[e.partial]) }
 
 // startsIn is empty without an estimate.
 func (e *env) startsIn(at *metav1.Time) string {
@@ -160,34 +177,4 @@ func (e *env) startsIn(at *metav1.Time) string {
 		return ""
 	}
 	return "in " + span(at.Sub(e.now))
-}
-
-// watchQueue prints the queue whenever a record's change has changed it, until it is interrupted.
-func (e *env) watchQueue(last []queueEntry) error {
-	changed := make(chan struct{}, 1)
-	note := func(*v1alpha1.RunRecord) {
-		select {
-		case changed <- struct{}{}:
-		default:
-		}
-	}
-	err := client.Run(e.ctx, client.NewInformer(e.RunRecords(e.namespace), &v1alpha1.RunRecord{}), note, note)
-	for err == nil {
-		select {
-		case <-e.ctx.Done():
-			return nil
-		case <-changed:
-		}
-		time.Sleep(time.Second) // so that a burst of changes is one listing
-		e.now = time.Now()
-		var entries []queueEntry
-		if entries, err = e.queue(); err == nil && fmt.Sprint(entries) != fmt.Sprint(last) {
-			fmt.Fprintln(e.out, map[string]string{"yaml": "---"}[e.format])
-			last, err = entries, e.printQueue(entries)
-		}
-	}
-	if e.ctx.Err() != nil {
-		return nil
-	}
-	return err
 }

@@ -24,6 +24,9 @@ import (
 type env struct {
 	flags *genericclioptions.ConfigFlags
 	all   bool
+	// profiles are the scheduler names that Muster answers to, and lease is the name of its lease.
+	profiles []string
+	lease    string
 	printer
 
 	*client.Client
@@ -31,6 +34,8 @@ type env struct {
 	// namespace is empty with -A.
 	namespace string
 	now       time.Time
+	// partial is true once something was listed in one namespace only, for lack of rights.
+	partial bool
 }
 
 // NewCommand returns the kubectl-muster command.
@@ -42,7 +47,7 @@ func NewCommand() *cobra.Command {
 	}
 	e.flags.AddFlags(root.PersistentFlags())
 	utilruntime.Must(root.RegisterFlagCompletionFunc("namespace", e.completeNamespaces))
-	root.AddCommand(queueCommand(e), explainCommand(e), limitsCommand(e), activeCommand(e, false), activeCommand(e, true),
+	root.AddCommand(queueCommand(e), explainCommand(e), topCommand(e), limitsCommand(e), pauseCommand(e), resumeCommand(e), promoteCommand(e),
 		usageCommand(e), timelineCommand(e), doctorCommand(e), simulateCommand(e), &cobra.Command{
 			Use: "version", Short: "Print the plugin's version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.String()) },
@@ -66,6 +71,8 @@ func (e *env) command(cmd *cobra.Command, run func(args []string) error, formats
 	formats = append([]string{"json", "yaml", "wide"}, formats...)
 	cmd.Flags().StringVarP(&e.format, "output", "o", "", "Output format: "+strings.Join(formats, ", "))
 	cmd.Flags().BoolVarP(&e.all, "all-namespaces", "A", false, "Look in every namespace")
+	cmd.Flags().StringSliceVar(&e.profiles, "profiles", []string{"muster", "scheduler-plugins-scheduler"}, "The scheduler names that Muster answers to")
+	cmd.Flags().StringVar(&e.lease, "lease", "muster", "The name of Muster's lease")
 	utilruntime.Must(cmd.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(formats, cobra.ShellCompDirectiveNoFileComp)))
 	if cmd.Args == nil {
 		cmd.Args, cmd.ValidArgsFunction = cobra.NoArgs, cobra.NoFileCompletions
@@ -79,6 +86,10 @@ func (e *env) command(cmd *cobra.Command, run func(args []string) error, formats
 		if err := e.connect(cmd); err != nil {
 			return err
 		}
+		if cmd.Name() != "doctor" {
+			e.warnOfNoScheduler()
+		}
+		defer e.printWarnings()
 		return run(args)
 	}
 	return cmd

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,10 +9,6 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/tools/pager"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
@@ -27,12 +22,12 @@ import (
 
 var engines = []engine.Adapter{tekton.Adapter{}, argo.Adapter{}, labelled.Adapter{}}
 
-const kindPod = "Pod"
+const kindPod, kindTaskRun = "Pod", "TaskRun"
 
 // kinds gives the kind for each word that a user may write.
 var kinds = func() map[string]string {
-	words := map[string]string{"po": kindPod, "pg": v1alpha1.KindPodGroup, "gang": v1alpha1.KindPodGroup, "pr": "PipelineRun", "wf": "Workflow", "lws": workload.KindLWS}
-	for _, kind := range []string{kindPod, v1alpha1.KindPodGroup, workload.KindJob, workload.KindJobSet, workload.KindLWS, "PipelineRun", "Workflow", "Run"} {
+	words := map[string]string{"po": kindPod, "pg": v1alpha1.KindPodGroup, "gang": v1alpha1.KindPodGroup, "pr": "PipelineRun", "tr": kindTaskRun, "wf": "Workflow", "lws": workload.KindLWS}
+	for _, kind := range []string{kindPod, v1alpha1.KindPodGroup, workload.KindJob, workload.KindJobSet, workload.KindLWS, "PipelineRun", kindTaskRun, "Workflow", "Run"} {
 		words[strings.ToLower(kind)], words[strings.ToLower(kind)+"s"] = kind, kind
 	}
 	return words
@@ -47,6 +42,19 @@ func (n name) matches(other name) bool {
 	return n.Name == other.Name && (n.Kind == "" || n.Kind == other.Kind)
 }
 
+// namespaced is a name in a namespace.
+type namespaced struct {
+	namespace string
+	name
+}
+
+func titleOf(n name, namespace, home string) string {
+	if namespace != home {
+		n.Name = namespace + "/" + n.Name
+	}
+	return n.String()
+}
+
 func nameOf(record *v1alpha1.RunRecord) name {
 	return name{record.Spec.Subject.Kind, record.Spec.Subject.Name}
 }
@@ -59,20 +67,25 @@ func parseName(args []string) (name, error) {
 	}
 	short, _, _ := strings.Cut(strings.ToLower(word), ".")
 	if kinds[short] == "" {
-		return name{}, fmt.Errorf("unknown kind %q; use pod, podgroup, job, jobset, lws, pipelinerun, workflow or run", word)
+		return name{}, fmt.Errorf("unknown kind %q; use pod, podgroup, job, jobset, lws, pipelinerun, taskrun, workflow or run", word)
 	}
 	return name{kinds[short], rest}, nil
 }
 
 // gangOf and runOf name a pod's gang and run, or are empty.
 func gangOf(pod *v1.Pod) name {
-	key, member := subject.GangOf(pod)
-	if kind, object, implied := strings.Cut(key.Name, "/"); implied {
-		return name{kind, object}
-	} else if member {
-		return name{v1alpha1.KindPodGroup, key.Name}
+	if key, member := subject.GangOf(pod); member {
+		return gangNamed(key.Name)
 	}
 	return name{}
+}
+
+// gangNamed reads the scheduler's name for a gang.
+func gangNamed(gang string) name {
+	if kind, object, implied := strings.Cut(gang, "/"); implied {
+		return name{kind, object}
+	}
+	return name{v1alpha1.KindPodGroup, gang}
 }
 
 func runOf(pod *v1.Pod) (name, engine.Task) {
@@ -86,31 +99,8 @@ func runOf(pod *v1.Pod) (name, engine.Task) {
 // namesOf lists what a pod can be asked about as, the most useful first.
 func namesOf(pod *v1.Pod) []name {
 	run, _ := runOf(pod)
-	names := []name{gangOf(pod), run, {workload.KindJob, pod.Labels[batchv1.JobNameLabel]}, {kindPod, pod.Name}}
+	names := []name{gangOf(pod), run, {workload.KindJob, pod.Labels[batchv1.JobNameLabel]}, {kindTaskRun, pod.Labels[tekton.LabelTaskRun]}, {kindPod, pod.Name}}
 	return slices.DeleteFunc(names, func(n name) bool { return n.Name == "" })
-}
-
-func (e *env) records(namespace string) ([]*v1alpha1.RunRecord, error) {
-	return listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List)
-}
-
-func (e *env) pods(namespace string) ([]*v1.Pod, error) {
-	return listAll[*v1.Pod](e, e.Kube.CoreV1().Pods(namespace).List)
-}
-
-func listAll[T, L runtime.Object](e *env, page func(context.Context, metav1.ListOptions) (L, error)) ([]T, error) {
-	var items []T
-	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		return page(ctx, options)
-	}).
-		EachListItem(e.ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-			items = append(items, item.(T))
-			return nil
-		})
-	if apierrors.IsNotFound(err) {
-		err = fmt.Errorf("%w; is Muster installed? Try kubectl muster doctor", err)
-	}
-	return items, err
 }
 
 // target is what a user asked about.
@@ -120,31 +110,32 @@ type target struct {
 	pods      []*v1.Pod
 	// record is the subject's own, or its gang's or run's. It may be nil.
 	record *v1alpha1.RunRecord
-	// records are those that it was picked from.
-	records []*v1alpha1.RunRecord
+	// owners are the names under which to look for that, and neighbours all pods of its namespace.
+	owners     []name
+	neighbours []*v1.Pod
 }
 
-// find looks a subject up among the pods and the records.
+// find looks a subject up among the pods and the records, and last among the Jobs.
 func (e *env) find(args []string) (*target, error) {
 	asked, err := parseName(args)
 	if err != nil {
 		return nil, err
 	}
 	pods, podsErr := e.pods(e.namespace)
-	records, recordsErr := e.records(e.namespace)
+	records, recordsErr := e.recordsNamed(e.namespace, asked.Name)
 	if err := cmp.Or(podsErr, recordsErr); err != nil {
 		return nil, err
 	}
 	found := map[string]*target{}
 	add := func(namespace string, n name) *target {
 		key := fmt.Sprintf("%s/%s in %s", strings.ToLower(n.Kind), n.Name, namespace)
-		found[key] = cmp.Or(found[key], &target{name: n, namespace: namespace})
+		found[key] = cmp.Or(found[key], &target{name: n, namespace: namespace, owners: []name{n}})
 		return found[key]
 	}
 	for _, pod := range pods {
 		if names := namesOf(pod); slices.ContainsFunc(names, asked.matches) {
 			s := add(pod.Namespace, names[slices.IndexFunc(names, asked.matches)])
-			s.pods = append(s.pods, pod)
+			s.pods, s.owners = append(s.pods, pod), append(s.owners[:1], names...)
 		}
 	}
 	for _, record := range records {
@@ -152,35 +143,53 @@ func (e *env) find(args []string) (*target, error) {
 			add(record.Namespace, nameOf(record))
 		}
 	}
+	if len(found) == 0 && asked.matches(name{workload.KindJob, asked.Name}) {
+		for _, member := range e.jobTemplates(asked.Name) {
+			s := add(member.Namespace, name{workload.KindJob, asked.Name})
+			s.owners = append(s.owners, gangOf(member))
+		}
+	}
 	keys := slices.Sorted(maps.Keys(found))
 	switch len(keys) {
 	case 0:
 		return nil, fmt.Errorf("%s has no pod and no RunRecord %s", asked, e.scope())
 	case 1:
-		found[keys[0]].pickRecord(records)
-		return found[keys[0]], nil
+		s := found[keys[0]]
+		s.neighbours = matching(pods, func(pod *v1.Pod) bool { return pod.Namespace == s.namespace })
+		return s, e.findRecord(s)
 	default:
 		return nil, fmt.Errorf("%s could be %s; give its kind and namespace", asked, strings.Join(keys, " or "))
 	}
 }
 
-// pickRecord prefers the subject's own record, and of those under a reused name the newest.
-func (s *target) pickRecord(records []*v1alpha1.RunRecord) {
-	s.records = records
-	names := []name{s.name}
-	if len(s.pods) > 0 {
-		names = append(names, namesOf(s.pods[0])...)
-	}
-	for _, n := range names {
-		for _, record := range records {
-			if record.Namespace == s.namespace && nameOf(record) == n && (s.record == nil || newer(record, s.record)) {
-				s.record = record
-			}
-		}
-		if s.record != nil {
-			return
+// jobTemplates has a pod like those of each Job of a name that is in a gang.
+func (e *env) jobTemplates(jobName string) (members []*v1.Pod) {
+	for _, object := range e.jobsNamed(e.namespace, jobName) {
+		if _, member, err := workload.ReadJob(object); err == nil && gangOf(member).Name != "" {
+			members = append(members, member)
 		}
 	}
+	return members
+}
+
+func (e *env) findRecord(s *target) error {
+	for _, owner := range s.owners {
+		records, err := e.recordsNamed(s.namespace, owner.Name)
+		if s.record = recordOf(namespaced{s.namespace, owner}, records); s.record != nil || err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recordOf takes the newest of those under a reused name. It is nil if there is none.
+func recordOf(subject namespaced, records []*v1alpha1.RunRecord) (found *v1alpha1.RunRecord) {
+	for _, record := range records {
+		if (namespaced{record.Namespace, nameOf(record)}) == subject && (found == nil || newer(record, found)) {
+			found = record
+		}
+	}
+	return found
 }
 
 func newer(a, b *v1alpha1.RunRecord) bool {

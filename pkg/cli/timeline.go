@@ -22,7 +22,9 @@ import (
 
 // bar is one pod's life. A pod that is not bound, or has not ended, is taken to do so now.
 type bar struct {
-	Task     string    `json:"task"`
+	Task string `json:"task"`
+	// Label is Task, unless other pods have that too.
+	Label    string    `json:"label"`
 	Pod      string    `json:"pod"`
 	Phase    string    `json:"phase"`
 	Created  time.Time `json:"created"`
@@ -75,7 +77,7 @@ func barsOf(pods []*v1.Pod, graph *dag.Graph, now time.Time) []bar {
 	var bars []bar
 	for _, pod := range pods {
 		_, task := runOf(pod)
-		b := bar{Task: cmp.Or(task.Name, pod.Name), Pod: pod.Name, Phase: string(pod.Status.Phase), Created: pod.CreationTimestamp.Time, Bound: now, Ended: now}
+		b := bar{Task: cmp.Or(task.Name, pod.Name), Label: cmp.Or(task.Instance, pod.Name), Pod: pod.Name, Phase: string(pod.Status.Phase), Created: pod.CreationTimestamp.Time, Bound: now, Ended: now}
 		if pod.Spec.NodeName != "" {
 			b.Bound = podstate.BoundAt(pod)
 		}
@@ -88,8 +90,54 @@ func barsOf(pods []*v1.Pod, graph *dag.Graph, now time.Time) []bar {
 	slices.SortFunc(bars, func(a, b bar) int {
 		return cmp.Or(a.Created.Compare(b.Created), a.Bound.Compare(b.Bound), cmp.Compare(a.Pod, b.Pod))
 	})
+	shorten(bars)
 	markCritical(bars, graph)
 	return bars
+}
+
+// shorten gives each bar the first of its task, its label and its pod's name that no other has.
+func shorten(bars []bar) {
+	tasks, labels := map[string]int{}, map[string]int{}
+	for _, b := range bars {
+		tasks[b.Task]++
+		labels[b.Label]++
+	}
+	for i, b := range bars {
+		if tasks[b.Task] == 1 {
+			bars[i].Label = b.Task
+		} else if labels[b.Label] > 1 {
+			bars[i].Label = b.Pod
+		}
+	}
+}
+
+// handles reports whether a task that is not in the graph, such as build.onExit, belongs to one that is.
+func handles(graph *dag.Graph, handler, task string) bool {
+	if graph.Remaining(handler) > 0 {
+		return false
+	}
+	// That of a nested template has the template's path, which starts those of its tasks.
+	for owner := handler; strings.Contains(owner, "."); {
+		if owner = owner[:strings.LastIndex(owner, ".")]; task == owner || strings.HasPrefix(task, owner+".") {
+			return true
+		}
+		if graph.Remaining(owner) > 0 {
+			break
+		}
+	}
+	return false
+}
+
+// precedes reports whether a pod had to end before the next could be created.
+func precedes(graph *dag.Graph, b, next bar) bool {
+	if graph == nil {
+		return !b.Ended.After(next.Created)
+	}
+	retried := b.Task == next.Task && b.Phase == string(v1.PodFailed)
+	return !b.Ended.After(next.Ended) && (retried || handles(graph, next.Task, b.Task) && !b.Ended.After(next.Created) ||
+		slices.ContainsFunc(graph.Before(next.Task), func(task string) bool {
+			return b.Task == task || handles(graph, b.Task, task) && !b.Ended.After(next.Created)
+		}))
 }
 
 // markCritical walks back from the pod that ends last, each time to the predecessor that ended last. Without a graph,
@@ -105,16 +153,15 @@ func markCritical(bars []bar, graph *dag.Graph) {
 		return found
 	}
 	// A daemon outlasts the tasks, and keeps none waiting.
-	at := last(func(b bar) bool { return graph.Remaining(b.Task) == 1 })
+	at := last(func(b bar) bool {
+		return slices.ContainsFunc(bars, func(own bar) bool {
+			return graph.Remaining(own.Task) == 1 && (own.Pod == b.Pod || handles(graph, b.Task, own.Task))
+		})
+	})
 	for at = cmp.Or(at, last(func(bar) bool { return true })); at != nil; {
 		at.Critical = true
 		next := *at
-		at = last(func(b bar) bool {
-			if graph == nil {
-				return !b.Ended.After(next.Created)
-			}
-			return !b.Ended.After(next.Ended) && (b.Task == next.Task && b.Phase == string(v1.PodFailed) || slices.Contains(graph.Before(next.Task), b.Task))
-		})
+		at = last(func(b bar) bool { return precedes(graph, b, next) })
 	}
 }
 
@@ -123,7 +170,7 @@ func timelinePage(run string, bars []bar) page.Page {
 	since := func(at time.Time) float64 { return at.Sub(bars[0].Created).Seconds() }
 	for _, b := range bars {
 		gantt.Tasks = append(gantt.Tasks, page.Task{
-			Name: b.Task, Created: since(b.Created), Started: since(b.Bound), Ended: since(b.Ended), Critical: b.Critical, Failed: b.Phase == string(v1.PodFailed),
+			Name: b.Label, Created: since(b.Created), Started: since(b.Bound), Ended: since(b.Ended), Critical: b.Critical, Failed: b.Phase == string(v1.PodFailed),
 		})
 	}
 	return page.Page{Title: "Timeline of " + run, Sections: []page.Section{{Heading: "From " + bars[0].Created.UTC().Format(time.RFC3339), Chart: gantt}}}
@@ -131,7 +178,7 @@ func timelinePage(run string, bars []bar) page.Page {
 
 func (e *env) printTimeline(bars []bar) error {
 	start, end, nameWidth := bars[0].Created, bars[0].Ended, len("TASK")
-	label := func(b bar) string { return plain(map[bool]string{true: b.Pod, false: b.Task}[e.format == "wide"]) }
+	label := func(b bar) string { return plain(map[bool]string{true: b.Pod, false: b.Label}[e.format == "wide"]) }
 	for _, b := range bars {
 		end, nameWidth = slices.MaxFunc([]time.Time{end, b.Ended}, time.Time.Compare), max(nameWidth, len(label(b)))
 	}

@@ -22,8 +22,14 @@ func plugin(s *scenario.Scenario, account string, roles ...string) func(args ...
 	}
 	kubeconfig, err := s.KubeconfigOf(s.Ctx, s.Namespace, account, nil)
 	s.Must(err)
+	return pluginWith(s, kubeconfig)
+}
+
+func admin(s *scenario.Scenario) func(args ...string) *exec.Cmd { return pluginWith(s, s.Kubeconfig) }
+
+func pluginWith(s *scenario.Scenario, kubeconfig string) func(args ...string) *exec.Cmd {
 	return func(args ...string) *exec.Cmd {
-		return exec.CommandContext(s.Ctx, filepath.Join(h.Root(), "bin", "kubectl-muster"), slices.Insert(args, 1, "--kubeconfig", kubeconfig, "-n", s.Namespace)...)
+		return exec.CommandContext(s.Ctx, filepath.Join(h.Root(), "bin", "kubectl-muster"), slices.Insert(args, 1, "--kubeconfig="+kubeconfig, "--namespace="+s.Namespace)...)
 	}
 }
 
@@ -63,7 +69,7 @@ func TestPluginExplainsWithTheViewerRole(t *testing.T) {
 	s.Pod("later", h.InRun("build", "second"), h.MaxRuns(1), h.CPU("1"))
 	s.Pods("query", 2, db, h.CPU("1"))
 	for args, pattern := range map[string]string{
-		"queue":                  `train Unschedulable \d+s 0 - - gang train waits for room: 1 of 2 fit.*orphan PodGroupNotFound.*first ConcurrencyLimited.*second ConcurrencyLimited \d+s 0 - 1 `,
+		"queue":                  `train Unschedulable \d+s 0 - 1 - gang train waits for room: 1 of 2 fit.*orphan PodGroupNotFound.*first ConcurrencyLimited.*second ConcurrencyLimited \d+s 0 - 4 1 .*Pod query-1 ConcurrencyLimited`,
 		"queue -A -o json":       `"name": "train",\n "priority": 0`,
 		"explain podgroup/train": `Waiting.*2 waiting.*1 of 2 fit.*Held by: PodGroup hog \(1 nvidia.com/gpu\).*Add nodes`,
 		"explain pod query-1":    `1 of 1 pods.*Held by: Pod query-0\n.*Raise spec.max of ConcurrencyLimit db`,
@@ -105,12 +111,12 @@ func TestDoctorFindsEachProblem(t *testing.T) {
 	viewer := plugin(s, "viewer", "muster-viewer")
 	prints(s, viewer, "doctor", false, "FAIL A scheduler is leading\n there is no lease")
 	s.Start("--leader-elect")
-	prints(s, viewer, "doctor", true, `^(ok [^\n]*\n){7}$`)
+	prints(s, viewer, "doctor", true, `^(ok [^\n]*\n){8}$`)
 
 	s.Pod("astray", h.MaxTasks(1), h.Scheduler("default-scheduler"))
 	s.Pod("typo", h.Annotation("muster.dev/exemt", "true"))
 	s.Gang("g", 2, h.InRun("p", "r"), h.MaxTasks(1))
-	prints(s, viewer, "doctor", false, "Pod astray: has muster.dev/max-parallel-tasks, and schedulerName default-scheduler.*did you mean muster.dev/exempt.*gang g is larger than its limit.*3 of 7")
+	prints(s, viewer, "doctor", false, "Pod astray: has muster.dev/max-parallel-tasks, and schedulerName default-scheduler.*did you mean muster.dev/exempt.*gang g is larger than its limit.*3 of 8")
 
 	s.Scheduler.Kill()
 	s.Run("patch", "clusterrole", "muster", "--type=json", "-p", `[{"op": "remove", "path": "/rules/2"}]`)

@@ -32,7 +32,7 @@ func standInLine(s *scenario.Scenario, runs ...*run) {
 	if s.Poll(scenario.Promptly, func() bool {
 		var entries []struct {
 			Name     string `json:"name"`
-			Position int32  `json:"position"`
+			Position int32  `json:"linePosition"`
 		}
 		s.Must(json.Unmarshal([]byte(pluginSays(s, "queue", "-o", "json")), &entries))
 		clear(got)
@@ -95,7 +95,7 @@ func onlyTheHeadOfALineStoresItsPosition(s *scenario.Scenario) {
 	standInLine(s, line[1:]...)
 	viewer := plugin(s, "viewer", "muster-viewer")
 	prints(s, viewer, "queue", true, `POSITION.*run-22 ConcurrencyLimited \S+ 0 - 22 `)
-	prints(s, viewer, "explain run-22 -o json", true, `"position": 22\b`)
+	prints(s, viewer, "explain run-22 -o json", true, `"linePosition": 22\b`)
 
 	// A departure costs nothing further back: no pod's message has a position in it.
 	last := line[len(line)-1]

@@ -1,0 +1,154 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+
+	"github.com/agnivade/levenshtein"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/klog/v2"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
+	"github.com/muster-scheduler/muster/pkg/internal/sim"
+)
+
+// question asks the scheduler's own planner, with the shipped configuration, whether some pods would fit the cluster.
+// It knows nothing of volumes and device claims. It keeps its first error.
+type question struct {
+	ctx      context.Context
+	settings *settings.Settings
+	request  plan.Request
+	nodes    []*v1.Node
+	bound    []*v1.Pod
+	problem  plan.Problem
+	err      error
+}
+
+func newQuestion(ctx context.Context, request plan.Request, facts reason.Facts, nodes []*v1.Node, bound []*v1.Pod) (*question, error) {
+	q := &question{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, nodes: nodes, bound: bound}
+	// What no node has and the scheduler does not miss is served by DRA, or ignored by its configuration.
+	offered := q.offered().Insert(facts.Resources()...)
+	for i, pod := range request.PodSets[0].Pods {
+		pod = pod.DeepCopy()
+		pod.Spec.SchedulerName, pod.Status.NominatedNodeName = sim.SchedulerName, ""
+		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+			maps.DeleteFunc(container.Resources.Requests, func(name v1.ResourceName, _ resource.Quantity) bool { return !offered.Has(name) })
+		}
+		request.PodSets[0].Pods[i] = pod
+	}
+	if q.settings, q.err = settings.Load(klog.Logger{}, ""); q.err == nil {
+		q.problem = q.prepare(bound)
+	}
+	return q, q.err
+}
+
+func (q *question) offered() sets.Set[v1.ResourceName] {
+	names := sets.New[v1.ResourceName]()
+	for _, node := range q.nodes {
+		names.Insert(slices.Collect(maps.Keys(node.Status.Allocatable))...)
+	}
+	return names
+}
+
+// prepare returns nil with an error.
+func (q *question) prepare(bound []*v1.Pod) (problem plan.Problem) {
+	planner, err := sim.NewPlanner(q.ctx, q.settings, q.nodes, bound)
+	if err == nil {
+		problem, err = planner.Prepare(q.request)
+	}
+	q.err = cmp.Or(q.err, err)
+	return problem
+}
+
+func nobody(*v1.Pod) bool { return false }
+
+// movable is false for the pods that belong to their node.
+func movable(pod *v1.Pod) bool {
+	owner := ptr.Deref(metav1.GetControllerOfNoCopy(pod), metav1.OwnerReference{})
+	return owner.Kind != "DaemonSet" && owner.Kind != "Node"
+}
+
+// without plans as if some pods had ended.
+func (q *question) without(gone func(*v1.Pod) bool) plan.Result {
+	result, err := q.problem.Fit(q.ctx, plan.Scenario{Without: gone})
+	q.err = cmp.Or(q.err, err)
+	return result
+}
+
+func (q *question) on(nodes sets.Set[string]) []*v1.Pod {
+	return matching(q.bound, func(pod *v1.Pod) bool { return nodes.Has(pod.Spec.NodeName) })
+}
+
+// priorityToPreempt is the priority that the pods would have to exceed. helps is false if none would do, or theirs does already.
+func (q *question) priorityToPreempt() (above int32, helps bool) {
+	const highestForUsers = 1_000_000_000
+	priorities := sets.New[int32]()
+	for _, pod := range q.bound {
+		priorities.Insert(min(corehelpers.PodPriority(pod), highestForUsers))
+	}
+	levels := sets.List(priorities.Delete(highestForUsers))
+	i := sort.Search(len(levels), func(i int) bool {
+		return q.without(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= levels[i] }).Outcome == plan.Fits
+	})
+	if i == len(levels) {
+		return 0, false
+	}
+	return levels[i], slices.ContainsFunc(q.request.Pods(), func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= levels[i] })
+}
+
+// whyNever is for pods that do not fit once all work has ended. It is empty if the planner cannot prove that.
+func (q *question) whyNever() string {
+	staying := matching(q.bound, podstate.Permanent)
+	problem := q.prepare(staying)
+	if problem == nil {
+		return ""
+	}
+	result, err := problem.Fit(q.ctx, plan.Scenario{})
+	if q.err = cmp.Or(q.err, err); result.Outcome != plan.NoFit {
+		return ""
+	}
+	why := result.Shortfall.Why()
+	text := "It can never fit these nodes: with all work ended, " + why.Message + "."
+	for _, resource := range why.Resources() {
+		text += " " + q.compare(resource, staying)
+	}
+	return text
+}
+
+// compare sets what the pods ask of a resource against what the nodes have.
+func (q *question) compare(resource v1.ResourceName, staying []*v1.Pod) string {
+	if offered := q.offered(); !offered.Has(resource) {
+		distance := func(other v1.ResourceName) int { return levenshtein.ComputeDistance(string(resource), string(other)) }
+		nearest := slices.MinFunc(append(sets.List(offered), v1.ResourceCPU), func(a, b v1.ResourceName) int { return distance(a) - distance(b) })
+		if distance(nearest) <= 3 {
+			return fmt.Sprintf("No node has %s; did you mean %s?", resource, nearest)
+		}
+		return fmt.Sprintf("No node has %s.", resource)
+	}
+	var asked []int64
+	for _, pod := range q.request.Pods() {
+		asked = append(asked, capacity.Requests(pod)[resource])
+	}
+	slices.Sort(asked)
+	var sum int64
+	for _, amount := range asked[:q.request.Min()] {
+		sum += amount
+	}
+	format := func(amount int64) string { return capacity.Format(resource, amount) }
+	total, most := unrequested(q.nodes, staying, resource)
+	return fmt.Sprintf("It needs %s %s, up to %s for a pod, and the nodes have %s, at most %s on one.",
+		format(max(sum, capacity.FromList(q.request.MinResources)[resource])), resource, format(asked[len(asked)-1]), format(total), format(most))
+}

@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+)
+
+// nodeUse is what has become of a node's GPUs. Held are those that are idle, and kept for a gang.
+type nodeUse struct {
+	Name     string   `json:"name"`
+	GPUs     int64    `json:"gpus"`
+	Used     int64    `json:"used"`
+	Held     int64    `json:"held"`
+	Free     int64    `json:"free"`
+	Cordoned bool     `json:"cordoned,omitempty"`
+	UsedBy   []string `json:"usedBy,omitempty"`
+	HeldFor  []string `json:"heldFor,omitempty"`
+}
+
+func topNodesCommand(e *env) *cobra.Command {
+	return listing(e, &cobra.Command{Use: "nodes", Aliases: []string{"node"}, Short: "Draw each node's used, held and free GPUs"}, func() ([]nodeUse, error) {
+		nodes, nodesErr := e.nodes()
+		pods, podsErr := e.bound(metav1.NamespaceAll)
+		records, recordsErr := e.unfinished(metav1.NamespaceAll)
+		return usesOf(nodes, pods, records), cmp.Or(nodesErr, podsErr, recordsErr)
+	}, e.printNodes)
+}
+
+// usesOf leaves out the nodes that have no GPU.
+func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord) []nodeUse {
+	byName := map[string]nodeUse{}
+	for _, pod := range pods {
+		if use, gpus := byName[pod.Spec.NodeName], capacity.Requests(pod).GPUs(); gpus > 0 {
+			use.Used, use.UsedBy = use.Used+gpus, append(use.UsedBy, titleOf(namesOf(pod)[0], pod.Namespace, ""))
+			byName[pod.Spec.NodeName] = use
+		}
+	}
+	for _, record := range records {
+		for _, room := range ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).Reserved {
+			for i, gpus := 0, capacity.FromList(room.Resources).GPUs(); gpus > 0 && i < len(room.Nodes); i++ {
+				use := byName[room.Nodes[i]]
+				use.Held, use.HeldFor = use.Held+gpus, append(use.HeldFor, titleOf(nameOf(record), record.Namespace, ""))
+				byName[room.Nodes[i]] = use
+			}
+		}
+	}
+	uses := []nodeUse{}
+	for _, node := range nodes {
+		use := byName[node.Name]
+		use.Name, use.GPUs, use.Cordoned = node.Name, capacity.FromList(node.Status.Allocatable).GPUs(), node.Spec.Unschedulable
+		idle := max(0, use.GPUs-use.Used)
+		use.Held, use.Free, use.UsedBy = min(use.Held, idle), max(0, idle-use.Held), sets.List(sets.New(use.UsedBy...))
+		if use.GPUs+use.Used > 0 {
+			uses = append(uses, use)
+		}
+	}
+	return uses
+}
+
+// bar has a character for each GPU, unless the node has too many.
+func (u nodeUse) bar() string {
+	const widest = 32
+	perCharacter := (u.Used + u.Held + u.Free + widest - 1) / widest
+	draw := func(character string, gpus int64) string {
+		return strings.Repeat(character, int((gpus+perCharacter-1)/perCharacter))
+	}
+	return draw("█", u.Used) + draw("▒", u.Held) + draw("·", u.Free)
+}
+
+func (e *env) printNodes(uses []nodeUse) error {
+	var rows [][]string
+	var all, free, most, whole int64
+	held := false
+	for _, u := range uses {
+		name := u.Name
+		if all, held = all+u.GPUs, held || len(u.HeldFor) > 0; u.Cordoned {
+			name += " (cordoned)"
+		} else if free, most = free+u.Free, max(most, u.Free); u.Free == u.GPUs {
+			whole++
+		}
+		rows = append(rows, []string{name, fmt.Sprint(u.Used), fmt.Sprint(u.Held), fmt.Sprint(u.Free), u.bar(), list(u.HeldFor, e.shown()), list(u.UsedBy, e.shown())})
+	}
+	err := e.table([]string{"NODE", "USED", "HELD", "FREE", "GPUS", "HELD FOR", "USED BY"}, rows, map[string]bool{"HELD FOR": !held}, "No node has a GPU.")
+	if len(rows) > 0 {
+		fmt.Fprintf(e.out, "\n█ used   ▒ held   · free\nFree: %d of %d GPUs, at most %d on one node. Whole nodes free: %d.\n", free, all, most, whole)
+	}
+	return err
+}

@@ -80,6 +80,11 @@ var workloads = []workload{
 		targets: []target{{figure: wholeNodeWait, against: unpacked.name, atMost: 0.5}, {figure: disagreement, atMost: 1}},
 	},
 	{
+		name: "plugin", description: "kubectl muster, beside 4,000 running and 1,000 waiting pods on 500 nodes, and 20,000 finished records",
+		contenders: []contender{muster}, run: plugin,
+		targets: []target{{figure: "queue s", atMost: 2}, {figure: "top s", atMost: 2}, {figure: "top nodes s", atMost: 2}},
+	},
+	{
 		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",
 		contenders: []contender{musterAt(1), musterAt(10)}, run: scale,
 	},

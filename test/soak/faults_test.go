@@ -33,6 +33,8 @@ var faults = []fault{
 	{name: "recreate a PodGroup", weight: 3, most: beats, inject: (*soak).recreateGroup},
 	{name: "cancel a run", weight: 7, most: beats, inject: (*soak).cancelRun},
 	{name: "delete a run", weight: 3, most: beats, inject: (*soak).deleteRun},
+	{name: "pause a gang", weight: 3, most: beats, inject: (*soak).pauseGang},
+	{name: "promote a run", weight: 3, most: beats, inject: (*soak).promoteRun},
 	{name: "edit a limit", weight: 3, most: beats, inject: func(s *soak, dice *rand.Rand) { s.setDB(dice.IntN(mostOfDB + 1)) }},
 }
 

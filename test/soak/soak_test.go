@@ -45,6 +45,8 @@ type soak struct {
 	processes []*h.Process
 	// removed is the node that is away, or nil.
 	removed *v1.Node
+	// paused is the record of the gang that is, or nil.
+	paused *v1alpha1.RunRecord
 	// happened counts the faults, and calm is true when they are over.
 	happened map[string]int
 	calm     bool
@@ -148,6 +150,7 @@ func (s *soak) until(what string, done func() bool) {
 func (s *soak) drain() {
 	s.calm = true
 	s.restoreNode()
+	s.resumeGang()
 	s.setDB(mostOfDB)
 	s.until("everything feasible finishes", func() bool { return len(s.pending) == 0 })
 }

@@ -19,7 +19,7 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean bin/demo
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -38,15 +38,15 @@ dist: ## Write a release archive for each of PLATFORMS to dist/
 demo: build $(ASSETS) ## Show Muster at work on a real control plane
 	@go run ./test/demo
 
-cluster: build $(ASSETS) ## Keep that control plane up until Ctrl-C
-	@go build -o bin/demo ./test/demo && exec bin/demo -keep
+cluster: build $(ASSETS) bin/demo ## Keep that control plane up until Ctrl-C
+	@exec bin/demo -keep
 
 test: test-unit test-integration ## Run the unit, property and integration tests
 
 test-unit:
 	CGO_ENABLED=1 go test -race ./apis/... ./pkg/...
 
-test-integration: build $(ASSETS) bin/kube-scheduler
+test-integration: build $(ASSETS) bin/kube-scheduler bin/demo
 	go test -count=1 -timeout 30m -parallel 5 ./test/harness/... ./test/integration/...
 
 test-e2e: build $(ASSETS) bin/tekton-controller bin/argo-controller ## Drive the real controllers of Tekton and Argo Workflows
@@ -94,6 +94,9 @@ presubmit: verify lint test test-e2e test-release soak ## Run what CI runs
 
 clean:
 	rm -rf bin dist
+
+bin/demo:
+	@go build -o $@ ./test/demo
 
 bin/etcd: go.mod
 	@$(BUILD) etcd -ldflags '-s -w' -o $@ go.etcd.io/etcd/server/v3 && touch $@

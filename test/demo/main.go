@@ -100,9 +100,8 @@ func (s *stage) invite() {
 The cluster is up until you press Ctrl-C. In another terminal:
 
   export KUBECONFIG=%s PATH=%s:$PATH
-  kubectl apply -f manifests/examples/gang.yaml -f manifests/examples/gang-too-big.yaml
-  kubectl muster queue
-  kubectl muster explain job/too-big
+
+Then follow doc/tutorial.md.
 `, s.Kubeconfig, filepath.Join(harness.Root(), "bin"))
 }
 

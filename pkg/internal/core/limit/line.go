@@ -45,12 +45,12 @@ func (l *Ledger) countInLine(w *waiter, delta int) {
 		const degree = 16
 		b.places, b.waiters = btree.New(degree, (*place).before), map[place]int{}
 	}
-	switch b.waiters[p] += delta; {
-	case b.waiters[p] == 0:
+	switch b.waiters[p] += delta; b.waiters[p] {
+	case 0:
 		delete(b.waiters, p)
 		b.places.Delete(&p)
 		l.reordered.Insert(b)
-	case b.waiters[p] == delta:
+	case delta:
 		b.places.ReplaceOrInsert(&p)
 		l.reordered.Insert(b)
 	}

@@ -130,13 +130,13 @@ func (p *Plugin) Score(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod, n
 	for r := range p.shares(s, node) {
 		total, used := float64(r.allocatable), float64(min(r.used, r.allocatable))
 		if penalty += 2 - used/total; r.request > 0 {
-			fullest = max(fullest, min(used+float64(r.request), total)*float64(fwk.MaxNodeScore)/total)
+			fullest = max(fullest, min(used+float64(r.request), total)*float64(fwk.MaxScore)/total)
 		}
 	}
 	if len(s.requests)+len(s.demands) > 0 {
 		return int64(fullest), nil
 	}
-	return int64(float64(fwk.MaxNodeScore) / (1 + penalty)), nil
+	return int64(float64(fwk.MaxScore) / (1 + penalty)), nil
 }
 
 // ScoreExtensions implements fwk.ScorePlugin.

@@ -316,9 +316,9 @@ spec:
     - name: promotes
       expression: has(object.spec.promotion) && (oldObject == null || oldObject.spec.?promotion.orValue(0) < object.spec.promotion)
   validations:
-    - expression: authorizer.requestResource.check("promote").allowed()
+    - expression: authorizer.group("muster.dev").resource("runrecords").check("promote").allowed()
       reason: Forbidden
-      message: only an administrator may promote; that needs the verb promote on runrecords, as in the ClusterRole muster-promoter
+      message: only an administrator may promote; that needs the verb promote on runrecords in the whole cluster, as in the ClusterRole muster-promoter
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -48,19 +48,20 @@ func (d *doctor) run() error {
 	d.runs, d.runsErr = d.readRuns()
 	var findings []finding
 	failed := 0
-	const fragile = "Every gang's Job survives being preempted"
 	for _, check := range []struct {
 		title string
 		find  func() ([]string, error)
+		// ifFound is the result if it finds anything.
+		ifFound string
 	}{
-		{"The CRDs are installed", d.missingCRDs},
-		{"The scheduler has its rights", d.missingRights},
-		{"A scheduler is leading", d.noLeader},
-		{"Pods with Muster's keys name Muster " + d.scope(), d.otherSchedulers},
-		{"Every muster.dev/ key is known", d.unknownKeys},
-		{"Every run's limit and policy takes effect", d.ineffectiveLimits},
-		{"No gang is larger than its limit", d.oversizedGangs},
-		{fragile, d.fragileJobs},
+		{"The CRDs are installed", d.missingCRDs, "FAIL"},
+		{"The scheduler has its rights", d.missingRights, "FAIL"},
+		{"A scheduler is leading", d.noLeader, "FAIL"},
+		{"Pods with Muster's keys name Muster " + d.scope(), d.otherSchedulers, "FAIL"},
+		{"Every muster.dev/ key is known", d.unknownKeys, "FAIL"},
+		{"Every run's limit and policy takes effect", d.ineffectiveLimits, "FAIL"},
+		{"No gang is larger than its limit", d.oversizedGangs, "FAIL"},
+		{"Every gang's Job survives being preempted", d.jobsWithoutFailurePolicy, "warning"},
 	} {
 		problems, err := check.find()
 		f := finding{Check: check.title, Result: "ok", Problems: problems}
@@ -70,10 +71,10 @@ func (d *doctor) run() error {
 		switch {
 		case apierrors.IsForbidden(err) && len(problems) == 0:
 			f.Result = "skipped"
-		case len(f.Problems) > 0 && check.title == fragile:
-			f.Result = "warning"
 		case len(f.Problems) > 0:
-			f.Result = "FAIL"
+			f.Result = check.ifFound
+		}
+		if f.Result == "FAIL" {
 			failed++
 		}
 		findings = append(findings, f)

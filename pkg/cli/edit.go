@@ -12,6 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/engine/argo"
+	"github.com/muster-scheduler/muster/pkg/engine/tekton"
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
@@ -41,7 +44,7 @@ func (e *env) editing(verb, short string, edit func(*target) (string, error)) *c
 		if err != nil {
 			return err
 		}
-		record, err := e.RunRecords(s.namespace).Patch(e.ctx, s.record.Name, types.MergePatchType, fmt.Appendf(nil, `{"spec": %s}`, spec), metav1.PatchOptions{})
+		record, err := e.RunRecords(s.namespace).Patch(e.ctx, s.record.Name, types.MergePatchType, fmt.Appendf(nil, `{"spec": %s}`, spec), metav1.PatchOptions{FieldValidation: metav1.FieldValidationStrict})
 		if err != nil {
 			return err
 		}
@@ -64,8 +67,8 @@ func pauseCommand(e *env) *cobra.Command {
 			return `{"active": false, "evict": null}`, nil
 		case !evict:
 			return `{}`, nil
-		case s.record.Status.Gang == nil:
-			return "", fmt.Errorf("--evict is for gangs: the engine of %s would take a deleted pod for a failed task", nameOf(s.record))
+		case !s.evictable():
+			return "", fmt.Errorf("--evict is for gangs outside pipelines: the engine of %s would take a deleted pod for a failed task", nameOf(s.record))
 		}
 		e.warnOfLosses(s)
 		return `{"active": false, "evict": true}`, nil
@@ -74,15 +77,23 @@ func pauseCommand(e *env) *cobra.Command {
 	return cmd
 }
 
+// evictable is true for a gang none of whose pods is a task of Tekton or Argo.
+func (s *target) evictable() bool {
+	return s.record != nil && s.record.Status.Gang != nil && !slices.ContainsFunc(s.members(nameOf(s.record)), func(pod *v1.Pod) bool {
+		_, kind := pipeline.Identify(engines, pod)
+		return kind == tekton.Adapter{}.Kind() || kind == argo.Adapter{}.Kind()
+	})
+}
+
 // warnOfLosses says what of a gang an eviction ends for good.
 func (e *env) warnOfLosses(s *target) {
-	members := matching(s.neighbours, func(pod *v1.Pod) bool { return takesRoom(pod) && gangOf(pod) == nameOf(s.record) })
+	members := matching(s.members(nameOf(s.record)), takesRoom)
 	if i := slices.IndexFunc(members, func(pod *v1.Pod) bool { return podstate.Owner(pod) == "" }); i >= 0 {
 		e.warn("pod " + members[i].Name + " has no controller, so you must create it again")
 	}
 	for _, owner := range podstate.Controllers(members) {
-		if job := e.job(s.namespace, owner); job != nil && job.Fragility() != "" {
-			e.warn("Job " + owner.Name + ": " + job.Fragility())
+		if job := e.job(s.namespace, owner); job != nil && job.FailurePolicyWarning() != "" {
+			e.warn("Job " + owner.Name + ": " + job.FailurePolicyWarning())
 		}
 	}
 }
@@ -109,8 +120,8 @@ func resumeCommand(e *env) *cobra.Command {
 func promoteCommand(e *env) *cobra.Command {
 	return e.editing("promote", "Put a waiting gang or run first among those of its priority", func(s *target) (string, error) {
 		// The admission policy is what enforces this, but a cluster may lack it.
-		if allowed, err := e.May(e.ctx, "promote", client.RunRecords, s.namespace); !allowed {
-			return "", cmp.Or(err, errors.New("promoting is forbidden: only an administrator may, or a user with the ClusterRole muster-promoter"))
+		if allowed, err := e.May(e.ctx, "promote", client.RunRecords, metav1.NamespaceAll); !allowed {
+			return "", cmp.Or(err, errors.New("promoting is forbidden: only an administrator may, or a viewer who also has the ClusterRole muster-promoter"))
 		}
 		queue, err := e.wholeQueue(s.namespace)
 		if err != nil {

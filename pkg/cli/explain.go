@@ -47,8 +47,8 @@ type explanation struct {
 	Remedy   string   `json:"remedy,omitempty"`
 }
 
-func (x *explanation) offer(format string, args ...any) {
-	x.Remedies = append(x.Remedies, fmt.Sprintf(format, args...))
+func (x *explanation) offer(remedy string) {
+	x.Remedies = append(x.Remedies, remedy)
 	x.Remedy = strings.Join(x.Remedies, " ")
 }
 
@@ -135,10 +135,15 @@ func (e *env) explain(x *explanation, s *target) error {
 	if err != nil {
 		return err
 	}
-	return e.offerRemedies(x, s, pod, wait)
+	// What a run's task waits for is its gang's matter, if it has one.
+	if pod != nil && gangOf(pod).Name != "" && status.Gang == nil {
+		s.name, s.owners = gangOf(pod), []name{gangOf(pod)}
+		err = e.findRecord(s)
+	}
+	return cmp.Or(err, e.offerRemedies(x, s, pod, wait))
 }
 
-// explainStuck is for pods that have nodes, and containers that do not start.
+// explainStuck is for pods that have nodes and containers that do not start, and for a gang that has lost a member.
 func explainStuck(x *explanation, s *target) {
 	const creating = "ContainerCreating"
 	bound := matching(s.pods, takesRoom)
@@ -147,6 +152,10 @@ func explainStuck(x *explanation, s *target) {
 		if podstate.WaitingContainer(pod) != nil && cmp.Or(why.Reason, creating) == creating {
 			why = podstate.WhyNotReady(pod)
 		}
+	}
+	ready := meta.FindStatusCondition(ptr.Deref(s.record, v1alpha1.RunRecord{}).Status.Conditions, v1alpha1.ConditionPodsReady)
+	if why.Reason == "" && len(bound) > 0 && ready != nil && ready.Reason == v1alpha1.ReasonWaitForRecovery {
+		why = reason.Wait{Reason: ready.Reason, Message: "it was running, and now " + ready.Message}
 	}
 	if why.Reason == "" {
 		return
@@ -160,9 +169,13 @@ func explainStuck(x *explanation, s *target) {
 	if why.Reason == creating {
 		return
 	}
-	x.offer("Correct what the detail names, and create the pods again.")
-	if s.record != nil && s.record.Status.Gang != nil {
-		x.offer("To free its room until then: %s", s.command("pause --evict"))
+	if why.Reason == v1alpha1.ReasonWaitForRecovery {
+		x.offer("Replace the members that are missing or not ready, unless its controller does that.")
+	} else {
+		x.offer("Correct what the detail names, and create the pods again.")
+	}
+	if s.evictable() {
+		x.offer(fmt.Sprintf("To free its room until then: %s", s.command("pause --evict")))
 	}
 }
 

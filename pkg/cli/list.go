@@ -27,11 +27,22 @@ func (e *env) records(namespace string) ([]*v1alpha1.RunRecord, error) {
 
 // unfinished has the API server leave out the finished records, which are most.
 func (e *env) unfinished(namespace string) ([]*v1alpha1.RunRecord, error) {
-	return listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List, "status.phase!="+string(v1alpha1.PhaseFinished))
+	return e.selectRecords(namespace, fields.OneTermNotEqualSelector("status.phase", string(v1alpha1.PhaseFinished)))
+}
+
+// selectRecords selects by itself under the CRD of an earlier release, which has no selectable fields.
+func (e *env) selectRecords(namespace string, selector fields.Selector) ([]*v1alpha1.RunRecord, error) {
+	records, err := listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List, selector.String())
+	if apierrors.IsBadRequest(err) {
+		records, err = e.records(namespace)
+	}
+	return slices.DeleteFunc(records, func(record *v1alpha1.RunRecord) bool {
+		return !selector.Matches(fields.Set{"status.phase": string(record.Status.Phase), "spec.subject.name": record.Spec.Subject.Name})
+	}), err
 }
 
 func (e *env) recordsNamed(namespace, subject string) ([]*v1alpha1.RunRecord, error) {
-	return listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List, fields.OneTermEqualSelector("spec.subject.name", subject).String())
+	return e.selectRecords(namespace, fields.OneTermEqualSelector("spec.subject.name", subject))
 }
 
 // jobsNamed gives none to a user who may not list them.
@@ -72,11 +83,8 @@ func listAll[T, L runtime.Object](e *env, page func(context.Context, metav1.List
 			items = append(items, item.(T))
 			return nil
 		})
-	switch {
-	case apierrors.IsNotFound(err):
+	if apierrors.IsNotFound(err) {
 		err = fmt.Errorf("%w; is Muster installed? Try kubectl muster doctor", err)
-	case apierrors.IsBadRequest(err):
-		err = fmt.Errorf("%w; the CRDs are older than this plugin, so run kubectl apply -f manifests/crds", err)
 	}
 	return items, err
 }

@@ -185,11 +185,11 @@ func (d *doctor) oversizedGangs() ([]string, error) {
 	})), d.podsErr
 }
 
-func (d *doctor) fragileJobs() (found []string, err error) {
+func (d *doctor) jobsWithoutFailurePolicy() (found []string, err error) {
 	err = d.eachObject(workload.Resources[workload.KindJob], func(object *unstructured.Unstructured) error {
 		job, pod, _ := workload.ReadJob(object) // what cannot be read makes no gang
-		if gangOf(pod).Name != "" && slices.Contains(d.profiles, pod.Spec.SchedulerName) && job.Fragility() != "" {
-			found = append(found, d.titleOfObject(object)+": "+job.Fragility())
+		if gangOf(pod).Name != "" && slices.Contains(d.profiles, pod.Spec.SchedulerName) && job.FailurePolicyWarning() != "" {
+			found = append(found, d.titleOfObject(object)+": "+job.FailurePolicyWarning())
 		}
 		return nil
 	})

@@ -73,10 +73,19 @@ func (e *env) wholeQueue(namespace string) ([]queueEntry, error) {
 		entries = append(entries, entry)
 		listed.Insert(entry.key())
 	}
+	// The record of a run has a priority only while it waits for slots.
+	priorities := map[namespaced][]int32{}
+	for _, pod := range pods {
+		run, _ := runOf(pod)
+		priorities[namespaced{pod.Namespace, run}] = append(priorities[namespaced{pod.Namespace, run}], corehelpers.PodPriority(pod))
+	}
 	for _, record := range records {
-		recorded[namespaced{record.Namespace, nameOf(record)}] = record
+		entry := entryOf(record, e.now)
+		if recorded[entry.key()] = record; len(priorities[entry.key()]) > 0 {
+			entry.Priority = slices.Max(priorities[entry.key()])
+		}
 		if waits(record) {
-			add(entryOf(record, e.now))
+			add(entry)
 		}
 	}
 	for _, pod := range pods {

@@ -2,11 +2,12 @@ package cli
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -28,15 +29,15 @@ func (e *env) offerRemedies(x *explanation, s *target, pod *v1.Pod, wait reason.
 	case why == v1alpha1.ReasonInvalidPodGroup, why == v1alpha1.ReasonConcurrencyLimited:
 		x.offer("Correct what the detail names.")
 	case why == v1alpha1.ReasonPodsReadyTimeout, why == v1alpha1.ReasonAttemptFailed, why == v1.PodReasonSchedulerError:
-		x.offer("Correct what the detail names. It tries again by itself.")
+		x.offer("It tries again by itself. If the detail names a fault, correct that first.")
 	case why == v1alpha1.ReasonDeactivated, why == v1alpha1.ReasonRequeuingLimitExceeded:
-		x.offer("%s", s.command("resume"))
+		x.offer(s.command("resume"))
 	case why == v1alpha1.ReasonSuspended:
 		x.offer("Resume its Job, or scale it up.")
 	case why == v1.PodReasonSchedulingGated:
 		x.offer("Whoever set its scheduling gates must remove them.")
 	case pod != nil && why == "":
-		x.offer("Its scheduler, %q, has said nothing yet. If that lasts, run kubectl muster doctor.", pod.Spec.SchedulerName)
+		x.offer(fmt.Sprintf("Its scheduler, %q, has said nothing yet. If that lasts, run kubectl muster doctor.", pod.Spec.SchedulerName))
 	}
 	return nil
 }
@@ -68,22 +69,26 @@ func (e *env) offerMembers(x *explanation, s *target) {
 	switch {
 	case present < len(waiting):
 		x.offer("Whoever set its members' scheduling gates must remove them.")
-	case x.Evicted != "" && e.hasLiveJob(s.namespace, gang):
-		x.offer("Nothing: its Job creates the pods again, after a backoff of its own. The gang then waits for room.")
+	case x.Evicted != "" && e.jobsRecreate(s.record):
+		x.offer("Nothing: its Job creates the pods again, after a backoff of its own of up to 10 minutes. The gang then waits for room.")
 	case gang.Kind != v1alpha1.KindPodGroup:
-		x.offer("Its %s has yet to create the other pods. If that lasts, its Events say why.", gang.Kind)
+		x.offer(fmt.Sprintf("Its %s has yet to create the other pods. If that lasts, its Events say why.", gang.Kind))
 	case present == 0 || x.Evicted != "":
 		x.offer("Create its pods.")
 	default:
 		x.offer("Create the missing members. Pods that appear only once others run cannot be in the same gang.")
-		x.offer("Lower minMember of %s to %d.", gang, present)
+		x.offer(fmt.Sprintf("Lower minMember of %s to %d.", gang, present))
 	}
 }
 
-func (e *env) hasLiveJob(namespace string, gang name) bool {
-	jobs, _ := listAll[*unstructured.Unstructured](e, e.Dynamic.Resource(workload.Resources[workload.KindJob]).Namespace(namespace).List, "") // else the answer is a general one
-	return slices.ContainsFunc(jobs, func(object *unstructured.Unstructured) bool {
-		job, member, _ := workload.ReadJob(object)
-		return !job.Complete && !job.Failed && !job.Suspended && (gangOf(member) == gang || gang.Kind == workload.KindJobSet)
-	})
+// jobsRecreate reports whether a gang's Jobs that have not ended will make its quorum again.
+func (e *env) jobsRecreate(record *v1alpha1.RunRecord) bool {
+	jobs, _ := listAll[*unstructured.Unstructured](e, e.Dynamic.Resource(workload.Resources[workload.KindJob]).Namespace(record.Namespace).List, "") // else the answer is a general one
+	coming, succeeded := 0, 0
+	for _, object := range jobs {
+		if job, member, _ := workload.ReadJob(object); gangOf(member) == nameOf(record) && !job.Suspended {
+			coming, succeeded = coming+job.Needs(0), succeeded+job.Succeeded
+		}
+	}
+	return coming > 0 && coming+succeeded >= int(ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).MinMember)
 }

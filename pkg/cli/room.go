@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -28,26 +29,31 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	nodes, nodesErr := e.nodes()
 	bound, podsErr := e.bound(metav1.NamespaceAll)
 	if err := cmp.Or(nodesErr, podsErr); apierrors.IsForbidden(err) {
-		e.warn("you may not see the nodes and all their pods, so this cannot say whether it would ever fit, or what would make room")
+		e.warn("you may not see the nodes and all their pods, so this cannot say whether it would ever fit, or whether waiting is enough; an administrator can ask")
 		x.HeldBy = append(reservedFor(wait.Facts), holdersOf(matching(s.neighbours, takesRoom), pod, wait.Facts)...)
-		x.offer("Add nodes that fit it.")
+		x.offer(addNodes(wait.Facts))
 		return nil
 	} else if err != nil {
 		return err
 	}
-	q, err := newQuestion(e.ctx, e.requestFor(s, pod), wait.Facts, nodes, bound)
+	q, err := newDryRun(e.ctx, e.requestFor(s, pod), wait.Facts, nodes, bound)
 	if err != nil {
 		return err
 	}
 	drained := q.without(func(other *v1.Pod) bool { return !podstate.Permanent(other) })
-	x.Free = free(nodes, bound, drained.Usable, pod, wait.Facts)
+	if x.Free = free(nodes, bound, drained.Usable, pod, wait.Facts); x.Free != "" && len(wait.ReservedFor()) > 0 {
+		x.Free += "; some or all of that is held"
+	}
 	switch {
 	case q.without(nobody).Outcome == plan.Fits:
-		e.offerBesideFreeRoom(x, s, wait.Facts)
+		e.offerBesideFreeRoom(x, s, pod, wait.Facts)
 		return q.err
 	case drained.Outcome == plan.Fits:
 		x.HeldBy = append(reservedFor(wait.Facts), holdersOf(q.on(drained.Usable), pod, wait.Facts)...)
 		x.offer("Wait for the work in its way to end.")
+	case len(q.outOfService()) > 0:
+		x.Free = ""
+		x.offer("Bring back the nodes that are cordoned or not ready: " + list(q.outOfService(), e.shown()) + ".")
 	default:
 		x.Never = q.whyNever()
 		if emptied := q.without(movable); emptied.Outcome == plan.Fits {
@@ -55,36 +61,59 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 			x.offer("Scale down or move the pods in its way: they do not end by themselves.")
 		} else {
 			x.Free = ""
-			x.offer("Change what it asks for, and create it again.")
+			x.offer("Change what it asks for or tolerates, and create it again.")
 		}
 	}
-	if above, helps := q.priorityToPreempt(); helps {
-		x.offer("Create it again with a priority above %d, so that it preempts.", above)
+	// Work that has begun would be in its own way again, at any priority.
+	begun := slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })
+	if above, helps := q.priorityToPreempt(); helps && !begun {
+		for _, holder := range e.holdersOfRoom(wait.Facts) {
+			above = max(above, holder.Status.Priority)
+		}
+		x.offer(fmt.Sprintf("Create it again with a priority above %d, of a class that may preempt.", above))
 	}
-	x.offer("Add nodes that fit it.")
+	x.offer(addNodes(wait.Facts))
 	return q.err
 }
 
+func addNodes(facts reason.Facts) string {
+	if len(facts.ReservedFor()) > 0 {
+		return "Add nodes that fit both it and the gang that goes first."
+	}
+	return "Add nodes that fit it."
+}
+
 // offerBesideFreeRoom is for pods that the nodes have room for.
-func (e *env) offerBesideFreeRoom(x *explanation, s *target, facts reason.Facts) {
+func (e *env) offerBesideFreeRoom(x *explanation, s *target, pod *v1.Pod, facts reason.Facts) {
 	if x.HeldBy = reservedFor(facts); len(x.HeldBy) == 0 {
 		x.Free = ""
 		x.offer("The nodes have room now, so it is about to be tried again. If it stays, correct what the detail names, such as a volume or a device.")
 		return
 	}
 	x.offer("Wait for the gang that the room is held for.")
-	namespace, gang, _ := strings.Cut(facts.ReservedFor()[0], "/")
-	records, _ := e.unfinished(namespace) // without them there is one remedy less
-	if holder := recordOf(namespaced{namespace, gangNamed(gang)}, records); holder != nil && len(x.HeldBy) == 1 {
-		if s.record != nil && s.record.Status.Priority == holder.Status.Priority && ptr.Deref(holder.Status.Gang, v1alpha1.GangStatus{}).ReservedUntil != nil {
-			x.offer("Have an administrator run: %s", s.command("promote"))
+	if holders := e.holdersOfRoom(facts); len(holders) == 1 && len(x.HeldBy) == 1 {
+		holder := holders[0]
+		if s.record != nil && corehelpers.PodPriority(pod) == holder.Status.Priority && ptr.Deref(holder.Status.Gang, v1alpha1.GangStatus{}).ReservedUntil != nil {
+			x.offer(fmt.Sprintf("Have an administrator run: %s", s.command("promote")))
 		}
 		if at := holder.Status.EstimatedStartTime; at != nil {
-			x.offer("If it takes less than %s with its grace period, say so with the annotation %s on its pods.", span(at.Sub(e.now)), v1alpha1.AnnotationExpectedSeconds)
+			x.offer(fmt.Sprintf("If it takes less than %s with its grace period, say so with the annotation %s on its pods.", span(at.Sub(e.now)), v1alpha1.AnnotationExpectedSeconds))
 		}
-		x.offer("Create it again with a priority above %d.", holder.Status.Priority)
+		x.offer(fmt.Sprintf("Create it again with a priority above %d.", holder.Status.Priority))
 	}
-	x.offer("Add nodes that fit it.")
+	x.offer(addNodes(facts))
+}
+
+// holdersOfRoom has the records, as far as they can be read, of the gangs for which room is held in a pod's way.
+func (e *env) holdersOfRoom(facts reason.Facts) (holders []*v1alpha1.RunRecord) {
+	for _, gang := range facts.ReservedFor() {
+		namespace, rest, _ := strings.Cut(gang, "/")
+		records, _ := e.recordsNamed(namespace, gangNamed(rest).Name)
+		if record := recordOf(namespaced{namespace, gangNamed(rest)}, records); record != nil {
+			holders = append(holders, record)
+		}
+	}
+	return holders
 }
 
 // requestFor is a pod alone, or its gang's quorum if that has not started.

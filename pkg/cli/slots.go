@@ -78,6 +78,9 @@ func (e *env) explainSlots(x *explanation, pod *v1.Pod, wait reason.Wait) error 
 	if err := cmp.Or(objectsErr, podsErr, oursErr, recordsErr); err != nil {
 		return err
 	}
+	ours = slices.DeleteFunc(ours, func(record *v1alpha1.RunRecord) bool {
+		return record.Status.Run == nil || record.Status.Phase == v1alpha1.PhaseFinished && len(record.Status.Run.Slots) == 0
+	})
 	records = slices.Concat(ours, slices.DeleteFunc(records, func(record *v1alpha1.RunRecord) bool { return record.Namespace == pod.Namespace }), e.standIns(pods))
 	use := slotUseOf(pod, wait.Limit, objects, records)
 	x.HeldBy = reservedFor(wait.Facts)
@@ -90,7 +93,7 @@ func (e *env) explainSlots(x *explanation, pod *v1.Pod, wait reason.Wait) error 
 			x.HeldBy, ends = append(x.HeldBy, titleOf(nameOf(record), record.Namespace, pod.Namespace)), true
 		}
 	}
-	x.offer("%s.", use.raise)
+	x.offer(use.raise + ".")
 	switch {
 	case wait.Oversized:
 		x.Never, x.HeldBy = "It can never fit under this limit, which is smaller than the gang.", nil

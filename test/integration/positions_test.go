@@ -94,7 +94,7 @@ func onlyTheHeadOfALineStoresItsPosition(s *scenario.Scenario) {
 	}
 	standInLine(s, line[1:]...)
 	viewer := plugin(s, "viewer", "muster-viewer")
-	prints(s, viewer, "queue", true, `POSITION.*run-22 ConcurrencyLimited \S+ 0 - 22 `)
+	prints(s, viewer, "queue", true, `POSITION.*run-22 ConcurrencyLimited \S+ 0 - \d+ 22 `)
 	prints(s, viewer, "explain run-22 -o json", true, `"linePosition": 22\b`)
 
 	// A departure costs nothing further back: no pod's message has a position in it.

@@ -75,6 +75,38 @@ var predicaments = map[string]predicament{
 			}),
 		}
 	},
+	"a cordoned node": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		node := s.Slots(2)[0]
+		s.Run("cordon", node)
+		s.NextSecond()
+		return `Position: \d+ in the queue\n To unblock: Bring back`, s.Gang("it", 2), remedies{
+			"cordoned or not ready: " + node: does(func() { s.Run("uncordon", node) }), "Add nodes": addNodes(s, 1),
+		}
+	},
+	"a run whose task is a gang": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		s.Slots(1)
+		pods := s.Gang("workers", 2, h.InRun("p", "it"))
+		s.Record("workers", scenario.InPhase(v1alpha1.PhaseWaiting))
+		return `Run it .*can never fit`, pods, remedies{
+			"Add nodes": addNodes(s, 1),
+			"Change what": func() scenario.Pods {
+				s.Delete(pods...)
+				return s.Pods("again", 2, h.In("workers"), h.CPU("1"))
+			},
+		}
+	},
+	"a taint": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		s.Run("taint", "node", s.Slots(1)[0], "spot:NoSchedule")
+		s.NextSecond()
+		pods := s.Gang("it", 1)
+		return `can never fit.*does not tolerate spot:NoSchedule`, pods, remedies{"or tolerates": again(s, pods, h.Tolerates("spot")), "Add nodes": addNodes(s, 1)}
+	},
+	"in its own way": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		s.Slots(1)
+		first := s.Gang("it", 1)
+		s.Bind(first...)
+		return `Held by: PodGroup it`, s.Pods("spare", 1, h.In("it")), remedies{"Wait for": does(func() { s.Succeed(first...) }), "Add nodes": addNodes(s, 1)}
+	},
 	"behind a Deployment": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
 		server, pods := fill(s, s.Slots(1), scenario.OwnedBy("ReplicaSet", "server")), s.Gang("it", 1)
 		return `can never fit.*Held by: Pod `, pods, remedies{
@@ -95,7 +127,7 @@ var predicaments = map[string]predicament{
 			}),
 			"kubectl muster promote": does(func() { pluginSays(s, "promote", "it") }),
 			"expected-seconds":       does(func() { s.Patch(pods[0], `{"metadata": {"annotations": {"muster.dev/expected-seconds": "60"}}}`) }),
-			"priority above 0.":      again(s, pods, s.Priority(1)), "Add nodes": addNodes(s, 1),
+			"priority above 0.":      again(s, pods, s.Priority(1)), "both it and the gang": addNodes(s, 1, 1),
 		}
 	},
 	"too few members": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {

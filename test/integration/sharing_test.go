@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -69,6 +68,13 @@ func TestQueueOfOneTeam(t *testing.T) {
 	prints(s, member, "explain licensed", true, `Raise spec.max of ClusterConcurrencyLimit licences.*Or: Wait for.*Warning: you may not see`)
 	prints(s, member, "explain ours", true, `To unblock: Add nodes that fit it.\n.*Warning: you may not see the nodes`)
 
+	s.Run("patch", "crd", "runrecords.muster.dev", "--type=json", "-p", `[{"op": "remove", "path": "/spec/versions/0/selectableFields"}]`)
+	s.Eventually("the CRD is as in the last release", func() bool {
+		_, err := s.Kubectl(s.Ctx, "get", "runrecords", "--field-selector=status.phase=Waiting")
+		return err != nil
+	})
+	prints(s, admin(s), "explain ours", true, `Position: 2 in the queue`)
+
 	s.Scheduler.Stop()
 	prints(s, admin(s), "queue", true, `Warning: no Muster scheduler is running`)
 	s.Pod("unheard")
@@ -90,6 +96,9 @@ func TestOnlyAnAdministratorPromotes(t *testing.T) {
 	if err == nil || !strings.Contains(err.Error(), "only an administrator may promote") {
 		t.Fatalf("an editor's own patch gives %v", err)
 	}
+	owner := plugin(s, "owner")
+	s.Run("create", "rolebinding", "owner", "--clusterrole=cluster-admin", "--serviceaccount", s.Namespace+":owner")
+	prints(s, owner, "promote newer", false, "only an administrator may")
 	prints(s, plugin(s, "promoter", "muster-viewer", "muster-promoter"), "promote newer", true, "PodGroup newer promoted")
 	prints(s, editor, "pause newer", true, "paused")
 	prints(s, editor, "resume newer", true, "resumed")
@@ -166,11 +175,12 @@ func TestGangThatDoesNotGetGoing(t *testing.T) {
 	})
 	s.Episode("one that has lost a member gives its room back", func(s *scenario.Scenario) {
 		s.Nodes(8)
-		s.Group("g", 2, annotated("recovery-timeout", "1s"))
+		group := s.Group("g", 2)
 		members := s.Members("g", 2)
 		s.Record("g", scenario.InPhase(v1alpha1.PhaseRunning))
-		spared(s, 1500*time.Millisecond, members...)
 		s.Fail(members[0])
+		prints(s, admin(s), "explain g", true, `Reason: WaitForRecovery.*Holds: 1 nvidia.com/gpu`)
+		s.Patch(group, `{"metadata": {"annotations": {"muster.dev/recovery-timeout": "1s"}}}`)
 		evicted(s, "PodsReadyTimeout", members[1])
 		heard(s, "PodGroup", "g", v1alpha1.ReasonRequeued, "for requeue 1")
 	})

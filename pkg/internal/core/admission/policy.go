@@ -31,7 +31,9 @@ func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservati
 	if order.Gang == r.Order.Gang || order.Priority > r.Order.Priority {
 		return true
 	}
-	order.Priority = r.Order.Priority
+	if order.Priority < r.Order.Priority {
+		order.Priority, order.Promotion = r.Order.Priority, 0
+	}
 	ranBefore := !began.IsZero() && !began.After(r.Since)
 	return r.Kind == reservation.AgainstStarvation && (ranBefore || order.Compare(r.Order) < 0)
 }

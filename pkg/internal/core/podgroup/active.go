@@ -8,8 +8,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// wishes are what users have written in a gang's record.
-type wishes struct {
+// recordSpec is what users have written in a gang's record.
+type recordSpec struct {
 	inactive, evicts bool
 	promotion        int64
 }
@@ -27,14 +27,14 @@ func (m *Manager) SetRecord(record *v1alpha1.RunRecord, now time.Time) {
 
 // follow resets the counts of a gang that was resumed. Its pause may not have been seen, and then only a later generation tells.
 func (g *queuedPodGroup) follow(record *v1alpha1.RunRecord) (changed bool) {
-	next := wishes{inactive: !record.IsActive(), evicts: !record.IsActive() && record.Spec.Evict, promotion: record.Spec.Promotion}
+	next := recordSpec{inactive: !record.IsActive(), evicts: !record.IsActive() && record.Spec.Evict, promotion: record.Spec.Promotion}
 	edited := record.Generation > max(g.generation, 1) && (next.promotion == g.promotion || g.requeue.exhausted)
 	resumed := !next.inactive && (g.inactive || edited)
 	if resumed {
 		g.requeue.count, g.requeue.at, g.requeue.exhausted, g.failure = 0, time.Time{}, false, failure{}
 	}
-	changed = resumed || next != g.wishes
-	g.wishes, g.generation = next, record.Generation
+	changed = resumed || next != g.recordSpec
+	g.recordSpec, g.generation = next, record.Generation
 	return changed
 }
 

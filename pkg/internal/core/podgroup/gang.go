@@ -57,7 +57,7 @@ type history struct {
 	credit   credit
 	readiness
 	requeue requeue
-	wishes
+	recordSpec
 	// generation is that of the record's spec last seen.
 	generation int64
 	// lastEnd is when the last member finished, and anyFailed is true while a failure has left the latest attempt short.

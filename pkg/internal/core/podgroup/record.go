@@ -38,7 +38,7 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	if status.Reason == v1alpha1.ReasonUnschedulable {
 		g.failure.cause.Reason, g.failure.cause.Facts = status.Reason, reason.Recorded(&status).Facts
 	}
-	g.wishes = wishes{inactive: status.Reason == v1alpha1.ReasonDeactivated, promotion: gang.Promotion}
+	g.recordSpec = recordSpec{inactive: status.Reason == v1alpha1.ReasonDeactivated, promotion: gang.Promotion}
 	g.generation, g.readiness = status.ObservedGeneration, readiness{started: gang.Started, lostAt: TimeOf(gang.UnreadySince)}
 	g.requeue = requeue{exhausted: gang.RequeuesExhausted, badNodes: slices.Clone(gang.BadNodes), latestBad: len(gang.BadNodes), stored: tally.Split(gang.Victims)}
 	if state := status.RequeueState; state != nil {

@@ -82,9 +82,9 @@ func (h *Handlers) warnOfOtherScheduler(pod *v1.Pod) {
 	}
 }
 
-// warnOfFragility is for a Job whose pods are like the given member.
-func (h *Handlers) warnOfFragility(o object, job workload.Job, member *v1.Pod) {
-	if text := job.Fragility(); text != "" && h.GangProfiles.Has(member.Spec.SchedulerName) {
+// warnOfFailurePolicy is for a Job whose pods are like the given member.
+func (h *Handlers) warnOfFailurePolicy(o object, job workload.Job, member *v1.Pod) {
+	if text := job.FailurePolicyWarning(); text != "" && h.GangProfiles.Has(member.Spec.SchedulerName) {
 		h.warnOnce(string(o.GetUID()), o, reason.Wait{Reason: v1alpha1.ReasonNoPodFailurePolicy, Message: text})
 	}
 }

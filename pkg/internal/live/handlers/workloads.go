@@ -86,9 +86,9 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 	utilruntime.Must(informer.SetTransform(func(obj any) (any, error) {
 		if object, ok := obj.(*unstructured.Unstructured); ok {
 			object.SetManagedFields(nil)
-			template, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "template", "spec")
-			fields, _ := template.(map[string]any)
-			maps.DeleteFunc(fields, func(key string, _ any) bool { return key != "schedulerName" })
+			if name, found, _ := unstructured.NestedString(object.Object, "spec", "template", "spec", "schedulerName"); found {
+				return obj, unstructured.SetNestedStringMap(object.Object, map[string]string{"schedulerName": name}, "spec", "template", "spec")
+			}
 		}
 		return obj, nil
 	}))
@@ -130,7 +130,7 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 		job, pod, err := workload.ReadJob(object)
 		if key, member := subject.GangOf(pod); member && err == nil {
 			event = admission.JobChanged{Gang: key, UID: object.GetUID(), Job: &job}
-			w.handlers.warnOfFragility(object, job, pod)
+			w.handlers.warnOfFailurePolicy(object, job, pod)
 		}
 		return event, job.Deadline
 	}

@@ -37,14 +37,26 @@ func (s *jobSpec) width() int {
 	return int(min(ptr.Deref(s.Parallelism, 1), ptr.Deref(s.Completions, math.MaxInt32)))
 }
 
+// survives goes by the first rule that an evicted pod could match, as the Job controller does.
 func (s *jobSpec) survives() int {
 	isDisruption := func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
 		return pattern.Type == v1.DisruptionTarget && pattern.Status != v1.ConditionFalse
 	}
+	const sigkill, sigterm = 137, 143
 	for _, rule := range s.PodFailurePolicy.Rules {
-		if rule.Action == batchv1.PodFailurePolicyActionIgnore && slices.ContainsFunc(rule.OnPodConditions, isDisruption) {
-			return math.MaxInt32
+		disrupted, codes := slices.ContainsFunc(rule.OnPodConditions, isDisruption), rule.OnExitCodes
+		matches := func(code int32) bool {
+			return codes != nil && slices.Contains(codes.Values, code) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
 		}
+		if ignores := rule.Action == batchv1.PodFailurePolicyActionIgnore; ignores && disrupted {
+			return math.MaxInt32
+		} else if ignores || !disrupted && !matches(sigkill) && !matches(sigterm) {
+			continue
+		}
+		if rule.Action != batchv1.PodFailurePolicyActionCount {
+			return 0
+		}
+		break
 	}
 	return min(int(ptr.Deref(s.BackoffLimit, math.MaxInt32))/max(1, s.width()), int(ptr.Deref(s.BackoffLimitPerIndex, math.MaxInt32)))
 }
@@ -88,18 +100,18 @@ func (j Job) Needs(succeeded int) int {
 	}
 }
 
-// Fragility says what evictions would do to an unfinished Job that takes fewer than ten. It is empty for any other.
-func (j Job) Fragility() string {
+// FailurePolicyWarning says what evictions would do to an unfinished Job that takes fewer than ten. It is empty for any other.
+func (j Job) FailurePolicyWarning() string {
 	const enough = 10
 	if j.Survives >= enough || j.Complete || j.Failed {
 		return ""
 	}
-	when := "the first time that"
+	when := "the first time that its gang is preempted or evicted"
 	if j.Survives > 0 {
-		when = fmt.Sprintf("after %d times that", j.Survives+1)
+		when = fmt.Sprintf("once its gang has been preempted or evicted %d times", j.Survives+1)
 	}
-	return "it counts evicted pods as failures, and fails for good " + when + " its gang is preempted or evicted; " +
-		"give it restartPolicy: Never and a podFailurePolicy that ignores DisruptionTarget"
+	return "it counts evicted pods as failures, and fails for good " + when + "; " +
+		"give it restartPolicy: Never and a podFailurePolicy whose first rule ignores DisruptionTarget"
 }
 
 // ReadJob also returns a pod like those that the Job makes, with only its metadata and its scheduler.

@@ -116,9 +116,16 @@ func start(run *unstructured.Unstructured, byKind map[string][]*unstructured.Uns
 func storeTemplates(run *unstructured.Unstructured, scope string, objects []*unstructured.Unstructured) (err error) {
 	for _, object := range objects {
 		templates, _, _ := unstructured.NestedSlice(object.Object, "spec", "templates")
-		for _, template := range templates {
-			fields, _ := template.(map[string]any)
-			err = errors.Join(err, unstructured.SetNestedField(run.Object, template, "status", "storedTemplates", fmt.Sprint(scope, object.GetName(), "/", fields["name"])))
+		var typed struct {
+			Spec struct {
+				Templates []struct {
+					Name string `json:"name"`
+				} `json:"templates"`
+			} `json:"spec"`
+		}
+		err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &typed))
+		for i, template := range typed.Spec.Templates {
+			err = errors.Join(err, unstructured.SetNestedField(run.Object, templates[i], "status", "storedTemplates", scope+object.GetName()+"/"+template.Name))
 		}
 	}
 	return err

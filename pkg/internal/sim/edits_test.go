@@ -72,6 +72,15 @@ func TestPromotedGangTakesOverTheHoldAtOnce(t *testing.T) {
 	w.bound(0, big...)
 }
 
+func TestPromotionDoesNotOpenTheRoomOfAHigherPriority(t *testing.T) {
+	w, _, _ := heldWorld(t, "", priority(0))
+	w.wait(time.Second)
+	low := w.gang("low", 1, priority(-1))
+	w.run()
+	w.promote("low")
+	w.bound(0, low...)
+}
+
 func TestPromotedRunGoesFirstInItsLineAndIntoHeldRoom(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	a, b, c := w.submit("a", queueing), w.submit("b", queueing), w.submit("c", queueing)

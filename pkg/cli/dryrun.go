@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
 	v1 "k8s.io/api/core/v1"
@@ -25,9 +26,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/sim"
 )
 
-// question asks the scheduler's own planner, with the shipped configuration, whether some pods would fit the cluster.
+// dryRun asks the scheduler's own planner, with the shipped configuration, whether some pods would fit the cluster.
 // It knows nothing of volumes and device claims. It keeps its first error.
-type question struct {
+type dryRun struct {
 	ctx      context.Context
 	settings *settings.Settings
 	request  plan.Request
@@ -37,8 +38,8 @@ type question struct {
 	err      error
 }
 
-func newQuestion(ctx context.Context, request plan.Request, facts reason.Facts, nodes []*v1.Node, bound []*v1.Pod) (*question, error) {
-	q := &question{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, nodes: nodes, bound: bound}
+func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, nodes []*v1.Node, bound []*v1.Pod) (*dryRun, error) {
+	q := &dryRun{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, nodes: nodes, bound: bound}
 	// What no node has and the scheduler does not miss is served by DRA, or ignored by its configuration.
 	offered := q.offered().Insert(facts.Resources()...)
 	for i, pod := range request.PodSets[0].Pods {
@@ -50,12 +51,12 @@ func newQuestion(ctx context.Context, request plan.Request, facts reason.Facts, 
 		request.PodSets[0].Pods[i] = pod
 	}
 	if q.settings, q.err = settings.Load(klog.Logger{}, ""); q.err == nil {
-		q.problem = q.prepare(bound)
+		q.problem = q.prepare(nodes, bound)
 	}
 	return q, q.err
 }
 
-func (q *question) offered() sets.Set[v1.ResourceName] {
+func (q *dryRun) offered() sets.Set[v1.ResourceName] {
 	names := sets.New[v1.ResourceName]()
 	for _, node := range q.nodes {
 		names.Insert(slices.Collect(maps.Keys(node.Status.Allocatable))...)
@@ -64,8 +65,8 @@ func (q *question) offered() sets.Set[v1.ResourceName] {
 }
 
 // prepare returns nil with an error.
-func (q *question) prepare(bound []*v1.Pod) (problem plan.Problem) {
-	planner, err := sim.NewPlanner(q.ctx, q.settings, q.nodes, bound)
+func (q *dryRun) prepare(nodes []*v1.Node, bound []*v1.Pod) (problem plan.Problem) {
+	planner, err := sim.NewPlanner(q.ctx, q.settings, nodes, bound)
 	if err == nil {
 		problem, err = planner.Prepare(q.request)
 	}
@@ -82,18 +83,18 @@ func movable(pod *v1.Pod) bool {
 }
 
 // without plans as if some pods had ended.
-func (q *question) without(gone func(*v1.Pod) bool) plan.Result {
+func (q *dryRun) without(gone func(*v1.Pod) bool) plan.Result {
 	result, err := q.problem.Fit(q.ctx, plan.Scenario{Without: gone})
 	q.err = cmp.Or(q.err, err)
 	return result
 }
 
-func (q *question) on(nodes sets.Set[string]) []*v1.Pod {
+func (q *dryRun) on(nodes sets.Set[string]) []*v1.Pod {
 	return matching(q.bound, func(pod *v1.Pod) bool { return nodes.Has(pod.Spec.NodeName) })
 }
 
 // priorityToPreempt is the priority that the pods would have to exceed. helps is false if none would do, or theirs does already.
-func (q *question) priorityToPreempt() (above int32, helps bool) {
+func (q *dryRun) priorityToPreempt() (above int32, helps bool) {
 	const highestForUsers = 1_000_000_000
 	priorities := sets.New[int32]()
 	for _, pod := range q.bound {
@@ -109,10 +110,33 @@ func (q *question) priorityToPreempt() (above int32, helps bool) {
 	return levels[i], slices.ContainsFunc(q.request.Pods(), func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= levels[i] })
 }
 
+// outOfService lists the nodes that are cordoned or in trouble, if the pods would fit with them back and the work ended.
+func (q *dryRun) outOfService() (names []string) {
+	var nodes []*v1.Node
+	for _, node := range q.nodes {
+		back := node.DeepCopy()
+		back.Spec.Unschedulable = false
+		back.Spec.Taints = slices.DeleteFunc(back.Spec.Taints, func(taint v1.Taint) bool { return strings.HasPrefix(taint.Key, "node.kubernetes.io/") })
+		if nodes = append(nodes, back); node.Spec.Unschedulable || len(back.Spec.Taints) < len(node.Spec.Taints) {
+			names = append(names, node.Name)
+		}
+	}
+	if len(names) == 0 {
+		return nil
+	}
+	problem := q.prepare(nodes, q.bound)
+	if problem == nil {
+		return nil
+	}
+	result, err := problem.Fit(q.ctx, plan.Scenario{Without: func(pod *v1.Pod) bool { return !podstate.Permanent(pod) }})
+	q.err = cmp.Or(q.err, err)
+	return slices.DeleteFunc(names, func(name string) bool { return result.Outcome != plan.Fits || !result.Usable.Has(name) })
+}
+
 // whyNever is for pods that do not fit once all work has ended. It is empty if the planner cannot prove that.
-func (q *question) whyNever() string {
+func (q *dryRun) whyNever() string {
 	staying := matching(q.bound, podstate.Permanent)
-	problem := q.prepare(staying)
+	problem := q.prepare(q.nodes, staying)
 	if problem == nil {
 		return ""
 	}
@@ -125,11 +149,27 @@ func (q *question) whyNever() string {
 	for _, resource := range why.Resources() {
 		text += " " + q.compare(resource, staying)
 	}
+	if taints := q.untolerated(); len(taints) > 0 {
+		text += " It does not tolerate " + list(taints, 3) + "."
+	}
 	return text
 }
 
+// untolerated lists the taints that keep a pod off some node.
+func (q *dryRun) untolerated() []string {
+	taints, pod := sets.New[string](), q.request.Pods()[0]
+	for _, node := range q.nodes {
+		for _, taint := range node.Spec.Taints {
+			if taint.Effect != v1.TaintEffectPreferNoSchedule && !corehelpers.TolerationsTolerateTaint(klog.Logger{}, pod.Spec.Tolerations, &taint, true) {
+				taints.Insert(taint.ToString())
+			}
+		}
+	}
+	return sets.List(taints)
+}
+
 // compare sets what the pods ask of a resource against what the nodes have.
-func (q *question) compare(resource v1.ResourceName, staying []*v1.Pod) string {
+func (q *dryRun) compare(resource v1.ResourceName, staying []*v1.Pod) string {
 	if offered := q.offered(); !offered.Has(resource) {
 		distance := func(other v1.ResourceName) int { return levenshtein.ComputeDistance(string(resource), string(other)) }
 		nearest := slices.MinFunc(append(sets.List(offered), v1.ResourceCPU), func(a, b v1.ResourceName) int { return distance(a) - distance(b) })

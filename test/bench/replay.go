@@ -24,14 +24,21 @@ const (
 	traceHour             = 2 * time.Second
 )
 
-// replay plays a part of a trace on the simulator, and then on the API server.
-func replay(t *trial) (figures, error) {
-	trace, err := excerpt(*tracePath)
+// simulated plays the part on the simulator, with an hour taking the given time.
+func (t *trial) simulated(hour time.Duration) ([]harness.TraceJob, error) {
+	trace, err := excerpt(*tracePath, hour.Hours())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", *tracePath, err)
 	}
-	jobs, err := t.Simulate(t.ctx, trace, t.config(), replayNodes)
-	if err != nil {
+	return t.Simulate(t.ctx, trace, t.config(), replayNodes)
+}
+
+// replay plays a part of a trace on the API server, and on the simulator at the same pace. At the trace's own pace
+// gangs wait long enough to have room held, which they never do here.
+func replay(t *trial) (figures, error) {
+	jobs, err := t.simulated(traceHour)
+	unscaled, unscaledErr := t.simulated(time.Hour)
+	if err := cmp.Or(err, unscaledErr); err != nil {
 		return nil, err
 	}
 	waited, err := t.play(jobs)
@@ -41,13 +48,15 @@ func replay(t *trial) (figures, error) {
 	var results figures
 	worst := 0.0
 	for _, least := range []int{1, 8} {
-		var n, measured, simulated float64
+		var n, measured, simulated, atOwnPace float64
 		for i, job := range jobs {
 			if job.GPUs >= least {
-				n, measured, simulated = n+1, measured+waited[i].Seconds()/traceHour.Seconds(), simulated+(job.Started-job.Submitted)/3600
+				n, measured = n+1, measured+waited[i].Seconds()/traceHour.Seconds()
+				simulated, atOwnPace = simulated+(job.Started-job.Submitted)/traceHour.Seconds(), atOwnPace+(unscaled[i].Started-unscaled[i].Submitted)/3600
 			}
 		}
-		results = append(results, figure{fmt.Sprint(least, "+ GPUs: wait h"), measured / n}, figure{fmt.Sprint(least, "+: simulated"), simulated / n})
+		results = append(results, figure{fmt.Sprint(least, "+ GPUs: wait h"), measured / n}, figure{fmt.Sprint(least, "+: simulated"), simulated / n},
+			figure{fmt.Sprint(least, "+: at its own pace"), atOwnPace / n})
 		worst = max(worst, math.Abs(measured-simulated)/max(0.25*measured, 0.05*n))
 	}
 	return append(results, figure{disagreement, worst}), nil
@@ -64,8 +73,8 @@ func (t *trial) play(jobs []harness.TraceJob) ([]time.Duration, error) {
 	name := func(i int) string { return fmt.Sprintf("job-%04d", i) }
 	pods := 1
 	for i, start := 0, time.Now(); i < len(jobs) && err == nil; i++ {
-		t.sleep(time.Until(start.Add(time.Duration((jobs[i].Submitted - jobs[0].Submitted) / 3600 * float64(traceHour)))))
-		objects := jobs[i].Objects(namespace, name(i), traceHour/3600)
+		t.sleep(time.Until(start.Add(time.Duration((jobs[i].Submitted - jobs[0].Submitted) * float64(time.Second)))))
+		objects := jobs[i].Objects(namespace, name(i), time.Second)
 		pods, err = pods+len(objects)-1, cmp.Or(t.create(objects[0]), t.create(objects[1:]...))
 	}
 	if err := cmp.Or(err, t.await(func() bool { return t.history.Bindings() == pods })); err != nil || t.history.Bindings() < pods {
@@ -83,8 +92,8 @@ func (t *trial) play(jobs []harness.TraceJob) ([]time.Duration, error) {
 	return waited, nil
 }
 
-// excerpt is the text of the trace to replay.
-func excerpt(path string) (string, error) {
+// excerpt is the text of the trace to replay, with its times multiplied by a factor.
+func excerpt(path string, factor float64) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return "", err
@@ -100,13 +109,14 @@ func excerpt(path string) (string, error) {
 	}
 	lines := []string{header}
 	for i := firstRow; i <= lastRow; i++ {
+		submitted, submittedErr := strconv.ParseFloat(rows[i][1], 64)
 		duration, durationErr := strconv.ParseFloat(rows[i][2], 64)
 		gpus, gpusErr := strconv.Atoi(rows[i][3])
-		if err := cmp.Or(durationErr, gpusErr); err != nil {
+		if err := cmp.Or(submittedErr, durationErr, gpusErr); err != nil {
 			return "", fmt.Errorf("row %d: %w", i, err)
 		}
 		if gpus <= widestJob {
-			lines = append(lines, fmt.Sprintf("%d,%s,%g,%d", i, rows[i][1], min(duration, longestJob), gpus))
+			lines = append(lines, fmt.Sprintf("%d,%f,%f,%d", i, submitted*factor, min(duration, longestJob)*factor, gpus))
 		}
 	}
 	return strings.Join(lines, "\n"), nil

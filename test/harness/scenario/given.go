@@ -101,7 +101,11 @@ func (s *Scenario) Priority(value int32) harness.PodOption {
 	s.T.Helper()
 	class := &schedulingv1.PriorityClass{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("priority-", value)}, Value: value}
 	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Ctx, class)))
-	return func(pod *v1.Pod) { pod.Spec.PriorityClassName = class.Name }
+	option := func(pod *v1.Pod) { pod.Spec.PriorityClassName = class.Name }
+	s.Eventually("the API server's admission knows "+class.Name, func() bool {
+		return s.Client.Create(s.Ctx, harness.Pod(s.Namespace, "dry-run", option), client.DryRunAll) == nil
+	})
+	return option
 }
 
 // OwnedBy gives pods a controlling owner, which need not exist.

@@ -304,3 +304,12 @@ func TestSkipNewTakesTheSlotThatAQueuedRunFoundNoNodeFor(t *testing.T) {
 	w.bound(1, w.submit("small", skipNew).pod)
 	w.cancelled("")
 }
+
+func TestCleanUpThatWaitsPastTheEndOfItsRunDoesNotStartBesideTheNext(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	first, next := w.submit("first", queueing), w.submit("next", queueing)
+	late := first.task(finally)
+	first.succeed()
+	w.bound(1, next.pod)
+	w.bound(0, late)
+}

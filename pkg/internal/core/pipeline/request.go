@@ -47,8 +47,9 @@ func (r *Registry) requestOf(t *task, shared []limit.BucketKey) limit.Request {
 		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return !c.Limit.PerRun })
 	}
 	perRun := func(c limit.BucketKey) bool { return c.Limit.PerRun }
-	// A clean-up task waits for no run slot, and keeps those that its run has. After a restart an ended run has none yet.
-	if run := t.run; run != nil && t.cleanup() && (run.ended == nil || !run.began || t.pod.Spec.NodeName == "") {
+	// A clean-up task waits for no run slot, and keeps those that its run has. Once a run that began has ended, it is like
+	// any other task: it counts if it is bound, and else never starts, since the next run may have.
+	if run := t.run; run != nil && t.cleanup() && (run.ended == nil || !run.began) {
 		request.Buckets = slices.DeleteFunc(request.Buckets, func(c limit.BucketKey) bool { return perRun(c) && (!run.began || !run.HoldsSlot(c)) })
 	}
 	if slices.ContainsFunc(request.Buckets, perRun) || t.run != nil && t.run.cancellation != nil && !t.cleanup() {

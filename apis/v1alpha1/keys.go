@@ -68,3 +68,7 @@ const AnnotationExpectedSeconds = Prefix + "expected-seconds"
 // AnnotationGang, on the pod template of a Job, JobSet or LeaderWorkerSet, makes it a gang with no PodGroup. It works
 // as a label too.
 const AnnotationGang = Prefix + "gang"
+
+// AnnotationAllocatedFor is Muster's mark on a ResourceClaim that it allocates for the members of a gang to share. It
+// names the gang, and goes once a member is bound or the allocation is undone.
+const AnnotationAllocatedFor = Prefix + "allocated-for"

@@ -7,6 +7,8 @@ const (
 	ReasonUnschedulable = "Unschedulable"
 	// ReasonWaitingForMembers means that too few members of the gang exist.
 	ReasonWaitingForMembers = "WaitingForMembers"
+	// ReasonWaitingForClaims means that a ResourceClaim or PersistentVolumeClaim of the gang, or its class, is missing or not ready.
+	ReasonWaitingForClaims = "WaitingForClaims"
 	// ReasonPodGroupNotFound means that the pod names a PodGroup that does not exist.
 	ReasonPodGroupNotFound = "PodGroupNotFound"
 	// ReasonInvalidPodGroup means that the PodGroup cannot be used as written.
@@ -31,7 +33,7 @@ const (
 func WaitingReasons() []string {
 	return []string{
 		ReasonUnschedulable, ReasonWaitingForMembers, ReasonPodGroupNotFound, ReasonInvalidPodGroup, ReasonAttemptFailed,
-		ReasonConcurrencyLimited, ReasonPodsReadyTimeout, ReasonRequeuingLimitExceeded, ReasonDeactivated,
+		ReasonConcurrencyLimited, ReasonPodsReadyTimeout, ReasonRequeuingLimitExceeded, ReasonDeactivated, ReasonWaitingForClaims,
 	}
 }
 

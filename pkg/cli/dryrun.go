@@ -66,7 +66,7 @@ func (q *dryRun) offered() sets.Set[v1.ResourceName] {
 
 // prepare returns nil with an error.
 func (q *dryRun) prepare(nodes []*v1.Node, bound []*v1.Pod) (problem plan.Problem) {
-	planner, err := sim.NewPlanner(q.ctx, q.settings, nodes, bound)
+	planner, err := sim.NewPlanner(q.ctx, q.settings, nodes, bound, nil)
 	if err == nil {
 		problem, err = planner.Prepare(q.request)
 	}

@@ -7,6 +7,9 @@ import (
 
 // Apply hands each effect to the hook or the writer that carries it out.
 func (l *leader) Apply(e admission.Effects) {
+	for _, attempt := range e.Claims {
+		l.claims.Begin(attempt)
+	}
 	if len(e.Reject) > 0 {
 		l.Reject(e.Reject)
 	}
@@ -33,6 +36,7 @@ func (l *leader) Apply(e admission.Effects) {
 	for _, key := range e.Gangs {
 		l.explain.GangChanged(key)
 		l.groups.Changed(key)
+		l.claims.GangChanged(key)
 	}
 	for _, key := range e.Limits {
 		l.limits.Changed(key)

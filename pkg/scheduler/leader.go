@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/cancel"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/claims"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/evict"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/groupstatus"
@@ -50,6 +51,7 @@ type leader struct {
 	records   *records.Writer
 	evictor   *evict.Evictor
 	canceller *cancel.Canceller
+	claims    *claims.Writer
 	groups    *groupstatus.Writer
 	explain   *explain.Writer
 	limits    *limitstatus.Writer
@@ -103,7 +105,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.canceller.Start(ctx)
 	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: l.countBinding})
 	klog.FromContext(ctx).Info("Muster is scheduling", "version", version.String())
-	return errors.Join(err, l.groups.Start(ctx))
+	return errors.Join(err, l.groups.Start(ctx), l.claims.Start(ctx))
 }
 
 func (l *leader) waitingPods() []*v1.Pod {

@@ -25,6 +25,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/announce"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/claims"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
@@ -89,8 +90,9 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	}
 	writers.Warm(ctx)
 	l.Planner = placement.NewPlanner(sched.Profiles, ptr.Deref(s.PercentageOfNodesToScore, 0))
+	l.claims = claims.NewWriter(writers.Kube, l.admitter, sched.Profiles[s.Profiles[0].SchedulerName])
 	l.Hooks = hooks.Attach(ctx, sched, hooks.Options{Admitter: l.admitter, Pace: writers.Bindings, Dequeued: gangs.Dequeued, Lead: func() { l.mustStart(ctx) }})
-	return &cc, sched, gangs.Connect(sched.Profiles)
+	return &cc, sched, gangs.Connect(sched.Profiles, l.Planner)
 }
 
 // newScheduler also returns the profiles as the framework completed them.

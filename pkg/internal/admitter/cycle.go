@@ -54,9 +54,9 @@ func (a *Admitter) Begin(ctx context.Context, pod *v1.Pod) (admission.Verdict, e
 }
 
 // NoNode is called when a pod's cycle has found no node. It may preempt for the pod.
-func (a *Admitter) NoNode(ctx context.Context, pod *v1.Pod, cause reason.Wait) (admission.Verdict, error) {
+func (a *Admitter) NoNode(ctx context.Context, pod *v1.Pod, cause reason.Wait, wantsDevices bool) (admission.Verdict, error) {
 	now := a.lock()
-	verdict := a.state.NoNode(now, pod, cause)
+	verdict := a.state.NoNode(now, pod, cause, wantsDevices)
 	a.unlock(now)
 	return a.decide(ctx, verdict)
 }

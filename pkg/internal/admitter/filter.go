@@ -1,6 +1,8 @@
 package admitter
 
 import (
+	"context"
+
 	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 
@@ -14,9 +16,10 @@ type Filter struct {
 	exclusion placement.Exclusion
 }
 
-// NewFilter prepares a pod's verdict.
-func NewFilter(pod *v1.Pod, v admission.Verdict) *Filter {
-	return &Filter{Verdict: v, exclusion: placement.NewExclusion(pod, v.Reserved)}
+// NewFilter prepares a pod's verdict. With an error, the Filter keeps the pod from no devices.
+func NewFilter(ctx context.Context, planner *placement.Planner, pod *v1.Pod, v admission.Verdict) (*Filter, error) {
+	exclusion, err := planner.Exclusion(ctx, pod, v.Reserved)
+	return &Filter{Verdict: v, exclusion: exclusion}, err
 }
 
 // Clone implements fwk.StateData. A Filter never changes.

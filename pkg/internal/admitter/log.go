@@ -39,6 +39,9 @@ func (a *Admitter) log(e admission.Effects) {
 		a.logger.V(decisions).Info("Evicting", "gang", gang, "pods", len(eviction.Pods), "cause", eviction.Cause.Message)
 		a.logger.V(detail).Info("Deleting victims", "gang", gang, "pods", klog.KObjSlice(eviction.Pods))
 	}
+	for _, claims := range e.Claims {
+		a.logger.V(decisions).Info("Writing claims", "gang", claims.Gang, "claims", len(claims.Writes), "first", claims.Writes[0].String())
+	}
 	for _, id := range e.Cancel {
 		if c := a.state.Cancellation(id); c != nil {
 			a.logger.V(decisions).Info("Cancelling", "run", klog.KRef(id.Namespace, id.Subject.Name), "graceful", c.Graceful, "cause", c.Message)
@@ -67,6 +70,9 @@ func (a *Admitter) logDecision(d admission.Decision) {
 		logger = logger.WithValues("startsAt", d.Estimate.StartsAt.UTC())
 	}
 	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
+	if len(d.Unused) > 0 {
+		logger.V(decisions).Info("Deallocating", "claims", klog.KObjSlice(d.Unused), "cause", "no member that has a node uses them")
+	}
 	if verbose := logger.V(detail); verbose.Enabled() {
 		var nodes []string
 		for _, pod := range d.Pods() {

@@ -74,6 +74,12 @@ func (a *Admitter) Cancellation(id subject.ID) *v1alpha1.Cancellation {
 	return a.state.Cancellation(id)
 }
 
+// Claims says what is to become of a gang's claims.
+func (a *Admitter) Claims(key podgroup.Key) podgroup.Claims {
+	defer a.read().Unlock()
+	return a.state.Claims(key)
+}
+
 // UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.
 func (a *Admitter) UnknownBinding(uid types.UID) int {
 	defer a.read().Unlock()

@@ -90,5 +90,13 @@ func (t *trial) supply(name v1.ResourceName, shapes []*probe, nodes []int, size 
 
 // free is what the gang may take of a resource on a node.
 func (t *trial) free(node int, name v1.ResourceName) int64 {
-	return max(0, freeOf(t.view(node), name)-t.reservedAgainstAll()[t.name(node)].Resources[name])
+	return max(0, t.unrequested(node, name)-t.reservedAgainstAll()[t.name(node)].Resources[name])
+}
+
+// unrequested is what no pod has taken of a resource on a node, be it the node's own or a DRA driver's.
+func (t *trial) unrequested(node int, name v1.ResourceName) int64 {
+	if free, counted := t.devices.Free(t.nodes[node].Node(), name); counted {
+		return free
+	}
+	return freeOf(t.view(node), name)
 }

@@ -77,6 +77,9 @@ func (t *trial) inSameDomains(node int) []int {
 // in which they cannot fit, by the capacity that was last counted.
 func (t *trial) domains(yield func([]int) bool) {
 	shapes, domains := t.together()
+	if sharers, own := t.sharing(); len(own) > len(domains) {
+		shapes, domains = sharers, own
+	}
 	confine := func(nodes []int) {
 		for _, p := range shapes {
 			p.scope = nodes

@@ -17,6 +17,7 @@ import (
 func (t *trial) fitOnceDrained() plan.Result {
 	work := t.residents(t.Without)
 	drains := make([]drain, len(work))
+	t.freeEnded(t.devices.Ended(), true)
 	for node, residents := range work {
 		t.setGone(true, residents...)
 		drains[node] = t.drainOf(residents)
@@ -72,7 +73,7 @@ func (t *trial) drainOf(residents []*resident) drain {
 	var d drain
 	for _, r := range residents {
 		pod := r.pod()
-		if pod.DeletionTimestamp != nil || !competes(pod, t.shapes) {
+		if pod.DeletionTimestamp != nil || !competes(pod, t.shapes) && t.devices.Held(pod.UID) == 0 {
 			continue
 		}
 		d.pods++

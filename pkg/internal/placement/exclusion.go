@@ -1,8 +1,10 @@
 package placement
 
 import (
+	"context"
 	"maps"
 	"slices"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 // reservedPlugin marks a refusal for the sake of a reservation among those of the real plugins.
@@ -27,16 +30,56 @@ type Exclusion struct {
 	domains map[string]map[string]string
 	// anchors gives, for each gang and topology key, the first member in the plan whose affinity would follow the pod.
 	anchors map[anchor]capacity.Member
+	// devices is nil for a pod that wants none.
+	devices *deviceUse
+}
+
+// deviceUse finds the devices that a pod would take. An ordinary cycle checks many nodes at once.
+type deviceUse struct {
+	mu     sync.Mutex
+	ledger *devices.Ledger
+	demand *devices.Demand
+}
+
+// of is how many of a resource's devices the pod would take on a node, and how many are free. counted is false if the
+// node does not have the resource from DRA.
+func (u *deviceUse) of(node *v1.Node, name v1.ResourceName) (taken, free int64, counted bool) {
+	if u == nil {
+		return 0, 0, false
+	}
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if free, counted = u.ledger.Free(node, name); counted {
+		allocation, _ := u.ledger.Fit(u.demand, node)
+		taken = u.ledger.Takes(allocation, node, name)
+	}
+	return taken, free, counted
 }
 
 type anchor struct{ gang, key string }
 
-// NewExclusion works out where a pod may not go.
-func NewExclusion(pod *v1.Pod, reserved capacity.Reservations) Exclusion {
+// Exclusion works out where a pod may not go in its own cycle.
+func (p *Planner) Exclusion(ctx context.Context, pod *v1.Pod, reserved capacity.Reservations) (_ Exclusion, err error) {
+	if len(reserved) == 0 {
+		return Exclusion{}, nil
+	}
+	inventory := p.devices[pod.Spec.SchedulerName].NewInventory()
+	var ledger *devices.Ledger
+	demand := inventory.Demands([]*v1.Pod{pod})[pod.UID]
+	if demand != nil {
+		ledger, err = inventory.NewLedger(ctx)
+	}
+	return newExclusion(pod, reserved, ledger, demand), err
+}
+
+func newExclusion(pod *v1.Pod, reserved capacity.Reservations, ledger *devices.Ledger, demand *devices.Demand) Exclusion {
 	if len(reserved) == 0 {
 		return Exclusion{}
 	}
 	e := Exclusion{reserved: reserved, requests: capacity.Requests(pod), nodes: map[string]string{}, domains: map[string]map[string]string{}, anchors: map[anchor]capacity.Member{}}
+	if demand != nil && ledger != nil {
+		e.devices = &deviceUse{ledger: ledger, demand: demand}
+	}
 	ports, own := fwk.HostPortInfo{}, repulsions(pod)
 	for _, port := range schedutil.GetHostPorts(pod) {
 		ports.Add(port.HostIP, string(port.Protocol), port.HostPort)
@@ -110,7 +153,11 @@ func (e *Exclusion) Check(node fwk.NodeInfo) *fwk.Status {
 		}
 	}
 	for name, amount := range reserved.Resources {
-		if e.requests[name] > 0 && e.requests[name] > freeOf(node, name)-amount {
+		taken, free, counted := e.devices.of(node.Node(), name)
+		if !counted {
+			taken, free = e.requests[name], freeOf(node, name)
+		}
+		if taken > 0 && taken > free-amount {
 			gang = reserved.For
 		}
 	}

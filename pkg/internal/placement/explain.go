@@ -20,9 +20,9 @@ import (
 // reasonsShown bounds how many kinds of refusal a message lists.
 const reasonsShown = 4
 
-// lacking lists the resources that a refusal by NodeResourcesFit names.
+// lacking lists the resources that a refusal names.
 func lacking(status *fwk.Status) []v1.ResourceName {
-	if status.Plugin() != names.NodeResourcesFit {
+	if status.Plugin() != names.NodeResourcesFit && status.Plugin() != names.DynamicResources {
 		return nil
 	}
 	var resources []v1.ResourceName

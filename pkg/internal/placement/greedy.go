@@ -15,6 +15,8 @@ type scoredNode struct {
 	rank  int
 	score int64
 	raw   []fwk.PluginScore
+	// preference is the part of the score that is for the devices which the node gives.
+	preference int64
 }
 
 type scoredNodes []*scoredNode
@@ -121,6 +123,7 @@ func (t *trial) scan(p *probe) {
 	}
 	for i, c := range p.feasible {
 		c.score, c.raw = scores[i].TotalScore, scores[i].RawScores
+		t.scorePreference(p, c)
 	}
 	heap.Init(&p.feasible)
 }
@@ -148,6 +151,15 @@ func (t *trial) rescore(p *probe, c *scoredNode) {
 		c.score += t.scoreAlone(p, c.node, raw) - t.scoreAlone(p, c.node, c.raw)
 		c.raw = raw
 	}
+	t.scorePreference(p, c)
+}
+
+// scorePreference stands in for DynamicResources, which prefers the nodes that have a claim's first alternatives.
+func (t *trial) scorePreference(p *probe, c *scoredNode) {
+	allocation, _ := t.devices.Fit(p.devices, t.nodes[c.node].Node())
+	before := c.preference
+	c.preference = allocation.Preference() * fwk.MaxNodeScore
+	c.score += c.preference - before
 }
 
 func (t *trial) scoreAlone(p *probe, node int, raw []fwk.PluginScore) int64 {

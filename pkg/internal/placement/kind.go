@@ -19,11 +19,12 @@ import (
 // as it could use, and are in the same domains with the same neighbours. A node that takes no shape has kind 0.
 func (t *trial) kinds() []int {
 	resources, keys, selectors := sets.New[v1.ResourceName](), t.topologyKeys(), t.selectors()
-	// What a node has for volumes, devices and the profile's own spread constraints is not known here.
-	unique := false
+	// What a node has for volumes, chosen devices and the profile's own spread constraints is not known here.
+	class := t.deviceClass()
+	unique := len(t.demands.devices) > 0 && class == ""
 	for _, p := range t.shapes {
 		resources.Insert(slices.Collect(maps.Keys(p.requests))...)
-		unique = unique || p.hasClaims || slices.Contains(p.dependsOn, names.PodTopologySpread) && len(hardSpread(p.pod)) == 0
+		unique = unique || p.hasVolumes || slices.Contains(p.dependsOn, names.PodTopologySpread) && len(hardSpread(p.pod)) == 0
 	}
 	kinds, byTraits, sorted := make([]int, len(t.nodes)), map[string]int{}, sets.List(resources)
 	for node := range t.nodes {
@@ -31,7 +32,7 @@ func (t *trial) kinds() []int {
 			continue
 		}
 		traits := t.name(node)
-		if !unique {
+		if !unique && (class == "" || t.devices.Countable(t.nodes[node].Node(), class)) {
 			traits = t.amountsOf(node, sorted) + t.surroundingsOf(node, keys, selectors)
 		}
 		kinds[node] = cmp.Or(byTraits[traits], len(byTraits)+1)

@@ -11,13 +11,17 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
 
 // Planner plans against the scheduler's snapshot, and so only within a scheduling cycle.
@@ -29,11 +33,26 @@ type Planner struct {
 	offset int
 	// filters holds the names of each profile's Filter plugins.
 	filters map[string]sets.Set[string]
+	// devices and volumes hold each profile's, if it has the stock plugin for them.
+	devices map[string]*devices.Source
+	volumes map[string]*volumes.Source
 }
 
 // NewPlanner returns a Planner for the scheduler's profiles.
 func NewPlanner(profiles map[string]framework.Framework, percentageOfNodesToScore int32) *Planner {
-	return &Planner{profiles: profiles, percentage: percentageOfNodesToScore, filters: map[string]sets.Set[string]{}}
+	p := &Planner{
+		profiles: profiles, percentage: percentageOfNodesToScore, filters: map[string]sets.Set[string]{},
+		devices: map[string]*devices.Source{}, volumes: map[string]*volumes.Source{},
+	}
+	for name, profile := range profiles {
+		if p.filtersWith(profile, names.DynamicResources) {
+			p.devices[name] = devices.NewSource(profile)
+		}
+		if p.filtersWith(profile, names.VolumeBinding) {
+			p.volumes[name] = volumes.NewSource(profile)
+		}
+	}
+	return p
 }
 
 // problem is a request sorted into shapes.
@@ -43,6 +62,9 @@ type problem struct {
 	pods    []*v1.Pod
 	nodes   []fwk.NodeInfo
 	shapes  []*shape
+	demands demands
+	// inventory is nil for a profile without DRA.
+	inventory *devices.Inventory
 }
 
 // Prepare sorts a request into shapes. It runs no plugin.
@@ -58,8 +80,10 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
 	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
-	for i, set := range request.PodSets {
-		shapes, err := shapesOf(set.Pods, i, watched, request.Backfill)
+	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
+	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods)}
+	for i := range request.PodSets {
+		shapes, err := prepared.shapesOf(i, watched)
 		if err != nil {
 			return nil, err
 		}
@@ -78,12 +102,26 @@ func (p *problem) Class() string {
 	return class.String()
 }
 
+// UnusedClaims implements plan.Problem.
+func (p *problem) UnusedClaims() []*resourceapi.ResourceClaim {
+	if len(p.demands.devices) == 0 {
+		return nil
+	}
+	return p.inventory.Unused(p.pods)
+}
+
 // Fit implements plan.Problem.
 func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result, error) {
 	if len(p.nodes) == 0 {
 		return plan.Result{Outcome: plan.NoFit, Shortfall: capacity.Unproven{Reason: v1alpha1.ReasonUnschedulable, Message: "the cluster has no nodes"}}, nil
 	}
-	t := newTrial(ctx, p, scenario)
+	if lack := p.lackOfClaims(); lack != nil {
+		return plan.Result{Outcome: plan.NoFit, Shortfall: lack}, nil
+	}
+	t, err := newTrial(ctx, p, scenario)
+	if err != nil {
+		return plan.Result{}, err
+	}
 	var result plan.Result
 	switch {
 	case p.Min() == 0:
@@ -104,32 +142,40 @@ func (t *trial) fitNow() plan.Result {
 		return plan.Result{Outcome: plan.NoFit, Shortfall: lack}
 	}
 	placed, outcome := t.solve(t.greedy, nil)
-	if outcome != plan.Fits {
+	switch {
+	case outcome != plan.Fits && t.devices != nil && t.devices.TimedOut:
+		return plan.Result{Outcome: plan.Unknown, Shortfall: timedOut{}}
+	case outcome != plan.Fits:
 		return plan.Result{Outcome: outcome, Shortfall: t.shortfall(placed)}
 	}
 	result := t.result(placed)
-	if !t.steerable() {
+	if !t.steerable(len(result.Claims) > 0) {
 		result.Assignments, result.Sequence = nil, nil
 	}
 	return result
 }
 
 // steerable is false where ordinary cycles know more than the plan: of an extender, or of what each member prefers
-// once its siblings are placed. They do not find their way through required terms.
-func (t *trial) steerable() bool {
+// once its siblings are placed. They do not find their way through required terms, or to the plan's claims.
+func (t *trial) steerable(writesClaims bool) bool {
 	return !slices.ContainsFunc(t.shapes, func(p *probe) bool {
-		return len(p.framework.Extenders()) > 0 || PrefersNeighbours(p.pod) && !t.Insist && !t.ordered
+		return len(p.framework.Extenders()) > 0 || PrefersNeighbours(p.pod) && !t.Insist && !t.ordered && !writesClaims
 	})
 }
 
 func (t *trial) result(placed []step) plan.Result {
 	result := plan.Result{Outcome: plan.Fits, Assignments: make(capacity.Assignments, len(placed)), Headroom: t.headroom(placed)}
-	next := map[*probe]int{}
+	next, pods := map[*probe]int{}, make([]*v1.Pod, len(placed))
 	for i, st := range placed {
-		pod, node := st.probe.pods[next[st.probe]], t.nodes[st.node].Node()
+		pod, node, requests := st.probe.pods[next[st.probe]], t.nodes[st.node].Node(), st.probe.requests
+		if st.probe.devices != nil {
+			requests = capacity.Requests(pod)
+			requests.Add(t.devices.ToHold(st.standIn.GetPod().UID, node))
+		}
 		next[st.probe]++
-		result.Assignments[pod.UID] = capacity.Assignment{Node: node.Name, Requests: st.probe.requests, Pod: pod, NodeLabels: node.Labels, Step: i}
+		pods[i], result.Assignments[pod.UID] = pod, capacity.Assignment{Node: node.Name, Requests: requests, Pod: pod, NodeLabels: node.Labels, Step: i}
 	}
+	result.Claims = t.writes(placed, pods)
 	if t.ordered {
 		result.Sequence = result.Assignments.InOrder()
 	}

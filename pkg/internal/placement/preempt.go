@@ -45,12 +45,22 @@ func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims p
 	if err != nil {
 		return plan.Result{}, err
 	}
-	pr := newPreemptor(newTrial(ctx, p, scenario), victims, budgets)
+	if p.lackOfClaims() != nil {
+		return plan.Result{Outcome: plan.NoFit}, nil
+	}
+	t, err := newTrial(ctx, p, scenario)
+	if err != nil {
+		return plan.Result{}, err
+	}
+	pr := newPreemptor(t, victims, budgets)
 	if !pr.staysAsBefore() && !pr.chooseVictims() {
 		if fewer := pr.withoutNeighbours(victims); len(fewer) < len(victims) && pr.err == nil {
 			return p.Preempt(ctx, scenario, fewer)
 		}
 		return plan.Result{Outcome: plan.NoFit}, pr.err
+	}
+	if t.devices != nil && t.devices.TimedOut {
+		return plan.Result{Outcome: plan.NoFit}, pr.err // a victim that was not reprieved may not be needed
 	}
 	result := pr.result(pr.placed)
 	result.Preemption = pr.preemption()
@@ -175,6 +185,12 @@ func (pr *preemptor) preemption() (out plan.Preemption) {
 	for _, v := range pr.leaving {
 		if !pr.keepsPlacement([]*victim{v}) {
 			wait(v.pod())
+		}
+	}
+	if len(pr.ended) > 0 && out.Leaving == 0 {
+		pr.undo(pr.placed...)
+		if pr.freeEnded(pr.ended, false); pr.lackOfMinResources() != nil || !pr.redoChecked(pr.placed) {
+			out.Leaving = len(pr.ended)
 		}
 	}
 	return out

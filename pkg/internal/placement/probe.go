@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 const trialKey fwk.StateKey = "muster.dev/trial"
@@ -55,19 +56,30 @@ type probe struct {
 func (t *trial) newProbe(s *shape, repelled bool) *probe {
 	p := &probe{
 		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName], scope: t.all,
-		state: framework.NewCycleState(), exclusion: NewExclusion(s.pods[0], t.reservedAgainst(s)), rejections: map[int]*fwk.Status{},
+		state: framework.NewCycleState(), exclusion: newExclusion(s.pods[0], t.reservedAgainst(s), t.devices, s.devices), rejections: map[int]*fwk.Status{},
 	}
 	p.standIn, _ = framework.NewPodInfo(p.pod) // a term that does not parse fails PreFilter
 	p.standIn.CalculateResource()              // so that each copy has it
 	if repelled && len(p.standIn.RequiredAntiAffinityTerms)+len(p.standIn.RequiredAffinityTerms) == 0 {
 		p.pod = withIdleTerm(p.pod)
 	}
+	if problem := s.claimProblem(); problem.Message != "" {
+		p.refused = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, problem.Message)
+		return p
+	}
 	p.state.Write(trialKey, trialMarker{})
-	allowed, status, _ := p.framework.RunPreFilterPlugins(t.ctx, p.state, p.pod)
+	// DynamicResources sees only the devices that are really allocated, so the trial's ledger stands in for it.
+	withoutClaims := *p.pod
+	withoutClaims.Spec.ResourceClaims = nil
+	allowed, status, _ := p.framework.RunPreFilterPlugins(t.ctx, p.state, &withoutClaims)
 	p.allowed = allowed
 	if !t.succeeded(status) {
 		p.refused = status
 		return p
+	}
+	if t.devices != nil {
+		p.state.GetSkipFilterPlugins().Insert(names.DynamicResources)
+		p.state.Write(devices.StateKey, t.devices)
 	}
 	if len(p.standIn.RequiredAffinityTerms) > 0 && t.planner.filtersWith(p.framework, names.InterPodAffinity) {
 		p.dependsOn = append(p.dependsOn, names.InterPodAffinity)
@@ -140,6 +152,9 @@ func (t *trial) fits(p *probe, node int) bool {
 		p.spread.correct()
 		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
 		if status.IsSuccess() {
+			status = t.fitsClaims(p, info.Node())
+		}
+		if status.IsSuccess() {
 			status = p.exclusion.Check(info)
 		}
 	}
@@ -148,4 +163,10 @@ func (t *trial) fits(p *probe, node int) bool {
 	}
 	p.rejections[node] = status
 	return false
+}
+
+// WantsDevices reports whether the pod of an ordinary cycle has claims, or extended resources that DRA serves.
+func WantsDevices(state fwk.CycleState) bool {
+	_, err := state.Read(names.DynamicResources)
+	return err == nil && !state.GetSkipFilterPlugins().Has(names.DynamicResources)
 }

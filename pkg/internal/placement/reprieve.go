@@ -34,7 +34,7 @@ func (pr *preemptor) keepQuorum(gang *victimGang) {
 // keepsPlacement puts victims back on their nodes if every pod then still fits where it is, and reports whether it did.
 func (pr *preemptor) keepsPlacement(unit []*victim) bool {
 	// A pod that no term counts, and that has none, matters only on its node and only to the other Filters.
-	local := !slices.ContainsFunc(unit, func(v *victim) bool {
+	local := (pr.devices == nil || !pr.devices.Remote()) && !slices.ContainsFunc(unit, func(v *victim) bool {
 		return len(v.GetRequiredAntiAffinityTerms()) > 0 || anyMatches(pr.counted, v.pod())
 	})
 	affected := pr.placed
@@ -54,7 +54,10 @@ func (pr *preemptor) keepsPlacement(unit []*victim) bool {
 	pr.setVictims(false, unit)
 	fits := pr.redoChecked(affected) && pr.enoughInTotal()
 	if !fits {
+		// A pod that did not fit has got no devices.
+		pr.undo(affected...)
 		pr.setVictims(true, unit)
+		pr.redo(affected...)
 	}
 	return fits
 }

@@ -11,11 +11,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
+	componentversion "k8s.io/component-base/version"
+	"k8s.io/component-helpers/nodedeclaredfeatures"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
 
 // shape is a set of pods that every Filter treats alike.
@@ -25,8 +29,11 @@ type shape struct {
 	set      int
 	pods     []*v1.Pod
 	requests capacity.Resources
-	// hasClaims is true when it has volumes or devices that not every node can give.
-	hasClaims bool
+	// devices and volumes are the first pod's, and nil if it has no claims. hasVolumes is true for any that not every
+	// node can give.
+	devices    *devices.Demand
+	volumes    *volumes.Demand
+	hasVolumes bool
 }
 
 // traits is all that a Filter can see of a pod.
@@ -41,28 +48,27 @@ type traits struct {
 	Spread               []v1.TopologySpreadConstraint `json:",omitempty"`
 	Ports                []v1.ContainerPort            `json:",omitempty"`
 	Volumes              []v1.VolumeSource             `json:",omitempty"`
-	Claims               []v1.PodResourceClaim         `json:",omitempty"`
+	Claims               *volumes.Demand               `json:",omitempty"`
+	Devices              *devices.Demand               `json:",omitempty"`
+	Features             []string                      `json:",omitempty"`
 	Preemption           *v1.PreemptionPolicy          `json:",omitempty"`
-	// Name is set when the pod has claims of its own.
-	Name string `json:",omitempty"`
 	// Backfills is set when it may use reserved capacity that its siblings may not.
 	Backfills bool `json:",omitempty"`
 }
 
 // shapesOf groups the pods of a PodSet by their traits.
-func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string], backfill sets.Set[types.UID]) ([]*shape, error) {
+func (p *problem) shapesOf(set int, watched sets.Set[string]) ([]*shape, error) {
 	bySignature := map[[sha256.Size]byte]*shape{}
 	var shapes []*shape
-	for _, pod := range slices.SortedFunc(slices.Values(pods), func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
-		t := traitsOf(pod, watched)
-		t.Backfills = backfill.Has(pod.UID)
+	for _, pod := range slices.SortedFunc(slices.Values(p.PodSets[set].Pods), func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
+		t := p.traitsOf(pod, watched)
 		encoded, err := json.Marshal(t)
 		if err != nil {
 			return nil, fmt.Errorf("encoding the shape of pod %s: %w", pod.Name, err)
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests, hasClaims: len(t.Volumes)+len(t.Claims) > 0}
+			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests, devices: t.Devices, volumes: t.Claims, hasVolumes: len(t.Volumes) > 0 || t.Claims != nil}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)
@@ -71,13 +77,17 @@ func shapesOf(pods []*v1.Pod, set int, watched sets.Set[string], backfill sets.S
 	return shapes, nil
 }
 
-func traitsOf(pod *v1.Pod, watched sets.Set[string]) traits {
+func (p *problem) traitsOf(pod *v1.Pod, watched sets.Set[string]) traits {
 	spec := &pod.Spec
 	t := traits{
 		Scheduler: spec.SchedulerName, Priority: spec.Priority, Preemption: spec.PreemptionPolicy,
 		Requests: capacity.Requests(pod), NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
-		Tolerations: spec.Tolerations, Spread: spec.TopologySpreadConstraints, Claims: spec.ResourceClaims,
-		Labels: map[string]string{},
+		Tolerations: spec.Tolerations, Spread: spec.TopologySpreadConstraints,
+		Devices: p.demands.devices[pod.UID], Claims: p.demands.volumes[pod.UID], Features: featuresOf(pod),
+		Labels: map[string]string{}, Backfills: p.Backfill.Has(pod.UID),
+	}
+	if t.Devices != nil {
+		t.Requests.Add(t.Devices.Requests())
 	}
 	for key, value := range pod.Labels {
 		if watched.Has(key) {
@@ -94,17 +104,26 @@ func traitsOf(pod *v1.Pod, watched sets.Set[string]) traits {
 		}
 	}
 	for i := range spec.Volumes {
-		if source := spec.Volumes[i].VolumeSource; !fitsAnywhere(&source) {
+		if source := spec.Volumes[i].VolumeSource; !fitsAnywhere(&source) && volumes.ClaimName(pod, &spec.Volumes[i]) == "" {
 			t.Volumes = append(t.Volumes, source)
 		}
 	}
-	if len(t.Claims) > 0 || slices.ContainsFunc(t.Volumes, func(v v1.VolumeSource) bool { return v.Ephemeral != nil }) {
-		t.Name = pod.Name
-	}
-	if len(watched)+len(t.Spread)+len(t.Volumes)+len(t.Claims) > 0 || t.Affinity != nil {
+	if len(watched)+len(t.Spread)+len(t.Volumes)+len(spec.ResourceClaims) > 0 || t.Affinity != nil || t.Claims != nil {
 		t.Namespace = pod.Namespace
 	}
 	return t
+}
+
+var kubernetesVersion = version.MustParse(componentversion.Get().String())
+
+// featuresOf lists what a node must declare to run the pod. An error fails the pod's PreFilter.
+func featuresOf(pod *v1.Pod) []string {
+	required, _ := nodedeclaredfeatures.DefaultFramework.InferForPodScheduling(&nodedeclaredfeatures.PodInfo{Spec: &pod.Spec}, kubernetesVersion)
+	if required.IsEmpty() {
+		return nil
+	}
+	features, _ := nodedeclaredfeatures.DefaultFramework.Unmap(required)
+	return features
 }
 
 func fitsAnywhere(v *v1.VolumeSource) bool {

@@ -27,6 +27,8 @@ type shortfall struct {
 	causes sets.Set[capacity.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
+	// devices is how many at least must yet be freed, if the pods lack any and each device serves one pod.
+	devices int64
 	// selectors pick the pods whose binding can help.
 	selectors []labels.Selector
 }
@@ -57,6 +59,11 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.causes.Insert(neighbourly...)
 	}
 	scarce := t.scarce()
+	if slices.ContainsFunc(t.shapes, (*probe).lacksDevices) {
+		// A change does not tell how many devices its node has free.
+		scarce, s.devices, s.rough = slices.DeleteFunc(scarce, t.inventory.Serves), int64(t.deficitAfter(best).total()), true
+		s.causes.Insert(claimCauses...)
+	}
 	for _, p := range t.shapes {
 		sup := &supply{set: p.set, count: len(p.pods), requests: capacity.Resources{}, reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
@@ -77,6 +84,15 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.shapes = append(s.shapes, sup)
 	}
 	return s
+}
+
+func (p *probe) lacksDevices() bool {
+	for _, status := range p.rejections {
+		if p.devices != nil && (status.Plugin() == names.DynamicResources || status.Plugin() == reservedPlugin) {
+			return true
+		}
+	}
+	return false
 }
 
 // neighbourly lists the changes that can satisfy an affinity or a spread constraint.
@@ -113,9 +129,12 @@ func causesOf(status *fwk.Status) []capacity.Cause {
 	case status.Plugin() == names.InterPodAffinity, status.Plugin() == names.PodTopologySpread:
 		return neighbourly
 	default:
-		return []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.ClaimsChanged}
+		return claimCauses
 	}
 }
+
+// claimCauses lists the changes that can give a pod its devices or volumes.
+var claimCauses = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.ClaimsChanged}
 
 // Concerns implements capacity.Shortfall.
 func (s *shortfall) Concerns(node string) bool {
@@ -131,7 +150,10 @@ func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	if s.causes.Has(change.Cause) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
 		hint = capacity.Possible
 	}
-	if change.Node == "" {
+	if s.devices > 0 && change.Devices >= s.devices {
+		return capacity.Likely
+	}
+	if s.devices -= change.Devices; change.Node == "" {
 		return hint
 	}
 	if s.totals != nil {

@@ -69,6 +69,9 @@ func (t *trial) greedyIsBest() bool {
 	}
 	p := t.shapes[0]
 	rules := len(p.standIn.RequiredAffinityTerms)
+	if p.shares() {
+		rules++
+	}
 	if slices.Contains(p.dependsOn, names.PodTopologySpread) {
 		// Without a constraint of its own, it has those of the profile.
 		rules += cmp.Or(len(hardSpread(p.pod)), 2)

@@ -29,13 +29,19 @@ func (t *trial) lackOfMinResources() *shortfall {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
 		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
 			if !t.nodes[node].Node().Spec.Unschedulable {
-				sum.set(t.name(node), freeOf(t.view(node), name), t.reserved)
+				sum.set(t.name(node), t.unrequested(node, name), t.reserved)
 			}
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
+			causes, devices := sets.New(capacity.NominationEnded, capacity.ClaimsChanged), int64(0)
+			if t.inventory.Serves(name) {
+				// A change does not tell how many devices its node has free.
+				devices = int64(float64(sum.want) - sum.free)
+				causes.Insert(claimCauses...)
+			}
 			return &shortfall{
-				totals: sum, reserved: t.reserved, causes: sets.New(capacity.NominationEnded),
+				totals: sum, reserved: t.reserved, causes: causes, devices: devices,
 				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
 					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}

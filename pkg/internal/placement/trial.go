@@ -14,6 +14,8 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
 
 // trial is a tentative placement. It copies a node before it changes it, so the snapshot stays as it is.
@@ -37,8 +39,12 @@ type trial struct {
 	budget   int
 	hindered bool
 	standIns int
-	// sameDomains is what inSameDomains has worked out.
-	sameDomains [][]int
+	// sameDomains and sharedDomains are what inSameDomains and sharing have worked out.
+	sameDomains   [][]int
+	sharedDomains map[string][]int
+	// devices is nil unless they count.
+	devices *devices.Ledger
+	volumes volumes.Ledger
 	// err is the first failure of a plugin. After one, no result counts.
 	err error
 }
@@ -50,7 +56,7 @@ type step struct {
 	standIn fwk.PodInfo
 }
 
-func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) *trial {
+func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, error) {
 	n := len(p.nodes)
 	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
 	t.budget, t.tracking = searchBudget, scenario.Without != nil
@@ -60,13 +66,20 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) *trial {
 	if scenario.Without == nil {
 		t.reserved = p.Reserved
 	}
+	if t.ordered = p.claimsNeedOrder(); p.countsDevices() {
+		if t.devices, t.err = p.inventory.NewLedger(ctx); t.err != nil {
+			return nil, t.err
+		}
+	}
 	repels := slices.ContainsFunc(p.shapes, func(s *shape) bool { return len(fwk.GetPodAntiAffinityTerms(s.pods[0].Spec.Affinity)) > 0 })
 	for i, s := range p.shapes {
 		t.shapes = append(t.shapes, t.newProbe(s, repels))
 		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
 	}
-	t.tracking = t.tracking || t.ordered || repels
-	return t
+	// What a pod takes of these it may take from other nodes too.
+	remote := t.devices != nil && t.devices.Remote() || slices.ContainsFunc(p.shapes, func(s *shape) bool { return s.volumes.Competes() })
+	t.tracking = t.tracking || t.ordered || repels || remote
+	return t, nil
 }
 
 func (t *trial) reservedAgainst(s *shape) capacity.Reservations {
@@ -131,6 +144,12 @@ func (t *trial) place(p *probe, node int) step {
 	pod := *p.pods[0]
 	t.standIns++
 	pod.UID, pod.Spec.NodeName = types.UID("trial-"+strconv.Itoa(t.standIns)), t.name(node)
+	if p.volumes != nil {
+		// Each pod's own claims count against a node's limit. The first pod's come last, since the Filters take them for
+		// those of the pod that is tried.
+		like := p.pods[max(0, len(p.pods)-1-p.placed)]
+		pod.Spec.Volumes = t.demands.volumes[like.UID].Volumes(like, like != p.pods[0])
+	}
 	standIn := *p.standIn
 	standIn.Pod = &pod
 	st := step{probe: p, node: node, standIn: &standIn}
@@ -149,12 +168,15 @@ func (t *trial) redo(steps ...step) {
 	for _, st := range steps {
 		st.probe.placed++
 		t.add(st.standIn, st.node)
+		t.devices.Place(st.standIn.GetPod().UID, st.probe.devices, t.nodes[st.node].Node())
+		t.volumes.Place(st.standIn.GetPod().UID, st.probe.volumes, t.nodes[st.node].Node())
 	}
 }
 
 func (t *trial) add(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	info.AddPodInfo(pod)
+	t.devices.Restore(pod.GetPod().UID)
 	t.tell(pod, func(p *probe) *fwk.Status {
 		return p.framework.RunPreFilterExtensionAddPod(t.ctx, p.state, p.pod, pod, info)
 	})
@@ -163,6 +185,8 @@ func (t *trial) add(pod fwk.PodInfo, node int) {
 func (t *trial) remove(pod fwk.PodInfo, node int) {
 	info := t.own(node)
 	t.succeeded(fwk.AsStatus(info.RemovePod(klog.FromContext(t.ctx), pod.GetPod())))
+	t.devices.Remove(pod.GetPod().UID)
+	t.volumes.Remove(pod.GetPod().UID)
 	t.tell(pod, func(p *probe) *fwk.Status {
 		return p.framework.RunPreFilterExtensionRemovePod(t.ctx, p.state, p.pod, pod, info)
 	})

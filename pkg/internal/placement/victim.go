@@ -59,6 +59,8 @@ type candidates struct {
 	byNode  [][]*victim
 	// leaving are the pods that are on their way out already. Their capacity is there for the waiting.
 	leaving []*victim
+	// ended are the pods that have left, and whose devices are about to be freed.
+	ended []types.UID
 }
 
 func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
@@ -68,6 +70,8 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		_, found := victims[pod.UID]
 		return found
 	})
+	pr.ended = t.devices.Ended()
+	t.freeEnded(pr.ended, true)
 	gangs := map[types.NamespacedName]*victimGang{}
 	for _, r := range slices.Concat(eligible...) {
 		standing := victims[r.pod().UID]
@@ -76,7 +80,9 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 			pr.leaving = append(pr.leaving, &victim{resident: r})
 			continue
 		}
-		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: capacity.Requests(r.pod()).Weight()}
+		held := capacity.Requests(r.pod())
+		held[capacity.AllDevices] = int64(t.devices.Held(r.pod().UID))
+		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: held.Weight()}
 		if key := standing.Gang; key.Name != "" {
 			if gangs[key] == nil {
 				gangs[key] = &victimGang{key: key, surplus: standing.Surplus, size: standing.Size}

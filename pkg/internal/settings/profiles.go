@@ -56,6 +56,9 @@ func arrangeCoscheduling(p *schedconfig.Plugins) {
 	// its siblings were released.
 	putFirst(name, &p.PreFilter, &p.PostFilter)
 	putLast(name, &p.PreEnqueue, &p.Filter, &p.Reserve, &p.Permit)
+	// Coscheduling waits for a plain pod's claims in its place. A member needs a cycle, to say what its gang lacks.
+	p.PreEnqueue.Enabled = slices.DeleteFunc(p.PreEnqueue.Enabled, named(names.DynamicResources))
+	p.PreEnqueue.Disabled = append(p.PreEnqueue.Disabled, schedconfig.Plugin{Name: names.DynamicResources})
 }
 
 // arrangeConcurrencyLimit must be called first, so that its Permit comes just before Coscheduling's.

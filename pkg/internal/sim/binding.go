@@ -57,7 +57,11 @@ func (c *Cluster) bind(uid types.UID) {
 	case admission.AwaitRecord:
 		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
 	case admission.Send:
-		c.setNode(uid, c.assumed[uid].Spec.NodeName)
+		if c.bindDevices(c.assumed[uid]) {
+			c.setNode(uid, c.assumed[uid].Spec.NodeName)
+		} else {
+			c.unreserve(uid)
+		}
 	}
 }
 
@@ -71,6 +75,7 @@ func (c *Cluster) setNode(uid types.UID, node string) {
 // unreserve ends the binding cycle of a pod that was rejected, or whose binding failed.
 func (c *Cluster) unreserve(uid types.UID) {
 	pod := c.assumed[uid]
+	c.unreserveDevices(uid)
 	c.admitter.Unreserve(pod)
 	c.check(c.cache.ForgetPod(quiet, pod))
 	c.report(capacity.Rollback(pod))

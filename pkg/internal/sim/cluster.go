@@ -1,8 +1,7 @@
 // Package sim runs the real Admitter and the real planner with no API server, on one goroutine and a virtual clock.
 //
 // It imitates only what is around them: the API server, kube-scheduler's queue, cycle and binding, and the writers.
-// Every event arrives at once, a cycle takes no time, and there are no volumes or devices. The same calls give the
-// same decisions.
+// Every event arrives at once and a cycle takes no time. The same calls give the same decisions.
 package sim
 
 import (
@@ -14,6 +13,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -51,6 +51,8 @@ type Cluster struct {
 	CannotCancel string
 	// Warnings lists those that would be Events.
 	Warnings []pipeline.Warning
+	// WatchObjects, if set, hears of each SetObject. It may change the cluster only through After.
+	WatchObjects func(metav1.Object)
 
 	ctx    context.Context
 	config admission.Config
@@ -69,6 +71,8 @@ type Cluster struct {
 	runs     map[pipeline.ObjectKey]*unstructured.Unstructured
 	records  records
 	watchers []func(old, pod *v1.Pod)
+	// hasObjects is true from the first SetObject on.
+	hasObjects bool
 
 	*kubeScheduler
 	*process

@@ -39,17 +39,19 @@ func (c *Cluster) cycle() {
 	}
 	verdict, err := c.admitter.Begin(ctx, pod)
 	c.check(err)
-	var found search
+	c.deallocate(verdict.Deallocate)
+	found := search{state: framework.NewCycleState()}
 	if !verdict.Gated && c.admitter.KeepSlots(pod) {
 		found = c.findNode(ctx, pod, verdict)
 	}
 	if found.node != "" {
 		c.inFlight = ""
+		c.reserveDevices(ctx, found.state, pod, found.node)
 		c.assume(pod, found.node)
 		return
 	}
 	reserved := verdict.Reserved
-	verdict, err = c.admitter.NoNode(ctx, pod, found.cause)
+	verdict, err = c.admitter.NoNode(ctx, pod, found.cause, placement.WantsDevices(found.state))
 	c.check(err)
 	if !verdict.Gated && verdict.Nominated == "" {
 		verdict.Nominated = c.preempt(ctx, pod, reserved)
@@ -73,6 +75,8 @@ func (c *Cluster) secondScheduler(ctx context.Context, pod *v1.Pod) {
 	if found := c.findNode(ctx, pod, admission.Verdict{}); found.node == "" {
 		c.markUnschedulable(pod, found.cause, "")
 	} else {
+		c.reserveDevices(ctx, found.state, pod, found.node)
+		c.bindDevices(pod)
 		c.setNode(pod.UID, found.node)
 	}
 	c.inFlight = ""
@@ -94,13 +98,17 @@ type search struct {
 	node    string
 	cause   reason.Wait
 	keptOut bool
+	state   fwk.CycleState
 }
 
 // findNode filters and scores every node. The nominated node wins if it is feasible, and else the first of the best.
 func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) (found search) {
 	nodes, err := c.snapshot.NodeInfos().List()
 	c.check(err)
-	state, refusals, filter := framework.NewCycleState(), framework.NewDefaultNodeToStatus(), admitter.NewFilter(pod, verdict)
+	filter, err := admitter.NewFilter(ctx, c.planner, pod, verdict)
+	c.check(err)
+	state, refusals := framework.NewCycleState(), framework.NewDefaultNodeToStatus()
+	found.state = state
 	_, refusal, _ := c.framework.RunPreFilterPlugins(ctx, state, pod)
 	var feasible []fwk.NodeInfo
 	for _, node := range nodes {
@@ -119,7 +127,7 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 		case !status.IsSuccess():
 			refusals.Set(name, status)
 		case name == pod.Status.NominatedNodeName && c.countsNomination(pod):
-			return search{node: name}
+			return search{node: name, state: state}
 		default:
 			feasible = append(feasible, node)
 		}

@@ -6,18 +6,16 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/informers"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
-	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/noderesources"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/nodevolumelimits"
 	frameworkruntime "k8s.io/kubernetes/pkg/scheduler/framework/runtime"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 
@@ -39,32 +37,40 @@ type kubeScheduler struct {
 	snapshot    *internalcache.Snapshot
 	nominations *nominations
 	planner     *placement.Planner
+	*objects
+	// stockDRA is nil if the profile does without.
+	stockDRA fwk.ReservePlugin
 }
 
-// newKubeScheduler leaves out of a profile the plugins that need an API server, and those that the simulator calls itself.
+// newKubeScheduler leaves out of a profile the plugins that the simulator calls itself.
 func newKubeScheduler(ctx context.Context, profile *schedconfig.KubeSchedulerProfile, percentageOfNodesToScore int32) (*kubeScheduler, error) {
 	metrics.Register()
-	p, without := profile.Plugins, sets.New(names.VolumeRestrictions, names.NodeVolumeLimits, names.VolumeBinding, names.VolumeZone, names.DynamicResources,
-		config.CoschedulingName, config.ConcurrencyLimitName)
+	p, without := profile.Plugins, sets.New(config.CoschedulingName, config.ConcurrencyLimitName)
 	for _, set := range []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.PreScore, &p.Score, &p.Reserve, &p.Permit, &p.PreBind} {
 		set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin schedconfig.Plugin) bool { return without.Has(plugin.Name) })
 	}
 	p.QueueSort.Enabled = []schedconfig.Plugin{{Name: names.PrioritySort}}
 	registry := plugins.NewInTreeRegistry()
 	registry[packing.Name] = packing.New
-	// With this feature, scoring a GPU asks for the DRA drivers, of which there are none here.
-	features := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
-	features.EnableDRAExtendedResource = false
-	registry[names.NodeResourcesFit] = frameworkruntime.FactoryAdapter(features, noderesources.NewFit)
-	registry[names.NodeResourcesBalancedAllocation] = frameworkruntime.FactoryAdapter(features, noderesources.NewBalancedAllocation)
 	ctx = klog.NewContext(ctx, quiet)
 	k := &kubeScheduler{cache: internalcache.New(ctx, nil, false, false), snapshot: internalcache.NewEmptySnapshot(), nominations: &nominations{}}
-	// The informers never start, so their listers stay empty.
 	var err error
+	if k.objects, err = newObjects(ctx); err != nil {
+		return nil, err
+	}
 	k.framework, err = frameworkruntime.NewFramework(ctx, registry, profile, frameworkruntime.WithParallelism(1),
-		frameworkruntime.WithSnapshotSharedLister(k.snapshot), frameworkruntime.WithPodNominator(k.nominations), frameworkruntime.WithInformerFactory(informers.NewSharedInformerFactory(nil, 0)))
+		frameworkruntime.WithSnapshotSharedLister(k.snapshot), frameworkruntime.WithPodNominator(k.nominations), frameworkruntime.WithInformerFactory(k.informers),
+		frameworkruntime.WithSharedDRAManager(k.objects), frameworkruntime.WithSharedCSIManager(nodevolumelimits.NewCSIManager(k.informers.Storage().V1().CSINodes().Lister())))
+	if err != nil {
+		return nil, err
+	}
+	for _, plugin := range k.framework.EnqueueExtensions() {
+		if plugin.Name() == names.DynamicResources {
+			k.stockDRA = plugin.(fwk.ReservePlugin)
+		}
+	}
 	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: k.framework}, percentageOfNodesToScore)
-	return k, err
+	return k, nil
 }
 
 // nominations follows the pods' status.nominatedNodeName. The plugins only read it.
@@ -97,8 +103,8 @@ func (n *nominations) NominatedPodsForNode(node string) []fwk.PodInfo {
 	return slices.DeleteFunc(slices.Clone(n.pods), func(info fwk.PodInfo) bool { return nominee(info.GetPod()) != node || !n.counts(info.GetPod()) })
 }
 
-// NewPlanner returns the real planner for some nodes and the pods on them. The pods to plan must name SchedulerName.
-func NewPlanner(ctx context.Context, s *settings.Settings, nodes []*v1.Node, bound []*v1.Pod) (plan.Planner, error) {
+// NewPlanner returns the real planner for some nodes, the pods on them, and objects as for SetObject. The pods to plan must name SchedulerName.
+func NewPlanner(ctx context.Context, s *settings.Settings, nodes []*v1.Node, bound []*v1.Pod, objects []metav1.Object) (plan.Planner, error) {
 	k, err := newKubeScheduler(ctx, s.Profiles[0].DeepCopy(), 0)
 	if err != nil {
 		return nil, err
@@ -107,7 +113,12 @@ func NewPlanner(ctx context.Context, s *settings.Settings, nodes []*v1.Node, bou
 		k.cache.AddNode(quiet, node)
 	}
 	for _, pod := range bound {
-		err = cmp.Or(err, k.cache.AddPod(quiet, pod))
+		_, failed := k.set(pod, true)
+		err = cmp.Or(err, failed, k.cache.AddPod(quiet, pod))
+	}
+	for _, object := range objects {
+		_, failed := k.set(object, true)
+		err = cmp.Or(err, failed)
 	}
 	return k.planner, cmp.Or(err, k.cache.UpdateSnapshot(quiet, k.snapshot))
 }

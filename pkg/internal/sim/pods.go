@@ -102,6 +102,7 @@ func (c *Cluster) store(old, pod *v1.Pod) {
 	} else {
 		pod.ResourceVersion, c.pods[uid] = c.nextVersion(), pod
 	}
+	c.listPod(old, pod)
 	for _, watcher := range c.watchers {
 		watcher(old, pod)
 	}

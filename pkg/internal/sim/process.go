@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -14,6 +15,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -28,6 +30,9 @@ type process struct {
 	work     []Work
 	// unwritten holds the records that are in work.
 	unwritten sets.Set[subject.ID]
+	// allocating holds the allocations of assumed pods, and writing those of the gangs that have claims under way.
+	allocating map[types.UID][]*resourceapi.ResourceClaim
+	writing    map[podgroup.Key][]*resourceapi.ResourceClaim
 }
 
 // Restart crashes the scheduler, with whatever work it has pending, and starts another.
@@ -35,6 +40,7 @@ func (c *Cluster) Restart() {
 	for _, uid := range slices.Sorted(maps.Keys(c.assumed)) {
 		c.check(c.cache.ForgetPod(quiet, c.assumed[uid]))
 	}
+	c.dropClaims()
 	c.start()
 }
 
@@ -43,6 +49,7 @@ func (c *Cluster) start() {
 	c.process = &process{
 		admitter: admitter.New(klog.FromContext(c.ctx), c.clock, c.config, c.records), queue: newQueue(),
 		assumed: map[types.UID]*v1.Pod{}, inPermit: sets.New[types.UID](), unwritten: sets.New[subject.ID](),
+		allocating: map[types.UID][]*resourceapi.ResourceClaim{}, writing: map[podgroup.Key][]*resourceapi.ResourceClaim{},
 	}
 	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }
 	for _, key := range slices.SortedFunc(maps.Keys(c.gangs), byName) {
@@ -68,6 +75,7 @@ func (c *Cluster) start() {
 	}
 	c.lookup()
 	c.admitter.Open(scheduler{c})
+	c.resumeClaims()
 	for _, pod := range c.Pods() {
 		c.enqueue(pod.UID)
 	}
@@ -85,6 +93,12 @@ func (s scheduler) Current(pod *v1.Pod) *v1.Pod { return s.pods[pod.UID] }
 func (s scheduler) InPermit(uid types.UID) bool { return s.inPermit.Has(uid) }
 
 func (s scheduler) Apply(e admission.Effects) {
+	for _, attempt := range e.Claims {
+		s.beginClaims(attempt)
+	}
+	for _, gang := range e.Gangs {
+		s.writeClaimsSoon(gang)
+	}
 	for _, uid := range e.Reject {
 		s.reject(uid)
 	}

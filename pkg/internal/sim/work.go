@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
@@ -29,14 +30,17 @@ const (
 	// Lookup reads the runs that the Admitter has questions about, and Cancel patches one.
 	Lookup Kind = "Lookup"
 	Cancel Kind = "Cancel"
+	// Claims writes those of a gang's attempt, or undoes that.
+	Claims Kind = "Claims"
 )
 
 // Work is what one of the scheduler's goroutines would do next. Pending work may be done in any order.
 type Work struct {
 	Kind Kind
-	// Pod is empty for a Cycle, a Write, a Lookup and a Cancel.
+	// Pod is empty for a Cycle, a Write, a Lookup, a Cancel and Claims.
 	Pod    types.UID
 	record subject.ID
+	gang   podgroup.Key
 	cause  reason.Wait
 }
 
@@ -81,6 +85,8 @@ func (c *Cluster) Do(w Work) {
 		c.lookup()
 	case Cancel:
 		c.cancel(w.record, refused)
+	case Claims:
+		c.writeClaims(w.gang)
 	case Explain:
 		c.nominate(c.pods[w.Pod])
 	case Verify:

@@ -34,7 +34,9 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 		s.beginAttempt(now, d)
 	default:
 		s.commitWait(now, d, g)
-		return s.gate(d.Pod)
+		v := s.gate(d.Pod)
+		v.Deallocate = d.Unused
+		return v
 	}
 	return s.Begin(now, d.Pod)
 }
@@ -61,7 +63,10 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 		}
 	}
 	s.reservations.End(d.Gang, "its attempt begins")
-	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided}, now))
+	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided, Claims: d.Plan.Claims}, now))
+	if len(d.Plan.Claims) > 0 {
+		s.effects.Claims = append(s.effects.Claims, ClaimWrites{d.Gang, d.Plan.Claims})
+	}
 }
 
 // commitWait puts a gang in the waitlist, with whatever it gets meanwhile.
@@ -91,6 +96,7 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 	}
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
 	s.awaitingVictims[d.Pod.UID] = d.Pod
+	s.reserveDevices(now, d)
 	return Verdict{Nominated: d.Plan.Assignments[d.Pod.UID].Node}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -42,6 +43,8 @@ type Verdict struct {
 	Reserved capacity.Reservations
 	// Nominated is the node on which the pod has preempted.
 	Nominated string
+	// Deallocate lists claims to free before the next cycle, which must not count on them.
+	Deallocate []*resourceapi.ResourceClaim
 }
 
 func (s *State) gate(pod *v1.Pod) Verdict {
@@ -92,7 +95,7 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 
 // NoNode is called when a pod's cycle has found no node. That may roll its gang's attempt back. Any other pod may ask
 // for a decision of its own.
-func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
+func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait, wantsDevices bool) Verdict {
 	key, member := s.gangOf(pod)
 	switch g := s.gangs.Get(key); {
 	case s.gated.Has(pod.UID):
@@ -101,24 +104,25 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait) Verdict {
 	case member && g.State != podgroup.Admitted:
 		s.gangs.MemberFailed(key, pod.UID, cause, podstate.Follows(pod), now)
 	default:
-		return s.placeAlone(now, pod, g)
+		return s.placeAlone(now, pod, g, wantsDevices)
 	}
 	return s.gate(pod)
 }
 
-func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang) Verdict {
+func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDevices bool) Verdict {
 	placed, inAttempts := s.gangs.LowestPriority(anybody)
 	if int64(corehelpers.PodPriority(pod)) > inAttempts {
 		s.behindAttempt[pod.UID] = pod
 	}
-	switch {
-	case g.Lacks:
-		return s.ask(s.request(now, Replace, g, only(pod)), pod)
-	case s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed}) != nobody:
-		return s.ask(s.request(now, Place, g, only(pod)), pod)
-	default:
+	goal := Place
+	if g.Lacks {
+		goal = Replace
+	} else if s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed, WantsDevices: wantsDevices}) == nobody {
 		return Verdict{}
 	}
+	r := s.request(now, goal, g, only(pod))
+	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
+	return s.ask(r, pod)
 }
 
 // activate empties a set of single pods into the queue.
@@ -130,11 +134,12 @@ func (s *State) activate(pods map[types.UID]*v1.Pod) {
 }
 
 // forget is called for a pod that no longer waits.
-func (s *State) forget(uid types.UID) {
-	s.reservations.Forget(uid)
-	delete(s.behindAttempt, uid)
-	delete(s.awaitingVictims, uid)
-	delete(s.lentTo, uid)
+func (s *State) forget(pod *v1.Pod) {
+	s.reservations.Forget(pod.UID)
+	s.reservations.End(holderOf(pod), "its pod waits no more")
+	delete(s.behindAttempt, pod.UID)
+	delete(s.awaitingVictims, pod.UID)
+	delete(s.lentTo, pod.UID)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.
@@ -165,7 +170,7 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 		return Gate
 	}
 	if !s.runs.Knows(pod.UID) {
-		s.forget(pod.UID)
+		s.forget(pod)
 		return AsUsual
 	}
 	if key, member := s.gangOf(pod); member && s.gangs.Get(key).State != podgroup.Admitted {

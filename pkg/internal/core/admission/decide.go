@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -40,6 +41,8 @@ type Decision struct {
 	Avoided sets.Set[string]
 	// Ahead and Behind are the rivals whose nodes it could use. Those behind give way to a reservation.
 	Ahead, Behind []Rival
+	// Unused lists the members' claims to deallocate, after which the gang is planned again.
+	Unused []*resourceapi.ResourceClaim
 	// Estimate is set when capacity is reserved for a gang to start in.
 	Estimate Estimate
 	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
@@ -105,10 +108,17 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 		d.Shortfall = fit.Shortfall
 	}
 
-	// Preempt, if all of it then fits.
+	// Give up the devices that the members have from an earlier try, and that may tie them to the wrong nodes.
+	if r.Goal == Start {
+		if d.Unused = problem.UnusedClaims(); len(d.Unused) > 0 {
+			return d, nil
+		}
+	}
+
+	// Preempt, if all of it then fits. The devices of earlier victims are freed some time after they have gone.
 	victims, hope := policy.Victims(r, problem, view)
 	d.Shortfall = hope.beside(d.Shortfall)
-	if len(victims) > 0 {
+	if len(victims) > 0 || r.HasPreempted {
 		freed, err := problem.Preempt(ctx, plan.Scenario{}, victims)
 		if err != nil {
 			return d, err

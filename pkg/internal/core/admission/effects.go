@@ -18,6 +18,7 @@ type Effects struct {
 	Reject   []types.UID
 	Activate []*v1.Pod
 	Evict    []podgroup.Eviction
+	Claims   []ClaimWrites
 	// Cancel lists the runs that have a Cancellation to carry out.
 	Cancel []subject.ID
 	// Records, Gangs and Limits list whose status may differ from what was last written.

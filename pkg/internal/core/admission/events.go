@@ -140,7 +140,7 @@ func (e PodChanged) apply(s *State, now time.Time) {
 		s.gangs.SetPlainPod(e.Pod, now)
 	}
 	if !podstate.Waiting(e.Pod) {
-		s.forget(e.Pod.UID)
+		s.forget(e.Pod)
 	}
 	name := e.Pod.Spec.SchedulerName
 	s.runs.SetPod(e.Pod, pipeline.Profile{Gangs: s.config.GangProfiles.Has(name), Limits: s.config.LimitProfiles.Has(name)}, now)
@@ -153,7 +153,7 @@ type PodDeleted struct{ Pod *v1.Pod }
 func (e PodDeleted) apply(s *State, now time.Time) {
 	s.account(e.Pod, now)
 	s.usage.DeletePod(e.Pod, now)
-	s.forget(e.Pod.UID)
+	s.forget(e.Pod)
 	s.overrun.Delete(e.Pod.UID)
 	s.gangs.DeletePod(e.Pod.UID, now)
 	s.runs.DeletePod(e.Pod, now)

@@ -58,6 +58,10 @@ type Request struct {
 	Own sets.Set[types.UID]
 	// Rivals lists the other gangs' reservations against starvation, if it is overdue.
 	Rivals []Rival
+	// HasPreempted is true while what its victims free is reserved for it.
+	HasPreempted bool
+	// WantsDevices is true for a single pod that has claims, for which kube-scheduler does not preempt.
+	WantsDevices bool
 	// BacksOff is true while its last preemption, which did not start it, is too recent for another.
 	BacksOff bool
 	// Until is how long what is recovered may be kept.
@@ -111,6 +115,7 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 		s.mayReserve(r)
 	}
 	r.Avoid, r.BacksOff, r.Earlier = avoid, now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
+	r.HasPreempted = s.reservations.Get(r.Gang).Kind == reservation.ForPreemption
 	for _, other := range s.reservations.All() {
 		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
 			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})

@@ -36,7 +36,10 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 			order.Priority = corehelpers.PodPriority(pod) // it stands in for a member
 		}
 	}
-	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool { return s.config.Policy.MayUse(order, began, r) })
+	own := holderOf(pod)
+	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
+		return r.Order.Gang == own || s.config.Policy.MayUse(order, began, r)
+	})
 }
 
 // reservedAgainst lists the reservations that a pod must keep out of in this cycle, and notes those that are lent to it.

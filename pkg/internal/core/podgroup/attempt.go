@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
@@ -18,7 +19,9 @@ const mostRepeats = 3
 // attempt is one try to find nodes for a quorum.
 type attempt struct {
 	deadline time.Time
-	// began is true once a member was assumed. Only then can the gang fail as a unit.
+	// claims lists those that are not settled yet. No member has a cycle meanwhile.
+	claims []claim.Write
+	// began is true once a member was assumed or a claim is written. Only then can the gang fail as a unit.
 	began bool
 	// progress is true when a member was assumed since the deferred ones last tried.
 	progress bool
@@ -48,12 +51,14 @@ type Plan struct {
 	// Sequence, if set, lets each of them have its cycle only after the one before.
 	Sequence []types.UID
 	Avoid    sets.Set[string]
+	Claims   []claim.Write
 }
 
 // Begin starts an attempt, and returns its deadline.
 func (m *Manager) Begin(key Key, p Plan, now time.Time) time.Time {
 	g := m.gangs[key]
 	g.attempt = &attempt{deadline: now.Add(m.timeout(g)), disturbances: m.disturbances, avoid: p.Avoid, sequence: p.Sequence, contended: m.tentative > 0}
+	g.attempt.claims, g.attempt.began = p.Claims, len(p.Claims) > 0
 	m.outdate(g)
 	for uid, mem := range g.members {
 		switch {
@@ -132,7 +137,10 @@ func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 }
 
 func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
-	a, cause := g.attempt, g.attempt.cause.Prefixf("%d of %d fit: ", g.counts[assumed], g.quorum())
+	a, cause := g.attempt, g.attempt.cause
+	if len(a.claims) == 0 {
+		cause = cause.Prefixf("%d of %d fit: ", g.counts[assumed], g.quorum())
+	}
 	m.abandonAttempt(g)
 	if a.began {
 		m.failAsUnit(g, cause, now)
@@ -153,6 +161,9 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 func (m *Manager) expireAttempt(g *queuedPodGroup, now time.Time) {
 	if g.attempt != nil && !now.Before(g.attempt.deadline) {
 		g.attempt.cause = attemptFailed(fmt.Sprintf("the rest found no node within %v", m.timeout(g)))
+		if g.awaitsClaims() {
+			g.attempt.cause = reason.Waitf(v1alpha1.ReasonWaitingForClaims, "%s was not ready within %v", g.attempt.claims[0], m.timeout(g))
+		}
 		m.rollBack(g, now)
 	}
 }

@@ -14,7 +14,7 @@ import (
 
 // Why says what a gated member waits for. It is empty for any other pod.
 func (m *Manager) Why(uid types.UID) reason.Wait {
-	if mem := m.members[uid]; mem != nil && mem.stage.waits() && !mem.gang.state.mayRun() {
+	if mem := m.members[uid]; mem != nil && mem.stage.waits() && !mem.gang.mayRun() {
 		return mem.gang.why()
 	}
 	return reason.Wait{}
@@ -22,7 +22,7 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 
 // Gated lists the members that wait with a gang which may not run, and why.
 func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
-	if g := m.gangs[key]; g != nil && !g.state.mayRun() {
+	if g := m.gangs[key]; g != nil && !g.mayRun() {
 		return g.waitingPods(), g.why()
 	}
 	return nil, reason.Wait{}
@@ -30,6 +30,9 @@ func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
 
 func (g *queuedPodGroup) why() reason.Wait {
 	name := g.key.Name
+	if g.awaitsClaims() && g.state == Placing {
+		return reason.Waitf(v1alpha1.ReasonWaitingForClaims, "gang %s has its room, and waits for %s", name, g.attempt.claims[0])
+	}
 	switch g.state {
 	case Missing:
 		if kind, object, implied := strings.Cut(name, "/"); implied {
@@ -50,6 +53,9 @@ func (g *queuedPodGroup) why() reason.Wait {
 	case Limited:
 		return g.blocked.Slots
 	case Unschedulable:
+		if g.blocked.Capacity.Reason == v1alpha1.ReasonWaitingForClaims {
+			return g.blocked.Capacity.Prefixf("gang %s cannot start: ", name)
+		}
 		return g.blocked.Capacity.Prefixf("gang %s waits for room: ", name)
 	case Admitted:
 		if g.blocked.Capacity.Reason != "" && g.counts[idle] > 0 {

@@ -151,7 +151,7 @@ func (m *Manager) MayRun(key Key, uid types.UID) bool {
 		return false
 	}
 	g := mem.gang
-	return g.state.mayRun() || g.state == Unschedulable && g.blocked.Head
+	return g.mayRun() || g.state == Unschedulable && g.blocked.Head
 }
 
 func (m *Manager) member(key Key, uid types.UID) *member {

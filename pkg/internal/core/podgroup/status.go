@@ -80,7 +80,7 @@ func (g *queuedPodGroup) noteEnd() {
 // passing reports whether a new gang is on its way through the queue, which is over too soon to be worth a write.
 func (g *queuedPodGroup) passing() bool {
 	if g.admittedAt.IsZero() {
-		return g.failure.count == 0 && (g.state == Queued || g.state == Placing)
+		return g.failure.count == 0 && (g.state == Queued || g.state == Placing) && !g.awaitsClaims()
 	}
 	return !g.whole && g.counts[binding] > 0 && !g.lostNode
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -100,6 +101,10 @@ func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event f
 	switch change, ok := changeOf(event, oldPod, pod); {
 	case ok && change.Node != "":
 		q.cache.watch(change)()
+	case ok && change.Cause == capacity.ClaimsChanged:
+		oldObject, _ := old.(metav1.Object)
+		object, _ := obj.(metav1.Object)
+		q.cache.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(oldObject, object)))
 	case ok:
 		q.cache.admitter.Step(admission.CapacityChanged(change))
 	}

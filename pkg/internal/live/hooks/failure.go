@@ -44,9 +44,13 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 			h.queue.Done(info.Pod.UID)
 			return
 		}
-		if keptOut {
-			// Capacity beside the reservation comes with the events that this plugin asks for.
+		if keptOut || unfit && fitError.Diagnosis.UnschedulablePlugins.Has(names.DynamicResources) {
+			// Capacity beside the reservation comes with the events that this plugin asks for, and so do the devices of an
+			// attempt that is rolled back, which no claim shows.
 			fitError.Diagnosis.UnschedulablePlugins.Insert(names.NodeResourcesFit)
+		}
+		if keptOut && len(pod.Spec.ResourceClaims) > 0 {
+			fitError.Diagnosis.UnschedulablePlugins.Insert(names.DynamicResources)
 		}
 		if handling == admission.Withhold {
 			h.awaitNodes(ctx, info, pod, fitError)

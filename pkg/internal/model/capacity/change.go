@@ -1,8 +1,13 @@
 package capacity
 
 import (
-	v1 "k8s.io/api/core/v1"
+	"cmp"
 
+	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -38,6 +43,24 @@ type Change struct {
 	Free Resources
 	// Pod is the one that left or was bound.
 	Pod *v1.Pod
+	// Object is the claim or class that changed, as claim.Key names it, and Devices how many devices that has freed.
+	Object  string
+	Devices int64
+}
+
+// ObjectChange is the change that a claim, a class, a volume or the like makes. old is nil for a new one, and object for
+// one that is gone.
+func ObjectChange(old, object metav1.Object) Change {
+	change := Change{Cause: ClaimsChanged}
+	if last := cmp.Or(object, old); last != nil {
+		change.Object = claim.Key(last.GetNamespace(), last.GetName())
+	}
+	before, _ := old.(*resourceapi.ResourceClaim)
+	after, _ := object.(*resourceapi.ResourceClaim)
+	if before != nil && before.Status.Allocation != nil && (after == nil || after.Status.Allocation == nil) {
+		change.Devices = int64(len(before.Status.Allocation.Devices.Results))
+	}
+	return change
 }
 
 // Departure is the change that a pod makes by leaving its node.

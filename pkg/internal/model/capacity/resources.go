@@ -17,6 +17,9 @@ import (
 // Resources are amounts in the scheduler's units: millicores for cpu, whole units for the rest.
 type Resources map[v1.ResourceName]int64
 
+// AllDevices, in a reservation, stands for every device that DRA drivers have on the node.
+const AllDevices v1.ResourceName = "resource.k8s.io/devices"
+
 // Requests is what a pod takes on its node, one of the node's pods included.
 func Requests(pod *v1.Pod) Resources {
 	requests := FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))

@@ -6,10 +6,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 )
 
 // Planner tries pods on a snapshot of the nodes, and changes neither.
@@ -22,6 +24,8 @@ type Problem interface {
 	// Class is equal for two problems that fit or do not fit alike in any scenario.
 	Class() string
 	Fit(context.Context, Scenario) (Result, error)
+	// UnusedClaims lists the pods' ResourceClaims that are allocated though none of them has a node.
+	UnusedClaims() []*resourceapi.ResourceClaim
 	// MayPreempt reports whether the pods' profiles preempt, and Occupants lists the pods on nodes that pass a test.
 	MayPreempt() bool
 	Occupants(test func(*v1.Pod) bool) []*v1.Pod
@@ -97,6 +101,8 @@ type Result struct {
 	// Assignments is set for Fits, unless ordinary cycles would choose better. Headroom is for what MinResources asks beyond the pods.
 	Assignments capacity.Assignments
 	Headroom    capacity.ByNode
+	// Claims must be written, and their volumes be there, before the pods have their cycles.
+	Claims []claim.Write
 	// Shortfall is set when Fit finds no placement with no pods taken away.
 	Shortfall capacity.Shortfall
 	// Usable is set with pods taken away, and holds every node that one of the pods could then use.

@@ -9,14 +9,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 )
 
-// devices is what DRA drivers have on each node, and what a pod asks of them.
-type devices struct {
+// drivers is what DRA drivers have on each node, and what a pod asks of them.
+type drivers struct {
 	// byNode holds each driver's share, without a request.
 	byNode  map[string]map[string]share
 	demands []demand
@@ -33,7 +32,7 @@ type demand struct {
 }
 
 // asked is how many of a driver's devices the pod would take on a node.
-func (d *devices) asked(driver string, allocatable map[v1.ResourceName]int64) (count int64) {
+func (d *drivers) asked(driver string, allocatable map[v1.ResourceName]int64) (count int64) {
 	for _, demand := range d.demands {
 		if slices.Contains(demand.drivers, driver) && allocatable[demand.resource] == 0 {
 			count += min(demand.count, math.MaxInt32)
@@ -42,7 +41,7 @@ func (d *devices) asked(driver string, allocatable map[v1.ResourceName]int64) (c
 	return count
 }
 
-func (p *Plugin) readDevices(ctx context.Context, pod *v1.Pod, requests v1.ResourceList, feasible []fwk.NodeInfo) (d devices, err error) {
+func (p *Plugin) readDevices(ctx context.Context, pod *v1.Pod, requests v1.ResourceList, feasible []fwk.NodeInfo) (d drivers, err error) {
 	if p.dra == nil {
 		return d, nil
 	}
@@ -142,25 +141,12 @@ func (p *Plugin) driversOf(ctx context.Context, class *resourceapi.DeviceClass, 
 		if slices.Contains(drivers, spec.Driver) {
 			continue
 		}
-		if slices.ContainsFunc(spec.Devices, func(device resourceapi.Device) bool { return p.selects(ctx, class, spec.Driver, device) }) {
+		if slices.ContainsFunc(spec.Devices, func(device resourceapi.Device) bool {
+			selected, _ := p.source.Selects(ctx, class.Spec.Selectors, spec.Driver, &device) // the Filter reports a selector that fails
+			return selected
+		}) {
 			drivers = append(drivers, spec.Driver)
 		}
 	}
 	return drivers
-}
-
-// selects is false for a selector that fails, which the Filter reports.
-func (p *Plugin) selects(ctx context.Context, class *resourceapi.DeviceClass, driver string, device resourceapi.Device) bool {
-	input := cel.Device{Driver: driver, AllowMultipleAllocations: device.AllowMultipleAllocations, Attributes: device.Attributes, Capacity: device.Capacity}
-	return !slices.ContainsFunc(class.Spec.Selectors, func(selector resourceapi.DeviceSelector) bool {
-		if selector.CEL == nil {
-			return false
-		}
-		compiled := p.selectors.GetOrCompile(selector.CEL.Expression)
-		if compiled.Error != nil {
-			return true
-		}
-		matches, _, err := compiled.DeviceMatches(ctx, input)
-		return err != nil || !matches
-	})
 }

@@ -13,12 +13,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	resourcehelper "k8s.io/component-helpers/resource"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 // Name is the plugin's name in a scheduler config.
@@ -28,8 +28,8 @@ const Name = config.PackingName
 type Plugin struct {
 	ignored sets.Set[v1.ResourceName]
 	// dra is nil without the feature.
-	dra       fwk.SharedDRAManager
-	selectors *cel.Cache
+	dra    fwk.SharedDRAManager
+	source *devices.Source
 }
 
 var (
@@ -40,12 +40,8 @@ var (
 
 // New is the plugin's factory.
 func New(_ context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
-	const classes = 32
 	args, err := config.DecodePackingArgs(raw)
-	return &Plugin{
-		ignored: sets.New(args.IgnoredResources...), dra: handle.SharedDRAManager(),
-		selectors: cel.NewCache(classes, cel.Features{EnableConsumableCapacity: true, EnableListTypeAttributes: true}),
-	}, err
+	return &Plugin{ignored: sets.New(args.IgnoredResources...), dra: handle.SharedDRAManager(), source: devices.NewSource(handle)}, err
 }
 
 // Name implements fwk.Plugin.
@@ -58,7 +54,9 @@ func (p *Plugin) SignPod(context.Context, *v1.Pod) ([]fwk.SignFragment, *fwk.Sta
 type state struct {
 	// requests holds the pod's extended resources that are scarce.
 	requests map[v1.ResourceName]int64
-	devices
+	drivers
+	// trial is set in a plan, whose placements the claims do not show.
+	trial *devices.Ledger
 }
 
 func (s *state) Clone() fwk.StateData { return s }
@@ -75,11 +73,14 @@ func (p *Plugin) PreScore(ctx context.Context, cycle fwk.CycleState, pod *v1.Pod
 		}
 	}
 	var err error
-	if s.devices, err = p.readDevices(ctx, pod, requests, feasible); err != nil {
+	if s.drivers, err = p.readDevices(ctx, pod, requests, feasible); err != nil {
 		return fwk.AsStatus(err)
 	}
 	if s.ranked {
 		return fwk.NewStatus(fwk.Skip)
+	}
+	if data, err := cycle.Read(devices.StateKey); err == nil {
+		s.trial = data.(*devices.Ledger)
 	}
 	cycle.Write(Name, s)
 	return nil
@@ -106,8 +107,9 @@ func (p *Plugin) shares(s *state, node fwk.NodeInfo) iter.Seq[share] {
 				return
 			}
 		}
-		for driver, devices := range s.byNode[node.Node().Name] {
-			if devices.request = s.asked(driver, allocatable); !yield(devices) {
+		for driver, own := range s.byNode[node.Node().Name] {
+			own.used += s.trial.Added(node.Node().Name, driver)
+			if own.request = s.asked(driver, allocatable); !yield(own) {
 				return
 			}
 		}

@@ -1,6 +1,7 @@
 package coscheduling
 
 import (
+	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
@@ -27,10 +28,12 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	v, err := p.admitter.Begin(ctx, pod)
-	state.Write(verdictKey, admitter.NewFilter(pod, v))
+	filter, filterErr := admitter.NewFilter(ctx, p.planner, pod, v)
+	state.Write(verdictKey, filter)
+	p.deallocate(ctx, v.Deallocate)
 	switch {
-	case err != nil:
-		return nil, fwk.AsStatus(err)
+	case err != nil || filterErr != nil:
+		return nil, fwk.AsStatus(cmp.Or(err, filterErr))
 	case v.Gated:
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
 	case v.Node != "":

@@ -25,10 +25,14 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 		}
 		cause = placement.Explain(pod, nodes, statuses, verdictOf(state).Reserved)
 	}
-	switch v, err := p.admitter.NoNode(ctx, pod, cause); {
+	switch v, err := p.admitter.NoNode(ctx, pod, cause, placement.WantsDevices(state)); {
 	case err != nil:
 		return nil, fwk.AsStatus(err)
 	case v.Gated:
+		// The chain ends here, and this step frees a claim that an earlier cycle has left in the pod's way.
+		if stock := p.stockDRA[pod.Spec.SchedulerName]; stock != nil && placement.WantsDevices(state) {
+			stock.PostFilter(ctx, state, pod, statuses)
+		}
 		return framework.NewPostFilterResultWithNominatedNode(""), fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
 	case v.Nominated != "":
 		return framework.NewPostFilterResultWithNominatedNode(v.Nominated), nil

@@ -3,6 +3,7 @@ package sim
 import (
 	"fmt"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -57,6 +58,43 @@ func BenchmarkLauncherWith500Workers(b *testing.B) {
 				if victims := len(w.pending(Evict)); victims != tc.victims || len(w.InPermit()) > 0 {
 					b.Fatalf("%d victims, want %d, and %d pods are placed", victims, tc.victims, len(w.InPermit()))
 				}
+			}
+			b.ReportMetric(spent.Seconds()*1000/float64(b.N), "cpu-ms/op")
+		})
+	}
+}
+
+// BenchmarkRefusing500MembersWithClaims measures the scheduling cycle that finds such a gang one GPU short.
+func BenchmarkRefusing500MembersWithClaims(b *testing.B) {
+	whole := slices.Repeat([]int{8}, 499)
+	for _, tc := range []struct {
+		name   string
+		nodes  []int
+		member []option
+	}{
+		{"8 members a node", append(slices.Repeat([]int{8}, 62), 3), []option{claimsGPUs(1)}},
+		{"whole nodes", whole, []option{claimsGPUs(8)}},
+		{"whole nodes, by name", whole, []option{gpus(8)}},
+		{"whole nodes, with a selector", whole, []option{fromTemplate("chosen")}},
+		{"whole nodes, with a volume each", whole, []option{claimsGPUs(8), ownVolume("provisioned")}},
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			var spent time.Duration
+			for range b.N {
+				b.StopTimer()
+				c := newDRAWorld(b, "{}", tc.nodes...)
+				c.templates["chosen"] = wanting(driver, 8, `device.attributes["gpu.example.com"].index >= 0`)
+				g := c.gang("g", 500, tc.member...)
+				c.Skip(0)
+				runtime.GC()
+				b.StartTimer()
+				before := cpuTime(b)
+				for c.Plans == 0 {
+					c.Do(Work{Kind: Cycle})
+				}
+				spent += cpuTime(b) - before
+				b.StopTimer()
+				c.says(g[0], "499 of 500 fit")
 			}
 			b.ReportMetric(spent.Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})

@@ -12,7 +12,7 @@ import (
 
 // edit changes the record of the gang or run of a name, if it has one.
 func (w *world) edit(name string, change func(*v1alpha1.RunRecordSpec)) {
-	record := w.Record(podgroup.Key{Name: name})
+	record := w.Record(w.key(name))
 	for id, other := range w.records {
 		if _, isGang := id.Gang(); !isGang && subject.Of(other).Subject.Name == name {
 			record = other

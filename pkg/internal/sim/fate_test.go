@@ -12,7 +12,6 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -35,6 +34,7 @@ func drawContest(t *rapid.T) *contest {
 	c.world = newWorldIn(ctx, t, "{reserveAfterSeconds: 100, reserveForSeconds: 10000}")
 	c.log = log
 	drawNodes(t, c.world)
+	drawClaims(t, c.world)
 	templates := map[types.UID][]option{}
 	for range rapid.IntRange(0, 8).Draw(t, "running") {
 		options := append(drawTraits(t, rapid.SampledFrom([]string{"other", "other", "other", "worker"}).Draw(t, "role"), roles, false), grace(rapid.IntRange(0, 20).Draw(t, "grace")))
@@ -69,11 +69,12 @@ func drawContest(t *rapid.T) *contest {
 
 func (c *contest) drawGang(t *rapid.T) {
 	var uids []types.UID
+	sharing := drawSharing(t, c.world, "g")
 	for _, shape := range []struct {
 		role string
 		most int
 	}{{"leader", 1}, {"worker", 4}, {"worker", 1}} {
-		options := append(drawTraits(t, shape.role, roles, true), priority(1), gated)
+		options := slices.Concat(drawTraits(t, shape.role, roles, true), sharing, []option{priority(1), gated})
 		uids = append(uids, c.world.members("g", rapid.IntRange(shape.most/4, shape.most).Draw(t, shape.role+"s"), options...)...)
 	}
 	c.need = max(1, len(uids)-rapid.SampledFrom([]int{0, 0, 1}).Draw(t, "surplus"))
@@ -102,6 +103,14 @@ func (c *contest) butNeighbours(gone func(*v1.Pod) bool) func(*v1.Pod) bool {
 	}
 }
 
+// lag is how long devices stay allocated after their pod.
+func (c *contest) lag() time.Duration {
+	if c.controllers == nil {
+		return 0
+	}
+	return c.controllers.lag
+}
+
 func (c *contest) started() bool { return len(c.where("g", occupies)) >= c.need }
 
 // runUntilStarted stops at the start, since surplus members may then preempt on their own.
@@ -127,7 +136,7 @@ func (c *contest) checkVictims() {
 			c.t.Fatalf("P6: of the victims %v, %s could be given back:\n%s", sets.List(c.evicted), victim.Name, c.describe())
 		}
 	}
-	if left := len(c.where("low", isAlive)); left > 0 && left < c.gangs[podgroup.Key{Name: "low"}].MinMember {
+	if left := len(c.where("low", isAlive)); left > 0 && left < c.gangs[c.key("low")].MinMember {
 		c.t.Fatalf("P6: the low gang is left with %d members", left)
 	}
 }
@@ -158,7 +167,7 @@ func TestGangMeetsTheFateThatExhaustiveSearchGivesIt(t *testing.T) {
 			}
 		case c.fitsWithout(lower):
 			fates["preempts"]++
-			if started := c.runUntilStarted(21 * time.Second); !started && !c.rivalled {
+			if started := c.runUntilStarted(21*time.Second + c.lag()); !started && !c.rivalled {
 				t.Fatalf("P6: a gang that fits without lower pods did not start:\n%s", c.describe())
 			} else if !c.rivalled {
 				c.checkVictims()

@@ -74,16 +74,25 @@ func selects(selector *metav1.LabelSelector, pod *v1.Pod) bool {
 
 func amount(list v1.ResourceList, name v1.ResourceName) int64 { return list.Name(name, "").Value() }
 
+// has and wants count GPUs however they are served and asked for.
+func has(node *v1.Node, name v1.ResourceName) int64 {
+	return max(amount(node.Status.Allocatable, name), amount(node.Status.Capacity, name))
+}
+
+func wants(pod *v1.Pod, name v1.ResourceName) int64 {
+	resources := pod.Spec.Containers[0].Resources
+	return max(amount(resources.Requests, name), amount(resources.Limits, name))
+}
+
 func (o *oracle) takes(node *v1.Node, pod *v1.Pod) bool {
 	if len(node.Spec.Taints) > 0 && len(pod.Spec.Tolerations) == 0 {
 		return false
 	}
 	for _, name := range []v1.ResourceName{gpu, v1.ResourceCPU} {
-		asked := amount(pod.Spec.Containers[0].Resources.Requests, name)
-		free := amount(node.Status.Allocatable, name)
+		asked, free := wants(pod, name), has(node, name)
 		for _, other := range o.placed {
 			if other.node == node {
-				free -= amount(other.Spec.Containers[0].Resources.Requests, name)
+				free -= wants(other.Pod, name)
 			}
 		}
 		if asked > 0 && asked > free {

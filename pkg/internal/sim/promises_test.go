@@ -68,7 +68,7 @@ func (w *world) checkWhole(pod *v1.Pod, before, after []*v1.Pod) {
 	if gang == "" {
 		return
 	}
-	spec := w.gangs[podgroup.Key{Name: gang}]
+	spec := w.gangs[w.key(gang)]
 	if spec == nil || countGang(before, gang) == 0 && countGang(after, gang)+w.succeeded[gang] < min(spec.MinMember, w.mostAtOnce(gang)) {
 		w.t.Fatalf("P1: gang %s is released with %d members, and %d succeeded, under %+v", gang, countGang(after, gang), w.succeeded[gang], spec)
 	}
@@ -116,5 +116,10 @@ func (w *world) checkEmpty() {
 	stats, _ := w.Admitter().Stats()
 	if slices.Max(slices.Collect(maps.Values(stats.Entries))) > 0 || !w.Admitter().NextAlarm().IsZero() {
 		w.t.Fatalf("%v and an alarm at %v are left", stats.Entries, w.Admitter().NextAlarm())
+	}
+	if c := w.controllers; c != nil {
+		if state, _ := w.ResourceClaims().GatherAllocatedState(); len(state.AllocatedDevices)+len(w.markedClaims()) > 0 {
+			w.t.Fatalf("devices %v are left allocated, and %d claims marked:\n%s", state.AllocatedDevices, len(w.markedClaims()), w.describe())
+		}
 	}
 }

@@ -13,7 +13,6 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"pgregory.net/rapid"
 
-	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -41,7 +40,7 @@ func drawOptions(t *rapid.T, own string) []option {
 func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	gang, options := rapid.SampledFrom(gangNames), map[string][]option{}
 	for _, name := range gangNames {
-		options[name] = drawOptions(t, name)
+		options[name] = append(drawOptions(t, name), drawSharing(t, w, name)...)
 	}
 	work := func(t *rapid.T) {
 		for n := rapid.IntRange(1, 8).Draw(t, "steps"); n > 0 && len(w.Pending()) > 0; n-- {
@@ -50,7 +49,7 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	}
 	return map[string]func(*rapid.T){
 		"group":   func(t *rapid.T) { w.group(gang.Draw(t, "gang"), rapid.IntRange(1, 4).Draw(t, "minMember")) },
-		"ungroup": func(t *rapid.T) { w.DeleteGang(podgroup.Key{Name: gang.Draw(t, "gang")}) },
+		"ungroup": func(t *rapid.T) { w.DeleteGang(w.key(gang.Draw(t, "gang"))) },
 		"members": func(t *rapid.T) {
 			name := gang.Draw(t, "gang")
 			w.members(name, rapid.IntRange(1, 4).Draw(t, "pods"), append(slices.Clone(options[name]), cpus(rapid.IntRange(1, 2).Draw(t, "cpus")))...)
@@ -105,7 +104,7 @@ func (w *world) checkAtRest() {
 			w.t.Fatalf("P9: %s waits without a word:\n%s", pod.Name, w.describe())
 		}
 		pods, need, gang := []*v1.Pod{pod}, 1, gangOf(pod)
-		if spec := w.gangs[podgroup.Key{Name: gang}]; gang != "" {
+		if spec := w.gangs[w.key(gang)]; gang != "" {
 			if pods = w.where(gang, podstate.Waiting); spec == nil || len(pods) < spec.MinMember || pod != pods[0] {
 				continue
 			}
@@ -128,10 +127,11 @@ func TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing(t *testing.T) {
 		args := map[bool]string{false: "{reserveAfterSeconds: 0}", true: "{reserveAfterSeconds: 30, reserveForSeconds: 100}"}[reserving]
 		w := newWorld(t, args)
 		drawNodes(t, w)
+		drawClaims(t, w)
 		t.Repeat(anyEvent(t, w))
 		w.run()
 		for _, name := range gangNames {
-			if record := w.Record(podgroup.Key{Name: name}); record != nil && record.Spec.Evict && !record.IsActive() && slices.ContainsFunc(w.where(name, isAlive), w.isMember) {
+			if record := w.Record(w.key(name)); record != nil && record.Spec.Evict && !record.IsActive() && slices.ContainsFunc(w.where(name, isAlive), w.isMember) {
 				t.Fatalf("gang %s keeps its room while it is paused:\n%s", name, w.describe())
 			}
 			w.edit(name, resuming)

@@ -3,6 +3,9 @@ package sim
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -90,6 +93,41 @@ func drawNodes(t *rapid.T, w *world) {
 	}
 }
 
+// drawClaims has some or all nodes serve their GPUs by DRA, in every other world. Pods ask for them by name or by claim.
+func drawClaims(t *rapid.T, w *world) {
+	if !rapid.Bool().Draw(t, "claims") {
+		return
+	}
+	c := w.withClaims()
+	c.byClaim, c.lag = rapid.Bool().Draw(t, "by claim"), time.Duration(rapid.IntRange(0, 2).Draw(t, "lag"))*time.Second
+	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
+		if c.byClaim || !sometimes(t, "device plugin", 4) {
+			c.serveByDRA(w.nodes[name])
+		}
+	}
+}
+
+// drawSharing has the members of a gang share a device and a volume, and have volumes of their own. All nodes reach
+// them, and none runs out.
+func drawSharing(t *rapid.T, w *world, gang string) (options []option) {
+	if w.controllers == nil {
+		return nil
+	}
+	if sometimes(t, "shared device", 3) {
+		w.controllers.addFabric(8)
+		w.SetObject(resourceClaim(gang, wanting(fabric, 1)))
+		options = append(options, uses(gang))
+	}
+	if sometimes(t, "shared volume", 3) {
+		w.SetObject(volumeClaim(gang, "provisioned", v1.ReadWriteMany))
+		options = append(options, mounts(gang))
+	}
+	if sometimes(t, "own volume", 4) {
+		options = append(options, ownVolume("provisioned"))
+	}
+	return options
+}
+
 // sometimes is true once in n times, and shrinks to false.
 func sometimes(t *rapid.T, what string, n int) bool {
 	return rapid.SampledFrom(append(make([]bool, n-1), true)).Draw(t, what)
@@ -122,8 +160,11 @@ func drawTraits(t *rapid.T, own string, roles []string, follows bool) []option {
 // traitsOf describes a pod in short.
 func traitsOf(pod *v1.Pod) string {
 	asked := capacity.Requests(pod)
-	text := fmt.Sprintf("%s priority=%d gpus=%d cpus=%d ports=%d tolerations=%d", pod.Labels["role"], corehelpers.PodPriority(pod), asked[gpu], asked[v1.ResourceCPU]/1000,
+	text := fmt.Sprintf("%s priority=%d gpus=%d cpus=%d ports=%d tolerations=%d", pod.Labels["role"], corehelpers.PodPriority(pod), wants(pod, gpu), asked[v1.ResourceCPU]/1000,
 		len(pod.Spec.Containers[0].Ports), len(pod.Spec.Tolerations))
+	if n := len(pod.Spec.ResourceClaims) + len(pod.Spec.Volumes); n > 0 {
+		text += fmt.Sprintf(" claims=%d volumes=%d", len(pod.Spec.ResourceClaims), len(pod.Spec.Volumes))
+	}
 	for _, term := range fwk.GetPodAffinityTerms(pod.Spec.Affinity) {
 		text += fmt.Sprintf(" near=%s/%s", term.LabelSelector.MatchLabels["role"], term.TopologyKey)
 	}

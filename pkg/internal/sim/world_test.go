@@ -49,6 +49,10 @@ type world struct {
 	succeeded map[string]int
 	// log holds the decisions, if they are kept for a failure's message.
 	log fmt.Stringer
+	// controllers is nil in a world without claims.
+	controllers *controllers
+	// namespace is empty but for claims, which the stock plugins do not find without one.
+	namespace string
 }
 
 // settingsWith is the default configuration, with the given arguments of Coscheduling in YAML's flow style.
@@ -132,7 +136,10 @@ func (w *world) plain(prefix string, n int, options ...option) (uids []types.UID
 	for range n {
 		w.serial++
 		pod := template(options...)
-		pod.Name = fmt.Sprintf("%s-%03d", prefix, w.serial)
+		if n := amount(pod.Spec.Containers[0].Resources.Requests, gpu); w.controllers != nil && w.controllers.byClaim && n > 0 {
+			claimsGPUs(int(n))(pod)
+		}
+		pod.Namespace, pod.Name = w.namespace, fmt.Sprintf("%s-%03d", prefix, w.serial)
 		uids = append(uids, w.Create(pod))
 	}
 	return uids
@@ -142,8 +149,12 @@ func (w *world) members(gang string, n int, options ...option) []types.UID {
 	return w.plain(gang, n, append(slices.Clone(options), label(pgv1alpha1.PodGroupLabel, gang))...)
 }
 
+func (w *world) key(gang string) podgroup.Key {
+	return podgroup.Key{Namespace: w.namespace, Name: gang}
+}
+
 func (w *world) group(name string, minMember int) {
-	w.SetGang(podgroup.Key{Name: name}, podgroup.Spec{MinMember: minMember, Ready: w.config.Ready})
+	w.SetGang(w.key(name), podgroup.Spec{MinMember: minMember, Ready: w.config.Ready})
 }
 
 func (w *world) gang(name string, size int, options ...option) []types.UID {
@@ -169,7 +180,7 @@ func (w *world) where(gang string, test func(*v1.Pod) bool) []*v1.Pod {
 
 func (w *world) status(gang string) v1alpha1.RunRecordStatus {
 	w.t.Helper()
-	record := w.Record(podgroup.Key{Name: gang})
+	record := w.Record(w.key(gang))
 	if record == nil {
 		w.t.Fatalf("gang %s has no record", gang)
 		return v1alpha1.RunRecordStatus{}
@@ -236,11 +247,14 @@ func (w *world) describe() string {
 	var out strings.Builder
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		node := w.nodes[name]
-		fmt.Fprintf(&out, "%s gpus=%d cpus=%d rack=%s zone=%s taints=%d\n", name, amount(node.Status.Allocatable, gpu), amount(node.Status.Allocatable, v1.ResourceCPU), node.Labels[rack], node.Labels[zone], len(node.Spec.Taints))
+		fmt.Fprintf(&out, "%s gpus=%d cpus=%d rack=%s zone=%s taints=%d\n", name, has(node, gpu), amount(node.Status.Allocatable, v1.ResourceCPU), node.Labels[rack], node.Labels[zone], len(node.Spec.Taints))
 	}
 	for _, pod := range w.Pods() {
 		fmt.Fprintf(&out, "%s %s node=%q %s deleted=%t: %s\n", pod.Name, traitsOf(pod), pod.Spec.NodeName, pod.Status.Phase,
 			pod.DeletionTimestamp != nil, cmp.Or(w.Admitter().Why(pod.UID).Message, podstate.Told(pod).Message))
+	}
+	if c := w.controllers; c != nil {
+		fmt.Fprintf(&out, "byClaim=%t lag=%v allocated=%v\n", c.byClaim, c.lag, c.allocated())
 	}
 	if w.log != nil {
 		out.WriteString(w.log.String())

@@ -27,20 +27,38 @@ import (
 )
 
 // dryRun asks the scheduler's own planner, with the shipped configuration, whether some pods would fit the cluster.
-// It knows nothing of volumes and device claims. It keeps its first error.
+// It keeps its first error.
 type dryRun struct {
 	ctx      context.Context
 	settings *settings.Settings
 	request  plan.Request
-	nodes    []*v1.Node
-	bound    []*v1.Pod
-	problem  plan.Problem
-	err      error
+	cluster
+	problem plan.Problem
+	err     error
 }
 
-func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, nodes []*v1.Node, bound []*v1.Pod) (*dryRun, error) {
-	q := &dryRun{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, nodes: nodes, bound: bound}
-	// What no node has and the scheduler does not miss is served by DRA, or ignored by its configuration.
+// cluster is what decides whether some pods fit.
+type cluster struct {
+	nodes   []*v1.Node
+	bound   []*v1.Pod
+	storage []metav1.Object
+	dra
+	counts
+}
+
+func (e *env) clusterFor(pods []*v1.Pod) (c cluster, _ error) {
+	var nodesErr, podsErr, storageErr, devicesErr error
+	c.nodes, nodesErr = e.nodes()
+	c.bound, podsErr = e.bound(metav1.NamespaceAll)
+	c.storage, storageErr = e.storageOf(pods)
+	c.dra, devicesErr = e.dra(metav1.NamespaceAll)
+	c.counts = c.count(e.ctx)
+	return c, cmp.Or(nodesErr, podsErr, storageErr, devicesErr)
+}
+
+func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, c cluster) (*dryRun, error) {
+	q := &dryRun{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, cluster: c}
+	// What no node has and the scheduler does not miss is ignored by its configuration.
 	offered := q.offered().Insert(facts.Resources()...)
 	for i, pod := range request.PodSets[0].Pods {
 		pod = pod.DeepCopy()
@@ -51,7 +69,7 @@ func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, no
 		request.PodSets[0].Pods[i] = pod
 	}
 	if q.settings, q.err = settings.Load(klog.Logger{}, ""); q.err == nil {
-		q.problem = q.prepare(nodes, bound)
+		q.problem = q.prepare(q.nodes, q.bound)
 	}
 	return q, q.err
 }
@@ -59,14 +77,14 @@ func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, no
 func (q *dryRun) offered() sets.Set[v1.ResourceName] {
 	names := sets.New[v1.ResourceName]()
 	for _, node := range q.nodes {
-		names.Insert(slices.Collect(maps.Keys(node.Status.Allocatable))...)
+		names.Insert(slices.Collect(maps.Keys(node.Status.Allocatable))...).Insert(slices.Collect(maps.Keys(q.byNode[node.Name]))...)
 	}
 	return names
 }
 
 // prepare returns nil with an error.
 func (q *dryRun) prepare(nodes []*v1.Node, bound []*v1.Pod) (problem plan.Problem) {
-	planner, err := sim.NewPlanner(q.ctx, q.settings, nodes, bound, nil)
+	planner, err := sim.NewPlanner(q.ctx, q.settings, nodes, bound, append(q.objectsBeside(bound), q.storage...))
 	if err == nil {
 		problem, err = planner.Prepare(q.request)
 	}
@@ -180,7 +198,7 @@ func (q *dryRun) compare(resource v1.ResourceName, staying []*v1.Pod) string {
 	}
 	var asked []int64
 	for _, pod := range q.request.Pods() {
-		asked = append(asked, capacity.Requests(pod)[resource])
+		asked = append(asked, q.asks(pod)[resource])
 	}
 	slices.Sort(asked)
 	var sum int64
@@ -188,7 +206,7 @@ func (q *dryRun) compare(resource v1.ResourceName, staying []*v1.Pod) string {
 		sum += amount
 	}
 	format := func(amount int64) string { return capacity.Format(resource, amount) }
-	total, most := unrequested(q.nodes, staying, resource)
+	total, most := q.unrequested(q.nodes, staying, resource)
 	return fmt.Sprintf("It needs %s %s, up to %s for a pod, and the nodes have %s, at most %s on one.",
 		format(max(sum, capacity.FromList(q.request.MinResources)[resource])), resource, format(asked[len(asked)-1]), format(total), format(most))
 }

@@ -24,6 +24,8 @@ func (e *env) offerRemedies(x *explanation, s *target, pod *v1.Pod, wait reason.
 		return e.explainSlots(x, pod, wait)
 	case why == v1alpha1.ReasonWaitingForMembers:
 		e.offerMembers(x, s)
+	case why == v1alpha1.ReasonWaitingForClaims:
+		x.offer("Create or correct the claim, template or class that the detail names. If a volume does not come, the claim's Events say why.")
 	case why == v1alpha1.ReasonPodGroupNotFound:
 		x.offer("Create it, or correct the pods' labels.")
 	case why == v1alpha1.ReasonInvalidPodGroup, why == v1alpha1.ReasonConcurrencyLimited:

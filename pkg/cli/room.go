@@ -9,7 +9,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
@@ -26,22 +25,22 @@ import (
 
 // explainRoom says whether a pod or its gang could fit, and what would make it, by trying that with the planner.
 func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wait) error {
-	nodes, nodesErr := e.nodes()
-	bound, podsErr := e.bound(metav1.NamespaceAll)
-	if err := cmp.Or(nodesErr, podsErr); apierrors.IsForbidden(err) {
-		e.warn("you may not see the nodes and all their pods, so this cannot say whether it would ever fit, or whether waiting is enough; an administrator can ask")
-		x.HeldBy = append(reservedFor(wait.Facts), holdersOf(matching(s.neighbours, takesRoom), pod, wait.Facts)...)
+	request := e.requestFor(s, pod)
+	c, err := e.clusterFor(request.Pods())
+	if apierrors.IsForbidden(err) {
+		e.warn("you may not see the nodes with all their pods, devices and volumes, so this cannot say whether it would ever fit, or whether waiting is enough; an administrator can ask")
+		x.HeldBy = append(reservedFor(wait.Facts), c.holdersOf(matching(s.neighbours, takesRoom), pod, wait.Facts)...)
 		x.offer(addNodes(wait.Facts))
 		return nil
 	} else if err != nil {
 		return err
 	}
-	q, err := newDryRun(e.ctx, e.requestFor(s, pod), wait.Facts, nodes, bound)
+	q, err := newDryRun(e.ctx, request, wait.Facts, c)
 	if err != nil {
 		return err
 	}
 	drained := q.without(func(other *v1.Pod) bool { return !podstate.Permanent(other) })
-	if x.Free = free(nodes, bound, drained.Usable, pod, wait.Facts); x.Free != "" && len(wait.ReservedFor()) > 0 {
+	if x.Free = c.free(drained.Usable, pod, wait.Facts); x.Free != "" && len(wait.ReservedFor()) > 0 {
 		x.Free += "; some or all of that is held"
 	}
 	switch {
@@ -49,7 +48,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 		e.offerBesideFreeRoom(x, s, pod, wait.Facts)
 		return q.err
 	case drained.Outcome == plan.Fits:
-		x.HeldBy = append(reservedFor(wait.Facts), holdersOf(q.on(drained.Usable), pod, wait.Facts)...)
+		x.HeldBy = append(reservedFor(wait.Facts), c.holdersOf(q.on(drained.Usable), pod, wait.Facts)...)
 		x.offer("Wait for the work in its way to end.")
 	case len(q.outOfService()) > 0:
 		x.Free = ""
@@ -57,7 +56,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	default:
 		x.Never = q.whyNever()
 		if emptied := q.without(movable); emptied.Outcome == plan.Fits {
-			x.HeldBy = holdersOf(matching(q.on(emptied.Usable), podstate.Permanent), pod, wait.Facts)
+			x.HeldBy = c.holdersOf(matching(q.on(emptied.Usable), podstate.Permanent), pod, wait.Facts)
 			x.offer("Scale down or move the pods in its way: they do not end by themselves.")
 		} else {
 			x.Free = ""
@@ -87,7 +86,7 @@ func addNodes(facts reason.Facts) string {
 func (e *env) offerBesideFreeRoom(x *explanation, s *target, pod *v1.Pod, facts reason.Facts) {
 	if x.HeldBy = reservedFor(facts); len(x.HeldBy) == 0 {
 		x.Free = ""
-		x.offer("The nodes have room now, so it is about to be tried again. If it stays, correct what the detail names, such as a volume or a device.")
+		x.offer("The nodes have room now, so it is about to be tried again. If it stays, correct what the detail names.")
 		return
 	}
 	x.offer("Wait for the gang that the room is held for.")
@@ -141,8 +140,8 @@ func (e *env) requestFor(s *target, pod *v1.Pod) plan.Request {
 }
 
 // lacked is the first resource that the nodes lack and the pod asks for, or empty.
-func lacked(pod *v1.Pod, facts reason.Facts) v1.ResourceName {
-	requests := capacity.Requests(pod)
+func (c cluster) lacked(pod *v1.Pod, facts reason.Facts) v1.ResourceName {
+	requests := c.asks(pod)
 	for _, resource := range facts.Resources() {
 		if requests[resource] > 0 {
 			return resource
@@ -152,10 +151,10 @@ func lacked(pod *v1.Pod, facts reason.Facts) v1.ResourceName {
 }
 
 // holdersOf lists who has the resource that a pod lacks, the largest first.
-func holdersOf(bound []*v1.Pod, pod *v1.Pod, facts reason.Facts) (holders []string) {
-	resource, taken := lacked(pod, facts), map[string]int64{}
+func (c cluster) holdersOf(bound []*v1.Pod, pod *v1.Pod, facts reason.Facts) (holders []string) {
+	resource, taken := c.lacked(pod, facts), map[string]int64{}
 	for _, other := range bound {
-		if amount := capacity.Requests(other)[resource]; amount > 0 {
+		if amount := c.takes(other)[resource]; amount > 0 {
 			taken[titleOf(namesOf(other)[0], other.Namespace, pod.Namespace)] += amount
 		}
 	}
@@ -166,24 +165,24 @@ func holdersOf(bound []*v1.Pod, pod *v1.Pod, facts reason.Facts) (holders []stri
 }
 
 // free says how much of that resource is free on the nodes that the pod could use.
-func free(nodes []*v1.Node, bound []*v1.Pod, usable sets.Set[string], pod *v1.Pod, facts reason.Facts) string {
-	resource := lacked(pod, facts)
+func (c cluster) free(usable sets.Set[string], pod *v1.Pod, facts reason.Facts) string {
+	resource := c.lacked(pod, facts)
 	if resource == "" || len(usable) == 0 {
 		return ""
 	}
-	total, most := unrequested(slices.DeleteFunc(slices.Clone(nodes), func(node *v1.Node) bool { return !usable.Has(node.Name) }), bound, resource)
+	total, most := c.unrequested(slices.DeleteFunc(slices.Clone(c.nodes), func(node *v1.Node) bool { return !usable.Has(node.Name) }), c.bound, resource)
 	return fmt.Sprintf("%s %s in all, and at most %s on one node; a pod asks for %s", capacity.Format(resource, total), resource,
-		capacity.Format(resource, most), capacity.Format(resource, capacity.Requests(pod)[resource]))
+		capacity.Format(resource, most), capacity.Format(resource, c.asks(pod)[resource]))
 }
 
 // unrequested is how much of a resource some nodes have left, in all and on the one that has most.
-func unrequested(nodes []*v1.Node, bound []*v1.Pod, resource v1.ResourceName) (total, most int64) {
+func (c cluster) unrequested(nodes []*v1.Node, bound []*v1.Pod, resource v1.ResourceName) (total, most int64) {
 	used := map[string]int64{}
 	for _, pod := range bound {
-		used[pod.Spec.NodeName] += capacity.Requests(pod)[resource]
+		used[pod.Spec.NodeName] += c.takes(pod)[resource]
 	}
 	for _, node := range nodes {
-		left := max(0, capacity.FromList(node.Status.Allocatable)[resource]-used[node.Name])
+		left := max(0, c.offers(node)[resource]-used[node.Name])
 		total, most = total+left, max(most, left)
 	}
 	return total, most

@@ -13,7 +13,6 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -39,17 +38,18 @@ func (c *consumer) add(other consumer) {
 func topCommand(e *env) *cobra.Command {
 	cmd := listing(e, &cobra.Command{Use: "top", Short: "List the gangs, runs and pods that run, with the GPUs and CPUs that they request"}, func() ([]consumer, error) {
 		pods, err := e.bound(e.namespace)
-		return consumersOf(pods), err
+		d, devicesErr := e.visibleDRA(e.namespace)
+		return consumersOf(pods, d.count(e.ctx)), cmp.Or(err, devicesErr)
 	}, e.printConsumers)
 	cmd.AddCommand(topNodesCommand(e))
 	return cmd
 }
 
 // consumersOf sorts them by namespace, and then the largest first.
-func consumersOf(pods []*v1.Pod) []consumer {
+func consumersOf(pods []*v1.Pod, devices counts) []consumer {
 	byName := map[namespaced]consumer{}
 	for _, pod := range pods {
-		key, requests := namespaced{pod.Namespace, namesOf(pod)[0]}, capacity.Requests(pod)
+		key, requests := namespaced{pod.Namespace, namesOf(pod)[0]}, devices.takes(pod)
 		c := cmp.Or(byName[key], consumer{Namespace: key.namespace, Kind: key.Kind, Name: key.Name, Priority: corehelpers.PodPriority(pod)})
 		c.add(consumer{Pods: 1, GPUs: requests.GPUs(), millicores: requests[v1.ResourceCPU], Since: metav1.NewTime(podstate.BoundAt(pod))})
 		byName[key] = c

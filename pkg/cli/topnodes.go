@@ -32,22 +32,23 @@ func topNodesCommand(e *env) *cobra.Command {
 		nodes, nodesErr := e.nodes()
 		pods, podsErr := e.bound(metav1.NamespaceAll)
 		records, recordsErr := e.unfinished(metav1.NamespaceAll)
-		return usesOf(nodes, pods, records), cmp.Or(nodesErr, podsErr, recordsErr)
+		d, devicesErr := e.visibleDRA(metav1.NamespaceAll)
+		return usesOf(nodes, pods, records, d.count(e.ctx)), cmp.Or(nodesErr, podsErr, recordsErr, devicesErr)
 	}, e.printNodes)
 }
 
 // usesOf leaves out the nodes that have no GPU.
-func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord) []nodeUse {
+func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord, devices counts) []nodeUse {
 	byName := map[string]nodeUse{}
 	for _, pod := range pods {
-		if use, gpus := byName[pod.Spec.NodeName], capacity.Requests(pod).GPUs(); gpus > 0 {
+		if use, gpus := byName[pod.Spec.NodeName], devices.takes(pod).GPUs(); gpus > 0 {
 			use.Used, use.UsedBy = use.Used+gpus, append(use.UsedBy, titleOf(namesOf(pod)[0], pod.Namespace, ""))
 			byName[pod.Spec.NodeName] = use
 		}
 	}
 	for _, record := range records {
 		for _, room := range ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).Reserved {
-			for i, gpus := 0, capacity.FromList(room.Resources).GPUs(); gpus > 0 && i < len(room.Nodes); i++ {
+			for i, gpus := 0, devices.held(capacity.FromList(room.Resources)).GPUs(); gpus > 0 && i < len(room.Nodes); i++ {
 				use := byName[room.Nodes[i]]
 				use.Held, use.HeldFor = use.Held+gpus, append(use.HeldFor, titleOf(nameOf(record), record.Namespace, ""))
 				byName[room.Nodes[i]] = use
@@ -57,7 +58,7 @@ func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord) []n
 	uses := []nodeUse{}
 	for _, node := range nodes {
 		use := byName[node.Name]
-		use.Name, use.GPUs, use.Cordoned = node.Name, capacity.FromList(node.Status.Allocatable).GPUs(), node.Spec.Unschedulable
+		use.Name, use.GPUs, use.Cordoned = node.Name, devices.offers(node).GPUs(), node.Spec.Unschedulable
 		idle := max(0, use.GPUs-use.Used)
 		use.Held, use.Free, use.UsedBy = min(use.Held, idle), max(0, idle-use.Held), sets.List(sets.New(use.UsedBy...))
 		if use.GPUs+use.Used > 0 {

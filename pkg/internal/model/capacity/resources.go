@@ -7,8 +7,10 @@ import (
 	"math"
 	"path"
 	"slices"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	resourcehelper "k8s.io/component-helpers/resource"
@@ -70,7 +72,9 @@ func quantity(name v1.ResourceName, amount int64) *resource.Quantity {
 }
 
 // IsGPU reports whether a resource is some vendor's whole GPUs, such as nvidia.com/gpu.
-func IsGPU(name v1.ResourceName) bool { return path.Base(string(name)) == "gpu" }
+func IsGPU(name v1.ResourceName) bool {
+	return path.Base(string(name)) == "gpu" && !strings.HasPrefix(string(name), resourceapi.ResourceDeviceClassPrefix)
+}
 
 // GPUs counts those of all vendors.
 func (r Resources) GPUs() (count int64) {

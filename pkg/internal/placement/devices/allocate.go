@@ -168,7 +168,7 @@ func (l *Ledger) allocate(state structured.AllocatedState, node *v1.Node, claims
 	ctx, cancel := context.WithTimeout(l.ctx, Patience)
 	defer cancel()
 	// An allocator keeps counters from its state, so none is used twice.
-	allocator, err := structured.NewAllocator(ctx, l.features, state, l.manager.DeviceClasses(), l.slicesOf(node.Name), l.selectors)
+	allocator, err := structured.NewAllocator(ctx, l.features, state, l.manager.DeviceClasses(), l.slicesOf(node.Name), l.compiled)
 	if err != nil {
 		return nil, fwk.AsStatus(err)
 	}

@@ -150,15 +150,22 @@ func ResourceOf(class string) v1.ResourceName {
 	return v1.ResourceName(resourceapi.ResourceDeviceClassPrefix + class)
 }
 
-// Requests is how many devices of each class the pod's own claims take at least, on any node.
+// RequestsOf is how many devices of each class a claim takes at least.
+func RequestsOf(spec resourceapi.DeviceClaim) capacity.Resources {
+	requests := capacity.Resources{}
+	for _, request := range spec.Requests {
+		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
+			requests[ResourceOf(exact.DeviceClassName)] += min(max(1, exact.Count), math.MaxInt32)
+		}
+	}
+	return requests
+}
+
+// Requests is that of the pod's own claims, on any node.
 func (d *Demand) Requests() capacity.Resources {
 	requests := capacity.Resources{}
 	for _, own := range d.Own {
-		for _, request := range own.Spec.Requests {
-			if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
-				requests[ResourceOf(exact.DeviceClassName)] += min(max(1, exact.Count), math.MaxInt32)
-			}
-		}
+		requests.Add(RequestsOf(own.Spec))
 	}
 	return requests
 }

@@ -4,7 +4,6 @@ package devices
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"slices"
 	"strings"
@@ -15,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corelisters "k8s.io/client-go/listers/core/v1"
-	"k8s.io/dynamic-resource-allocation/cel"
 	"k8s.io/dynamic-resource-allocation/structured"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
@@ -24,10 +22,10 @@ import (
 
 // Source is what all plans share.
 type Source struct {
-	manager   fwk.SharedDRAManager
-	pods      corelisters.PodLister
-	features  structured.Features
-	selectors *cel.Cache
+	manager  fwk.SharedDRAManager
+	pods     corelisters.PodLister
+	features structured.Features
+	Selectors
 }
 
 // NewSource returns nil if the scheduler does without DRA. A nil Source gives a nil Inventory, in which no pod
@@ -36,11 +34,10 @@ func NewSource(handle fwk.Handle) *Source {
 	if handle.SharedDRAManager() == nil {
 		return nil
 	}
-	const expressions = 100
 	gates := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
 	return &Source{
 		manager: handle.SharedDRAManager(), pods: handle.SharedInformerFactory().Core().V1().Pods().Lister(), features: dynamicresources.AllocatorFeatures(gates),
-		selectors: cel.NewCache(expressions, cel.Features{EnableConsumableCapacity: gates.EnableDRAConsumableCapacity, EnableListTypeAttributes: gates.EnableDRAListTypeAttributes}),
+		Selectors: NewSelectors(),
 	}
 }
 
@@ -144,22 +141,4 @@ func (i *Inventory) allocatedClaims() []*resourceapi.ResourceClaim {
 		i.claims = slices.DeleteFunc(append([]*resourceapi.ResourceClaim{}, all...), func(c *resourceapi.ResourceClaim) bool { return c.Status.Allocation == nil })
 	}
 	return i.claims
-}
-
-// Selects reports whether a device passes all selectors. It does not if one fails.
-func (s *Source) Selects(ctx context.Context, selectors []resourceapi.DeviceSelector, driver string, device *resourceapi.Device) (bool, error) {
-	input := cel.Device{Driver: driver, AllowMultipleAllocations: device.AllowMultipleAllocations, Attributes: device.Attributes, Capacity: device.Capacity}
-	for _, selector := range selectors {
-		if selector.CEL == nil {
-			continue
-		}
-		compiled := s.selectors.GetOrCompile(selector.CEL.Expression)
-		if compiled.Error != nil {
-			return false, compiled.Error
-		}
-		if matches, _, err := compiled.DeviceMatches(ctx, input); err != nil || !matches {
-			return false, err
-		}
-	}
-	return true, nil
 }

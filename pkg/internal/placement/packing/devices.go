@@ -142,7 +142,7 @@ func (p *Plugin) driversOf(ctx context.Context, class *resourceapi.DeviceClass, 
 			continue
 		}
 		if slices.ContainsFunc(spec.Devices, func(device resourceapi.Device) bool {
-			selected, _ := p.source.Selects(ctx, class.Spec.Selectors, spec.Driver, &device) // the Filter reports a selector that fails
+			selected, _ := p.selectors.Selects(ctx, class.Spec.Selectors, spec.Driver, &device) // the Filter reports a selector that fails
 			return selected
 		}) {
 			drivers = append(drivers, spec.Driver)

@@ -28,8 +28,8 @@ const Name = config.PackingName
 type Plugin struct {
 	ignored sets.Set[v1.ResourceName]
 	// dra is nil without the feature.
-	dra    fwk.SharedDRAManager
-	source *devices.Source
+	dra       fwk.SharedDRAManager
+	selectors devices.Selectors
 }
 
 var (
@@ -41,7 +41,7 @@ var (
 // New is the plugin's factory.
 func New(_ context.Context, raw runtime.Object, handle fwk.Handle) (fwk.Plugin, error) {
 	args, err := config.DecodePackingArgs(raw)
-	return &Plugin{ignored: sets.New(args.IgnoredResources...), dra: handle.SharedDRAManager(), source: devices.NewSource(handle)}, err
+	return &Plugin{ignored: sets.New(args.IgnoredResources...), dra: handle.SharedDRAManager(), selectors: devices.NewSelectors()}, err
 }
 
 // Name implements fwk.Plugin.

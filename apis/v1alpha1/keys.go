@@ -70,5 +70,5 @@ const AnnotationExpectedSeconds = Prefix + "expected-seconds"
 const AnnotationGang = Prefix + "gang"
 
 // AnnotationAllocatedFor is Muster's mark on a ResourceClaim that it allocates for the members of a gang to share. It
-// names the gang, and goes once a member is bound or the allocation is undone.
+// names the gang, and goes once the members are bound or the allocation is undone.
 const AnnotationAllocatedFor = Prefix + "allocated-for"

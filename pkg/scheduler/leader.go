@@ -8,6 +8,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
@@ -44,8 +45,10 @@ type leader struct {
 	client           *client.Client
 	config           admission.Config
 	pods, namespaces cache.SharedIndexInformer
-	events           *announce.Writer
-	recorder         announce.Recorder
+	// resourceClaims is nil without DRA.
+	resourceClaims cache.SharedIndexInformer
+	events         *announce.Writer
+	recorder       announce.Recorder
 
 	stored    records.Store
 	records   *records.Writer
@@ -80,10 +83,9 @@ func (l *leader) start(ctx context.Context) error {
 		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
 	}, l.recorder)
 
-	// A standby may have missed a restart of the API server, and what the last leader bound or charged.
+	// A standby may have missed a restart of the API server, and what the last leader bound, allocated or charged.
 	if l.settings.LeaderElection.LeaderElect {
-		l.client.Warm(ctx)
-		if err := l.client.CatchUp(ctx, l.pods); err != nil {
+		if err := l.catchUp(ctx); err != nil {
 			return err
 		}
 	}
@@ -106,6 +108,14 @@ func (l *leader) start(ctx context.Context) error {
 	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: l.countBinding})
 	klog.FromContext(ctx).Info("Muster is scheduling", "version", version.String())
 	return errors.Join(err, l.groups.Start(ctx), l.claims.Start(ctx))
+}
+
+func (l *leader) catchUp(ctx context.Context) error {
+	l.client.Warm(ctx)
+	if err := l.client.CatchUp(ctx, v1.SchemeGroupVersion.WithResource("pods"), l.pods); err != nil || l.resourceClaims == nil {
+		return err
+	}
+	return l.client.CatchUp(ctx, resourceapi.SchemeGroupVersion.WithResource("resourceclaims"), l.resourceClaims)
 }
 
 func (l *leader) waitingPods() []*v1.Pod {

@@ -64,9 +64,11 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	}
 	paced := rest.AddUserAgent(rest.CopyConfig(fenced), "scheduler")
 	paced.Wrap(writers.Bindings.Transport)
-	if cc.Client, err = kubernetes.NewForConfig(paced); err != nil {
+	kube, err := kubernetes.NewForConfig(paced)
+	if err != nil {
 		return nil, nil, err
 	}
+	cc.Client = client.VerifyingClaims(kube)
 
 	l := &leader{settings: s, config: s.Admission(engines), client: writers, events: announce.NewWriter(writers)}
 	l.recorder = l.events.Recorder(s.Profiles[0].SchedulerName)
@@ -90,8 +92,11 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	}
 	writers.Warm(ctx)
 	l.Planner = placement.NewPlanner(sched.Profiles, ptr.Deref(s.PercentageOfNodesToScore, 0))
-	l.claims = claims.NewWriter(writers.Kube, l.admitter, sched.Profiles[s.Profiles[0].SchedulerName])
 	l.Hooks = hooks.Attach(ctx, sched, hooks.Options{Admitter: l.admitter, Pace: writers.Bindings, Dequeued: gangs.Dequeued, Lead: func() { l.mustStart(ctx) }})
+	if sched.Profiles[s.Profiles[0].SchedulerName].SharedDRAManager() != nil {
+		l.resourceClaims = cc.InformerFactory.Resource().V1().ResourceClaims().Informer()
+	}
+	l.claims = claims.NewWriter(client.VerifyingClaims(writers.Kube), l.admitter, sched.Profiles[s.Profiles[0].SchedulerName], l.Deallocated)
 	return &cc, sched, gangs.Connect(sched.Profiles, l.Planner)
 }
 

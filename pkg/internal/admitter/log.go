@@ -71,7 +71,7 @@ func (a *Admitter) logDecision(d admission.Decision) {
 	}
 	logger.V(decisions).Info("Decided", "goal", d.Goal, "action", d.Action, "cause", d.Cause())
 	if len(d.Unused) > 0 {
-		logger.V(decisions).Info("Deallocating", "claims", klog.KObjSlice(d.Unused), "cause", "no member that has a node uses them")
+		logger.V(decisions).Info("Deallocating", "claims", klog.KObjSlice(d.Unused), "cause", "no pod that has a node uses them")
 	}
 	if verbose := logger.V(detail); verbose.Enabled() {
 		var nodes []string

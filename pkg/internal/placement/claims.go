@@ -3,12 +3,14 @@ package placement
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
+	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -106,6 +108,27 @@ func (t *trial) sharing() (shapes []*probe, domains map[string][]int) {
 	return shapes, t.sharedDomains
 }
 
+func (p *probe) lacksDevices() bool {
+	for _, status := range p.rejections {
+		if p.devices != nil && (status.Plugin() == names.DynamicResources || status.Plugin() == reservedPlugin) {
+			return true
+		}
+	}
+	return false
+}
+
+// shortage is for so many pods that found no place, taken to be of the smallest shape that lacks devices.
+func (t *trial) shortage(pods int) *devices.Shortage {
+	resources, size := sets.New[v1.ResourceName](), int64(math.MaxInt64)
+	for _, p := range t.shapes {
+		if p.lacksDevices() {
+			wanted, least := p.devices.Wants()
+			resources, size = resources.Insert(wanted...), min(size, least)
+		}
+	}
+	return t.devices.Shortage(t.nodes, sets.List(resources), int64(pods), size)
+}
+
 // freeEnded does without the pods whose devices are about to be freed, or with false waits for them no more.
 func (t *trial) freeEnded(pods []types.UID, free bool) {
 	for _, uid := range pods {
@@ -129,14 +152,14 @@ func (t *trial) writes(placed []step, pods []*v1.Pod) []claim.Write {
 
 // lackOfClaims returns a shortfall if the pods whose claims are in order are no quorum, or nil.
 func (p *problem) lackOfClaims() capacity.Shortfall {
-	atBest, lack := p.minimums(), &lackOfClaims{objects: sets.New[string]()}
+	atBest, lack := p.minimums(), &lackOfClaims{}
 	var messages []string
 	for _, s := range p.shapes {
 		if problem := s.claimProblem(); problem.Message == "" {
 			atBest[s.set] -= len(s.pods)
 		} else {
 			messages = append(messages, problem.Message)
-			lack.objects.Insert(problem.Object)
+			lack.unchanged = append(lack.unchanged, problem)
 		}
 	}
 	if atBest.met() || len(messages) == 0 {
@@ -149,20 +172,24 @@ func (p *problem) lackOfClaims() capacity.Shortfall {
 // lackOfClaims is a shortfall that no node makes up for.
 type lackOfClaims struct {
 	why reason.Wait
-	// objects holds the claims and classes at fault that have not changed since.
-	objects sets.Set[string]
+	// unchanged lists the problems whose claim and class have not changed since.
+	unchanged []claim.Problem
 }
 
 func (l *lackOfClaims) Why() reason.Wait     { return l.why }
 func (l *lackOfClaims) Concerns(string) bool { return false }
 
 func (l *lackOfClaims) Observe(change capacity.Change) capacity.Hint {
+	before := len(l.unchanged)
+	if change.Object != "" {
+		l.unchanged = slices.DeleteFunc(l.unchanged, func(p claim.Problem) bool { return p.Claim == change.Object || p.Class == change.Object })
+	}
 	switch {
 	case change.Cause == capacity.RolledBack:
 		return capacity.Possible // it ends an allocation that was on its way
-	case change.Object == "" || !l.objects.Has(change.Object):
+	case len(l.unchanged) == before:
 		return capacity.Unchanged
-	case len(l.objects.Delete(change.Object)) == 0:
+	case len(l.unchanged) == 0:
 		return capacity.Likely
 	default:
 		return capacity.Possible

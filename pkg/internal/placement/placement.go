@@ -81,7 +81,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 	}
 	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
 	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
-	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods)}
+	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods, request.TakenVolumes)}
 	for i := range request.PodSets {
 		shapes, err := prepared.shapesOf(i, watched)
 		if err != nil {
@@ -107,7 +107,7 @@ func (p *problem) UnusedClaims() []*resourceapi.ResourceClaim {
 	if len(p.demands.devices) == 0 {
 		return nil
 	}
-	return p.inventory.Unused(p.pods)
+	return p.inventory.Unused()
 }
 
 // Fit implements plan.Problem.
@@ -143,7 +143,7 @@ func (t *trial) fitNow() plan.Result {
 	}
 	placed, outcome := t.solve(t.greedy, nil)
 	switch {
-	case outcome != plan.Fits && t.devices != nil && t.devices.TimedOut:
+	case t.devices != nil && t.devices.TimedOut:
 		return plan.Result{Outcome: plan.Unknown, Shortfall: timedOut{}}
 	case outcome != plan.Fits:
 		return plan.Result{Outcome: outcome, Shortfall: t.shortfall(placed)}

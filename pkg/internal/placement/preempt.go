@@ -59,11 +59,13 @@ func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims p
 		}
 		return plan.Result{Outcome: plan.NoFit}, pr.err
 	}
+	// This comes before the result, since it can give the pods other devices.
+	preemption := pr.preemption()
 	if t.devices != nil && t.devices.TimedOut {
 		return plan.Result{Outcome: plan.NoFit}, pr.err // a victim that was not reprieved may not be needed
 	}
 	result := pr.result(pr.placed)
-	result.Preemption = pr.preemption()
+	result.Preemption = preemption
 	return result, pr.err
 }
 
@@ -187,11 +189,8 @@ func (pr *preemptor) preemption() (out plan.Preemption) {
 			wait(v.pod())
 		}
 	}
-	if len(pr.ended) > 0 && out.Leaving == 0 {
-		pr.undo(pr.placed...)
-		if pr.freeEnded(pr.ended, false); pr.lackOfMinResources() != nil || !pr.redoChecked(pr.placed) {
-			out.Leaving = len(pr.ended)
-		}
+	if len(pr.ended) > 0 && out.Leaving == 0 && !pr.keepsPlacementBesideEnded() {
+		out.Leaving = len(pr.ended)
 	}
 	return out
 }

@@ -62,6 +62,19 @@ func (pr *preemptor) keepsPlacement(unit []*victim) bool {
 	return fits
 }
 
+// keepsPlacementBesideEnded is keepsPlacement for the devices of the pods that have left.
+func (pr *preemptor) keepsPlacementBesideEnded() bool {
+	pr.undo(pr.placed...)
+	pr.freeEnded(pr.ended, false)
+	if pr.redoChecked(pr.placed) && pr.enoughInTotal() {
+		return true
+	}
+	pr.undo(pr.placed...)
+	pr.freeEnded(pr.ended, true)
+	pr.redo(pr.placed...)
+	return false
+}
+
 // redoChecked places all the pods again, and reports whether each fitted at its turn.
 func (t *trial) redoChecked(placed []step) bool {
 	fits := true

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 // shortfall is why a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
@@ -27,8 +28,8 @@ type shortfall struct {
 	causes sets.Set[capacity.Cause]
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
-	// devices is how many at least must yet be freed, if the pods lack any and each device serves one pod.
-	devices int64
+	// devices is set if the pods lack any.
+	devices *devices.Shortage
 	// selectors pick the pods whose binding can help.
 	selectors []labels.Selector
 }
@@ -61,7 +62,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 	scarce := t.scarce()
 	if slices.ContainsFunc(t.shapes, (*probe).lacksDevices) {
 		// A change does not tell how many devices its node has free.
-		scarce, s.devices, s.rough = slices.DeleteFunc(scarce, t.inventory.Serves), int64(t.deficitAfter(best).total()), true
+		scarce, s.devices, s.rough = slices.DeleteFunc(scarce, t.inventory.Serves), t.shortage(t.deficitAfter(best).total()), true
 		s.causes.Insert(claimCauses...)
 	}
 	for _, p := range t.shapes {
@@ -84,15 +85,6 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.shapes = append(s.shapes, sup)
 	}
 	return s
-}
-
-func (p *probe) lacksDevices() bool {
-	for _, status := range p.rejections {
-		if p.devices != nil && (status.Plugin() == names.DynamicResources || status.Plugin() == reservedPlugin) {
-			return true
-		}
-	}
-	return false
 }
 
 // neighbourly lists the changes that can satisfy an affinity or a spread constraint.
@@ -150,10 +142,10 @@ func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	if s.causes.Has(change.Cause) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
 		hint = capacity.Possible
 	}
-	if s.devices > 0 && change.Devices >= s.devices {
+	if s.devices.Ends(change.Freed) {
 		return capacity.Likely
 	}
-	if s.devices -= change.Devices; change.Node == "" {
+	if change.Node == "" {
 		return hint
 	}
 	if s.totals != nil {

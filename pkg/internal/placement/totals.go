@@ -10,6 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 // totals follows how much of one resource is free in the whole cluster.
@@ -34,14 +35,15 @@ func (t *trial) lackOfMinResources() *shortfall {
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
-			causes, devices := sets.New(capacity.NominationEnded, capacity.ClaimsChanged), int64(0)
+			causes := sets.New(capacity.NominationEnded, capacity.ClaimsChanged)
+			var shortage *devices.Shortage
 			if t.inventory.Serves(name) {
 				// A change does not tell how many devices its node has free.
-				devices = int64(float64(sum.want) - sum.free)
+				shortage = t.devices.Shortage(t.nodes, []v1.ResourceName{name}, int64(float64(sum.want)-sum.free), 1)
 				causes.Insert(claimCauses...)
 			}
 			return &shortfall{
-				totals: sum, reserved: t.reserved, causes: causes, devices: devices,
+				totals: sum, reserved: t.reserved, causes: causes, devices: shortage,
 				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
 					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}

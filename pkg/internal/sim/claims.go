@@ -161,7 +161,7 @@ func (c *Cluster) writeClaims(gang podgroup.Key) {
 	}
 	for _, pending := range signalled {
 		c.ResourceClaims().MaybeRemoveClaimPendingAllocation(pending.UID, true)
-		c.report(capacity.ObjectChange(pending, pending))
+		c.report(capacity.ObjectChange(nil, pending))
 	}
 	if len(settled) > 0 {
 		c.admitter.Step(admission.ClaimsSettled{Gang: gang, UIDs: settled})

@@ -53,7 +53,9 @@ func (c *Cluster) cycle() {
 	reserved := verdict.Reserved
 	verdict, err = c.admitter.NoNode(ctx, pod, found.cause, placement.WantsDevices(found.state))
 	c.check(err)
-	if !verdict.Gated && verdict.Nominated == "" {
+	if c.deallocate(verdict.Deallocate); len(verdict.Deallocate) > 0 {
+		c.again = true
+	} else if !verdict.Gated && verdict.Nominated == "" {
 		verdict.Nominated = c.preempt(ctx, pod, reserved)
 	}
 	handling := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, Unschedulable: true, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})

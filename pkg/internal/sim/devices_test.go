@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // bothWays runs a test with GPUs that are asked for by name, and with GPUs that are claimed.
@@ -321,4 +322,51 @@ func TestMembersThatNeedAFeatureOfTheNodeAreAShapeOfTheirOwn(t *testing.T) {
 	}
 	w.bound(0, w.gang("picky", 2, restartsAll)...)
 	w.bound(2, w.gang("plain", 2)...)
+}
+
+func TestGangThatSharesAClaimKeepsItsRoomThroughACrashAmidItsBindings(t *testing.T) {
+	c := newDRAWorld(t, "{}", 0, 0, 0)
+	c.addFabric(1)
+	c.SetObject(resourceClaim("shared", wanting(fabric, 1)))
+	g := c.gang("g", 256, gpus(0), uses("shared"))
+	for len(c.pending(Bind)) == 0 {
+		c.do(c.Pending()[0])
+	}
+	c.do(c.pending(Bind)[0])
+	c.Restart()
+	c.do(Work{Kind: Cycle})
+	if status, _ := c.Admitter().Describe(subject.ID{Namespace: team, Subject: c.gangs[c.key("g")].Subject}, nil); len(status.Gang.Reserved) == 0 {
+		t.Fatal("no room is held for the members that were not bound")
+	}
+	c.bound(256, g...)
+}
+
+func TestPlainPodGivesUpAnUnusedClaimBeforeItPreempts(t *testing.T) {
+	c := newDRAWorld(t, "{}", 1, 1)
+	left := resourceClaim("left", wanting(driver, 1))
+	left.Status.Allocation = &resourceapi.AllocationResult{NodeSelector: volumeOf("", "", host, "n0").Spec.NodeAffinity.Required}
+	left.Status.Allocation.Devices.Results = []resourceapi.DeviceRequestAllocationResult{{Request: "devices", Driver: driver, Pool: "n0", Device: "device-0"}}
+	c.SetObject(left)
+	low := c.plain("low", 1, gpus(0), cpus(64), on("n0"))
+	c.bound(2, append(c.plain("high", 1, gpus(0), cpus(1), uses("left"), priority(1)), low...)...)
+}
+
+func TestScatteredDevicesDoNotWakeAGangAtOnceAndAWholeNodeDoes(t *testing.T) {
+	c := newDRAWorld(t, "{reserveAfterSeconds: 0}", 2, 2, 2)
+	running := map[string][]types.UID{}
+	for _, uid := range c.plain("running", 6) {
+		c.run()
+		running[c.Pod(uid).Spec.NodeName] = append(running[c.Pod(uid).Spec.NodeName], uid)
+	}
+	g := c.gang("g", 1, gpus(2))
+	c.run()
+	c.end(running["n0"][0])
+	c.run()
+	plans := c.Plans
+	c.end(running["n1"][0], running["n2"][0])
+	if c.run(); c.Plans != plans {
+		t.Fatalf("it had %d plans", c.Plans-plans)
+	}
+	c.end(running["n1"][1])
+	c.bound(1, g...)
 }

@@ -145,3 +145,24 @@ func TestWhatAVolumeLacksHoldsItsGangAloneAndIsNamed(t *testing.T) {
 		c.bound(2, g...)
 	}
 }
+
+func TestClaimWhoseClassDoesNotExistWakesItsGangWhenItIsBound(t *testing.T) {
+	c := newWorld(t, "{}", 2).withClaims()
+	c.SetObject(volumeClaim("data", "manual", v1.ReadWriteMany))
+	g := c.gang("g", 2, mounts("data"))
+	c.wait(time.Hour)
+	c.provision("data", "", "")
+	c.bound(2, g...)
+}
+
+func TestGangsThatArePlannedInTurnTakeDifferentVolumes(t *testing.T) {
+	c := newWorld(t, "{}", 4).withClaims()
+	for i := range 4 {
+		c.SetObject(volumeOf(fmt.Sprint("disk-", i), "local", host, "n0"))
+	}
+	both := append(c.gang("a", 2, ownVolume("local")), c.gang("b", 2, ownVolume("local"))...)
+	for c.Skip(0); len(c.pending(Cycle)) > 0; {
+		c.do(Work{Kind: Cycle})
+	}
+	c.bound(4, both...)
+}

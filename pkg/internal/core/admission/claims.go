@@ -3,13 +3,10 @@ package admission
 import (
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
-	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 )
 
@@ -40,30 +37,15 @@ func (e ClaimFailed) apply(s *State, now time.Time) { s.gangs.FailClaim(e.Gang, 
 // Claims says what is to become of a gang's claims.
 func (s *State) Claims(key podgroup.Key) podgroup.Claims { return s.gangs.Claims(key) }
 
-// holderOf is the name under which a single pod has a reservation. No gang has such a name.
-func holderOf(pod *v1.Pod) types.NamespacedName {
-	return types.NamespacedName{Namespace: pod.Namespace, Name: "pod/" + pod.Name}
-}
-
-// reserveDevices keeps for a single pod the devices that its victims free. Its nomination keeps only the rest.
-func (s *State) reserveDevices(now time.Time, d Decision) {
-	assignment, order := d.Plan.Assignments[d.Pod.UID], s.ownOrder(d.Pod)
-	devices := capacity.Resources{}
-	devices.Add(assignment.Requests)
-	devices.Take(capacity.Requests(d.Pod))
-	order.Gang = holderOf(d.Pod)
-	if len(devices) > 0 {
-		s.reservations.Set(reservation.Reservation{
-			Kind: reservation.ForMembers, Order: order, Until: now.Add(d.Plan.Preemption.Grace + time.Minute), Headroom: capacity.ByNode{assignment.Node: devices},
-		})
+// takenVolumes names those that attempts have planned for, and that no cache shows as bound yet.
+func (s *State) takenVolumes() sets.Set[string] {
+	taken := sets.New[string]()
+	for _, r := range s.reservations.All() {
+		for _, write := range s.gangs.Claims(r.Order.Gang).Unsettled {
+			if write.Volume != nil {
+				taken.Insert(write.Volume.Name)
+			}
+		}
 	}
-}
-
-// toKeep is the capacity of a member that has lost its node. Which devices it had there is not known any more.
-func toKeep(pod *v1.Pod) capacity.Resources {
-	requests := capacity.Requests(pod)
-	if len(pod.Spec.ResourceClaims) > 0 {
-		requests[capacity.AllDevices] = 1
-	}
-	return requests
+	return taken
 }

@@ -92,7 +92,7 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 		s.refuse(now, d, g)
 	}
 	if d.Action != Preempt {
-		return Verdict{}
+		return Verdict{Deallocate: d.Unused}
 	}
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
 	s.awaitingVictims[d.Pod.UID] = d.Pod

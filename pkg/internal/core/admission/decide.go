@@ -41,7 +41,7 @@ type Decision struct {
 	Avoided sets.Set[string]
 	// Ahead and Behind are the rivals whose nodes it could use. Those behind give way to a reservation.
 	Ahead, Behind []Rival
-	// Unused lists the members' claims to deallocate, after which the gang is planned again.
+	// Unused lists the pods' claims to deallocate, after which they are tried again.
 	Unused []*resourceapi.ResourceClaim
 	// Estimate is set when capacity is reserved for a gang to start in.
 	Estimate Estimate
@@ -108,8 +108,8 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 		d.Shortfall = fit.Shortfall
 	}
 
-	// Give up the devices that the members have from an earlier try, and that may tie them to the wrong nodes.
-	if r.Goal == Start {
+	// Give up the devices that the pods have from an earlier try, and that may tie them to the wrong nodes.
+	if r.Goal != Recover && r.Goal != AwaitSlots {
 		if d.Unused = problem.UnusedClaims(); len(d.Unused) > 0 {
 			return d, nil
 		}

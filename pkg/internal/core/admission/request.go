@@ -88,6 +88,7 @@ type Rival struct {
 func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
+	r.TakenVolumes = s.takenVolumes()
 	s.setReserved(r)
 	return r
 }

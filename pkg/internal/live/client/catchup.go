@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
@@ -18,41 +18,41 @@ import (
 	"k8s.io/client-go/tools/pager"
 )
 
-// CatchUp returns when a pod informer has seen all that happened before the call. An informer whose watch is broken
+// CatchUp returns when an informer has seen all that happened before the call. An informer whose watch is broken
 // says nothing of it, and can be a minute behind.
-func (c *Client) CatchUp(ctx context.Context, pods cache.SharedInformer) error {
-	var live *livePods
+func (c *Client) CatchUp(ctx context.Context, resource schema.GroupVersionResource, informer cache.SharedInformer) error {
+	var live *liveObjects
 	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		if live == nil {
 			var err error
-			if live, err = c.listPods(ctx); err != nil {
-				utilruntime.HandleErrorWithContext(ctx, err, "Listing pods failed, and will be tried again")
+			if live, err = c.listLive(ctx, resource); err != nil {
+				utilruntime.HandleErrorWithContext(ctx, err, "Listing failed, and will be tried again", "resource", resource.Resource)
 				return false, nil
 			}
 		}
-		return live.seenBy(pods), nil
+		return live.seenBy(informer), nil
 	})
 }
 
-// livePods is the pods that existed at a resource version. newest is that of their latest change.
-type livePods struct {
+// liveObjects is those that existed at a resource version. newest is that of their latest change.
+type liveObjects struct {
 	uids            sets.Set[types.UID]
 	version, newest string
 }
 
-func (c *Client) listPods(ctx context.Context) (*livePods, error) {
-	live := &livePods{uids: sets.New[types.UID]()}
+func (c *Client) listLive(ctx context.Context, resource schema.GroupVersionResource) (*liveObjects, error) {
+	live := &liveObjects{uids: sets.New[types.UID]()}
 	err := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-		page, err := c.metadata.Resource(v1.SchemeGroupVersion.WithResource("pods")).List(ctx, options)
+		page, err := c.metadata.Resource(resource).List(ctx, options)
 		if err == nil {
 			live.version = page.ResourceVersion
 		}
 		return page, err
 	}).EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error {
-		pod := item.(*metav1.PartialObjectMetadata)
-		live.uids.Insert(pod.UID)
-		if live.newest == "" || before(live.newest, pod.ResourceVersion) {
-			live.newest = pod.ResourceVersion
+		object := item.(*metav1.PartialObjectMetadata)
+		live.uids.Insert(object.UID)
+		if live.newest == "" || before(live.newest, object.ResourceVersion) {
+			live.newest = object.ResourceVersion
 		}
 		return nil
 	})
@@ -63,12 +63,12 @@ func (c *Client) listPods(ctx context.Context) (*livePods, error) {
 }
 
 // seenBy cannot wait for the list's own version, which an informer reaches only with some later event.
-func (l *livePods) seenBy(informer cache.SharedInformer) bool {
+func (l *liveObjects) seenBy(informer cache.SharedInformer) bool {
 	store := informer.GetStore()
 	return !before(cmp.Or(store.LastStoreSyncResourceVersion(), informer.LastSyncResourceVersion()), l.newest) &&
 		!slices.ContainsFunc(store.List(), func(item any) bool {
-			pod := item.(*v1.Pod)
-			return !l.uids.Has(pod.UID) && !before(l.version, pod.ResourceVersion)
+			object := item.(metav1.Object)
+			return !l.uids.Has(object.GetUID()) && !before(l.version, object.GetResourceVersion())
 		})
 }
 

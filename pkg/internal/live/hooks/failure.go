@@ -49,7 +49,7 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 			// attempt that is rolled back, which no claim shows.
 			fitError.Diagnosis.UnschedulablePlugins.Insert(names.NodeResourcesFit)
 		}
-		if keptOut && len(pod.Spec.ResourceClaims) > 0 {
+		if keptOut && mayWantDevices(pod) {
 			fitError.Diagnosis.UnschedulablePlugins.Insert(names.DynamicResources)
 		}
 		if handling == admission.Withhold {
@@ -58,6 +58,10 @@ func (h *Hooks) failureHandler(stock scheduler.FailureHandlerFn) scheduler.Failu
 		}
 		stock(ctx, f, info, status, nominating, start)
 	}
+}
+
+func mayWantDevices(pod *v1.Pod) bool {
+	return len(pod.Spec.ResourceClaims) > 0 || len(framework.NewResource(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})).ScalarResources) > 0
 }
 
 // awaitNodes does what the stock handler does, but for the condition and the Event: the plugins that refused the pod

@@ -7,8 +7,10 @@ import (
 	"sync"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 
@@ -63,6 +65,12 @@ func Attach(ctx context.Context, sched *scheduler.Scheduler, o Options) *Hooks {
 
 // Activate moves pods to the active queue, unless they are still gated.
 func (h *Hooks) Activate(pods []*v1.Pod) { h.queue.activate(pods) }
+
+// Deallocated tells the waiting pods and gangs of an allocation that is given up before the API server had it.
+func (h *Hooks) Deallocated(planned *resourceapi.ResourceClaim) {
+	freed := &resourceapi.ResourceClaim{ObjectMeta: planned.ObjectMeta, Spec: planned.Spec}
+	h.queue.MoveAllToActiveOrBackoffQueue(h.queue.logger, fwk.ClusterEvent{Resource: fwk.ResourceClaim, ActionType: fwk.Update}, planned, freed, nil)
+}
 
 // Current is the informer's version of a pod, or nil if it is gone.
 func (h *Hooks) Current(pod *v1.Pod) *v1.Pod { return h.queue.current(pod) }

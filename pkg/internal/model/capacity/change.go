@@ -43,9 +43,9 @@ type Change struct {
 	Free Resources
 	// Pod is the one that left or was bound.
 	Pod *v1.Pod
-	// Object is the claim or class that changed, as claim.Key names it, and Devices how many devices that has freed.
-	Object  string
-	Devices int64
+	// Object is the claim or class that changed, as claim.Key names it, and Freed the devices that it has given up.
+	Object string
+	Freed  []resourceapi.DeviceRequestAllocationResult
 }
 
 // ObjectChange is the change that a claim, a class, a volume or the like makes. old is nil for a new one, and object for
@@ -58,7 +58,7 @@ func ObjectChange(old, object metav1.Object) Change {
 	before, _ := old.(*resourceapi.ResourceClaim)
 	after, _ := object.(*resourceapi.ResourceClaim)
 	if before != nil && before.Status.Allocation != nil && (after == nil || after.Status.Allocation == nil) {
-		change.Devices = int64(len(before.Status.Allocation.Devices.Results))
+		change.Freed = before.Status.Allocation.Devices.Results
 	}
 	return change
 }

@@ -43,8 +43,8 @@ func (w Write) String() string {
 // Problem is why a pod can have no node, whatever is free.
 type Problem struct {
 	Message string
-	// Object is the one whose change can end it, as Key names it. It is empty if that is the pod.
-	Object string
+	// Claim and Class are the objects whose change can end it, as Key names them. Either may be empty.
+	Claim, Class string
 }
 
 // Key names a claim or a class among those of all kinds. Two that share a key only cost a plan.

@@ -43,6 +43,8 @@ type Request struct {
 	// Backfill holds the pods, if only some do, that end in time to use a part of that. Only Unlent is reserved against them.
 	Backfill sets.Set[types.UID]
 	Unlent   capacity.Reservations
+	// TakenVolumes names the PersistentVolumes that other attempts are about to bind.
+	TakenVolumes sets.Set[string]
 	// Earlier is the plan for which the pods have preempted or reserved, if they have.
 	Earlier capacity.Assignments
 	// Insist asks for assignments even if they override preferred affinity or spread.

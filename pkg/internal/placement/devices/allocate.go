@@ -60,8 +60,8 @@ func refusal(reasons ...string) *fwk.Status {
 	return fwk.NewStatus(fwk.Unschedulable, reasons...).WithPlugin(names.DynamicResources)
 }
 
-// attempt is the last answer for a demand on a node, which stands until a revision changes.
-type attempt struct {
+// answer is the last one for a demand on a node, which stands until a revision changes.
+type answer struct {
 	local, remote int
 	allocation    *Allocation
 	status        *fwk.Status
@@ -77,11 +77,11 @@ func (l *Ledger) Fit(d *Demand, node *v1.Node) (*Allocation, *fwk.Status) {
 	if d == nil {
 		return nil, nil
 	}
-	a, found := l.attempts[question{d, node.Name}]
+	a, found := l.answers[question{d, node.Name}]
 	if !found || a.local != l.revisions[node.Name] || a.remote != l.revisions[""] {
-		a = attempt{local: l.revisions[node.Name], remote: l.revisions[""]}
+		a = answer{local: l.revisions[node.Name], remote: l.revisions[""]}
 		a.allocation, a.status = l.fit(d, node)
-		l.attempts[question{d, node.Name}] = a
+		l.answers[question{d, node.Name}] = a
 	}
 	return a.allocation, a.status
 }
@@ -154,7 +154,7 @@ func hasPlugin(node *v1.Node, name v1.ResourceName) bool {
 // shortOf refuses by counting, in NodeResourcesFit's words. The allocator would try every choice of too few devices.
 func (l *Ledger) shortOf(node *v1.Node, wanted capacity.Resources) (reasons []string) {
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
-		if free, counted := l.Free(node, name); counted && wanted[name] > free && !l.membersOf(node, name).failed {
+		if free, counted := l.Free(node, name); counted && wanted[name] > free && !l.selectionOf(node, name).failed {
 			reasons = append(reasons, "Insufficient "+string(name))
 		}
 	}

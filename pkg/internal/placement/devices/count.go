@@ -16,21 +16,21 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
-// members is the devices that a resource stands for on a node: those of a class, or of a driver.
-type members struct {
+// selection is the devices that a resource stands for on a node: those of a class, or of a driver.
+type selection struct {
 	ids sets.Set[structured.DeviceID]
 	// shareable is true if one can serve many claims, and unlike if for that or another cause not any one is as good as
 	// any other. failed is true if the class's selectors could not be evaluated.
 	shareable, unlike, failed bool
 }
 
-func (l *Ledger) membersOf(node *v1.Node, name v1.ResourceName) members {
-	m, found := l.members[onNode{node.Name, name}]
+func (l *Ledger) selectionOf(node *v1.Node, name v1.ResourceName) selection {
+	s, found := l.selected[onNode{node.Name, name}]
 	if found {
-		return m
+		return s
 	}
 	class := l.classOf(name)
-	m.ids = sets.New[structured.DeviceID]()
+	s.ids = sets.New[structured.DeviceID]()
 	for _, slice := range l.slicesOf(node.Name) {
 		spec := &slice.Spec
 		for n := 0; n < len(spec.Devices) && (class != nil || spec.Driver == string(name) || name == capacity.AllDevices); n++ {
@@ -40,17 +40,17 @@ func (l *Ledger) membersOf(node *v1.Node, name v1.ResourceName) members {
 			if reached && class != nil {
 				var err error
 				reached, err = l.Selects(l.ctx, class.Spec.Selectors, spec.Driver, device)
-				m.failed = m.failed || err != nil
+				s.failed = s.failed || err != nil
 			}
 			if reached {
-				m.ids.Insert(structured.MakeDeviceID(spec.Driver, spec.Pool.Name, device.Name))
-				m.shareable = m.shareable || ptr.Deref(device.AllowMultipleAllocations, false)
-				m.unlike = m.unlike || m.shareable || len(device.ConsumesCounters)+len(device.Taints) > 0
+				s.ids.Insert(structured.MakeDeviceID(spec.Driver, spec.Pool.Name, device.Name))
+				s.shareable = s.shareable || ptr.Deref(device.AllowMultipleAllocations, false)
+				s.unlike = s.unlike || s.shareable || len(device.ConsumesCounters)+len(device.Taints) > 0
 			}
 		}
 	}
-	l.members[onNode{node.Name, name}] = m
-	return m
+	l.selected[onNode{node.Name, name}] = s
+	return s
 }
 
 // Free is how many claims for one device of a class or a driver a node can still serve, at most. counted is false for
@@ -59,23 +59,23 @@ func (l *Ledger) Free(node *v1.Node, name v1.ResourceName) (free int64, counted 
 	if l == nil || name == capacity.AllDevices || hasPlugin(node, name) {
 		return 0, l != nil && name == capacity.AllDevices
 	}
-	m := l.membersOf(node, name)
-	if m.shareable && l.Serves(name) {
+	s := l.selectionOf(node, name)
+	if s.shareable && l.Serves(name) {
 		return math.MaxInt32, true
 	}
-	for id := range m.ids {
+	for id := range s.ids {
 		if !l.state.AllocatedDevices.Has(id) {
 			free++
 		}
 	}
-	return free, len(m.ids) > 0 || l.Serves(name)
+	return free, len(s.ids) > 0 || l.Serves(name)
 }
 
 // Takes is how many of the devices that Free counts an allocation would take.
 func (l *Ledger) Takes(a *Allocation, node *v1.Node, name v1.ResourceName) (count int64) {
 	for n := 0; a != nil && n < len(a.results); n++ {
 		for _, device := range a.results[n].Devices.Results {
-			if !ptr.Deref(device.AdminAccess, false) && l.membersOf(node, name).ids.Has(idOf(device)) {
+			if !ptr.Deref(device.AdminAccess, false) && l.selectionOf(node, name).ids.Has(idOf(device)) {
 				count++
 			}
 		}
@@ -85,7 +85,7 @@ func (l *Ledger) Takes(a *Allocation, node *v1.Node, name v1.ResourceName) (coun
 
 // Countable reports whether the number of free devices tells all about a node to pods that want those of one class.
 func (l *Ledger) Countable(node *v1.Node, class string) bool {
-	return !l.Remote() && !l.membersOf(node, ResourceOf(class)).unlike
+	return !l.Remote() && !l.selectionOf(node, ResourceOf(class)).unlike
 }
 
 // ToHold is what must be kept from others on a placed pod's node, so that it finds its devices there. That is so many of
@@ -103,10 +103,10 @@ func (l *Ledger) ToHold(pod types.UID, node *v1.Node) capacity.Resources {
 			})]
 			switch driver := v1.ResourceName(device.Driver); {
 			case ptr.Deref(device.AdminAccess, false):
-			case countsOnly(c.Spec.Devices) && !l.membersOf(node, ResourceOf(request.Exactly.DeviceClassName)).unlike:
+			case countsOnly(c.Spec.Devices) && !l.selectionOf(node, ResourceOf(request.Exactly.DeviceClassName)).unlike:
 				held[ResourceOf(request.Exactly.DeviceClassName)]++
 			default:
-				held[driver] = int64(len(l.membersOf(node, driver).ids))
+				held[driver] = int64(len(l.selectionOf(node, driver).ids))
 			}
 		}
 	}

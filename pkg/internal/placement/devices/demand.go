@@ -50,12 +50,12 @@ func (i *Inventory) Demands(pods []*v1.Pod) map[types.UID]*Demand {
 		return nil
 	}
 	users, demands := map[string]int{}, map[types.UID]*Demand{}
+	i.named, i.planned = sets.New[types.UID](), sets.New[types.UID]()
 	for _, pod := range pods {
 		for _, entry := range pod.Spec.ResourceClaims {
 			users[ptr.Deref(entry.ResourceClaimName, "")]++
 		}
 	}
-	i.named = sets.New[types.UID]()
 	for _, pod := range pods {
 		d := Demand{Extended: i.extendedOf(pod)}
 		for n := 0; n < len(pod.Spec.ResourceClaims) && d.Problem.Message == ""; n++ {
@@ -63,6 +63,7 @@ func (i *Inventory) Demands(pods []*v1.Pod) map[types.UID]*Demand {
 		}
 		if d.Problem.Message != "" || len(d.Own)+len(d.Named)+len(d.Extended) > 0 {
 			demands[pod.UID] = new(d)
+			i.planned.Insert(pod.UID)
 		}
 	}
 	return demands
@@ -99,7 +100,7 @@ func (i *Inventory) add(d *Demand, pod *v1.Pod, entry *v1.PodResourceClaim, user
 		return claim.Problem{}
 	}
 	problem := func(text string) claim.Problem {
-		return claim.Problem{Message: "ResourceClaim " + *name + " " + text, Object: claim.Key(pod.Namespace, *name)}
+		return claim.Problem{Message: "ResourceClaim " + *name + " " + text, Claim: claim.Key(pod.Namespace, *name)}
 	}
 	c, err := i.manager.ResourceClaims().Get(pod.Namespace, *name)
 	if err != nil {
@@ -111,7 +112,7 @@ func (i *Inventory) add(d *Demand, pod *v1.Pod, entry *v1.PodResourceClaim, user
 	case standsIn:
 	case c.DeletionTimestamp != nil:
 		return problem("is being deleted")
-	case marked:
+	case marked && !i.inUse(c):
 		return problem("is allocated for an attempt of gang " + gang.Name)
 	case c.Status.Allocation != nil:
 		i.named.Insert(c.UID)
@@ -127,10 +128,19 @@ func (i *Inventory) add(d *Demand, pod *v1.Pod, entry *v1.PodResourceClaim, user
 	}
 	for _, class := range classesOf(c.Spec.Devices) {
 		if _, err := i.manager.DeviceClasses().Get(class); err != nil {
-			return claim.Problem{Message: fmt.Sprintf("DeviceClass %s does not exist", class), Object: claim.Key("", class)}
+			// A generated claim is not made again, and its name would give each pod a shape of its own.
+			return claim.Problem{Message: fmt.Sprintf("DeviceClass %s does not exist", class), Class: claim.Key("", class), Claim: claim.Key(pod.Namespace, ptr.Deref(entry.ResourceClaimName, ""))}
 		}
 	}
 	return claim.Problem{}
+}
+
+// inUse reports whether a bound pod has a claim, which then stays allocated.
+func (i *Inventory) inUse(c *resourceapi.ResourceClaim) bool {
+	return slices.ContainsFunc(c.Status.ReservedFor, func(consumer resourceapi.ResourceClaimConsumerReference) bool {
+		pod, err := i.pods.Pods(c.Namespace).Get(consumer.Name)
+		return err == nil && pod.UID == consumer.UID && pod.Spec.NodeName != ""
+	})
 }
 
 func classesOf(spec resourceapi.DeviceClaim) (classes []string) {
@@ -199,17 +209,13 @@ func countsOnly(spec resourceapi.DeviceClaim) bool {
 	})
 }
 
-// Unused lists the allocated claims that only these waiting pods could use, and that tie them to nodes or were made
+// Unused lists the allocated claims that only the plan's pods could use, and that tie them to nodes or were made
 // for them. A binding that failed leaves such a claim behind, and no controller frees it.
-func (i *Inventory) Unused(pods []*v1.Pod) (unused []*resourceapi.ResourceClaim) {
-	waiting := sets.New[types.UID]()
-	for _, pod := range pods {
-		waiting.Insert(pod.UID)
-	}
+func (i *Inventory) Unused() (unused []*resourceapi.ResourceClaim) {
 	for _, c := range i.allocatedClaims() {
 		owner := metav1.GetControllerOfNoCopy(c)
-		ours := owner != nil && waiting.Has(owner.UID) || i.named.Has(c.UID) && c.Status.Allocation.NodeSelector != nil
-		if ours && !slices.ContainsFunc(c.Status.ReservedFor, func(consumer resourceapi.ResourceClaimConsumerReference) bool { return !waiting.Has(consumer.UID) }) {
+		ours := owner != nil && i.planned.Has(owner.UID) || i.named.Has(c.UID) && c.Status.Allocation.NodeSelector != nil
+		if ours && !slices.ContainsFunc(c.Status.ReservedFor, func(consumer resourceapi.ResourceClaimConsumerReference) bool { return !i.planned.Has(consumer.UID) }) {
 			unused = append(unused, c)
 		}
 	}

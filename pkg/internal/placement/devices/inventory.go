@@ -46,17 +46,17 @@ type Inventory struct {
 	*Source
 	// TimedOut is true once an allocation has taken too long, after which no refusal proves anything.
 	TimedOut bool
-	// named holds the allocated claims that the plan's own pods use, which no victim frees.
-	named sets.Set[types.UID]
+	// planned holds those of the plan's pods that want devices, and named their allocated claims, which no victim frees.
+	planned, named sets.Set[types.UID]
 
 	state *structured.AllocatedState
 	// local holds the slices of the pools that are on one node, and remote those of the others. home gives the former's nodes.
 	local  map[string][]*resourceapi.ResourceSlice
 	remote []*resourceapi.ResourceSlice
 	home   map[pool]string
-	// members caches which devices on a node a resource stands for.
-	members map[onNode]members
-	claims  []*resourceapi.ResourceClaim
+	// selected caches which devices on a node a resource stands for.
+	selected map[onNode]selection
+	claims   []*resourceapi.ResourceClaim
 }
 
 type pool struct{ driver, name string }
@@ -108,7 +108,7 @@ func (i *Inventory) load() (err error) {
 	if err != nil {
 		return fmt.Errorf("listing ResourceSlices: %w", err)
 	}
-	i.local, i.home, i.members = map[string][]*resourceapi.ResourceSlice{}, map[pool]string{}, map[onNode]members{}
+	i.local, i.home, i.selected = map[string][]*resourceapi.ResourceSlice{}, map[pool]string{}, map[onNode]selection{}
 	for _, slice := range all {
 		node := *cmp.Or(slice.Spec.NodeName, new(""))
 		if earlier, found := i.home[poolOf(slice)]; found && earlier != node {

@@ -24,7 +24,7 @@ type Ledger struct {
 	state structured.AllocatedState
 	// revisions counts the changes to each node's devices, and under "" those that concern many nodes.
 	revisions map[string]int
-	attempts  map[question]attempt
+	answers   map[question]answer
 	// placed holds what the trial's pods have, and uses what they have of the claims that they name together.
 	placed map[types.UID]*Allocation
 	uses   map[types.UID]use
@@ -53,7 +53,7 @@ func (i *Inventory) NewLedger(ctx context.Context) (*Ledger, error) {
 		return nil, err
 	}
 	return &Ledger{
-		Inventory: i, ctx: ctx, revisions: map[string]int{}, attempts: map[question]attempt{}, placed: map[types.UID]*Allocation{},
+		Inventory: i, ctx: ctx, revisions: map[string]int{}, answers: map[question]answer{}, placed: map[types.UID]*Allocation{},
 		uses: map[types.UID]use{}, added: map[onNode]int64{}, gone: sets.New[types.UID](),
 		state: structured.AllocatedState{
 			AllocatedDevices: i.state.AllocatedDevices.Clone(), AllocatedSharedDeviceIDs: i.state.AllocatedSharedDeviceIDs.Clone(), AggregatedCapacity: i.state.AggregatedCapacity.Clone(),
@@ -168,9 +168,10 @@ func (l *Ledger) setUnused(claims []*resourceapi.ResourceClaim, taken bool) {
 	}
 }
 
+// consumers counts those of a claim that stay, beside the plan's own.
 func (l *Ledger) consumers(c *resourceapi.ResourceClaim) (left int) {
 	for _, consumer := range c.Status.ReservedFor {
-		if !l.gone.Has(consumer.UID) {
+		if !l.gone.Has(consumer.UID) && !l.planned.Has(consumer.UID) {
 			left++
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
@@ -93,17 +94,19 @@ func claimNames(pod *v1.Pod) (names []string) {
 type reader struct {
 	*Source
 	users map[string]int
+	taken sets.Set[string]
 	// free holds the volumes that no claim has, by class, and promised those that name a claim.
 	free     map[string][]*v1.PersistentVolume
 	promised map[string][]*v1.PersistentVolume
 }
 
 // Demands has an entry for each of the pods, which are planned together, that has claims. A nil Source knows of none.
-func (s *Source) Demands(pods []*v1.Pod) map[types.UID]*Demand {
+// taken names the volumes that are another plan's.
+func (s *Source) Demands(pods []*v1.Pod, taken sets.Set[string]) map[types.UID]*Demand {
 	if s == nil {
 		return nil
 	}
-	r, demands := &reader{Source: s, users: map[string]int{}}, map[types.UID]*Demand{}
+	r, demands := &reader{Source: s, users: map[string]int{}, taken: taken}, map[types.UID]*Demand{}
 	for _, pod := range pods {
 		for _, name := range claimNames(pod) {
 			r.users[name]++
@@ -134,7 +137,7 @@ func Bound(c *v1.PersistentVolumeClaim) bool {
 func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 	key := claim.Key(namespace, name)
 	problem := func(text string) claim.Problem {
-		return claim.Problem{Message: "PersistentVolumeClaim " + name + " " + text, Object: key}
+		return claim.Problem{Message: "PersistentVolumeClaim " + name + " " + text, Claim: key}
 	}
 	c, err := r.claims.PersistentVolumeClaims(namespace).Get(name)
 	if err != nil {
@@ -152,7 +155,7 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 	case Bound(c):
 		described = r.describeBound(c)
 	case className != "" && err != nil && c.Spec.VolumeName == "":
-		return claim.Problem{Message: fmt.Sprintf("StorageClass %s of PersistentVolumeClaim %s does not exist", className, name), Object: claim.Key("", className)}
+		return claim.Problem{Message: fmt.Sprintf("StorageClass %s of PersistentVolumeClaim %s does not exist", className, name), Claim: key, Class: claim.Key("", className)}
 	case err != nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer || c.Spec.VolumeName != "":
 		return problem("is not bound")
 	case volume.IsDelayBindingProvisioning(c):
@@ -194,10 +197,10 @@ func (r *reader) listVolumes() {
 	all, _ := r.volumes.List(labels.Everything()) // a cache
 	slices.SortFunc(all, func(a, b *v1.PersistentVolume) int { return cmp.Compare(a.Name, b.Name) })
 	for _, v := range all {
-		if ref, class := v.Spec.ClaimRef, volume.GetPersistentVolumeClass(v); ref == nil {
-			r.free[class] = append(r.free[class], v)
-		} else {
+		if ref, class := v.Spec.ClaimRef, volume.GetPersistentVolumeClass(v); ref != nil {
 			r.promised[claim.Key(ref.Namespace, ref.Name)] = append(r.promised[claim.Key(ref.Namespace, ref.Name)], v)
+		} else if !r.taken.Has(v.Name) {
+			r.free[class] = append(r.free[class], v)
 		}
 	}
 }

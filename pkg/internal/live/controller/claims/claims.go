@@ -23,7 +23,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 )
 
@@ -33,8 +32,10 @@ type Writer struct {
 	admitter  *admitter.Admitter
 	informers informers.SharedInformerFactory
 	// dra is nil if the scheduler does without.
-	dra  fwk.SharedDRAManager
-	loop *loop.Loop[podgroup.Key]
+	dra fwk.SharedDRAManager
+	// deallocated is told of each allocation that was signalled and then not stored.
+	deallocated func(*resourceapi.ResourceClaim)
+	loop        *loop.Loop[podgroup.Key]
 
 	mu    sync.Mutex
 	gangs map[podgroup.Key]*work
@@ -56,8 +57,8 @@ type failure string
 func (f failure) Error() string { return string(f) }
 
 // NewWriter returns a Writer that shares the scheduler's caches.
-func NewWriter(kube kubernetes.Interface, a *admitter.Admitter, scheduler fwk.Handle) *Writer {
-	w := &Writer{kube: kube, admitter: a, informers: scheduler.SharedInformerFactory(), dra: scheduler.SharedDRAManager(), gangs: map[podgroup.Key]*work{}}
+func NewWriter(kube kubernetes.Interface, a *admitter.Admitter, scheduler fwk.Handle, deallocated func(*resourceapi.ResourceClaim)) *Writer {
+	w := &Writer{kube: kube, admitter: a, informers: scheduler.SharedInformerFactory(), dra: scheduler.SharedDRAManager(), deallocated: deallocated, gangs: map[podgroup.Key]*work{}}
 	w.loop = loop.New("claims", w.sync)
 	return w
 }
@@ -165,7 +166,7 @@ func (w *Writer) sync(ctx context.Context, gang podgroup.Key) (err error) {
 			delete(known.volumes, write.UID())
 		}
 	}
-	w.finish(gang, &known)
+	w.finish(gang, &known, settled)
 	if len(settled) > 0 {
 		w.admitter.Step(admission.ClaimsSettled{Gang: gang, UIDs: settled})
 	}
@@ -188,7 +189,7 @@ func (w *Writer) write(ctx context.Context, gang podgroup.Key, write claim.Write
 }
 
 // finish forgets the claims that are settled, or that no attempt waits for any more.
-func (w *Writer) finish(gang podgroup.Key, over *work) {
+func (w *Writer) finish(gang podgroup.Key, over *work, settled sets.Set[types.UID]) {
 	for uid := range over.signalled {
 		w.dra.ResourceClaims().MaybeRemoveClaimPendingAllocation(uid, true)
 	}
@@ -199,7 +200,9 @@ func (w *Writer) finish(gang podgroup.Key, over *work) {
 			return found && last == version
 		})
 	})
-	for _, c := range over.signalled {
-		w.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(c, c)))
+	for uid, c := range over.signalled {
+		if !settled.Has(uid) {
+			w.deallocated(c)
+		}
 	}
 }

@@ -8,15 +8,16 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
-	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -67,22 +68,22 @@ func (w *Writer) unmark(ctx context.Context, gang podgroup.Key, name string, sta
 
 // deallocate reads the pods live, since the answer to a member's binding can have been lost.
 func (w *Writer) deallocate(ctx context.Context, gang podgroup.Key, c *resourceapi.ResourceClaim) (*resourceapi.ResourceClaim, error) {
-	pods, err := w.kube.CoreV1().Pods(c.Namespace).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return nil, err
-	}
-	others := sets.New[types.UID]()
-	for i := range pods.Items {
-		pod := &pods.Items[i]
-		if podstate.Finished(pod) || !slices.ContainsFunc(pod.Spec.ResourceClaims, func(entry v1.PodResourceClaim) bool { return ptr.Deref(entry.ResourceClaimName, "") == c.Name }) {
-			continue
+	pods := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		return w.kube.CoreV1().Pods(c.Namespace).List(ctx, options)
+	})
+	inUse, others := false, sets.New[types.UID]()
+	err := pods.EachListItem(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}, func(item runtime.Object) error {
+		pod := item.(*v1.Pod)
+		if slices.ContainsFunc(pod.Spec.ResourceClaims, func(entry v1.PodResourceClaim) bool { return ptr.Deref(entry.ResourceClaimName, "") == c.Name }) {
+			if key, _ := subject.GangOf(pod); key != gang {
+				others.Insert(pod.UID)
+			}
+			inUse = inUse || pod.Spec.NodeName != ""
 		}
-		if pod.Spec.NodeName != "" {
-			return c, nil
-		}
-		if key, _ := subject.GangOf(pod); key != gang {
-			others.Insert(pod.UID)
-		}
+		return nil
+	})
+	if err != nil || inUse {
+		return c, err
 	}
 	without := claim.Without(c, func(consumer resourceapi.ResourceClaimConsumerReference) bool { return !others.Has(consumer.UID) })
 	return w.kube.ResourceV1().ResourceClaims(c.Namespace).UpdateStatus(ctx, without, metav1.UpdateOptions{})

@@ -20,10 +20,10 @@ func (p *Plugin) deallocate(ctx context.Context, claims []*resourceapi.ResourceC
 		freed.Status = resourceapi.ResourceClaimStatus{}
 		freed, err := p.handle.ClientSet().ResourceV1().ResourceClaims(c.Namespace).UpdateStatus(ctx, freed, metav1.UpdateOptions{})
 		if err != nil {
-			utilruntime.HandleErrorWithContext(ctx, err, "Deallocating failed, and the gang's next plan tries again", "claim", klog.KObj(c))
+			utilruntime.HandleErrorWithContext(ctx, err, "Deallocating failed, and the next plan tries again", "claim", klog.KObj(c))
 		} else {
 			_ = p.handle.SharedDRAManager().ResourceClaims().AssumeClaimAfterAPICall(freed) // it fails if the watch is ahead
 		}
-		p.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(c, c)))
+		p.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(nil, c)))
 	}
 }

@@ -34,6 +34,9 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 			stock.PostFilter(ctx, state, pod, statuses)
 		}
 		return framework.NewPostFilterResultWithNominatedNode(""), fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
+	case len(v.Deallocate) > 0:
+		p.deallocate(ctx, v.Deallocate)
+		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "its unused ResourceClaims are deallocated")
 	case v.Nominated != "":
 		return framework.NewPostFilterResultWithNominatedNode(v.Nominated), nil
 	default:

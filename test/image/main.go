@@ -4,12 +4,15 @@ package main
 import (
 	"archive/tar"
 	"bytes"
+	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"log"
 	"os"
 
+	"github.com/distribution/reference"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -24,13 +27,30 @@ func main() {
 	binary, arch := flag.String("binary", "", "the Linux binary"), flag.String("arch", "", "its architecture")
 	name, out := flag.String("name", "", "the image's name and tag"), flag.String("o", "", "the archive to write")
 	flag.Parse()
+	full, err := fullName(*name)
+	if err != nil {
+		log.Fatal(err)
+	}
 	image, err := build(*binary, *arch)
 	if err == nil {
-		err = write(image, *name, *arch, *out)
+		err = write(image, full, *arch, *out)
 	}
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+// fullName adds the registry and the tag that a name implies. containerd stores an image under the name in its
+// archive, but looks a pod's image up by the full name.
+func fullName(name string) (string, error) {
+	named, err := reference.ParseDockerRef(name)
+	if err != nil {
+		return "", fmt.Errorf("the image name %q: %w", name, err)
+	}
+	if _, tagged := named.(reference.Tagged); !tagged {
+		return "", fmt.Errorf("the image name %q has a digest, which follows from the content; give a tag", name)
+	}
+	return named.String(), nil
 }
 
 func build(binary, arch string) (v1.Image, error) {
@@ -74,10 +94,31 @@ func write(image v1.Image, name, arch, out string) error {
 		layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": name, "io.containerd.image.name": name})); err != nil {
 		return err
 	}
+	if err := writeDockerManifest(path, image, name); err != nil {
+		return err
+	}
 	file, err := os.Create(out)
 	if err != nil {
 		return err
 	}
 	archive := tar.NewWriter(file)
 	return errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close(), file.Close())
+}
+
+// writeDockerManifest adds the file that docker load reads, unless Docker keeps its images in containerd.
+func writeDockerManifest(path layout.Path, image v1.Image, name string) error {
+	manifest, err := image.Manifest()
+	if err != nil {
+		return err
+	}
+	blob := func(d v1.Descriptor) string { return "blobs/" + d.Digest.Algorithm + "/" + d.Digest.Hex }
+	entry := tarball.Descriptor{Config: blob(manifest.Config), RepoTags: []string{name}}
+	for _, layer := range manifest.Layers {
+		entry.Layers = append(entry.Layers, blob(layer))
+	}
+	data, err := json.Marshal(tarball.Manifest{entry})
+	if err != nil {
+		return err
+	}
+	return path.WriteFile("manifest.json", data, 0o644)
 }

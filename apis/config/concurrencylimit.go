@@ -29,8 +29,8 @@ func DecodeConcurrencyLimitArgs(raw runtime.Object) (ConcurrencyLimitArgs, error
 	err := decode(raw, &args)
 	if err == nil {
 		err = slices.Concat(
-			within("runIdleSeconds", args.RunIdleSeconds, 0, maxSeconds),
-			within("criticalPathHoldSeconds", args.CriticalPathHoldSeconds, 0, maxSeconds),
+			within("runIdleSeconds", args.RunIdleSeconds, 0, MaxSeconds),
+			within("criticalPathHoldSeconds", args.CriticalPathHoldSeconds, 0, MaxSeconds),
 		).ToAggregate()
 	}
 	if err != nil {

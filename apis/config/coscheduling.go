@@ -29,7 +29,7 @@ type CoschedulingArgs struct {
 	PodGroupMaxBackoffSeconds Seconds `json:"podGroupMaxBackoffSeconds"`
 	// podGroupRejectPercentage (0 to 100) is accepted so that upstream's configs load, and has no effect: an
 	// attempt is rolled back exactly when it can no longer reach its quorum.
-	PodGroupRejectPercentage int32 `json:"podGroupRejectPercentage"`
+	PodGroupRejectPercentage int32 `json:"podGroupRejectPercentage" range:"0,100"`
 	// reserveAfterSeconds is how long a gang waits before room is held for it. Default 300; 0 turns that off.
 	ReserveAfterSeconds Seconds `json:"reserveAfterSeconds"`
 	// reserveForSeconds is how long such a hold lasts; it then lapses for as long. Default 28800, which is 8 hours.
@@ -55,7 +55,7 @@ const (
 // never the pods of Tekton or Argo.
 type PodsReady struct {
 	// timeout is the time from admission until minMember members must be ready or have succeeded, such as 10m.
-	// Default off.
+	// Default off, which 0 also means.
 	Timeout Duration `json:"timeout"`
 	// recoveryTimeout is the same for a gang that has lost its readiness. Default off.
 	RecoveryTimeout Duration `json:"recoveryTimeout"`
@@ -65,10 +65,10 @@ type PodsReady struct {
 	// backoffMaxSeconds is the longest wait. Default 3600.
 	BackoffMaxSeconds Seconds `json:"backoffMaxSeconds"`
 	// backoffLimitCount is how many requeues are allowed before the gang is parked. Default any number.
-	BackoffLimitCount *int32 `json:"backoffLimitCount"`
+	BackoffLimitCount *int32 `json:"backoffLimitCount" range:"0,2147483647"`
 	// timestamp is Eviction, which sends a requeued gang behind those that came before its backoff ended, or
 	// Creation, which keeps its place. Default Eviction.
-	Timestamp string `json:"timestamp"`
+	Timestamp string `json:"timestamp" enum:"Eviction,Creation"`
 }
 
 // Usage configures the accounts. What they show is requested, not measured.
@@ -111,14 +111,14 @@ func (a *CoschedulingArgs) completeDefaults() {
 
 func (a *CoschedulingArgs) validate() error {
 	return slices.Concat(
-		within("permitWaitingTimeSeconds", a.PermitWaitingTimeSeconds, 0, maxSeconds),
-		within("podGroupBackoffSeconds", a.PodGroupBackoffSeconds, 0, maxSeconds),
-		within("podGroupMaxBackoffSeconds", a.PodGroupMaxBackoffSeconds, max(0, a.PodGroupBackoffSeconds), maxSeconds),
+		within("permitWaitingTimeSeconds", a.PermitWaitingTimeSeconds, 0, MaxSeconds),
+		within("podGroupBackoffSeconds", a.PodGroupBackoffSeconds, 0, MaxSeconds),
+		within("podGroupMaxBackoffSeconds", a.PodGroupMaxBackoffSeconds, max(0, a.PodGroupBackoffSeconds), MaxSeconds),
 		within("podGroupRejectPercentage", a.PodGroupRejectPercentage, 0, 100),
-		within("reserveAfterSeconds", a.ReserveAfterSeconds, 0, maxSeconds),
-		within("reserveForSeconds", a.ReserveForSeconds, 0, maxSeconds),
-		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, maxSeconds),
-		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, maxSeconds),
+		within("reserveAfterSeconds", a.ReserveAfterSeconds, 0, MaxSeconds),
+		within("reserveForSeconds", a.ReserveForSeconds, 0, MaxSeconds),
+		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, MaxSeconds),
+		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, MaxSeconds),
 		a.PodsReady.validate(),
 		a.Usage.validate(),
 	).ToAggregate()
@@ -128,8 +128,8 @@ func (p *PodsReady) validate() field.ErrorList {
 	errs := slices.Concat(
 		p.Timeout.validate("podsReady.timeout"),
 		p.RecoveryTimeout.validate("podsReady.recoveryTimeout"),
-		within("podsReady.backoffBaseSeconds", p.BackoffBaseSeconds, 0, maxSeconds),
-		within("podsReady.backoffMaxSeconds", p.BackoffMaxSeconds, 0, maxSeconds),
+		within("podsReady.backoffBaseSeconds", p.BackoffBaseSeconds, 0, MaxSeconds),
+		within("podsReady.backoffMaxSeconds", p.BackoffMaxSeconds, 0, MaxSeconds),
 		within("podsReady.backoffLimitCount", ptr.Deref(p.BackoffLimitCount, 0), 0, math.MaxInt32),
 	)
 	if allowed := []string{TimestampEviction, TimestampCreation}; !slices.Contains(allowed, p.Timestamp) {
@@ -139,9 +139,8 @@ func (p *PodsReady) validate() field.ErrorList {
 }
 
 func (u *Usage) validate() (errs field.ErrorList) {
-	const highest = 1e12
 	for name, price := range u.Prices {
-		if amount := price.Amount(); !(amount >= 0 && amount <= highest) {
+		if amount := price.Amount(); !(amount >= 0 && amount <= MaxPrice) {
 			errs = append(errs, field.Invalid(field.NewPath("usage.prices").Key(string(name)), string(price), "must be a number from 0 to 1e12"))
 		}
 	}

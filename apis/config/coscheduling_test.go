@@ -3,6 +3,7 @@ package config
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
 )
@@ -17,6 +18,16 @@ func TestUpstreamArgumentsLoad(t *testing.T) {
 	}
 }
 
+func TestTimeoutsCanBeOff(t *testing.T) {
+	// YAML reads a bare off as false.
+	for text, want := range map[string]time.Duration{`false`: 0, `"off"`: 0, `0`: 0, `"0"`: 0, `""`: 0, `null`: 0, `"90s"`: 90 * time.Second} {
+		args, err := DecodeCoschedulingArgs(raw(`{"podsReady": {"timeout": ` + text + `, "recoveryTimeout": ` + text + `}}`))
+		if ready := args.PodsReady; err != nil || ready.Timeout.Duration() != want || ready.RecoveryTimeout.Duration() != want {
+			t.Errorf("%s: got %+v, %v", text, ready, err)
+		}
+	}
+}
+
 func TestBadArgumentIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
 		`{"permitWaitingTime": 1}`:                                      `unknown field "permitWaitingTime"`,
@@ -26,6 +37,7 @@ func TestBadArgumentIsNamed(t *testing.T) {
 		`{"podGroupBackoffSeconds": 9, "podGroupMaxBackoffSeconds": 3}`: "podGroupMaxBackoffSeconds",
 		`{"podsReady": {"timeout": "soon"}}`:                            "podsReady.timeout",
 		`{"podsReady": {"timeout": 30}}`:                                "podsReady.timeout",
+		`{"podsReady": {"recoveryTimeout": true}}`:                      "podsReady.recoveryTimeout",
 		`{"podsReady": {"timestamp": "Never"}}`:                         "podsReady.timestamp",
 		`{"usage": {"prices": {"cpu": "NaN"}}}`:                         "usage.prices[cpu]",
 		`{"podGroupRejectPercentage": 101}`:                             "podGroupRejectPercentage",

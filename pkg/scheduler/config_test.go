@@ -75,6 +75,28 @@ func TestProfilesThatDisagreeAreNamed(t *testing.T) {
 	}
 }
 
+func TestUpstreamPluginThatMusterLacksStopsWithTheRemedy(t *testing.T) {
+	for profile, texts := range map[string][]string{
+		`plugins: {multiPoint: {enabled: [{name: Coscheduling}, {name: CapacityScheduling}, {name: NodeResourceTopologyMatch}]}}`: {
+			"CapacityScheduling", "ResourceQuota", "NodeResourceTopologyMatch", "Topology Manager",
+		},
+		`plugins: {score: {enabled: [{name: TargetLoadPacking}]}}`:                     {"TargetLoadPacking", "requests"},
+		`plugins: {queueSort: {enabled: [{name: QOSSort}]}}`:                           {"QOSSort", "PriorityClass"},
+		`pluginConfig: [{name: NodeResourcesAllocatable, args: {mode: Least}}]`:        {"NodeResourcesAllocatable", "scoringStrategy"},
+		`pluginConfig: [{name: Peaks, args: {kind: PeaksArgs, watcherAddress: here}}]`: {"Peaks"},
+	} {
+		_, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{schedulerName: a}, {schedulerName: b, "+profile+"}]"))
+		for _, text := range append(texts, "profile b", "remove it from plugins and pluginConfig") {
+			if err == nil || !strings.Contains(err.Error(), text) {
+				t.Errorf("%s: got %v, want an error with %q", profile, err, text)
+			}
+		}
+	}
+	if _, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{plugins: {multiPoint: {disabled: [{name: CapacityScheduling}]}}}]")); err != nil {
+		t.Errorf("to disable such a plugin gave %v", err)
+	}
+}
+
 func TestConfigSavedOnWindowsReadsTheSame(t *testing.T) {
 	clean := manifests.SchedulerConfig()
 	want, err := settings.Parse(klog.Logger{}, clean)

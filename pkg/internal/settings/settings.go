@@ -68,6 +68,9 @@ func Parse(logger klog.Logger, data []byte) (*Settings, error) {
 		return nil, fmt.Errorf("want a KubeSchedulerConfiguration, got a %s", kind.Kind)
 	}
 	cfg.APIVersion = kind.GroupVersion().String()
+	if err := refuseLacking(cfg.Profiles); err != nil {
+		return nil, err
+	}
 
 	s := &Settings{KubeSchedulerConfiguration: cfg, Names: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string]()}
 	if s.Coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {

@@ -1,0 +1,48 @@
+package settings
+
+import (
+	"errors"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
+)
+
+const byRequests = "Muster scores nodes by their pods' requests, not by measured load"
+
+// lacking has the plugins of scheduler-plugins that Muster does not have, each with what comes nearest.
+var lacking = map[string]string{
+	"CapacityScheduling":         "ElasticQuotas are not enforced, so cap a namespace with a ResourceQuota or a ConcurrencyLimit",
+	"CrossNodePreemption":        "a gang preempts across nodes without it",
+	"LoadVariationRiskBalancing": byRequests,
+	"LowRiskOverCommitment":      byRequests,
+	"NetworkOverhead":            "pod affinity keeps pods near each other",
+	"NodeResourceTopologyMatch":  "the kubelet's Topology Manager still aligns a pod, but may refuse it on the node that was chosen",
+	"NodeResourcesAllocatable":   "Packing keeps GPUs together, and the scoringStrategy of NodeResourcesFit packs or spreads the rest",
+	"Peaks":                      byRequests,
+	"PodState":                   "no score favours nodes with terminating pods",
+	"PreemptionToleration":       "a higher PriorityClass keeps a pod from being preempted",
+	"QOSSort":                    "a PriorityClass orders the queue",
+	"SySched":                    "pod anti-affinity keeps pods apart",
+	"TargetLoadPacking":          byRequests,
+	"TopologicalSort":            "a PriorityClass orders the queue",
+}
+
+// refuseLacking names each such plugin that a profile enables or gives arguments.
+func refuseLacking(profiles []schedconfig.KubeSchedulerProfile) error {
+	var errs []error
+	for _, profile := range profiles {
+		used := sets.New(profile.Plugins.Names()...)
+		for _, plugin := range profile.Plugins.MultiPoint.Enabled {
+			used.Insert(plugin.Name)
+		}
+		for _, entry := range profile.PluginConfig {
+			used.Insert(entry.Name)
+		}
+		for _, name := range sets.List(used.Intersection(sets.KeySet(lacking))) {
+			errs = append(errs, fmt.Errorf("profile %s: Muster does not have scheduler-plugins' %s; remove it from plugins and pluginConfig (%s)",
+				profile.SchedulerName, name, lacking[name]))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,5 +1,13 @@
 # Generated from the Helm chart by make generate.
 ---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: muster-scheduler
+# The highest that a class other than Kubernetes' own can have.
+value: 1000000000
+description: Keeps Muster's own pods from being preempted by the work that it schedules.
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -258,13 +266,15 @@ spec:
     matchLabels: {app.kubernetes.io/name: muster}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: muster}
+      labels:
+        app.kubernetes.io/name: muster
     spec:
       serviceAccountName: muster
+      priorityClassName: muster-scheduler
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile: {type: RuntimeDefault}
+        seccompProfile:
+          type: RuntimeDefault
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -292,8 +302,10 @@ spec:
           resources: {"requests":{"cpu":"200m","memory":"256Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
+            capabilities:
+              drop:
+              - ALL
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /etc/muster, readOnly: true}
       volumes:

@@ -1,3 +1,12 @@
+{{- include "muster.checkValues" . }}
+{{- $image := .Values.image | default dict }}
+{{- $selector := dict "app.kubernetes.io/name" "muster" }}
+{{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+{{- if include "muster.createConfig" . }}
+{{- $_ := set $annotations "checksum/config" (include (print .Template.BasePath "/config.yaml") . | sha256sum) }}
+{{- end }}
+{{- $podSecurity := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") }}
+{{- $security := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,42 +14,52 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: muster}
 spec:
-  replicas: {{ .Values.replicas }}
+  replicas: {{ include "muster.replicas" . }}
   selector:
     matchLabels: {app.kubernetes.io/name: muster}
   template:
     metadata:
-      labels: {app.kubernetes.io/name: muster}
-      {{- if .Values.createConfig }}
+      labels:
+        {{- toYaml (merge $selector (.Values.podLabels | default dict)) | nindent 8 }}
+      {{- with $annotations }}
       annotations:
-        checksum/config: {{ include (print .Template.BasePath "/config.yaml") . | sha256sum }}
+        {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: muster
+      priorityClassName: {{ include "muster.priorityClassName" . | toYaml }}
       securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        seccompProfile: {type: RuntimeDefault}
+        {{- toYaml (mergeOverwrite $podSecurity (.Values.podSecurityContext | default dict)) | nindent 8 }}
       topologySpreadConstraints:
+        {{- with .Values.topologySpreadConstraints }}
+        {{- toYaml . | nindent 8 }}
+        {{- else }}
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector:
             matchLabels: {app.kubernetes.io/name: muster}
-      {{- range $field, $value := dict "priorityClassName" .Values.priorityClassName "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "imagePullSecrets" .Values.image.pullSecrets }}
+        {{- end }}
+      {{- range $field, $value := dict "affinity" .Values.affinity "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "imagePullSecrets" $image.pullSecrets }}
       {{- if $value }}
       {{ $field }}: {{ toJson $value }}
       {{- end }}
       {{- end }}
       containers:
         - name: scheduler
-          image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
+          image: {{ include "muster.image" . | toYaml }}
+          {{- with $image.pullPolicy }}
+          imagePullPolicy: {{ . }}
+          {{- end }}
           args:
             - --config=/etc/muster/scheduler-config.yaml
             - --leader-elect-resource-namespace={{ .Release.Namespace }}
-            {{- range .Values.extraArgs }}
+            {{- range .Values.extraArgs | default list }}
             - {{ quote . }}
             {{- end }}
+          {{- with .Values.extraEnv }}
+          env: {{ toJson . }}
+          {{- end }}
           ports:
             - {name: https, containerPort: 10259}
           startupProbe:
@@ -55,14 +74,18 @@ spec:
             timeoutSeconds: 10
           resources: {{ toJson .Values.resources }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            {{- toYaml (mergeOverwrite $security (.Values.securityContext | default dict)) | nindent 12 }}
           volumeMounts:
             - {name: config, mountPath: /etc/muster, readOnly: true}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
+            {{- end }}
       volumes:
         - name: config
           configMap: {name: muster-config}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

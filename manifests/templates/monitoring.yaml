@@ -1,10 +1,11 @@
-{{- if .Values.monitoring.enabled }}
+{{- $monitoring := .Values.monitoring | default dict }}
+{{- if eq (toString $monitoring.enabled) "true" }}
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
 metadata:
   name: muster
   namespace: {{ .Release.Namespace }}
-  labels: {{ toJson .Values.monitoring.labels }}
+  labels: {{ toJson ($monitoring.labels | default dict) }}
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: muster}
@@ -22,7 +23,7 @@ kind: PrometheusRule
 metadata:
   name: muster
   namespace: {{ .Release.Namespace }}
-  labels: {{ toJson .Values.monitoring.labels }}
+  labels: {{ toJson ($monitoring.labels | default dict) }}
 spec:
   {{- .Files.Get "monitoring/alerts.yaml" | trim | nindent 2 }}
 ---

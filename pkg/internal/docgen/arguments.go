@@ -2,46 +2,39 @@ package main
 
 import (
 	"fmt"
-	"go/ast"
-	"go/parser"
-	"go/token"
-	"path/filepath"
 	"reflect"
 	"strings"
 
 	"github.com/muster-scheduler/muster/apis/config"
 )
 
-func writeArguments(page *strings.Builder) error {
-	structs := map[string]*ast.StructType{}
-	for _, name := range []string{"coscheduling.go", "concurrencylimit.go", "packing.go"} {
-		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join("apis", "config", name), nil, parser.ParseComments)
-		if err != nil {
-			return err
-		}
-		for node := range ast.Preorder(file) {
-			if spec, ok := node.(*ast.TypeSpec); ok {
-				structs[spec.Name.Name], _ = spec.Type.(*ast.StructType)
-			}
-		}
-	}
+// plugins are Muster's, each with the type of its arguments.
+var plugins = []struct {
+	name string
+	args reflect.Type
+}{
+	{config.CoschedulingName, reflect.TypeFor[config.CoschedulingArgs]()},
+	{config.ConcurrencyLimitName, reflect.TypeFor[config.ConcurrencyLimitArgs]()},
+	{config.PackingName, reflect.TypeFor[config.PackingArgs]()},
+}
+
+func (c comments) writeArguments(page *strings.Builder) error {
 	page.WriteString("# Plugin arguments\n\nThey go under `pluginConfig` in any one profile, and hold for all. An unknown field or a bad value stops start-up.\n")
-	for _, plugin := range []string{config.CoschedulingName, config.ConcurrencyLimitName, config.PackingName} {
-		fmt.Fprintf(page, "\n## %s\n\n| Argument | Meaning |\n|---|---|\n", plugin)
-		writeStruct(page, "", structs[plugin+"Args"], structs)
+	for _, plugin := range plugins {
+		fmt.Fprintf(page, "\n## %s\n\n| Argument | Meaning |\n|---|---|\n", plugin.name)
+		c.writeArgumentRows(page, "", plugin.args)
 	}
 	return nil
 }
 
-func writeStruct(page *strings.Builder, prefix string, s *ast.StructType, structs map[string]*ast.StructType) {
-	for _, field := range s.Fields.List {
-		if len(field.Names) == 0 {
+func (c comments) writeArgumentRows(page *strings.Builder, prefix string, t reflect.Type) {
+	for _, f := range c.fields(t) {
+		if f.comment == "" {
 			continue
 		}
-		name := reflect.StructTag(strings.Trim(field.Tag.Value, "`")).Get("json")
-		fmt.Fprintf(page, "| `%s%s` | %s |\n", prefix, name, cell(name, field.Doc.Text()))
-		if kind, ok := field.Type.(*ast.Ident); ok && structs[kind.Name] != nil {
-			writeStruct(page, prefix+name+".", structs[kind.Name], structs)
+		fmt.Fprintf(page, "| `%s%s` | %s |\n", prefix, f.key, cell(f.key, f.comment))
+		if f.Type.Kind() == reflect.Struct {
+			c.writeArgumentRows(page, prefix+f.key+".", f.Type)
 		}
 	}
 }

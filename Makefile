@@ -6,6 +6,8 @@ KUBERNETES := v1.37.2
 GOLANGCI_LINT := v2.12.2
 APIDIFF := v0.0.0-20261121134650-e1094eeca1b5
 HELM := v4.3.2
+# The last release, which test-release upgrades from.
+RELEASED := 55a3a5b
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X github.com/muster-scheduler/muster/pkg/internal/version.release=$(VERSION)
 IMAGE ?= muster-scheduler:dev
@@ -52,7 +54,7 @@ test-integration: build $(ASSETS) bin/kube-scheduler bin/demo
 test-e2e: build $(ASSETS) bin/tekton-controller bin/argo-controller ## Drive the real controllers of Tekton and Argo Workflows
 	go test -count=1 -timeout 30m -parallel 12 ./test/e2e/...
 
-test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 ## Test the chart, image and archive, and Kubernetes 1.34
+test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/release-$(RELEASED) ## Test the chart, image and archive, an upgrade, and Kubernetes 1.34
 	go test -count=1 -parallel 3 ./test/release/...
 
 soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
@@ -77,8 +79,8 @@ generate: bin/helm ## Write the generated code, manifests and reference pages
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds
 	go tool controller-gen crd paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=bin/crds
 	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml manifests/crds/
-	test/render.sh
 	go run ./pkg/internal/docgen
+	test/render.sh
 
 verify: verify-api ## Fail if go.mod or a generated file is out of date, or the Go API is broken
 	go mod tidy -diff
@@ -112,6 +114,9 @@ bin/argo-controller: test/e2e/argo/go.mod
 
 bin/coscheduling: test/bench/coscheduling/go.mod test/bench/coscheduling/main.go
 	@cd $(<D) && $(CURDIR)/$(BUILD) coscheduling -ldflags '-s -w' -o $(CURDIR)/$@ . && touch $(CURDIR)/$@
+
+bin/release-$(RELEASED):
+	@test/released.sh $(RELEASED) $@
 
 bin/kubernetes-1.34:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge kubernetes-server=1.34

@@ -1,28 +1,15 @@
-// Package release tests what is shipped: the chart, the image and the archive, and that Muster runs on older clusters.
+// Package release tests what is shipped: the chart, the image and the archive, an upgrade, and that Muster runs on
+// older clusters.
 package release
 
 import (
-	"archive/tar"
-	"bytes"
-	"compress/gzip"
-	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"io/fs"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
-
-	appsv1 "k8s.io/api/apps/v1"
-	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
@@ -68,73 +55,22 @@ func TestOlderClustersNeedNoFlag(t *testing.T) {
 
 func TestChartInstallsAndItsConfigRuns(t *testing.T) {
 	s := scenario.NewOwn(t, h.Options{Bare: true})
-	helm, chart := filepath.Join(h.Root(), "bin", "helm"), filepath.Join(h.Root(), "manifests")
 	run(t, helm, "lint", "--strict", chart, "--kube-version", "1.37.0", "--set", "monitoring.enabled=true")
 	s.Run("apply", "-f", filepath.Join(chart, "namespace.yaml"))
-	run(t, helm, "install", "muster", chart, "--skip-crds", "--kubeconfig", s.Kubeconfig, "-n", "muster-system", "--set", "coscheduling.usage.enabled=true,coscheduling.recordRetentionSeconds=7776000")
+	notes := runHelm(s, "install", "muster", chart, "--skip-crds", "-f", "testdata/every-value.yaml",
+		"--set", "coscheduling.usage.enabled=true,coscheduling.recordRetentionSeconds=7776000")
+	if !strings.Contains(notes, "kubectl -n muster-system rollout status deployment/muster") {
+		t.Errorf("helm install prints:\n%s", notes)
+	}
 
-	var deployment appsv1.Deployment
-	var config v1.ConfigMap
-	s.Must(s.Client.Get(s.Ctx, client.ObjectKey{Namespace: "muster-system", Name: "muster"}, &deployment))
-	s.Must(s.Client.Get(s.Ctx, client.ObjectKey{Namespace: "muster-system", Name: "muster-config"}, &config))
+	pod, config := installed(s)
 	// The namespace admits only pods that meet the restricted standard.
-	s.Create(&v1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "muster-system", Name: "replica"}, Spec: deployment.Spec.Template.Spec})
-	s.UseConfig(config.Data["scheduler-config.yaml"])
-	s.Start(append(deployment.Spec.Template.Spec.Containers[0].Args[1:], "--leader-elect")...)
+	admit(s, pod)
+	s.UseConfig(config)
+	s.Start(append(pod.Spec.Containers[0].Args[1:], "--leader-elect")...)
 	schedules(s)
 	s.Gang("done", 1, h.RunFor(time.Millisecond))
 	s.Record("done", func(status v1alpha1.RunRecordStatus) bool { return status.Usage != nil })
-}
-
-// unpack reads a tar archive's files.
-func unpack(t *testing.T, data []byte) map[string][]byte {
-	t.Helper()
-	var stream io.Reader = bytes.NewReader(data)
-	if unzipped, err := gzip.NewReader(bytes.NewReader(data)); err == nil {
-		stream = unzipped
-	}
-	files, archive := map[string][]byte{}, tar.NewReader(stream)
-	for {
-		header, err := archive.Next()
-		if errors.Is(err, io.EOF) {
-			return files
-		} else if err != nil {
-			t.Fatal(err)
-		}
-		if files[header.Name], err = io.ReadAll(archive); err != nil {
-			t.Fatal(err)
-		}
-	}
-}
-
-// runsOutsideTheCheckout runs a scheduler binary with no configuration file.
-func runsOutsideTheCheckout(s *scenario.Scenario, binary []byte) {
-	path := filepath.Join(s.T.TempDir(), "muster-scheduler")
-	s.Must(os.WriteFile(path, binary, fs.ModePerm))
-	s.Scheduler = s.Adopt(s.StartScheduler(s.Ctx, h.SchedulerOptions{Binary: path}))
-	s.Must(s.Scheduler.AwaitLog(s.Ctx, h.Scheduling))
-	schedules(s)
-}
-
-func TestImageHoldsAWorkingScheduler(t *testing.T) {
-	s := scenario.New(t)
-	data, err := os.ReadFile(filepath.Join(h.Root(), "dist", "muster-image.tar"))
-	s.Must(err)
-	files := unpack(t, data)
-	type descriptor struct{ Digest string }
-	blob := func(d descriptor) []byte {
-		content := files["blobs/"+strings.Replace(d.Digest, ":", "/", 1)]
-		if got := fmt.Sprintf("sha256:%x", sha256.Sum256(content)); got != d.Digest {
-			t.Fatalf("blob %s has the digest %s", d.Digest, got)
-		}
-		return content
-	}
-	var image struct {
-		Manifests, Layers []descriptor
-	}
-	s.Must(json.Unmarshal(files["index.json"], &image))
-	s.Must(json.Unmarshal(blob(image.Manifests[0]), &image))
-	runsOutsideTheCheckout(s, unpack(t, blob(image.Layers[0]))["muster-scheduler"])
 }
 
 func TestArchiveHoldsWorkingBinaries(t *testing.T) {

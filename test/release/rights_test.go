@@ -1,21 +1,18 @@
 package release
 
 import (
-	"path/filepath"
 	"strings"
 	"testing"
 
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 	"sigs.k8s.io/yaml"
-
-	h "github.com/muster-scheduler/muster/test/harness"
 )
 
 // chartRights lists the rules that the chart has with some values: the scheduler's own, and those of all roles.
 func chartRights(t *testing.T, values string) (scheduler, all []rbacv1.PolicyRule) {
 	t.Helper()
-	rendered := run(t, filepath.Join(h.Root(), "bin", "helm"), "template", "muster", filepath.Join(h.Root(), "manifests"), "--kube-version", "1.37.0", "--set", values)
+	rendered := run(t, helm, "template", "muster", chart, "--kube-version", "1.37.0", "--set", values)
 	for document := range strings.SplitSeq(rendered, "\n---\n") {
 		var role rbacv1.ClusterRole
 		if err := yaml.Unmarshal([]byte(document), &role); err != nil {

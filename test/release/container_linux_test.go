@@ -86,11 +86,7 @@ func startContainer(s *scenario.Scenario, image image, pod *v1.Pod, container v1
 	defer output.Close()
 	command := slices.Concat(image.Config.Entrypoint, container.Args)
 	cmd := &exec.Cmd{Path: command[0], Args: command, Env: env, Dir: "/", Stdout: output, Stderr: output, SysProcAttr: confine(s, image, root)}
-	if err := cmd.Start(); err != nil && kernelForbids(cmd.SysProcAttr) {
-		s.T.Skipf("this kernel does not let the test change its root and user: %v", err)
-	} else {
-		s.Must(err)
-	}
+	s.Must(cmd.Start())
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	read := func() string {
@@ -113,27 +109,31 @@ func startContainer(s *scenario.Scenario, image image, pod *v1.Pod, container v1
 	}
 }
 
-// confine gives a process the root and the image's user, with no capability. Only root can do so without a user namespace.
+// confine gives a process the root and the image's user, with no capability: as root does, or else in a user namespace.
 func confine(s *scenario.Scenario, image image, root string) *syscall.SysProcAttr {
 	var uid, gid int
 	// With runAsNonRoot, a kubelet refuses a user that is a name or 0.
 	if _, err := fmt.Sscanf(image.Config.User, "%d:%d", &uid, &gid); err != nil || uid == 0 {
 		s.T.Fatalf("the image's user is %q", image.Config.User)
 	}
-	if os.Geteuid() == 0 {
-		return &syscall.SysProcAttr{Chroot: root, Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}}
+	var refusals []error
+	for _, way := range []*syscall.SysProcAttr{
+		{Chroot: root, Credential: &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}},
+		{
+			Chroot: root, Cloneflags: syscall.CLONE_NEWUSER,
+			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Geteuid(), Size: 1}},
+			GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getegid(), Size: 1}},
+		},
+	} {
+		// A program is found missing only if the kernel has allowed the rest. So no fault of the image's leads to a skip.
+		err := (&exec.Cmd{Path: "/absent", SysProcAttr: way}).Run()
+		if errors.Is(err, fs.ErrNotExist) {
+			return way
+		}
+		refusals = append(refusals, err)
 	}
-	return &syscall.SysProcAttr{
-		Chroot: root, Cloneflags: syscall.CLONE_NEWUSER,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: os.Getegid(), Size: 1}},
-	}
-}
-
-// kernelForbids tells the kernel's refusal from a fault of the image: it tries a program that is not there, which is
-// found missing only if the confinement works.
-func kernelForbids(confinement *syscall.SysProcAttr) bool {
-	return !errors.Is((&exec.Cmd{Path: "/absent", SysProcAttr: confinement}).Run(), fs.ErrNotExist)
+	s.T.Skipf("the kernel lets the test neither change its root and user nor make a user namespace: %v", refusals)
+	return nil
 }
 
 // mountServiceAccount does what a kubelet does for every pod, and returns the environment that goes with it.

@@ -51,8 +51,8 @@ extraVolumeMounts: []
 # resources are the container's.
 resources: {requests: {cpu: 200m, memory: 256Mi}}
 
-# priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which no
-# workload can outrank.
+# priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which only
+# Kubernetes' system classes outrank.
 priorityClassName: ""
 
 # podLabels are further labels of the pods.

@@ -9,10 +9,15 @@
 {{- if and .Values.config (not (include "muster.createConfig" .)) }}
   {{- fail "config has no effect when createConfig is false; remove one of them" }}
 {{- end }}
+{{- $security := mergeOverwrite (deepCopy (.Values.podSecurityContext | default dict)) (.Values.securityContext | default dict) }}
+{{- if and (eq (toString $security.runAsUser) "0") (ne (toString $security.runAsNonRoot) "false") }}
+  {{- fail "runAsUser is 0, and a kubelet does not start that with runAsNonRoot; remove it, since Muster needs no root" }}
+{{- end }}
 {{- $takesValue := false }}
 {{- range .Values.extraArgs | default list }}
   {{- $flag := hasPrefix "-" (toString .) }}
-  {{- if not (or $flag $takesValue) }}
+  {{- /* A flag that is true or false takes its value only after an equals sign. */}}
+  {{- if or (not (or $flag $takesValue)) (has (toString .) (list "true" "false")) }}
     {{- fail (printf "extraArgs: %q is not a flag; write each as --name=value" (toString .)) }}
   {{- end }}
   {{- $takesValue = and $flag (not (contains "=" (toString .))) }}

@@ -120,6 +120,8 @@ func TestChartRefusesBadValuesAndNamesThem(t *testing.T) {
 		`podLabels: {app.kubernetes.io/name: a}`: "podLabels cannot change",
 		`extraArgs: [--verbose]`:                 "'--verbose'",
 		`extraArgs: [--v 4]`:                     "'--v 4'",
+		`extraArgs: [--profiling, "false"]`:      `"false" is not a flag`,
+		`securityContext: {runAsUser: 0}`:        "runAsNonRoot",
 		`extraArgs: [v=4]`:                       `"v=4" is not a flag`,
 
 		`coscheduling: {podGroupBackoffSeconds: 9, podGroupMaxBackoffSeconds: 3}`: "must be at least podGroupBackoffSeconds",

@@ -43,8 +43,8 @@ type values struct {
 	ExtraVolumeMounts []v1.VolumeMount `json:"extraVolumeMounts"`
 	// resources are the container's.
 	Resources v1.ResourceRequirements `json:"resources" default:"{requests: {cpu: 200m, memory: 256Mi}}"`
-	// priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which no
-	// workload can outrank.
+	// priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which only
+	// Kubernetes' system classes outrank.
 	PriorityClassName string `json:"priorityClassName"`
 	// podLabels are further labels of the pods.
 	PodLabels map[string]string `json:"podLabels"`

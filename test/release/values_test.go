@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/muster-scheduler/muster/apis/config"
+	h "github.com/muster-scheduler/muster/test/harness"
 )
 
 // rendered is what a chart makes of some values.
@@ -176,6 +178,20 @@ func TestChartReadsValuesAsTheyAreMeant(t *testing.T) {
 		if r := mustRender(t, values); !holds(r) {
 			t.Errorf("%s gives %d replicas of %+v, with %+v", values, r.replicas, r.pod.Spec, r.config)
 		}
+	}
+}
+
+func TestChartTakesEveryFlagOfTheScheduler(t *testing.T) {
+	t.Parallel()
+	help := run(t, filepath.Join(h.Root(), "bin", "muster-scheduler"), "--help")
+	var flags []string
+	for _, match := range regexp.MustCompile(`(?m)^ {2,6}(?:-\w, )?(--[-\w]+)`).FindAllStringSubmatch(help, -1) {
+		if !slices.Contains([]string{"--help", "--version", "--write-config-to"}, match[1]) {
+			flags = append(flags, match[1]+"=1")
+		}
+	}
+	if got := mustRender(t, "extraArgs: ["+strings.Join(flags, ", ")+"]").pod.Spec.Containers[0].Args; !slices.Contains(got, "--logging-format=1") {
+		t.Errorf("the arguments are %v", got)
 	}
 }
 

@@ -80,10 +80,9 @@ func TestUpstreamPluginThatMusterLacksStopsWithTheRemedy(t *testing.T) {
 		`plugins: {multiPoint: {enabled: [{name: Coscheduling}, {name: CapacityScheduling}, {name: NodeResourceTopologyMatch}]}}`: {
 			"CapacityScheduling", "ResourceQuota", "NodeResourceTopologyMatch", "Topology Manager",
 		},
-		`plugins: {score: {enabled: [{name: TargetLoadPacking}]}}`:                     {"TargetLoadPacking", "requests"},
-		`plugins: {queueSort: {enabled: [{name: QOSSort}]}}`:                           {"QOSSort", "PriorityClass"},
-		`pluginConfig: [{name: NodeResourcesAllocatable, args: {mode: Least}}]`:        {"NodeResourcesAllocatable", "scoringStrategy"},
-		`pluginConfig: [{name: Peaks, args: {kind: PeaksArgs, watcherAddress: here}}]`: {"Peaks"},
+		`plugins: {score: {enabled: [{name: TargetLoadPacking}]}}`:                                                                   {"TargetLoadPacking", "requests"},
+		`plugins: {queueSort: {enabled: [{name: QOSSort}]}}`:                                                                         {"QOSSort", "PriorityClass"},
+		`plugins: {score: {enabled: [{name: Peaks}]}}, pluginConfig: [{name: Peaks, args: {kind: PeaksArgs, watcherAddress: here}}]`: {"Peaks"},
 	} {
 		_, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{schedulerName: a}, {schedulerName: b, "+profile+"}]"))
 		for _, text := range append(texts, "profile b", "remove it from plugins and pluginConfig") {
@@ -92,8 +91,10 @@ func TestUpstreamPluginThatMusterLacksStopsWithTheRemedy(t *testing.T) {
 			}
 		}
 	}
-	if _, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{plugins: {multiPoint: {disabled: [{name: CapacityScheduling}]}}}]")); err != nil {
-		t.Errorf("to disable such a plugin gave %v", err)
+	for _, harmless := range []string{`plugins: {multiPoint: {disabled: [{name: CapacityScheduling}]}}`, `pluginConfig: [{name: NodeResourcesAllocatable, args: {mode: Least}}]`} {
+		if _, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{"+harmless+"}]")); err != nil {
+			t.Errorf("%s gave %v", harmless, err)
+		}
 	}
 }
 

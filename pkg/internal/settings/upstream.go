@@ -28,16 +28,13 @@ var lacking = map[string]string{
 	"TopologicalSort":            "a PriorityClass orders the queue",
 }
 
-// refuseLacking names each such plugin that a profile enables or gives arguments.
+// refuseLacking names each such plugin that a profile enables. Arguments for one that is not enabled do no harm.
 func refuseLacking(profiles []schedconfig.KubeSchedulerProfile) error {
 	var errs []error
 	for _, profile := range profiles {
 		used := sets.New(profile.Plugins.Names()...)
 		for _, plugin := range profile.Plugins.MultiPoint.Enabled {
 			used.Insert(plugin.Name)
-		}
-		for _, entry := range profile.PluginConfig {
-			used.Insert(entry.Name)
 		}
 		for _, name := range sets.List(used.Intersection(sets.KeySet(lacking))) {
 			errs = append(errs, fmt.Errorf("profile %s: Muster does not have scheduler-plugins' %s; remove it from plugins and pluginConfig (%s)",

@@ -8,6 +8,7 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -103,6 +104,25 @@ func (c *Cluster) CheckPipelineRuns(ctx context.Context, k *Checker) error {
 	return watchKind(ctx, c, k, PipelineRuns, k.runLocks.object)
 }
 
+// CheckClaims has a Checker read the ResourceClaims and PersistentVolumeClaims too, and judge the pods' devices and
+// volumes. The claim controllers must run, and no pod with a claim must be bound yet.
+func (c *Cluster) CheckClaims(ctx context.Context, k *Checker) error {
+	r := k.addClaimRules()
+	return errors.Join(
+		watchKind(ctx, c, k, v1.SchemeGroupVersion.WithResource("nodes"), r.node),
+		watchKind(ctx, c, k, v1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), r.volumeClaim),
+		watchKind(ctx, c, k, resourceapi.SchemeGroupVersion.WithResource("resourceclaims"), r.resourceClaim),
+	)
+}
+
+func (k *Checker) addClaimRules() *claimRules {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	r := newClaimRules(k.world)
+	k.rules = append(k.rules, r)
+	return r
+}
+
 func (k *Checker) pod(e Event) {
 	k.whole.pod(e)
 	k.world.pod(e)
@@ -145,8 +165,8 @@ func watchKind[T any](ctx context.Context, c *Cluster, k *Checker, resource sche
 	})
 }
 
-// Violations lists the promises broken so far. A gang that is being bound at this moment shows as one, and so does
-// usage that is about to be stored.
+// Violations lists the promises broken so far. A gang that is being bound at this moment shows as one, and so do
+// usage that is about to be stored and a claim that is about to be used or freed.
 func (k *Checker) Violations() []string {
 	k.mu.Lock()
 	defer k.mu.Unlock()

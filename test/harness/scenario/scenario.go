@@ -35,6 +35,8 @@ type Scenario struct {
 	nodes      int
 	// expected is true when promises are meant to be broken.
 	expected bool
+	// claims is true once the claim controllers run.
+	claims bool
 }
 
 var namespaces atomic.Int32
@@ -210,7 +212,7 @@ func (s *Scenario) Chapter(t *testing.T, story func(*Scenario)) {
 	story(s)
 }
 
-// Episode is a Chapter, run as a subtest, that leaves no pod or node to the next.
+// Episode is a Chapter, run as a subtest, that leaves no pod, node, device or volume to the next.
 func (s *Scenario) Episode(name string, story func(*Scenario)) {
 	s.T.Run(name, func(t *testing.T) {
 		s.Chapter(t, func(s *Scenario) {
@@ -226,4 +228,7 @@ func (s *Scenario) clear() {
 	}
 	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Node{}))
 	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Pod{}, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
+	if s.claims {
+		s.removeDevicesAndVolumes()
+	}
 }

@@ -136,6 +136,7 @@ func (s *soak) until(what string, done func() bool) {
 	s.Within(5*patience, what, func() bool {
 		s.supervise()
 		s.collectGarbage()
+		s.collectClaims()
 		s.reconcile()
 		if n := s.History.Bindings(); n != bindings {
 			bindings, since = n, time.Now()
@@ -155,11 +156,11 @@ func (s *soak) drain() {
 	s.until("everything feasible finishes", func() bool { return len(s.pending) == 0 })
 }
 
-// takeEverything shows that no node or slot is held, though the hopeless gangs still wait: one gang of the lowest
+// takeEverything shows that no node, device or slot is held, though the hopeless gangs still wait: one gang of the lowest
 // priority gets them all.
 func (s *soak) takeEverything() {
 	const size = nodes * gpusPerNode
-	g := s.newGang("everything", size, size, s.low, h.Tolerates(spot), h.RunFor(time.Millisecond))
+	g := s.newGang("everything", size, size, s.low, h.Tolerates(spot), claimsItsGPUs, h.RunFor(time.Millisecond))
 	for i, member := range g.members[:mostOfDB+6] {
 		limit := []h.PodOption{s.inDB, s.inBuild}
 		if i >= mostOfDB {
@@ -168,7 +169,7 @@ func (s *soak) takeEverything() {
 		member.options = slices.Concat(member.options, limit)
 	}
 	s.submit(g)
-	s.until("a gang gets every GPU and slot", func() bool { return len(s.pending) == 0 })
+	s.until("a gang gets every GPU, device and slot", func() bool { return len(s.pending) == 0 })
 }
 
 // keptPromises leaves the cluster still for a time, which would show a hot loop, and then asks the checker.

@@ -11,6 +11,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/component-helpers/storage/volume"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "github.com/muster-scheduler/muster/test/harness"
 )
@@ -38,12 +41,30 @@ func (s *story) pod(e h.Event) {
 	}
 }
 
+func (s *story) claim(object client.Object) {
+	switch claim := object.(type) {
+	case *v1.PersistentVolumeClaim:
+		s.add(fmt.Sprint("volume claim ", claim.Name, " ", claim.Status.Phase, " ", claim.Annotations[volume.AnnSelectedNode]))
+	case *resourceapi.ResourceClaim:
+		var devices, users []string
+		if allocation := claim.Status.Allocation; allocation != nil {
+			for _, result := range allocation.Devices.Results {
+				devices = append(devices, result.Pool+"/"+result.Device)
+			}
+		}
+		for _, user := range claim.Status.ReservedFor {
+			users = append(users, user.Name)
+		}
+		s.add(fmt.Sprintf("claim %s has %v for %v, %v", claim.Name, devices, users, claim.Annotations))
+	}
+}
+
 // demands is what decides where a pod fits.
 func demands(pod *v1.Pod) string {
 	spec, main := pod.Spec, pod.Spec.Containers[0]
 	text, err := json.Marshal(v1.PodSpec{
 		Containers: []v1.Container{{Ports: main.Ports, Resources: v1.ResourceRequirements{Requests: main.Resources.Requests}}}, Affinity: spec.Affinity,
-		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGates: spec.SchedulingGates,
+		TopologySpreadConstraints: spec.TopologySpreadConstraints, SchedulingGates: spec.SchedulingGates, ResourceClaims: spec.ResourceClaims, Volumes: spec.Volumes,
 		Tolerations: slices.DeleteFunc(slices.Clone(spec.Tolerations), func(t v1.Toleration) bool { return t.Key != spot }),
 	})
 	if err != nil {

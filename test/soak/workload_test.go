@@ -31,12 +31,15 @@ type workload struct {
 	pending []work
 	// pipelineRuns is what the engine has seen of them.
 	pipelineRuns cache.Store
+	// claims has a store of ResourceClaims and one of PersistentVolumeClaims.
+	claims []cache.Store
 	// gangs lists those that were submitted, the hopeless included.
 	gangs, hopeless []*gang
 }
 
 func (s *soak) prepare() {
 	s.playTekton()
+	s.installDrivers()
 	s.T.Cleanup(s.deleteWork)
 	for i := range nodes {
 		s.Create(machine(i))
@@ -90,29 +93,29 @@ func (s *soak) submit(g *gang) {
 func (s *soak) open() {
 	s.hopeless = []*gang{s.newGang("huge", nodes+1, nodes+1, s.high, h.GPUs(gpusPerNode), h.Tolerates(spot)), s.newGang("short", 3, 2, s.high, s.inDB)}
 	for _, g := range s.hopeless {
-		s.Create(g.group)
+		s.Create(s.equip(g).group)
 	}
 }
 
 // arrive submits what comes in one beat.
 func (s *soak) arrive(beat int) {
-	s.pending = append(s.pending, &plain{s, task{name: s.name("pod"), options: append(s.traits(true), s.needs()...), eager: s.chance(50)}})
+	s.pending = append(s.pending, &plain{s, task{name: s.name("pod"), options: slices.Concat(s.traits(true), s.needs(), s.ownClaims()), eager: s.chance(50)}})
 	if s.chance(25) {
 		theirs := append(s.exits(), s.low, h.Scheduler(v1.DefaultSchedulerName), h.RunFor(time.Duration(200+s.dice.IntN(600))*time.Millisecond))
 		s.pending = append(s.pending, &plain{s, task{name: s.name("theirs"), options: append(theirs, s.needs()...), eager: true}})
 	}
 	if beat == beats/5 {
-		s.submit(s.newGang("big", nodes-1, nodes-1, s.normal, h.GPUs(gpusPerNode), h.Tolerates(spot), h.RunFor(time.Second)))
+		s.submit(s.equip(s.newGang("big", nodes-1, nodes-1, s.normal, h.GPUs(gpusPerNode), h.Tolerates(spot), h.RunFor(time.Second))))
 	}
 	switch roll, size := s.dice.IntN(100), 2+s.dice.IntN(4); {
 	case roll < 20:
-		s.submit(s.shape(s.newGang("gang", size, size+s.dice.IntN(4)/3, append(s.traits(size <= 3), h.GPUs(1+s.dice.IntN(2)))...)))
+		s.submit(s.equip(s.shape(s.newGang("gang", size, size+s.dice.IntN(4)/3, append(s.traits(size <= 3), h.GPUs(1+s.dice.IntN(2)))...))))
 	case roll < 26:
-		g := s.shape(s.newGang("endless", size, size+s.dice.IntN(2), append(s.exits(), s.low)...))
+		g := s.equip(s.shape(s.newGang("endless", size, size+s.dice.IntN(2), append(s.exits(), s.low)...)))
 		g.endless = true
 		s.submit(g)
 	case roll < 30:
-		g := s.newGang("stuck", size, size, s.traits(false)...)
+		g := s.equip(s.newGang("stuck", size, size, s.traits(false)...))
 		g.fixedAt, g.group.Annotations = time.Now().Add(6*time.Second), map[string]string{
 			v1alpha1.AnnotationPodsReadyTimeout: "1s", v1alpha1.AnnotationBackoffBase: "3s", v1alpha1.AnnotationBackoffMax: "5s",
 		}

@@ -38,11 +38,14 @@ func isReady(pod *v1.Pod) bool {
 	return c != nil && c.Status == v1.ConditionTrue
 }
 
+// recreating lists the kinds of owner that are known to replace a deleted pod. Others, such as a SparkApplication, may fail.
+var recreating = []string{"Job", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "MPIJob", "RayCluster"}
+
 // comesBack reports whether deleting a pod has it recreated, at no cost to its workload's result. Tekton and Argo
 // would fail the task.
 func comesBack(pod *v1.Pod) bool {
 	owner := metav1.GetControllerOfNoCopy(pod)
-	return owner != nil && !slices.Contains([]string{"Pod", "Node", "TaskRun", "Workflow"}, owner.Kind) &&
+	return owner != nil && slices.Contains(recreating, owner.Kind) &&
 		pod.Labels["tekton.dev/taskRun"] == "" && pod.Labels["workflows.argoproj.io/workflow"] == ""
 }
 

@@ -38,7 +38,7 @@ func (c *credit) join(mem *member) {
 
 // add counts a succeeded member once, and reports whether that changed the credit.
 func (c *credit) add(mem *member, seenUnfinished bool) bool {
-	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former || mem.interrupted {
+	if !c.counted.Add(mem.pod.UID, podstate.EndedAt(mem.pod), seenUnfinished) || mem.former || mem.interrupted || mem.superseded {
 		return false
 	}
 	c.join(mem)

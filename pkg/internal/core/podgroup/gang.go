@@ -16,10 +16,11 @@ const MaxAttemptTimeout = 14 * time.Minute
 
 // queuedPodGroup is one gang: its members, its state and its place in the queue.
 type queuedPodGroup struct {
-	key     Key
-	spec    *Spec
-	members map[types.UID]*member
-	jobs    jobs
+	key      Key
+	spec     *Spec
+	members  map[types.UID]*member
+	jobs     jobs
+	restarts restarts
 	// counts is the number of members at each stage.
 	counts [stageCount]int
 	// priorities and owners count the members that wait for a node.
@@ -72,6 +73,7 @@ func newQueuedPodGroup(key Key) *queuedPodGroup {
 	return &queuedPodGroup{
 		key:        key,
 		members:    map[types.UID]*member{},
+		restarts:   newRestarts(),
 		priorities: map[int32]int{},
 		owners:     map[types.UID]int{},
 	}

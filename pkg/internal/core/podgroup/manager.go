@@ -112,6 +112,7 @@ func (m *Manager) Tick(now time.Time) {
 		m.expireAttempt(g, now)
 		m.expireReadiness(g, now)
 		m.expireStoring(g, now)
+		m.expireRestart(g, now)
 		m.settle(g, now)
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 type member struct {
@@ -25,6 +26,9 @@ type member struct {
 	former bool
 	// createdWithNode is true for a pod that no scheduler placed, and interrupted for one that ended without doing its share.
 	createdWithNode, interrupted bool
+	// restart is as entered in the gang's restarts, and superseded is true for a pod that its workload has started again without.
+	restart    workload.Restart
+	superseded bool
 	// node is where the member is assumed or binding.
 	node string
 }
@@ -41,6 +45,18 @@ func (m *Manager) SetPod(key Key, pod *v1.Pod, now time.Time) {
 		mem = &member{pod: pod, gang: g, createdWithNode: podstate.CreatedWithNode(pod)}
 		m.members[pod.UID], g.members[pod.UID] = mem, mem
 		g.counts[ignored]++
+	}
+	if g.restarts.note(mem, pod, now) {
+		m.reviewRestarts(g, mem, now)
+	}
+	m.update(mem, pod, isNew, now)
+}
+
+// update takes a version of a member's pod.
+func (m *Manager) update(mem *member, pod *v1.Pod, isNew bool, now time.Time) {
+	g := mem.gang
+	if isLive(pod) {
+		mem.superseded = g.restarts.supersedes(pod)
 	}
 	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
 	credited := m.observe(mem, pod, isNew)
@@ -79,6 +95,9 @@ func (m *Manager) dropPod(uid types.UID, now time.Time) {
 	delete(m.members, uid)
 	delete(mem.gang.members, uid)
 	m.depart(mem, before, now)
+	if mem.gang.restarts.countAttempt(mem, workload.Restart{}) {
+		m.reviewRestarts(mem.gang, nil, now)
+	}
 }
 
 // placementChanged reports whether an update can change where the pod fits.

@@ -13,7 +13,7 @@ import (
 type stage int
 
 const (
-	// ignored is a terminating or evicted pod, one that ended for that reason, or one that ran under an earlier PodGroup of this name and has ended.
+	// ignored is a terminating, evicted or superseded pod, one that ended for that reason, or one that ran under an earlier PodGroup of this name and has ended.
 	ignored stage = iota
 	schedulingGated
 	idle
@@ -48,7 +48,7 @@ func (s stage) placed() bool { return s == binding || s.alive() }
 func stageOf(mem *member) stage {
 	pod := mem.pod
 	switch {
-	case mem.victim, mem.interrupted, podstate.Finished(pod) && mem.former:
+	case mem.victim, mem.interrupted, mem.superseded, podstate.Finished(pod) && mem.former:
 		return ignored
 	case pod.Status.Phase == v1.PodSucceeded:
 		return succeeded

@@ -95,7 +95,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 			m.wakeMembers(g)
 		}
 	}
-	next := alarm.Earliest(g.readyBy(), g.requeue.storeBy)
+	next := alarm.Earliest(g.readyBy(), g.requeue.storeBy, g.restarts.collectedBy)
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}
@@ -104,10 +104,11 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 			next = alarm.Earliest(next, end)
 		}
 	}
-	m.alarms.Set(g, next)
 	if g.spec == nil && len(g.members) == 0 {
 		delete(m.gangs, g.key)
+		next = time.Time{}
 	}
+	m.alarms.Set(g, next)
 }
 
 // outdate forgets whatever a plan has found of the gang.

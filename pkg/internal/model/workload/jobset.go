@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"strconv"
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
@@ -91,11 +92,27 @@ func exclusive(annotations map[string]string) bool {
 
 // JobSetOf is a UID that the pods of a JobSet's Jobs share until it restarts. It is empty for any other pod.
 func JobSetOf(pod *v1.Pod) types.UID {
-	set := cmp.Or(pod.Labels[jobSetPrefix+"jobset-uid"], pod.Labels[jobSetPrefix+"jobset-name"])
-	if set == "" {
+	restart := RestartOf(pod)
+	if restart.JobSet == "" {
 		return ""
 	}
-	return types.UID(ownerPrefix + set + "/" + cmp.Or(pod.Labels[jobSetPrefix+"restart-attempt"], "0"))
+	return types.UID(ownerPrefix + restart.JobSet + "/" + strconv.Itoa(restart.Attempt))
+}
+
+// Restart is one attempt of a JobSet. Each restart makes new Jobs, with a higher number.
+type Restart struct {
+	JobSet  string
+	Attempt int
+}
+
+// RestartOf is the zero value for a pod of no JobSet.
+func RestartOf(pod *v1.Pod) Restart {
+	set := cmp.Or(pod.Labels[jobSetPrefix+"jobset-uid"], pod.Labels[jobSetPrefix+"jobset-name"])
+	if set == "" {
+		return Restart{}
+	}
+	attempt, _ := strconv.Atoi(pod.Labels[jobSetPrefix+"restart-attempt"]) // without one it is the first
+	return Restart{set, attempt}
 }
 
 const ownerPrefix = KindJobSet + "/"

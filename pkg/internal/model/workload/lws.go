@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
@@ -40,6 +41,28 @@ func readLWS(pod *v1.Pod, object *unstructured.Unstructured) (Gang, error) {
 		return gang, fmt.Errorf("with %s, so they cannot be one gang; remove that, or give the leader a template without %s", cause, v1alpha1.AnnotationGang)
 	}
 	return gang, nil
+}
+
+// Role is a pod's part in a group of a LeaderWorkerSet.
+type Role int
+
+// The roles. NoRole is also that of a pod with a PodGroup, which may span several groups.
+const (
+	NoRole Role = iota
+	Leader
+	Worker
+)
+
+// RoleOf reads a gang member's role from its labels.
+func RoleOf(pod *v1.Pod) Role {
+	switch index := pod.Labels[lwsPrefix+"worker-index"]; {
+	case index == "" || pod.Labels[pgv1alpha1.PodGroupLabel] != "":
+		return NoRole
+	case index == "0":
+		return Leader
+	default:
+		return Worker
+	}
 }
 
 type answer int

@@ -43,8 +43,9 @@ type workloads struct {
 }
 
 type impliedGang struct {
-	pods   int
-	newest *v1.Pod
+	pods     int
+	newest   *v1.Pod
+	identity workload.Identity
 }
 
 func newWorkloads(h *Handlers) *workloads {
@@ -207,10 +208,10 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 		w.handlers.admitter.Step(admission.GangChanged{Key: name})
 		return
 	}
-	spec := podgroup.Spec{
-		Subject:   v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name, UID: gang.UID},
-		MinMember: gang.Size, Problem: gang.Problem, Ready: w.handlers.Ready,
-	}
+	spec := podgroup.Spec{Subject: v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name}, MinMember: gang.Size, Problem: gang.Problem, Ready: w.handlers.Ready}
+	spec.Subject.UID = g.identity.UID(ref.Kind, gang.UID, object, func() []*v1alpha1.RunRecord {
+		return w.handlers.Records.Namesakes(subject.ID{Namespace: key.namespace, Subject: spec.Subject})
+	})
 	if object != nil {
 		spec.Created = object.GetCreationTimestamp().Time
 		if err := readReadyPolicy(object.GetAnnotations(), &spec.Ready); err != nil {

@@ -38,12 +38,9 @@ type replicatedJob struct {
 	} `json:"template"`
 }
 
-// readJobSet makes one gang of the replicated jobs that ask for it. Each restart is a new gang.
-func readJobSet(pod *v1.Pod, object *unstructured.Unstructured) (Gang, error) {
+// readJobSet makes one gang of the replicated jobs that ask for it. It stays the same through restarts.
+func readJobSet(object *unstructured.Unstructured) (Gang, error) {
 	gang := Gang{UID: object.GetUID()}
-	if attempt := pod.Labels[jobSetPrefix+"restart-attempt"]; attempt != "" && attempt != "0" {
-		gang.UID += types.UID("-" + attempt)
-	}
 	set, err := decode[jobSet](object)
 	if err != nil {
 		return gang, err

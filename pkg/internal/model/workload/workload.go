@@ -74,7 +74,7 @@ func Of(pod *v1.Pod) (Ref, bool) {
 
 // Gang is what a workload asks for.
 type Gang struct {
-	// UID differs for each incarnation of the gang.
+	// UID is to be completed by an Identity.
 	UID  types.UID
 	Size int
 	// Problem, if not empty, says why the pods cannot be one gang, and what to change.
@@ -96,7 +96,7 @@ func Read(ref Ref, pod *v1.Pod, object *unstructured.Unstructured) (gang Gang, o
 	case ref.Kind == KindJob:
 		gang, err = sizeJob(object)
 	default:
-		gang, err = readJobSet(pod, object)
+		gang, err = readJobSet(object)
 	}
 	if err != nil {
 		gang.Problem = err.Error()

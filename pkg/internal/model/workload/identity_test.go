@@ -1,0 +1,51 @@
+package workload
+
+import (
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
+	const before, created, after = 10, 20, 30
+	// step has the workload's UID, or none if it is not there.
+	type step struct{ workload, want types.UID }
+	for name, c := range map[string]struct {
+		kind    string
+		read    types.UID
+		records map[types.UID]int64
+		steps   []step
+	}{
+		"a Job":                               {KindJob, "j", nil, []step{{"j", "j"}}},
+		"a JobSet":                            {KindJobSet, "s", map[types.UID]int64{"other-3": before}, []step{{"s", "s"}}},
+		"a JobSet stored by attempt":          {KindJobSet, "s", map[types.UID]int64{"s": after, "s-9": after, "s-10": after}, []step{{"s", "s-10"}}},
+		"a group that is created again":       {KindLWS, "g", map[types.UID]int64{"g": before}, []step{{"a", "g-a"}, {"", "g-a"}, {"b", "g-b"}}},
+		"a group stored without its workload": {KindLWS, "g", map[types.UID]int64{"g": after}, []step{{"a", "g"}}},
+		"a group seen before its workload":    {KindLWS, "g", nil, []step{{"", "g"}, {"a", "g"}, {"", "g"}, {"b", "g-b"}}},
+	} {
+		records := func() (list []*v1alpha1.RunRecord) {
+			for uid, at := range c.records {
+				record := &v1alpha1.RunRecord{}
+				record.Spec.Subject.UID, record.CreationTimestamp = uid, metav1.Unix(at, 0)
+				list = append(list, record)
+			}
+			return list
+		}
+		var identity Identity
+		for n, step := range c.steps {
+			var object *unstructured.Unstructured
+			if step.workload != "" {
+				object = &unstructured.Unstructured{}
+				object.SetUID(step.workload)
+				object.SetCreationTimestamp(metav1.Unix(created, 0))
+			}
+			if got := identity.UID(c.kind, c.read, object, records); got != step.want {
+				t.Errorf("%s, step %d: got %q, want %q", name, n, got, step.want)
+			}
+		}
+	}
+}

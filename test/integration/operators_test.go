@@ -1,0 +1,45 @@
+package integration
+
+import (
+	"fmt"
+	"testing"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+func TestBackoffBelongsToOneWorkload(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{})
+	s.Create(h.Node(h.BrokenNode, 8))
+	s.InstallCRD("jobset.x-k8s.io", "v1alpha2", "JobSet")
+	s.InstallCRD("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet")
+	s.Start()
+	// Each mistaken key has an Event show that the scheduler has seen the workload.
+	create := func(apiVersion, kind, spec, mistake string) *unstructured.Unstructured {
+		object := s.Parse(fmt.Sprintf(`{apiVersion: %s, kind: %s, spec: %s, metadata: {name: set,
+  annotations: {muster.dev/pods-ready-timeout: 1s, muster.dev/backoff-base: 1h, muster.dev/%s: ""}}}`, apiVersion, kind, spec, mistake))
+		s.Create(object)
+		s.Event(v1alpha1.ReasonUnknownKey, mistake)
+		return object
+	}
+	requeued := func(status v1alpha1.RunRecordStatus) bool { return status.RequeueState != nil }
+
+	s.T.Log("a JobSet keeps it through a restart")
+	create("jobset.x-k8s.io/v1alpha2", "JobSet", "{replicatedJobs: [{name: a, template: {spec: {parallelism: 2}}}]}", "first")
+	s.Bind(s.Pods("attempt-0", 2, asGang, ofJobSet(0))...)
+	s.Record("set", requeued)
+	s.Say(v1alpha1.ReasonPodsReadyTimeout, "for requeue 1", s.Pods("attempt-1", 2, asGang, ofJobSet(1))...)
+
+	s.T.Log("a LeaderWorkerSet does not leave it to the next of its name")
+	const lws = "leaderworkerset.sigs.k8s.io/"
+	group := []h.PodOption{asGang, h.Label(lws+"name", "set"), h.Label(lws+"group-index", "0"), h.Annotation(lws+"size", "2")}
+	old := create("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "{}", "second")
+	s.Bind(s.Pods("old", 2, group...)...)
+	s.Record("set-0", requeued)
+	s.Must(s.Client.Delete(s.Ctx, old))
+	create("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "{}", "third")
+	s.Bind(s.Pods("new", 2, group...)...)
+}

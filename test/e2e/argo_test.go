@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -25,7 +24,7 @@ func (argo) String() string { return "Argo" }
 
 func (argo) install(s *scenario.Scenario) {
 	s.Create(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: argoNamespace}})
-	createAll(s, filepath.Join(os.Getenv(argoSource), "manifests", "base", "crds", "minimal", "argoproj.io_*.yaml"))
+	argoModule.CreateAll(s, "manifests/base/crds/minimal/argoproj.io_*.yaml")
 	s.Create(&v1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{Namespace: argoNamespace, Name: "workflow-controller-configmap"},
 		// Tekton has the port. Argo reads a value as YAML only if it has a line break.

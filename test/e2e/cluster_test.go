@@ -1,15 +1,12 @@
 package e2e
 
 import (
-	"os"
-	"path/filepath"
 	"testing"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	v1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
@@ -33,22 +30,6 @@ func startCluster(t *testing.T) *scenario.Scenario {
 	// Neither engine deletes the pods of a deleted run.
 	s.Adopt(s.StartControllers("garbage-collector-controller"))
 	return s
-}
-
-// createAll creates the objects in the files that match. No webhook runs, so CRDs lose their conversion.
-func createAll(s *scenario.Scenario, pattern string) {
-	paths, err := filepath.Glob(pattern)
-	s.Must(err)
-	if len(paths) == 0 {
-		s.T.Fatalf("no file matches %s", pattern)
-	}
-	for _, path := range paths {
-		text, err := os.ReadFile(path)
-		s.Must(err)
-		object := s.Parse(string(text))
-		unstructured.RemoveNestedField(object.Object, "spec", "conversion")
-		s.Create(object)
-	}
 }
 
 // allowCancelling gives Muster the right that the chart's value cancelRuns does.

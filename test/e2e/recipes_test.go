@@ -2,12 +2,9 @@ package e2e
 
 import (
 	"errors"
-	"os"
-	"path/filepath"
-	"regexp"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/internal/thirdparty"
 )
 
 // The recipes of doc/deploy-lock.md. With -v they print the output that the page shows.
@@ -29,13 +26,7 @@ var (
 )
 
 func (s story) recipe(kind string) string {
-	page, err := os.ReadFile(filepath.Join(h.Root(), "doc", "deploy-lock.md"))
-	s.Must(err)
-	found := regexp.MustCompile("(?s)```yaml\n(apiVersion: \\S+\nkind: " + kind + "\n.*?)```").FindSubmatch(page)
-	if found == nil {
-		s.T.Fatalf("the page has no %s", kind)
-	}
-	return string(found[1])
+	return thirdparty.Recipe(s.Scenario, "deploy-lock.md", kind)
 }
 
 // thrice creates each run when the one before has joined the line.

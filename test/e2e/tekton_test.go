@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 
@@ -27,8 +26,8 @@ func (tekton) String() string { return "Tekton" }
 
 func (tekton) install(s *scenario.Scenario) {
 	s.Create(&v1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: tektonNamespace}})
-	createAll(s, filepath.Join(os.Getenv(tektonSource), "config", "300-crds", "*.yaml"))
-	createAll(s, filepath.Join(os.Getenv(tektonSource), "config", "config-*.yaml"))
+	tektonModule.CreateAll(s, "config/300-crds/*.yaml")
+	tektonModule.CreateAll(s, "config/config-*.yaml")
 }
 
 func (tekton) start(s *scenario.Scenario) {

@@ -43,3 +43,12 @@ func TestBackoffBelongsToOneWorkload(t *testing.T) {
 	create("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "{}", "third")
 	s.Bind(s.Pods("new", 2, group...)...)
 }
+
+func TestJobSetThatAnEvictionWouldFailIsWarnedOf(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{})
+	s.InstallCRD("jobset.x-k8s.io", "v1alpha2", "JobSet")
+	s.Start()
+	s.Create(s.Parse(`{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: frail}, spec: {replicatedJobs: [{name: a, template: {spec: {
+  parallelism: 8, template: {metadata: {annotations: {muster.dev/gang: "true"}}, spec: {schedulerName: muster}}}}}]}}`))
+	heard(s, "JobSet", "frail", v1alpha1.ReasonNoPodFailurePolicy, "have its failurePolicy restart it")
+}

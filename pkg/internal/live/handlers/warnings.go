@@ -17,7 +17,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
-	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // object is anything that an Event can be about.
@@ -82,9 +81,14 @@ func (h *Handlers) warnOfOtherScheduler(pod *v1.Pod) {
 	}
 }
 
-// warnOfFailurePolicy is for a Job whose pods are like the given member.
-func (h *Handlers) warnOfFailurePolicy(o object, job workload.Job, member *v1.Pod) {
-	if text := job.FailurePolicyWarning(); text != "" && h.GangProfiles.Has(member.Spec.SchedulerName) {
+func (h *Handlers) isOurMember(pod *v1.Pod) bool {
+	_, member := subject.GangOf(pod)
+	return member && h.GangProfiles.Has(pod.Spec.SchedulerName)
+}
+
+// warnOfFailurePolicy is for a Job or a JobSet. The text may be empty.
+func (h *Handlers) warnOfFailurePolicy(o object, text string) {
+	if text != "" {
 		h.warnOnce(string(o.GetUID()), o, reason.Wait{Reason: v1alpha1.ReasonNoPodFailurePolicy, Message: text})
 	}
 }

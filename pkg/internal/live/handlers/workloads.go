@@ -99,6 +99,9 @@ func (w *workloads) watch(ctx context.Context, kind string) error {
 	return client.Run(ctx, informer,
 		func(object *unstructured.Unstructured) {
 			w.handlers.warnOfKeys(object, workload.UnknownKeys(object))
+			if kind == workload.KindJobSet {
+				w.handlers.warnOfFailurePolicy(object, workload.JobSetFailurePolicyWarning(object, w.handlers.isOurMember))
+			}
 			w.set(workloadKey{kind, object.GetNamespace(), object.GetName()}, object)
 		},
 		func(object *unstructured.Unstructured) {
@@ -131,7 +134,9 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 		job, pod, err := workload.ReadJob(object)
 		if key, member := subject.GangOf(pod); member && err == nil {
 			event = admission.JobChanged{Gang: key, UID: object.GetUID(), Job: &job}
-			w.handlers.warnOfFailurePolicy(object, job, pod)
+		}
+		if err == nil && w.handlers.isOurMember(pod) {
+			w.handlers.warnOfFailurePolicy(object, job.FailurePolicyWarning())
 		}
 		return event, job.Deadline
 	}

@@ -37,8 +37,15 @@ func (s *jobSpec) width() int {
 	return int(min(ptr.Deref(s.Parallelism, 1), ptr.Deref(s.Completions, math.MaxInt32)))
 }
 
-// survives goes by the first rule that an evicted pod could match, as the Job controller does.
-func (s *jobSpec) survives() int {
+// pod is like those that a Job of the object makes, with only its metadata and its scheduler.
+func (s *jobSpec) pod(object *unstructured.Unstructured) *v1.Pod {
+	pod := &v1.Pod{ObjectMeta: s.Template.Metadata, Spec: v1.PodSpec{SchedulerName: s.Template.Spec.SchedulerName}}
+	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
+	return pod
+}
+
+// onEviction goes by the first rule that an evicted pod could match, as the Job controller does.
+func (s *jobSpec) onEviction() batchv1.PodFailurePolicyAction {
 	isDisruption := func(pattern batchv1.PodFailurePolicyOnPodConditionsPattern) bool {
 		return pattern.Type == v1.DisruptionTarget && pattern.Status != v1.ConditionFalse
 	}
@@ -48,17 +55,23 @@ func (s *jobSpec) survives() int {
 		matches := func(code int32) bool {
 			return codes != nil && slices.Contains(codes.Values, code) == (codes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
 		}
-		if ignores := rule.Action == batchv1.PodFailurePolicyActionIgnore; ignores && disrupted {
-			return math.MaxInt32
-		} else if ignores || !disrupted && !matches(sigkill) && !matches(sigterm) {
-			continue
+		if disrupted || rule.Action != batchv1.PodFailurePolicyActionIgnore && (matches(sigkill) || matches(sigterm)) {
+			return rule.Action
 		}
-		if rule.Action != batchv1.PodFailurePolicyActionCount {
-			return 0
-		}
-		break
 	}
-	return min(int(ptr.Deref(s.BackoffLimit, math.MaxInt32))/max(1, s.width()), int(ptr.Deref(s.BackoffLimitPerIndex, math.MaxInt32)))
+	return batchv1.PodFailurePolicyActionCount
+}
+
+// survives is how many evictions of all its pods the Job takes without failing.
+func (s *jobSpec) survives() int {
+	switch s.onEviction() {
+	case batchv1.PodFailurePolicyActionIgnore:
+		return math.MaxInt32
+	case batchv1.PodFailurePolicyActionCount:
+		return min(int(ptr.Deref(s.BackoffLimit, math.MaxInt32))/max(1, s.width()), int(ptr.Deref(s.BackoffLimitPerIndex, math.MaxInt32)))
+	default:
+		return 0
+	}
 }
 
 type job struct {
@@ -73,7 +86,8 @@ type job struct {
 
 // Job is what a Job says of the pods that it still needs.
 type Job struct {
-	Name string
+	// OwnerKind is that of its controller, if it has one.
+	Name, OwnerKind string
 	// Created is in Unix seconds.
 	Created int64
 	// Deadline is when its pods are stopped, in Unix seconds, or 0.
@@ -100,18 +114,32 @@ func (j Job) Needs(succeeded int) int {
 	}
 }
 
-// FailurePolicyWarning says what evictions would do to an unfinished Job that takes fewer than ten. It is empty for any other.
+// FailurePolicyWarning says what evictions would do to an unfinished Job that takes fewer than ten. It is empty for any
+// other, and for one of a JobSet, which may make up for it.
 func (j Job) FailurePolicyWarning() string {
+	switch {
+	case j.Complete || j.Failed || j.OwnerKind == KindJobSet:
+		return ""
+	case j.OwnerKind == "MPIJob":
+		return frailty(j.Survives, "raise runPolicy.backoffLimit in its MPIJob")
+	default:
+		return frailty(j.Survives, "give it "+ignoreEvictions)
+	}
+}
+
+const ignoreEvictions = "restartPolicy: Never and a podFailurePolicy whose first rule ignores DisruptionTarget"
+
+// frailty is the warning for a workload that survives so many evictions, or empty if those are enough.
+func frailty(survives int, remedy string) string {
 	const enough = 10
-	if j.Survives >= enough || j.Complete || j.Failed {
+	if survives >= enough {
 		return ""
 	}
 	when := "the first time that its gang is preempted or evicted"
-	if j.Survives > 0 {
-		when = fmt.Sprintf("once its gang has been preempted or evicted %d times", j.Survives+1)
+	if survives > 0 {
+		when = fmt.Sprintf("once its gang has been preempted or evicted %d times", survives+1)
 	}
-	return "it counts evicted pods as failures, and fails for good " + when + "; " +
-		"give it restartPolicy: Never and a podFailurePolicy whose first rule ignores DisruptionTarget"
+	return "it counts evicted pods as failures, and fails for good " + when + "; " + remedy
 }
 
 // ReadJob also returns a pod like those that the Job makes, with only its metadata and its scheduler.
@@ -122,8 +150,6 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 			return c.Status == v1.ConditionTrue && slices.Contains(kinds, c.Type)
 		})
 	}
-	pod := &v1.Pod{ObjectMeta: j.Spec.Template.Metadata, Spec: v1.PodSpec{SchedulerName: j.Spec.Template.Spec.SchedulerName}}
-	pod.Namespace, pod.OwnerReferences = object.GetNamespace(), []metav1.OwnerReference{{Kind: KindJob, Name: object.GetName(), Controller: new(true)}}
 	var deadline int64
 	if seconds := ptr.Deref(j.Spec.ActiveDeadlineSeconds, math.MaxInt32); seconds < math.MaxInt32 && j.Status.StartTime != nil && !j.Spec.Suspend {
 		deadline = j.Status.StartTime.Unix() + seconds
@@ -133,8 +159,8 @@ func ReadJob(object *unstructured.Unstructured) (Job, *v1.Pod, error) {
 		Succeeded: int(j.Status.Succeeded), FailedIndexes: countIndexes(j.Status.FailedIndexes),
 		Complete: has(batchv1.JobComplete, batchv1.JobSuccessCriteriaMet), Failed: has(batchv1.JobFailed, batchv1.JobFailureTarget),
 		Suspended: j.Spec.Suspend || ptr.Deref(j.Spec.Parallelism, 1) == 0, CountsDeleted: j.Spec.PodReplacementPolicy == batchv1.Failed,
-		Survives: j.Spec.survives(),
-	}, pod, err
+		Survives: j.Spec.survives(), OwnerKind: ptr.Deref(metav1.GetControllerOfNoCopy(object), metav1.OwnerReference{}).Kind,
+	}, j.Spec.pod(object), err
 }
 
 func sizeJob(object *unstructured.Unstructured) (Gang, error) {

@@ -23,7 +23,11 @@ type jobSet struct {
 			Order string `json:"startupPolicyOrder"`
 		} `json:"startupPolicy"`
 		ReplicatedJobs []replicatedJob `json:"replicatedJobs"`
+		FailurePolicy  failurePolicy   `json:"failurePolicy"`
 	} `json:"spec"`
+	Status struct {
+		TerminalState string `json:"terminalState"`
+	} `json:"status"`
 }
 
 type replicatedJob struct {

@@ -98,4 +98,6 @@ const (
 	ReasonRequeued = "Requeued"
 	// ReasonNoPodFailurePolicy means that a gang's Job counts evicted pods as failures, and would soon fail for good.
 	ReasonNoPodFailurePolicy = "NoPodFailurePolicy"
+	// ReasonLowMinResources means that a driver-first PodGroup asks for less memory than one of its pods.
+	ReasonLowMinResources = "LowMinResources"
 )

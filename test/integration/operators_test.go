@@ -2,9 +2,13 @@ package integration
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
@@ -51,4 +55,22 @@ func TestJobSetThatAnEvictionWouldFailIsWarnedOf(t *testing.T) {
 	s.Create(s.Parse(`{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: frail}, spec: {replicatedJobs: [{name: a, template: {spec: {
   parallelism: 8, template: {metadata: {annotations: {muster.dev/gang: "true"}}, spec: {schedulerName: muster}}}}}]}}`))
 	heard(s, "JobSet", "frail", v1alpha1.ReasonNoPodFailurePolicy, "have its failurePolicy restart it")
+}
+
+func TestDriverWhosePodGroupHasLessMemoryIsWarnedOf(t *testing.T) {
+	s := scenario.New(t)
+	s.Nodes(0)
+	s.Start()
+	memory := func(amount string) v1.ResourceList {
+		return v1.ResourceList{v1.ResourceMemory: resource.MustParse(amount)}
+	}
+	for _, amount := range []string{"1536Mi", "1536m"} {
+		name := strings.ToLower("spark-" + amount)
+		s.Group(name, 1, func(group *pgv1alpha1.PodGroup) { group.Spec.MinResources = memory(amount) })
+		s.Bind(s.Members(name, 1, h.Requests(memory("512Mi")))...)
+	}
+	heard(s, "PodGroup", "spark-1536m", v1alpha1.ReasonLowMinResources, "has 1536m of memory, and one member alone asks for 512Mi")
+	if events := s.Events(v1alpha1.ReasonLowMinResources, "spark-1536mi"); len(events) > 0 {
+		t.Errorf("enough memory is warned of: %s", events[0].Message)
+	}
 }

@@ -103,6 +103,7 @@ func (h *Handlers) setPod(pod *v1.Pod) {
 	if podstate.Waiting(pod) {
 		h.warnOfKeys(pod, annotation.Unknown(pod, annotation.OnPod))
 	}
+	h.warnOfMemory(pod)
 	h.workloads.track(pod, !gangs)
 	h.admitter.Step(admission.PodChanged{Pod: pod})
 }

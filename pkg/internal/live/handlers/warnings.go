@@ -6,12 +6,15 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -90,5 +93,28 @@ func (h *Handlers) isOurMember(pod *v1.Pod) bool {
 func (h *Handlers) warnOfFailurePolicy(o object, text string) {
 	if text != "" {
 		h.warnOnce(string(o.GetUID()), o, reason.Wait{Reason: v1alpha1.ReasonNoPodFailurePolicy, Message: text})
+	}
+}
+
+// warnOfMemory is for a driver whose PodGroup asks for less memory than the driver alone, and so keeps none for its
+// later pods. The Spark operator writes such amounts.
+func (h *Handlers) warnOfMemory(pod *v1.Pod) {
+	key, member := subject.GangOf(pod)
+	if !member || pod.Status.Phase != v1.PodPending {
+		return
+	}
+	stored, _, _ := h.PodGroups.GetStore().GetByKey(key.String()) // an informer's store has no errors
+	group, found := stored.(*unstructured.Unstructured)
+	if !found {
+		return
+	}
+	var spec podgroup.Spec
+	if minMember, _, _ := unstructured.NestedInt64(group.Object, "spec", "minMember"); minMember != 1 || readSpec(group, &spec) != nil {
+		return
+	}
+	total, listed := spec.MinResources[v1.ResourceMemory]
+	if own := resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{})[v1.ResourceMemory]; listed && total.Cmp(own) < 0 {
+		h.warnOnce(string(group.GetUID()), group, reason.Waitf(v1alpha1.ReasonLowMinResources,
+			"minResources has %s of memory, and one member alone asks for %s, so none is kept for the others; the suffix m means thousandths of a byte", &total, &own))
 	}
 }

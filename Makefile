@@ -16,12 +16,13 @@ PLATFORMS ?= $(shell go env GOOS)/$(ARCH)
 SEED ?= 1
 SEEDS ?= 3
 FUZZTIME ?= 1m
+OPERATORS ?= $(patsubst test/operators/%/go.mod,%,$(wildcard test/operators/*/go.mod))
 CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 # Binaries in KUBEBUILDER_ASSETS are used as they are; the rest are built.
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean bin/demo
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-operators test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean bin/demo
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -53,6 +54,9 @@ test-integration: build $(ASSETS) bin/kube-scheduler bin/demo
 
 test-e2e: build $(ASSETS) bin/tekton-controller bin/argo-controller ## Drive the real controllers of Tekton and Argo Workflows
 	go test -count=1 -timeout 30m -parallel 12 ./test/e2e/...
+
+test-operators: build $(ASSETS) $(OPERATORS:%=bin/%-operator) ## Drive the real controllers of OPERATORS with the manual's recipes
+	go test -count=1 -timeout 30m -parallel 12 ./test/operators -operators '$(OPERATORS)'
 
 test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/release-$(RELEASED) ## Test the chart, image and archive, an upgrade, and Kubernetes 1.34
 	go test -count=1 -parallel 3 ./test/release/...
@@ -111,6 +115,13 @@ bin/tekton-controller: test/e2e/tekton/go.mod
 
 bin/argo-controller: test/e2e/argo/go.mod
 	@cd $(<D) && $(CURDIR)/$(BUILD) argo-controller -ldflags '-s -w' -o $(CURDIR)/$@ github.com/argoproj/argo-workflows/v4/cmd/workflow-controller && touch $(CURDIR)/$@
+
+# Each module names one tool, the operator's main package. Its other requirements have the versions in the top go.mod,
+# so that little is compiled twice; but Trainer needs a later Go, which the go command fetches.
+bin/%-operator: test/operators/%/go.mod
+	@cd $(<D) && GOTOOLCHAIN=auto $(CURDIR)/$(BUILD) $(@F) -ldflags '-s -w' -o $(CURDIR)/$@ tool && touch $(CURDIR)/$@
+
+bin/trainer-operator: | bin/jobset-operator
 
 bin/coscheduling: test/bench/coscheduling/go.mod test/bench/coscheduling/main.go
 	@cd $(<D) && $(CURDIR)/$(BUILD) coscheduling -ldflags '-s -w' -o $(CURDIR)/$@ . && touch $(CURDIR)/$@

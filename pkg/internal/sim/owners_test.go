@@ -3,6 +3,10 @@ package sim
 import (
 	"testing"
 	"time"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 func TestConfiguredTimeoutSparesPodsThatNothingWouldRecreate(t *testing.T) {
@@ -12,6 +16,29 @@ func TestConfiguredTimeoutSparesPodsThatNothingWouldRecreate(t *testing.T) {
 		w.wait(time.Minute)
 		if got := len(w.where("g", isAlive)); got != left {
 			t.Errorf("%d pods of a %s are left, want %d", got, kind, left)
+		}
+	}
+}
+
+func TestPodGroupThatItsOperatorDeletesAtTheEndKeepsTheOutcome(t *testing.T) {
+	for want, last := range map[string]workload.Job{
+		v1alpha1.ReasonSucceeded: {Name: "launcher", Complete: true},
+		v1alpha1.ReasonFailed:    {Name: "launcher", Failed: true},
+		v1alpha1.ReasonDeleted:   {Name: "launcher", Suspended: true},
+	} {
+		w := newWorld(t, "{}", 3)
+		w.job(workload.Job{Name: "of-an-earlier-podgroup", Failed: true})
+		workers := w.members("g", 2, ownedBy("MPIJob", "m"))
+		w.group("g", 3)
+		launcher := w.members("g", 1, w.job(workload.Job{Name: "launcher", Parallelism: 1, Completions: 1}))
+		w.ready(append(workers, launcher...)...)
+		w.run()
+		id := subject.Of(w.Record(keyOfG))
+		w.job(last)
+		w.DeleteGang(keyOfG)
+		w.run()
+		if status := w.records[id].Status; status.Phase != v1alpha1.PhaseFinished || status.Reason != want {
+			t.Errorf("the record says %s and %s, want %s", status.Phase, status.Reason, want)
 		}
 	}
 }

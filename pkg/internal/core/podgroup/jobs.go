@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -87,4 +88,21 @@ func (all jobs) outcome(succeeded map[types.UID]int) reason.Wait {
 		return cmp.Or(suspended, reason.Waitf(v1alpha1.ReasonFailed, "Job %s failed", all[uids[i]].Name))
 	}
 	return cmp.Or(suspended, reason.Waitf(v1alpha1.ReasonSucceeded, "Job %s succeeded", all[uids[0]].Name))
+}
+
+// lastOutcome is that of the Jobs which ran in a stored gang, if they have ended. An operator may delete the PodGroup as
+// soon as they have, and before the other members go.
+func (all jobs) lastOutcome(stored *v1alpha1.GangStatus) reason.Wait {
+	ran, succeeded := jobs{}, map[types.UID]int{}
+	for _, entry := range ptr.Deref(stored, v1alpha1.GangStatus{}).Succeeded {
+		if job, known := all[entry.Owner]; known {
+			ran[entry.Owner], succeeded[entry.Owner] = job, int(entry.Count)
+		}
+	}
+	if len(ran) > 0 {
+		if end := ran.outcome(succeeded); end.Reason != v1alpha1.ReasonSuspended {
+			return end
+		}
+	}
+	return reason.Wait{}
 }

@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -132,7 +133,8 @@ func (m *Manager) describeAbsent(id subject.ID, status *v1alpha1.RunRecordStatus
 			describeEnd(status, end, now)
 		}
 	default:
-		reason.Finish(status, v1alpha1.ReasonDeleted, id.Subject.Kind+" was deleted", now)
+		deleted := reason.Waitf(v1alpha1.ReasonDeleted, "%s was deleted", id.Subject.Kind)
+		describeEnd(status, cmp.Or(m.jobs[key].lastOutcome(status.Gang), deleted), now)
 	}
 }
 

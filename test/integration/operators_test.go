@@ -24,7 +24,7 @@ func TestBackoffBelongsToOneWorkload(t *testing.T) {
 	// Each mistaken key has an Event show that the scheduler has seen the workload.
 	create := func(apiVersion, kind, spec, mistake string) *unstructured.Unstructured {
 		object := s.Parse(fmt.Sprintf(`{apiVersion: %s, kind: %s, spec: %s, metadata: {name: set,
-  annotations: {muster.dev/pods-ready-timeout: 1s, muster.dev/backoff-base: 1h, muster.dev/%s: ""}}}`, apiVersion, kind, spec, mistake))
+  annotations: {muster.dev/pods-ready-timeout: 3s, muster.dev/backoff-base: 1h, muster.dev/%s: ""}}}`, apiVersion, kind, spec, mistake))
 		s.Create(object)
 		s.Event(v1alpha1.ReasonUnknownKey, mistake)
 		return object

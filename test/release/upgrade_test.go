@@ -64,14 +64,18 @@ func TestKustomizeUpgradesAndRollsBack(t *testing.T) {
 
 func upgradesAndRollsBack(s *scenario.Scenario, released, today version, upgrade, rollBack func()) {
 	s.InstallCRD("tekton.dev", "v1", "PipelineRun")
+	s.InstallCRD("jobset.x-k8s.io", "v1alpha2", "JobSet")
+	s.InstallCRD("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet")
 	awaitCRD(s, false)
 	released.start(s)
 	s.Episode("upgrade", func(s *scenario.Scenario) {
 		w := leaveWork(s)
+		stillBackOff := leaveWorkloads(w)
 		upgrade()
 		awaitCRD(s, true)
 		s.Scheduler.Stop()
 		w.outlasts(func() { today.start(s) })
+		stillBackOff()
 	})
 	if s.T.Failed() {
 		return

@@ -1,8 +1,11 @@
 package workload
 
 import (
+	"slices"
 	"strings"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -25,8 +28,12 @@ type Identity struct {
 // and left the workload's own out of a group's, as is still done for pods that are seen before their workload.
 func (i *Identity) UID(kind string, read types.UID, object *unstructured.Unstructured, records func() []*v1alpha1.RunRecord) types.UID {
 	switch {
-	case object == nil:
+	case object == nil && i.workload == "" && !i.early && kind == KindLWS:
+		if i.workload = lastWorkload(read, records()); i.workload != "" {
+			i.suffix = "-" + i.workload
+		}
 		i.early = i.workload == ""
+	case object == nil:
 	case object.GetUID() == i.workload:
 	case kind == KindJobSet:
 		*i = Identity{workload: object.GetUID(), stored: lastAttempt(read, records())}
@@ -51,11 +58,23 @@ func lastAttempt(jobSet types.UID, records []*v1alpha1.RunRecord) (last types.UI
 	return last
 }
 
-func storedSince(object *unstructured.Unstructured, uid types.UID, records []*v1alpha1.RunRecord) bool {
+// lastWorkload is the LeaderWorkerSet of a group's unfinished record, or empty.
+func lastWorkload(group types.UID, records []*v1alpha1.RunRecord) (last types.UID) {
 	for _, record := range records {
-		if record.Spec.Subject.UID == uid && !record.CreationTimestamp.Time.Before(object.GetCreationTimestamp().Time) {
-			return true
+		if uid, found := strings.CutPrefix(string(record.Spec.Subject.UID), string(group)+"-"); found && record.Status.Phase != v1alpha1.PhaseFinished {
+			last = max(last, types.UID(uid))
 		}
 	}
-	return false
+	return last
+}
+
+// storedSince reports whether a record with the UID was made for the object, or went on under it.
+func storedSince(object *unstructured.Unstructured, uid types.UID, records []*v1alpha1.RunRecord) bool {
+	since := func(t time.Time) bool { return !t.Before(object.GetCreationTimestamp().Time) }
+	return slices.ContainsFunc(records, func(record *v1alpha1.RunRecord) bool {
+		status := record.Status
+		wentOn := status.AdmittedAt != nil && since(status.AdmittedAt.Time) ||
+			slices.ContainsFunc(status.Conditions, func(c metav1.Condition) bool { return since(c.LastTransitionTime.Time) })
+		return record.Spec.Subject.UID == uid && (since(record.CreationTimestamp.Time) || wentOn && status.Phase != v1alpha1.PhaseFinished)
+	})
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
-	const before, created, after = 10, 20, 30
+	// A record that is reused was made before the workload, and admitted after.
+	const before, reused, created, after = 10, 11, 20, 30
 	// step has the workload's UID, or none if it is not there.
 	type step struct{ workload, want types.UID }
 	for name, c := range map[string]struct {
@@ -25,12 +26,17 @@ func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
 		"a JobSet stored by attempt":          {KindJobSet, "s", map[types.UID]int64{"s": after, "s-9": after, "s-10": after}, []step{{"s", "s-10"}}},
 		"a group that is created again":       {KindLWS, "g", map[types.UID]int64{"g": before}, []step{{"a", "g-a"}, {"", "g-a"}, {"b", "g-b"}}},
 		"a group stored without its workload": {KindLWS, "g", map[types.UID]int64{"g": after}, []step{{"a", "g"}}},
+		"a group whose record was used again": {KindLWS, "g", map[types.UID]int64{"g": reused}, []step{{"a", "g"}}},
+		"a group that outlasts its workload":  {KindLWS, "g", map[types.UID]int64{"g-a": before}, []step{{"", "g-a"}, {"b", "g-b"}}},
 		"a group seen before its workload":    {KindLWS, "g", nil, []step{{"", "g"}, {"a", "g"}, {"", "g"}, {"b", "g-b"}}},
 	} {
 		records := func() (list []*v1alpha1.RunRecord) {
 			for uid, at := range c.records {
 				record := &v1alpha1.RunRecord{}
 				record.Spec.Subject.UID, record.CreationTimestamp = uid, metav1.Unix(at, 0)
+				if at == reused {
+					record.Status.AdmittedAt = new(metav1.NewMicroTime(metav1.Unix(after, 0).Time))
+				}
 				list = append(list, record)
 			}
 			return list

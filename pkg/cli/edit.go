@@ -10,6 +10,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
@@ -96,11 +97,22 @@ func (e *env) warnOfLosses(s *target) {
 			e.warn("Job " + owner.Name + ": " + job.FailurePolicyWarning())
 		}
 	}
+	for _, jobSet := range sets.List(workload.JobSetNames(members)) {
+		for _, object := range e.workloadsNamed(workload.KindJobSet, s.namespace, jobSet) {
+			if warning := workload.JobSetFailurePolicyWarning(object, e.isOurMember); warning != "" {
+				e.warn("JobSet " + jobSet + ": " + warning)
+			}
+		}
+	}
+}
+
+func (e *env) isOurMember(pod *v1.Pod) bool {
+	return gangOf(pod).Name != "" && slices.Contains(e.profiles, pod.Spec.SchedulerName)
 }
 
 // job is nil for an owner that is no Job, or that the user may not see.
 func (e *env) job(namespace string, owner metav1.OwnerReference) *workload.Job {
-	for _, object := range e.jobsNamed(namespace, owner.Name) {
+	for _, object := range e.workloadsNamed(workload.KindJob, namespace, owner.Name) {
 		if job, _, err := workload.ReadJob(object); err == nil && object.GetUID() == owner.UID {
 			return &job
 		}

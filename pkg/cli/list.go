@@ -45,10 +45,10 @@ func (e *env) recordsNamed(namespace, subject string) ([]*v1alpha1.RunRecord, er
 	return e.selectRecords(namespace, fields.OneTermEqualSelector("spec.subject.name", subject))
 }
 
-// jobsNamed gives none to a user who may not list them.
-func (e *env) jobsNamed(namespace, job string) []*unstructured.Unstructured {
-	jobs := e.Dynamic.Resource(workload.Resources[workload.KindJob]).Namespace(namespace)
-	found, _ := listAll[*unstructured.Unstructured](e, jobs.List, fields.OneTermEqualSelector("metadata.name", job).String())
+// workloadsNamed gives none to a user who may not list them.
+func (e *env) workloadsNamed(kind, namespace, name string) []*unstructured.Unstructured {
+	objects := e.Dynamic.Resource(workload.Resources[kind]).Namespace(namespace)
+	found, _ := listAll[*unstructured.Unstructured](e, objects.List, fields.OneTermEqualSelector("metadata.name", name).String())
 	return found
 }
 

@@ -188,10 +188,16 @@ func (d *doctor) oversizedGangs() ([]string, error) {
 func (d *doctor) jobsWithoutFailurePolicy() (found []string, err error) {
 	err = d.eachObject(workload.Resources[workload.KindJob], func(object *unstructured.Unstructured) error {
 		job, pod, _ := workload.ReadJob(object) // what cannot be read makes no gang
-		if gangOf(pod).Name != "" && slices.Contains(d.profiles, pod.Spec.SchedulerName) && job.FailurePolicyWarning() != "" {
+		if d.isOurMember(pod) && job.FailurePolicyWarning() != "" {
 			found = append(found, d.titleOfObject(object)+": "+job.FailurePolicyWarning())
 		}
 		return nil
 	})
+	err = cmp.Or(err, d.eachObject(workload.Resources[workload.KindJobSet], func(object *unstructured.Unstructured) error {
+		if warning := workload.JobSetFailurePolicyWarning(object, d.isOurMember); warning != "" {
+			found = append(found, d.titleOfObject(object)+": "+warning)
+		}
+		return nil
+	}))
 	return found, err
 }

@@ -164,7 +164,7 @@ func (e *env) find(args []string) (*target, error) {
 
 // jobTemplates has a pod like those of each Job of a name that is in a gang.
 func (e *env) jobTemplates(jobName string) (members []*v1.Pod) {
-	for _, object := range e.jobsNamed(e.namespace, jobName) {
+	for _, object := range e.workloadsNamed(workload.KindJob, e.namespace, jobName) {
 		if _, member, err := workload.ReadJob(object); err == nil && gangOf(member).Name != "" {
 			members = append(members, member)
 		}

@@ -50,11 +50,14 @@ func TestBackoffBelongsToOneWorkload(t *testing.T) {
 
 func TestJobSetThatAnEvictionWouldFailIsWarnedOf(t *testing.T) {
 	s := scenario.NewOwn(t, h.Options{})
-	s.InstallCRD("jobset.x-k8s.io", "v1alpha2", "JobSet")
 	s.Start()
+	s.InstallCRD("jobset.x-k8s.io", "v1alpha2", "JobSet")
+	s.Create(s.Parse(`{apiVersion: batch/v1, kind: Job, metadata: {name: frail-a, ownerReferences: [{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, name: frail, uid: frail, controller: true}]},
+  spec: {template: {metadata: {labels: {scheduling.x-k8s.io/pod-group: g}}, spec: {schedulerName: muster, restartPolicy: Never, containers: [{name: a, image: a}]}}}}`))
 	s.Create(s.Parse(`{apiVersion: jobset.x-k8s.io/v1alpha2, kind: JobSet, metadata: {name: frail}, spec: {replicatedJobs: [{name: a, template: {spec: {
   parallelism: 8, template: {metadata: {annotations: {muster.dev/gang: "true"}}, spec: {schedulerName: muster}}}}}]}}`))
-	heard(s, "JobSet", "frail", v1alpha1.ReasonNoPodFailurePolicy, "have its failurePolicy restart it")
+	heard(s, "JobSet", "frail", v1alpha1.ReasonNoPodFailurePolicy, "RestartJobSetAndIgnoreMaxRestarts")
+	prints(s, admin(s), "doctor", false, `warning Every gang.s Job survives being preempted\n JobSet frail: `)
 }
 
 func TestDriverWhosePodGroupHasLessMemoryIsWarnedOf(t *testing.T) {

@@ -137,6 +137,10 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 		}
 		if err == nil && w.handlers.isOurMember(pod) {
 			w.handlers.warnOfFailurePolicy(object, job.FailurePolicyWarning())
+			// Under a PodGroup, only this shows that the JobSet's CRD has come.
+			if job.OwnerKind == workload.KindJobSet && !w.watched.Has(workload.KindJobSet) {
+				w.starts.Add(workload.KindJobSet)
+			}
 		}
 		return event, job.Deadline
 	}

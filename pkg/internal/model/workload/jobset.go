@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -120,3 +121,12 @@ const ownerPrefix = KindJobSet + "/"
 
 // IsJobSet reports whether a UID is from JobSetOf, and so not that of an object.
 func IsJobSet(uid types.UID) bool { return strings.HasPrefix(string(uid), ownerPrefix) }
+
+// JobSetNames lists the JobSets that some pods belong to.
+func JobSetNames(pods []*v1.Pod) sets.Set[string] {
+	names := sets.New[string]()
+	for _, pod := range pods {
+		names.Insert(pod.Labels[jobSetPrefix+"jobset-name"])
+	}
+	return names.Delete("")
+}

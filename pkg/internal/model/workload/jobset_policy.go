@@ -61,5 +61,5 @@ func JobSetFailurePolicyWarning(object *unstructured.Unstructured, matters func(
 		}
 		least = min(least, (int64(spec.survives())+1)*(int64(set.Spec.FailurePolicy.restarts(j.Name, reason))+1)-1)
 	}
-	return frailty(int(least), "have its failurePolicy restart it, or give its Jobs "+ignoreEvictions)
+	return frailty(int(least), "give its failurePolicy a rule with the action RestartJobSetAndIgnoreMaxRestarts, or give its Jobs "+ignoreEvictions)
 }

@@ -21,10 +21,11 @@ func TestConfiguredTimeoutSparesPodsThatNothingWouldRecreate(t *testing.T) {
 }
 
 func TestPodGroupThatItsOperatorDeletesAtTheEndKeepsTheOutcome(t *testing.T) {
-	for want, last := range map[string]workload.Job{
-		v1alpha1.ReasonSucceeded: {Name: "launcher", Complete: true},
-		v1alpha1.ReasonFailed:    {Name: "launcher", Failed: true},
-		v1alpha1.ReasonDeleted:   {Name: "launcher", Suspended: true},
+	for last, want := range map[workload.Job]string{
+		{Name: "launcher", OwnerKind: "MPIJob", Complete: true}:  v1alpha1.ReasonSucceeded,
+		{Name: "launcher", OwnerKind: "MPIJob", Failed: true}:    v1alpha1.ReasonFailed,
+		{Name: "launcher", OwnerKind: "MPIJob", Suspended: true}: v1alpha1.ReasonDeleted,
+		{Name: "launcher", Complete: true}:                       v1alpha1.ReasonDeleted,
 	} {
 		w := newWorld(t, "{}", 3)
 		w.job(workload.Job{Name: "of-an-earlier-podgroup", Failed: true})

@@ -91,15 +91,19 @@ func (all jobs) outcome(succeeded map[types.UID]int) reason.Wait {
 }
 
 // lastOutcome is that of the Jobs which ran in a stored gang, if they have ended. An operator may delete the PodGroup as
-// soon as they have, and before the other members go.
+// soon as they have. Members of other owners are then cut short, unless they are the workers of an MPIJob.
 func (all jobs) lastOutcome(stored *v1alpha1.GangStatus) reason.Wait {
 	ran, succeeded := jobs{}, map[types.UID]int{}
+	var others, launcher bool
 	for _, entry := range ptr.Deref(stored, v1alpha1.GangStatus{}).Succeeded {
 		if job, known := all[entry.Owner]; known {
 			ran[entry.Owner], succeeded[entry.Owner] = job, int(entry.Count)
+			launcher = launcher || job.OwnerKind == "MPIJob"
+		} else if !workload.IsJobSet(entry.Owner) {
+			others = true
 		}
 	}
-	if len(ran) > 0 {
+	if len(ran) > 0 && (launcher || !others) {
 		if end := ran.outcome(succeeded); end.Reason != v1alpha1.ReasonSuspended {
 			return end
 		}

@@ -2,6 +2,9 @@ package integration
 
 import (
 	"fmt"
+	"net/http"
+	"strings"
+	"sync"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -25,6 +28,7 @@ func TestContentionForDevices(t *testing.T) {
 		s.Episode("preemption "+way, func(s *scenario.Scenario) { onlyAsManyGoAsDevicesAreNeeded(s, ask(s)) })
 		s.Episode("a hold "+way, func(s *scenario.Scenario) { streamOfSmallPodsDoesNotStarveAGangOfDevices(s, ask(s)) })
 	}
+	s.Episode("a hold while a device is being allocated", deviceThatIsBeingAllocatedWillComeFree)
 	s.Episode("pods that share a claim go together", podsThatShareAClaimGoTogether)
 	s.Episode("pods that share a claim stay together", podsThatShareAClaimStayTogether)
 }
@@ -93,4 +97,26 @@ func streamOfSmallPodsDoesNotStarveAGangOfDevices(s *scenario.Scenario, device h
 	s.Bind(gang...)
 	s.Succeed(gang...)
 	s.Bind(small...)
+}
+
+func deviceThatIsBeingAllocatedWillComeFree(s *scenario.Scenario) {
+	s.DeviceNodes(2)
+	stalled := make(chan struct{})
+	resume := sync.OnceFunc(func() { close(stalled) })
+	defer resume()
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if strings.HasSuffix(r.URL.Path, "/resourceclaims/slow/status") {
+			<-stalled
+		}
+		return h.Pass
+	})
+	slow := s.Pod("slow", s.SharedDevices("slow", 1))
+	s.Eventually("the allocation is under way", func() bool { return len(writesTo(s, "resourceclaims/slow/status")) > 0 })
+	gang := s.Gang("g", 2, s.OwnDevices(1))
+	held(s, gang...)
+
+	resume()
+	s.Bind(slow)
+	s.Succeed(slow)
+	s.Bind(gang...)
 }

@@ -216,11 +216,15 @@ func TestEachRemedyOfExplainWorks(t *testing.T) {
 			s.Configure("{reserveAfterSeconds: 1}")
 			s.Start()
 			for _, name := range part {
-				for i, offered := 0, 1; i < offered; i++ {
-					s.Episode(fmt.Sprint(name, " ", i+1), func(s *scenario.Scenario) { offered = applyRemedy(s, predicaments[name], i) })
-				}
+				applyEachRemedy(s, name, predicaments[name])
 			}
 		})
+	}
+}
+
+func applyEachRemedy(s *scenario.Scenario, name string, setUp predicament) {
+	for i, offered := 0, 1; i < offered; i++ {
+		s.Episode(fmt.Sprint(name, " ", i+1), func(s *scenario.Scenario) { offered = applyRemedy(s, setUp, i) })
 	}
 }
 

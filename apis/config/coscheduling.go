@@ -51,8 +51,8 @@ const (
 	TimestampCreation = "Creation"
 )
 
-// PodsReady configures the readiness timeout. It touches only gangs whose pods a controller will recreate, and
-// never the pods of Tekton or Argo.
+// PodsReady configures the readiness timeout. It touches only gangs whose pods have an owner that is known to
+// recreate them, and never the pods of Tekton or Argo.
 type PodsReady struct {
 	// timeout is the time from admission until minMember members must be ready or have succeeded, such as 10m.
 	// Default off, which 0 also means.

@@ -1,4 +1,4 @@
-{{- if eq (include "muster.priorityClassName" .) "muster-scheduler" }}
+{{- if not .Values.priorityClassName }}
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass
 metadata:

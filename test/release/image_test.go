@@ -2,7 +2,6 @@ package release
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"os"
 	"os/exec"
@@ -53,14 +52,14 @@ func unpackImage(t *testing.T, archive string) image {
 		Manifests, Layers []descriptor
 		Config            descriptor
 	}
-	oci := parseJSON[manifest](t, read("index.json")).Manifests[0]
-	parts := parseJSON[manifest](t, read(blob(oci)))
-	docker := parseJSON[[]struct {
+	oci := parseYAML[manifest](t, read("index.json")).Manifests[0]
+	parts := parseYAML[manifest](t, read(blob(oci)))
+	docker := parseYAML[[]struct {
 		Config           string
 		RepoTags, Layers []string
 	}](t, read("manifest.json"))[0]
 
-	unpacked := parseJSON[image](t, read(blob(parts.Config)))
+	unpacked := parseYAML[image](t, read(blob(parts.Config)))
 	unpacked.containerdName, unpacked.dockerName = oci.Annotations["io.containerd.image.name"], docker.RepoTags[0]
 	var layers []string
 	for _, layer := range parts.Layers {
@@ -71,14 +70,6 @@ func unpackImage(t *testing.T, archive string) image {
 		t.Fatalf("Docker would load %+v, and containerd %+v", docker, parts)
 	}
 	return unpacked
-}
-
-func parseJSON[T any](t *testing.T, data []byte) (value T) {
-	t.Helper()
-	if err := json.Unmarshal(data, &value); err != nil {
-		t.Fatal(err)
-	}
-	return value
 }
 
 func TestImageLoadsUnderItsFullName(t *testing.T) {

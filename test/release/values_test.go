@@ -67,7 +67,7 @@ func mustRender(t *testing.T, values string, args ...string) rendered {
 	return r
 }
 
-func parseYAML[T any](t *testing.T, text string) (value T) {
+func parseYAML[T any, Text string | []byte](t *testing.T, text Text) (value T) {
 	t.Helper()
 	if err := yaml.Unmarshal([]byte(text), &value); err != nil {
 		t.Fatalf("%v in:\n%s", err, text)

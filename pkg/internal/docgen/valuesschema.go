@@ -19,6 +19,7 @@ import (
 	intree "k8s.io/kubernetes/pkg/scheduler/framework/plugins"
 
 	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/settings"
 	"github.com/muster-scheduler/muster/pkg/scheduler"
 )
 
@@ -95,7 +96,7 @@ func (g *schemas) narrowConfiguration() {
 	}
 	names, percentage := slices.Sorted(maps.Keys(args)), ofType("integer").within(0, 100).orNull()
 	narrow[configv1.PluginConfig](g, func(s *schema) {
-		s.Required, s.Properties["name"] = []string{"name"}, oneOf(names...)
+		s.Required, s.Properties["name"] = []string{"name"}, oneOf(slices.Concat(names, settings.Lacking())...)
 		for _, name := range names {
 			if args[name] != nil {
 				s.AllOf = append(s.AllOf, schema{

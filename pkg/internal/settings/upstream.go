@@ -28,6 +28,9 @@ var lacking = map[string]string{
 	"TopologicalSort":            "a PriorityClass orders the queue",
 }
 
+// Lacking names those plugins.
+func Lacking() []string { return sets.List(sets.KeySet(lacking)) }
+
 // refuseLacking names each such plugin that a profile enables. Arguments for one that is not enabled do no harm.
 func refuseLacking(profiles []schedconfig.KubeSchedulerProfile) error {
 	var errs []error

@@ -39,7 +39,10 @@ func isReady(pod *v1.Pod) bool {
 }
 
 // recreating lists the kinds of owner that are known to replace a deleted pod. Others, such as a SparkApplication, may fail.
-var recreating = []string{"Job", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "MPIJob", "RayCluster"}
+var recreating = []string{
+	"Job", "ReplicaSet", "ReplicationController", "StatefulSet", "DaemonSet", "CloneSet", "RayCluster",
+	"MPIJob", "PyTorchJob", "TFJob", "XGBoostJob", "PaddleJob", "JAXJob",
+}
 
 // comesBack reports whether deleting a pod has it recreated, at no cost to its workload's result. Tekton and Argo
 // would fail the task.

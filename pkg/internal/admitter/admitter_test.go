@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr/funcr"
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -57,6 +58,7 @@ func newStage(t *testing.T, verbosity int) *stage {
 
 func (s *stage) Prepare(plan.Request) (plan.Problem, error) { return s, nil }
 func (s *stage) Class() string                              { return "all" }
+func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
 func (s *stage) MayPreempt() bool                           { return true }
 func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod     { return s.occupants }
 func (s *stage) InPermit(types.UID) bool                    { return true }

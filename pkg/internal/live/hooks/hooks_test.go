@@ -9,26 +9,24 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/informers"
+	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
+	internalqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/metrics"
 	"k8s.io/utils/clock"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-
-	corelisters "k8s.io/client-go/listers/core/v1"
-
-	internalqueue "k8s.io/kubernetes/pkg/scheduler/backend/queue"
-
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -69,6 +67,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) Prepare(plan.Request) (plan.Problem, error) { return r, nil }
+func (r *rig) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
 func (r *rig) Class() string                              { return "all" }
 func (r *rig) MayPreempt() bool                           { return false }
 func (r *rig) Apply(e admission.Effects)                  { r.Activate(e.Activate) }

@@ -14,16 +14,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/dynamic-resource-allocation/structured"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/dynamicresources"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/feature"
+	"k8s.io/utils/ptr"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 )
 
 // Source is what all plans share.
 type Source struct {
 	manager  fwk.SharedDRAManager
 	pods     corelisters.PodLister
+	snapshot fwk.SharedLister
 	features structured.Features
 	Selectors
 }
@@ -37,7 +42,7 @@ func NewSource(handle fwk.Handle) *Source {
 	gates := feature.NewSchedulerFeaturesFromGates(utilfeature.DefaultFeatureGate)
 	return &Source{
 		manager: handle.SharedDRAManager(), pods: handle.SharedInformerFactory().Core().V1().Pods().Lister(), features: dynamicresources.AllocatorFeatures(gates),
-		Selectors: NewSelectors(),
+		snapshot: handle.SnapshotSharedLister(), Selectors: NewSelectors(),
 	}
 }
 
@@ -135,10 +140,42 @@ func (i *Inventory) slicesOf(node string) []*resourceapi.ResourceSlice {
 	return slices.Concat(i.local[node], i.remote)
 }
 
+// allocatedClaims has those too that are about to be written for assumed pods, as they will then be.
 func (i *Inventory) allocatedClaims() []*resourceapi.ResourceClaim {
-	if i.claims == nil {
-		all, _ := i.manager.ResourceClaims().List() // a cache
-		i.claims = slices.DeleteFunc(append([]*resourceapi.ResourceClaim{}, all...), func(c *resourceapi.ResourceClaim) bool { return c.Status.Allocation == nil })
+	if i.claims != nil {
+		return i.claims
+	}
+	all, _ := i.manager.ResourceClaims().List() // a cache
+	pending := map[string]*resourceapi.ResourceClaim{}
+	i.claims = []*resourceapi.ResourceClaim{}
+	for _, c := range all {
+		if c.Status.Allocation != nil {
+			i.claims = append(i.claims, c)
+		} else if allocation := i.manager.ResourceClaims().GetPendingAllocation(c.UID); allocation != nil {
+			written := *c
+			written.Status = resourceapi.ResourceClaimStatus{Allocation: allocation}
+			pending[claim.Key(c.Namespace, c.Name)] = &written
+		}
+	}
+	if len(pending) > 0 {
+		i.addPending(pending)
 	}
 	return i.claims
+}
+
+func (i *Inventory) addPending(pending map[string]*resourceapi.ResourceClaim) {
+	nodes, _ := i.snapshot.NodeInfos().List() // a snapshot
+	for _, node := range nodes {
+		for _, info := range node.GetPods() {
+			pod := info.GetPod()
+			for n := range pod.Spec.ResourceClaims {
+				name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[n]) // a pod that has a node has its claims
+				if c := pending[claim.Key(pod.Namespace, ptr.Deref(name, ""))]; c != nil {
+					if c.Status.ReservedFor = append(c.Status.ReservedFor, claim.Consumer(pod)); len(c.Status.ReservedFor) == 1 {
+						i.claims = append(i.claims, c)
+					}
+				}
+			}
+		}
+	}
 }

@@ -11,8 +11,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -79,33 +77,9 @@ func sameGang(gang string) []v1.PodAffinityTerm {
 	return []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: metav1.SetAsLabelSelector(labels.Set{pgv1alpha1.PodGroupLabel: gang})}}
 }
 
-// shortOfAVolume creates a gang of two with a claim each, and one volume. A plan sees each claim fit that volume, so
-// the gang finds out by trying.
-func shortOfAVolume(s *scenario.Scenario, name string) (gang scenario.Pods) {
-	s.Create(s.Parse(fmt.Sprintf(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: %s},
-  provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer}`, s.Namespace)))
-	addVolume(s, "first")
-	s.Group(name, 2)
-	for _, member := range []string{name + "-0", name + "-1"} {
-		s.Create(s.Parse(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s},
-  spec: {storageClassName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, member, s.Namespace)))
-		gang = append(gang, s.Pod(member, h.In(name), func(pod *v1.Pod) {
-			pod.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: member}}}}
-		}))
-	}
-	return gang
-}
-
-// addVolume creates an available volume of the test's class, for as long as the test lasts.
-func addVolume(s *scenario.Scenario, name string) {
-	volume := s.Parse(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s-%[2]s},
-  spec: {storageClassName: %[1]s, accessModes: [ReadWriteOnce], capacity: {storage: 1Gi}, hostPath: {path: /data}}}`, s.Namespace, name))
-	s.Create(volume)
-	s.Must(s.Client.Status().Patch(s.Ctx, volume, client.RawPatch(types.MergePatchType, []byte(`{"status": {"phase": "Available"}}`))))
-	s.T.Cleanup(func() {
-		s.Patch(volume, `{"metadata": {"finalizers": null}}`)
-		s.Must(s.Client.Delete(s.Ctx, volume))
-	})
+// refusesSecondMembers is for an extender. A plan does not ask it, so a gang finds out by trying.
+func refusesSecondMembers(gang string) func(*v1.Pod, string) bool {
+	return func(pod *v1.Pod, node string) bool { return pod.Name == gang+"-1" && node != "late" }
 }
 
 func failedAttempts(n int32) func(v1alpha1.RunRecordStatus) bool {
@@ -115,8 +89,8 @@ func failedAttempts(n int32) func(v1alpha1.RunRecordStatus) bool {
 func TestGangThatFailsAsAUnitGoesBehindAlsoAfterARestart(t *testing.T) {
 	s := scenario.New(t)
 	s.Slots(2)
-	s.Configure("{podGroupBackoffSeconds: 3}")
-	old := shortOfAVolume(s, "old")
+	s.UseExtender("{podGroupBackoffSeconds: 3}", refusesSecondMembers("old"))
+	old := s.Gang("old", 2)
 	s.NextSecond()
 	young := s.Gang("young", 2, h.GPUs(2))
 	s.Start()
@@ -138,8 +112,9 @@ func TestGangThatFailsAsAUnitGoesBehindAlsoAfterARestart(t *testing.T) {
 func TestFailingGangBacksOffAndThenRests(t *testing.T) {
 	s := scenario.New(t)
 	s.Slots(2)
+	s.UseExtender("{}", refusesSecondMembers("g"))
 	s.Start()
-	gang := shortOfAVolume(s, "g")
+	gang := s.Gang("g", 2)
 	var retries []time.Time
 	for n := range int32(3) {
 		retries = append(retries, s.Record("g", failedAttempts(n+1)).Status.Gang.RetryAt.Time)
@@ -150,8 +125,7 @@ func TestFailingGangBacksOffAndThenRests(t *testing.T) {
 	s.Say("Unschedulable", "waits for room: 1 of 2 fit", gang...)
 	s.Quiet(func() {})
 
-	addVolume(s, "second")
-	s.Adopt(s.StartControllers("persistentvolume-binder-controller"))
+	s.Create(h.Node("late", 1))
 	s.Bind(gang...)
 }
 

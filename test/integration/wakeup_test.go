@@ -102,7 +102,7 @@ func TestGangWaitsForItsVolume(t *testing.T) {
 	gang := s.Gang("g", 2, func(pod *v1.Pod) {
 		pod.Spec.Volumes = []v1.Volume{{Name: "data", VolumeSource: v1.VolumeSource{PersistentVolumeClaim: &v1.PersistentVolumeClaimVolumeSource{ClaimName: "data"}}}}
 	})
-	s.Say("Unschedulable", `persistentvolumeclaim "data" not found`, gang...)
+	s.Say(waitingForClaims, "PersistentVolumeClaim data does not exist", gang...)
 
 	size, shared := v1.ResourceList{v1.ResourceStorage: resource.MustParse("1Gi")}, []v1.PersistentVolumeAccessMode{v1.ReadWriteMany}
 	s.Create(&v1.PersistentVolume{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}, Spec: v1.PersistentVolumeSpec{

@@ -138,7 +138,7 @@ func TestChartRefusesBadValuesAndNamesThem(t *testing.T) {
 
 		profile + `}, {schedulerName: a}]}`:                                           "two are named a",
 		profile + `plugins: {multiPoint: {enabled: [{name: CapacityScheduling}]}}}]}`: "/multiPoint/enabled/0/name",
-		profile + `pluginConfig: [{name: NodeResourcesAllocatable}]}]}`:               "/pluginConfig/0/name",
+		profile + `pluginConfig: [{name: Unheard}]}]}`:                                "/pluginConfig/0/name",
 		profile + `pluginConfig: [{name: Coscheduling, args: {timeout: 1}}]}]}`:       "'timeout'",
 		profile + `pluginConfig: [{name: NodeResourcesFit, args: {score: 1}}]}]}`:     "'score'",
 		profile + `pluginConfig: [{name: ConcurrencyLimit, args: {runIdleSeconds: 1}}]},

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -39,6 +40,9 @@ type CoschedulingArgs struct {
 	BackfillWindowSeconds Seconds `json:"backfillWindowSeconds"`
 	// recordRetentionSeconds is how long a finished RunRecord stays. Default 2592000, which is 30 days.
 	RecordRetentionSeconds Seconds `json:"recordRetentionSeconds"`
+	// topologyLevels lists up to 8 node label keys, the widest first, such as [example.com/block, example.com/rack].
+	// kubernetes.io/hostname is always the last level. Default none but that.
+	TopologyLevels []string `json:"topologyLevels"`
 	// podsReady evicts and requeues a gang that is placed and does not get ready.
 	PodsReady PodsReady `json:"podsReady"`
 	// usage accounts for what each gang and run requested.
@@ -119,9 +123,29 @@ func (a *CoschedulingArgs) validate() error {
 		within("reserveForSeconds", a.ReserveForSeconds, 0, MaxSeconds),
 		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, MaxSeconds),
 		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, MaxSeconds),
+		validateLevels(a.TopologyLevels),
 		a.PodsReady.validate(),
 		a.Usage.validate(),
 	).ToAggregate()
+}
+
+func validateLevels(levels []string) (errs field.ErrorList) {
+	const most = 8
+	path := field.NewPath("topologyLevels")
+	if len(levels) > most {
+		return field.ErrorList{field.TooMany(path, len(levels), most)}
+	}
+	for i, key := range levels {
+		switch {
+		case slices.Contains(levels[:i], key):
+			errs = append(errs, field.Duplicate(path.Index(i), key))
+		case key == v1.LabelHostname && i < len(levels)-1:
+			errs = append(errs, field.Invalid(path.Index(i), key, "must be the last, since no level is narrower than a node"))
+		default:
+			errs = append(errs, metavalidation.ValidateLabelName(key, path.Index(i))...)
+		}
+	}
+	return errs
 }
 
 func (p *PodsReady) validate() field.ErrorList {

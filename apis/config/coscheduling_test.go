@@ -30,17 +30,21 @@ func TestTimeoutsCanBeOff(t *testing.T) {
 
 func TestBadArgumentIsNamed(t *testing.T) {
 	for text, want := range map[string]string{
-		`{"permitWaitingTime": 1}`:                                      `unknown field "permitWaitingTime"`,
-		`{"PermitWaitingTimeSeconds": 1}`:                               `unknown field "PermitWaitingTimeSeconds"`,
-		`{"permitWaitingTimeSeconds": "soon"}`:                          "permitWaitingTimeSeconds",
-		`{"permitWaitingTimeSeconds": 9223372036854775807}`:             "permitWaitingTimeSeconds",
-		`{"podGroupBackoffSeconds": 9, "podGroupMaxBackoffSeconds": 3}`: "podGroupMaxBackoffSeconds",
-		`{"podsReady": {"timeout": "soon"}}`:                            "podsReady.timeout",
-		`{"podsReady": {"timeout": 30}}`:                                "podsReady.timeout",
-		`{"podsReady": {"recoveryTimeout": true}}`:                      "podsReady.recoveryTimeout",
-		`{"podsReady": {"timestamp": "Never"}}`:                         "podsReady.timestamp",
-		`{"usage": {"prices": {"cpu": "NaN"}}}`:                         "usage.prices[cpu]",
-		`{"podGroupRejectPercentage": 101}`:                             "podGroupRejectPercentage",
+		`{"permitWaitingTime": 1}`:                                          `unknown field "permitWaitingTime"`,
+		`{"PermitWaitingTimeSeconds": 1}`:                                   `unknown field "PermitWaitingTimeSeconds"`,
+		`{"permitWaitingTimeSeconds": "soon"}`:                              "permitWaitingTimeSeconds",
+		`{"permitWaitingTimeSeconds": 9223372036854775807}`:                 "permitWaitingTimeSeconds",
+		`{"podGroupBackoffSeconds": 9, "podGroupMaxBackoffSeconds": 3}`:     "podGroupMaxBackoffSeconds",
+		`{"podsReady": {"timeout": "soon"}}`:                                "podsReady.timeout",
+		`{"podsReady": {"timeout": 30}}`:                                    "podsReady.timeout",
+		`{"podsReady": {"recoveryTimeout": true}}`:                          "podsReady.recoveryTimeout",
+		`{"podsReady": {"timestamp": "Never"}}`:                             "podsReady.timestamp",
+		`{"usage": {"prices": {"cpu": "NaN"}}}`:                             "usage.prices[cpu]",
+		`{"topologyLevels": ["rack", "rack"]}`:                              "topologyLevels[1]: Duplicate",
+		`{"topologyLevels": ["a rack"]}`:                                    "topologyLevels[0]: Invalid",
+		`{"topologyLevels": ["kubernetes.io/hostname", "rack"]}`:            "must be the last",
+		`{"topologyLevels": ["a", "b", "c", "d", "e", "f", "g", "h", "i"]}`: "at most 8",
+		`{"podGroupRejectPercentage": 101}`:                                 "podGroupRejectPercentage",
 	} {
 		if _, err := DecodeCoschedulingArgs(raw(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want an error that names %s", text, err, want)

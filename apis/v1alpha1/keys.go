@@ -69,6 +69,29 @@ const AnnotationExpectedSeconds = Prefix + "expected-seconds"
 // as a label too.
 const AnnotationGang = Prefix + "gang"
 
+// Annotations that keep a gang's members close together. On a PodGroup or workload they cover every member, and on pods
+// those that carry them. A level is one of the argument topologyLevels, or kubernetes.io/hostname.
+const (
+	// AnnotationTopologyRequired is the level of which one domain must take all the members.
+	AnnotationTopologyRequired = Prefix + "topology-required"
+	// AnnotationTopologyPreferred is the level of which one domain should. Failing that, the wider levels are tried in turn.
+	AnnotationTopologyPreferred = Prefix + "topology-preferred"
+	// AnnotationTopologyWaitSeconds is for how long a gang declines anything wider than it prefers.
+	AnnotationTopologyWaitSeconds = Prefix + "topology-wait-seconds"
+	// AnnotationTopologySlice, as LEVEL=N, keeps each N members of consecutive ranks in one domain of the level.
+	AnnotationTopologySlice = Prefix + "topology-slice"
+)
+
+// AnnotationMinPerRole, as launcher=1,worker=8, is how many members of each role a quorum has. It goes on a PodGroup, a
+// workload or the members.
+const AnnotationMinPerRole = Prefix + "min-per-role"
+
+// LabelRole is a member's role, where no operator's label gives one.
+const LabelRole = Prefix + "role"
+
+// AnnotationTopologyLevels is Muster's mark on its Lease: its argument topologyLevels, joined by commas.
+const AnnotationTopologyLevels = Prefix + "topology-levels"
+
 // AnnotationAllocatedFor is Muster's mark on a ResourceClaim that it allocates for the members of a gang to share. It
 // names the gang, and goes once the members are bound or the allocation is undone.
 const AnnotationAllocatedFor = Prefix + "allocated-for"

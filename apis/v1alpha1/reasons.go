@@ -9,6 +9,8 @@ const (
 	ReasonWaitingForMembers = "WaitingForMembers"
 	// ReasonWaitingForClaims means that a ResourceClaim or PersistentVolumeClaim of the gang, or its class, is missing or not ready.
 	ReasonWaitingForClaims = "WaitingForClaims"
+	// ReasonWaitingForTopology means that the gang fits, and waits for a domain of the level that it prefers.
+	ReasonWaitingForTopology = "WaitingForTopology"
 	// ReasonPodGroupNotFound means that the pod names a PodGroup that does not exist.
 	ReasonPodGroupNotFound = "PodGroupNotFound"
 	// ReasonInvalidPodGroup means that the PodGroup cannot be used as written.
@@ -34,6 +36,7 @@ func WaitingReasons() []string {
 	return []string{
 		ReasonUnschedulable, ReasonWaitingForMembers, ReasonPodGroupNotFound, ReasonInvalidPodGroup, ReasonAttemptFailed,
 		ReasonConcurrencyLimited, ReasonPodsReadyTimeout, ReasonRequeuingLimitExceeded, ReasonDeactivated, ReasonWaitingForClaims,
+		ReasonWaitingForTopology,
 	}
 }
 
@@ -98,6 +101,8 @@ const (
 	ReasonRequeued = "Requeued"
 	// ReasonNoPodFailurePolicy means that a gang's Job counts evicted pods as failures, and would soon fail for good.
 	ReasonNoPodFailurePolicy = "NoPodFailurePolicy"
+	// ReasonDomainSplit means that nodes were relabelled, so that members which must be in one domain are in several.
+	ReasonDomainSplit = "DomainSplit"
 	// ReasonLowMinResources means that a driver-first PodGroup asks for less memory than one of its pods.
 	ReasonLowMinResources = "LowMinResources"
 )

@@ -300,6 +300,37 @@ type GangStatus struct {
 	// counted says which of the existing pods are in succeeded.
 	// +optional
 	Counted CountedPods `json:"counted,omitzero"`
+	// roles are those of min-per-role.
+	// +optional
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=32
+	Roles []RoleStatus `json:"roles,omitempty"`
+	// topology is set if the gang or any of its members asks for one.
+	// +optional
+	Topology *TopologyStatus `json:"topology,omitempty"`
+}
+
+// RoleStatus is one role of a gang.
+type RoleStatus struct {
+	// name is the value of its members' label.
+	Name string `json:"name"`
+	// min is how many members of the role a quorum has.
+	// +optional
+	Min int32 `json:"min,omitempty"`
+	// succeeded counts those that did. They lower min as the gang's succeeded lowers minMember.
+	// +optional
+	Succeeded int32 `json:"succeeded,omitempty"`
+}
+
+// TopologyStatus is what, beside the members' own annotations, says where they may go.
+type TopologyStatus struct {
+	// levels are the scheduler's, the widest first.
+	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=9
+	Levels []string `json:"levels"`
+	// annotations are those of the PodGroup or workload that cover every member.
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
 
 // ReservedRoom is the same amounts on each of some nodes.

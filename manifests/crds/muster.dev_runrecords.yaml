@@ -330,6 +330,30 @@ spec:
                       attempt ends.
                     format: date-time
                     type: string
+                  roles:
+                    description: roles are those of min-per-role.
+                    items:
+                      description: RoleStatus is one role of a gang.
+                      properties:
+                        min:
+                          description: min is how many members of the role a quorum
+                            has.
+                          format: int32
+                          type: integer
+                        name:
+                          description: name is the value of its members' label.
+                          type: string
+                        succeeded:
+                          description: succeeded counts those that did. They lower
+                            min as the gang's succeeded lowers minMember.
+                          format: int32
+                          type: integer
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-list-type: atomic
                   started:
                     description: started is true once minMember members of the latest
                       attempt were ready or had succeeded.
@@ -356,6 +380,26 @@ spec:
                     maxItems: 256
                     type: array
                     x-kubernetes-list-type: atomic
+                  topology:
+                    description: topology is set if the gang or any of its members
+                      asks for one.
+                    properties:
+                      annotations:
+                        additionalProperties:
+                          type: string
+                        description: annotations are those of the PodGroup or workload
+                          that cover every member.
+                        type: object
+                      levels:
+                        description: levels are the scheduler's, the widest first.
+                        items:
+                          type: string
+                        maxItems: 9
+                        type: array
+                        x-kubernetes-list-type: atomic
+                    required:
+                    - levels
+                    type: object
                   unreadySince:
                     description: unreadySince is when a started gang lost its readiness.
                     format: date-time

@@ -20,7 +20,8 @@ type Value[T comparable] struct {
 	Set bool
 }
 
-func read[T comparable](annotations map[string]string, key, want string, parse func(string) (T, bool)) (Value[T], error) {
+// Read reads any kind of value. want says, for the error, what parse takes.
+func Read[T comparable](annotations map[string]string, key, want string, parse func(string) (T, bool)) (Value[T], error) {
 	text, present := annotations[key]
 	if !present {
 		return Value[T]{}, nil
@@ -34,7 +35,7 @@ func read[T comparable](annotations map[string]string, key, want string, parse f
 
 // Count reads a whole number that is not negative.
 func Count(annotations map[string]string, key string) (Value[int32], error) {
-	return read(annotations, key, "a whole number from 0 to 2147483647", func(text string) (int32, bool) {
+	return Read(annotations, key, "a whole number from 0 to 2147483647", func(text string) (int32, bool) {
 		n, err := strconv.ParseInt(text, 10, 32)
 		return int32(n), err == nil && n >= 0
 	})
@@ -42,7 +43,7 @@ func Count(annotations map[string]string, key string) (Value[int32], error) {
 
 // Flag reads true or false, in any case.
 func Flag(annotations map[string]string, key string) (Value[bool], error) {
-	return read(annotations, key, `"true" or "false"`, func(text string) (bool, bool) {
+	return Read(annotations, key, `"true" or "false"`, func(text string) (bool, bool) {
 		on := strings.EqualFold(text, "true")
 		return on, on || strings.EqualFold(text, "false")
 	})
@@ -51,14 +52,14 @@ func Flag(annotations map[string]string, key string) (Value[bool], error) {
 // Name reads one line of text.
 func Name(annotations map[string]string, key string) (Value[string], error) {
 	const longest = 253
-	return read(annotations, key, "1 to 253 bytes of printable text", func(text string) (string, bool) {
+	return Read(annotations, key, "1 to 253 bytes of printable text", func(text string) (string, bool) {
 		return text, text != "" && len(text) <= longest && utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
 	})
 }
 
 // Duration reads a Go duration, such as 5m, of at most 100 years.
 func Duration(annotations map[string]string, key string) (Value[time.Duration], error) {
-	return read(annotations, key, "a duration such as 90s or 5m", func(text string) (time.Duration, bool) {
+	return Read(annotations, key, "a duration such as 90s or 5m", func(text string) (time.Duration, bool) {
 		d, err := time.ParseDuration(text)
 		return d, err == nil && d >= 0 && d <= 100*365*24*time.Hour
 	})
@@ -74,7 +75,7 @@ func (v Value[T]) Or(fallback T) T {
 
 // Policy reads a concurrency policy. Its case matters.
 func Policy(annotations map[string]string, key string) (Value[v1alpha1.ConcurrencyPolicy], error) {
-	return read(annotations, key, "Queue, KeepLatest, CancelRunning or SkipNew", func(text string) (v1alpha1.ConcurrencyPolicy, bool) {
+	return Read(annotations, key, "Queue, KeepLatest, CancelRunning or SkipNew", func(text string) (v1alpha1.ConcurrencyPolicy, bool) {
 		policy := v1alpha1.ConcurrencyPolicy(text)
 		return policy, slices.Contains([]v1alpha1.ConcurrencyPolicy{v1alpha1.PolicyQueue, v1alpha1.PolicyKeepLatest, v1alpha1.PolicyCancelRunning, v1alpha1.PolicySkipNew}, policy)
 	})
@@ -83,7 +84,7 @@ func Policy(annotations map[string]string, key string) (Value[v1alpha1.Concurren
 // Expected reads expected-seconds.
 func Expected(annotations map[string]string) (Value[time.Duration], error) {
 	const year = 365 * 24 * 3600
-	return read(annotations, v1alpha1.AnnotationExpectedSeconds, "a whole number from 1 to 31536000", func(text string) (time.Duration, bool) {
+	return Read(annotations, v1alpha1.AnnotationExpectedSeconds, "a whole number from 1 to 31536000", func(text string) (time.Duration, bool) {
 		n, err := strconv.ParseInt(text, 10, 32)
 		return time.Duration(n) * time.Second, err == nil && n >= 1 && n <= year
 	})

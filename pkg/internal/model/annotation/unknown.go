@@ -21,7 +21,11 @@ const (
 	OnRun
 	OnPodGroup
 	OnWorkload
+	// OnMember is a pod that is in a gang, and goes with OnPod.
+	OnMember
 )
+
+const onGang = OnMember | OnPodGroup | OnWorkload
 
 // keys are the known annotations or labels, with where each has an effect.
 type keys struct {
@@ -37,9 +41,12 @@ var (
 		v1alpha1.AnnotationBackoffMax: OnPodGroup | OnWorkload, v1alpha1.AnnotationBackoffLimit: OnPodGroup | OnWorkload,
 		v1alpha1.AnnotationRecoveryTimeout: OnPodGroup | OnWorkload,
 		v1alpha1.AnnotationExpectedSeconds: OnPod | OnPodGroup, v1alpha1.AnnotationExempt: OnPod, v1alpha1.AnnotationGang: OnPod,
+		v1alpha1.AnnotationTopologyRequired: onGang, v1alpha1.AnnotationTopologyPreferred: onGang, v1alpha1.AnnotationTopologyWaitSeconds: onGang,
+		v1alpha1.AnnotationTopologySlice: onGang, v1alpha1.AnnotationMinPerRole: onGang,
 	}}
 	labelKeys = keys{"label", "a label", map[string]Place{
 		v1alpha1.LabelRun: OnPod, v1alpha1.LabelPipeline: OnPod, v1alpha1.LabelTask: OnPod, v1alpha1.AnnotationGang: OnPod, v1alpha1.LabelName: ^0,
+		v1alpha1.LabelRole: OnPod,
 	}}
 )
 
@@ -98,6 +105,8 @@ func (k keys) describe(key string, other keys) string {
 	switch place := k.places[key]; {
 	case place&OnPod != 0:
 		return fmt.Sprintf("%s %s has no effect here; put it on the pod template", k.kind, key)
+	case place&OnMember != 0:
+		return fmt.Sprintf("%s %s has no effect outside a gang; put it on a PodGroup, on a workload that is a gang, or on their pods", k.kind, key)
 	case place != 0:
 		return fmt.Sprintf("%s %s has no effect here; put it on the PodGroup, or on a workload that is a gang without one", k.kind, key)
 	case other.places[key] != 0:

@@ -18,6 +18,8 @@ type Order struct {
 	Timestamp int64
 	// Gang is empty for a plain pod.
 	Gang types.NamespacedName
+	// Unplanned puts a member behind those that its gang's plan has nodes for, which it would otherwise take.
+	Unplanned bool
 }
 
 // Compare is negative when a goes first: by priority, promotion, timestamp and key. A gang goes before a plain pod of
@@ -55,6 +57,9 @@ func MemberKey(pod *v1.Pod, order Order) SortKey {
 func (a SortKey) Compare(b SortKey) int {
 	if c := a.Order.Compare(b.Order); c != 0 {
 		return c
+	}
+	if a.Unplanned != b.Unplanned {
+		return map[bool]int{true: 1, false: -1}[a.Unplanned]
 	}
 	return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Name, b.Name))
 }

@@ -12,6 +12,8 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
+	"github.com/muster-scheduler/muster/pkg/internal/model/role"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // Planner tries pods on a snapshot of the nodes, and changes neither.
@@ -36,6 +38,10 @@ type Problem interface {
 // Request is pods to place together. A plain pod or a replacement is a request of one.
 type Request struct {
 	PodSets []PodSet
+	// MinMember is how many pods must be placed in all, if that is more than the sets' minimums add up to.
+	MinMember int
+	// Topology, if set, keeps the pods that it covers together.
+	Topology *topology.Request
 	// MinResources must be free in the cluster as a whole.
 	MinResources v1.ResourceList
 	// Reserved is the capacity that is reserved against the pods.
@@ -51,11 +57,27 @@ type Request struct {
 	Insist bool
 }
 
-// PodSet is pods of which at least Min must be placed. If no set has a minimum, the pods have their nodes already, and
+// PodSet is pods of which at least Min must be placed. If the request has no minimum, the pods have their nodes already, and
 // only headroom is looked for.
 type PodSet struct {
 	Pods []*v1.Pod
 	Min  int
+}
+
+// ByRole asks for a quorum of pods. It has a set for each role, and a last one for the pods that have none.
+func ByRole(pods []*v1.Pod, quorum int, minimums role.Minimums) Request {
+	r := Request{PodSets: make([]PodSet, len(minimums)+1), MinMember: quorum}
+	for i, minimum := range minimums {
+		r.PodSets[i].Min = minimum.Min
+	}
+	for _, pod := range pods {
+		set := &r.PodSets[len(minimums)]
+		if i := minimums.Of(pod); i >= 0 {
+			set = &r.PodSets[i]
+		}
+		set.Pods = append(set.Pods, pod)
+	}
+	return r
 }
 
 // Pods lists the pods of all sets.
@@ -71,7 +93,7 @@ func (r Request) Min() (total int) {
 	for _, set := range r.PodSets {
 		total += set.Min
 	}
-	return total
+	return max(total, r.MinMember)
 }
 
 // Scenario is the snapshot, less some nodes and some pods.
@@ -133,4 +155,7 @@ type Standing struct {
 	// Gang has Size members placed, of which Surplus may go without the rest.
 	Gang          types.NamespacedName
 	Size, Surplus int
+	// Role is empty if it has none. No more than RoleSurplus of that role may go without the rest.
+	Role        string
+	RoleSurplus int
 }

@@ -7,6 +7,7 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -48,4 +49,12 @@ func GangOf(pod *v1.Pod) (types.NamespacedName, bool) {
 		return types.NamespacedName{}, false
 	}
 	return types.NamespacedName{Namespace: pod.Namespace, Name: name}, true
+}
+
+// PlaceOf says which keys have an effect on a pod.
+func PlaceOf(pod *v1.Pod) annotation.Place {
+	if _, member := GangOf(pod); member {
+		return annotation.OnPod | annotation.OnMember
+	}
+	return annotation.OnPod
 }

@@ -7,13 +7,13 @@ import (
 	v1 "k8s.io/api/core/v1"
 )
 
-// countCapacity counts how many pods of each shape each node takes, with nothing placed and whatever a sibling could
+// countCapacity counts how many pods of each shape each node in its scope takes, with nothing placed and whatever a sibling could
 // satisfy relaxed. Once a shape has far more than it needs, a node that takes one is taken to take all.
 func (t *trial) countCapacity() {
 	for _, p := range t.shapes {
 		restore, total := p.relax(), 0
 		p.capacity = make([]int, len(t.nodes))
-		for node := range t.nodes {
+		for _, node := range p.scope {
 			if total <= 4*len(t.pods)+len(t.nodes) || t.ordered {
 				p.capacity[node] = t.copies(p, node, len(p.pods))
 			} else if t.fits(p, node) {
@@ -46,12 +46,12 @@ func (t *trial) mayFit(shapes []*probe, nodes []int) bool {
 	share := t.minimums()
 	for _, p := range t.shapes {
 		if !slices.Contains(shapes, p) {
-			share[p.set] -= len(p.pods)
+			share.take(p.set, len(p.pods))
 		}
 	}
 	atBest := slices.Clone(share)
 	for _, p := range shapes {
-		atBest[p.set] -= min(len(p.pods), p.capacityOf(nodes))
+		atBest.take(p.set, min(len(p.pods), p.capacityOf(nodes)))
 	}
 	return atBest.met() && (len(shapes) == 1 || !slices.ContainsFunc(t.scarce(), func(name v1.ResourceName) bool {
 		return t.exceeds(name, shapes, nodes, slices.Clone(share))
@@ -69,8 +69,8 @@ func (t *trial) exceeds(name v1.ResourceName, shapes []*probe, nodes []int, shar
 				return true
 			}
 		}
-		n := max(0, min(len(p.pods), share[p.set]))
-		share[p.set] -= n
+		n := min(len(p.pods), share.of(p.set))
+		share.take(p.set, n)
 		needed += float64(n) * float64(p.requests[name])
 	}
 	_, total := t.supply(name, shapes, nodes, 1)

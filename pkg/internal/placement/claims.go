@@ -156,7 +156,7 @@ func (p *problem) lackOfClaims() capacity.Shortfall {
 	var messages []string
 	for _, s := range p.shapes {
 		if problem := s.claimProblem(); problem.Message == "" {
-			atBest[s.set] -= len(s.pods)
+			atBest.take(s.set, len(s.pods))
 		} else {
 			messages = append(messages, problem.Message)
 			lack.unchanged = append(lack.unchanged, problem)

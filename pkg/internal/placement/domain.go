@@ -80,14 +80,14 @@ func (t *trial) domains(yield func([]int) bool) {
 	if sharers, own := t.sharing(); len(own) > len(domains) {
 		shapes, domains = sharers, own
 	}
-	confine := func(nodes []int) {
-		for _, p := range shapes {
-			p.scope = nodes
-		}
+	for _, p := range shapes {
+		defer func(scope []int) { p.scope = scope }(p.scope)
 	}
-	defer confine(t.all)
 	for _, value := range slices.Sorted(maps.Keys(domains)) {
-		if confine(domains[value]); t.err != nil || t.mayFit(shapes, domains[value]) && !yield(domains[value]) {
+		for _, p := range shapes {
+			p.scope = slices.DeleteFunc(slices.Clone(domains[value]), func(node int) bool { return !t.topology.inScope(p, node) })
+		}
+		if t.err != nil || t.mayFit(shapes, domains[value]) && !yield(domains[value]) {
 			return
 		}
 	}

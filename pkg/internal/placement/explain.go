@@ -93,11 +93,10 @@ func commonest[K ~string, V int | sets.Set[int]](counts map[K]V, size func(V) in
 	return keys[:min(len(keys), reasonsShown)]
 }
 
-// explain says how many members fit and what the rest lack. It speaks of the shapes that do not fit even alone,
-// if there are any.
-func (t *trial) explain(fit int) reason.Wait {
+// explain says what the members lack in their scopes. It speaks of the shapes that do not fit even alone, if there are any.
+func (t *trial) explain() reason.Wait {
 	stuck := slices.DeleteFunc(slices.Clone(t.shapes), func(p *probe) bool {
-		return p.capacityOf(t.all) >= len(p.pods)
+		return p.capacityOf(p.scope) >= len(p.pods)
 	})
 	if len(stuck) == 0 {
 		stuck = t.shapes
@@ -105,10 +104,12 @@ func (t *trial) explain(fit int) reason.Wait {
 	r := newRefusals(t.reserved)
 	for _, p := range stuck {
 		for node, status := range p.rejections {
-			r.add(node, status)
+			if t.topology.inScope(p, node) {
+				r.add(node, status)
+			}
 		}
 	}
-	return r.why().Prefixf("%d of %d fit, ", fit, t.Min())
+	return r.why()
 }
 
 // Explain says why an ordinary cycle found no node.

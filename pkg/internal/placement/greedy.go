@@ -34,30 +34,35 @@ func (c *scoredNodes) Pop() any {
 }
 
 // greedy places as many pods as it can, each on its best node, the hardest shapes first.
-func (t *trial) greedy() []step {
+func (t *trial) greedy() []step { return t.withSurplus(t.hardestFirst, t.placeByScore) }
+
+func (t *trial) hardestFirst() {
 	for _, p := range t.shapes {
-		p.scanned, p.feasible, p.later = 0, nil, nil
+		p.forgetScan()
 		t.scan(p)
 	}
 	slices.SortStableFunc(t.shapes, func(a, b *probe) int {
 		return cmp.Or(cmp.Compare(a.choices(), b.choices()), cmp.Compare(b.requests.Weight(), a.requests.Weight()))
 	})
-	return t.inRounds(func(p *probe, placed []step) []step {
-		p.feasible, p.later = append(p.feasible, p.later...), nil
-		heap.Init(&p.feasible)
-		for p.placed < len(p.pods) {
-			node, ok := t.best(p)
-			if !ok {
-				break
-			}
-			placed = append(placed, t.place(p, node))
+}
+
+func (p *probe) forgetScan() { p.scanned, p.feasible, p.later = 0, nil, nil }
+
+func (t *trial) placeByScore(p *probe, most int) (placed []step) {
+	p.feasible, p.later = append(p.feasible, p.later...), nil
+	heap.Init(&p.feasible)
+	for len(placed) < most {
+		node, ok := t.best(p)
+		if !ok {
+			break
 		}
-		return placed
-	})
+		placed = append(placed, t.place(p, node))
+	}
+	return placed
 }
 
 // inRounds has each shape add what it can to the placement. Where that can open a node to another, it does so again.
-func (t *trial) inRounds(add func(p *probe, placed []step) []step) (placed []step) {
+func (t *trial) inRounds(placed []step, add func(p *probe, placed []step) []step) []step {
 	for before := -1; len(placed) > before && (before < 0 || t.ordered) && t.err == nil; {
 		before = len(placed)
 		for _, p := range t.shapes {

@@ -38,12 +38,15 @@ func (t *trial) spread(want capacity.Resources) capacity.ByNode {
 	if len(want) == 0 {
 		return nil
 	}
+	if t.topology != nil {
+		defer t.topology.in(byLabels)()
+	}
 	free, share, barred := map[int]capacity.Resources{}, map[int]float64{}, map[int]bool{}
 	for node := range t.nodes {
 		if t.nodes[node].Node().Spec.Unschedulable {
 			continue
 		}
-		barred[node] = !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
+		barred[node] = t.topology.elsewhere(t.shapes[0], node) || !t.fits(t.shapes[0], node) && barsNode(t.shapes[0].rejections[node])
 		free[node], share[node] = capacity.Resources{}, 1
 		for name, amount := range want {
 			free[node][name] = t.free(node, name)

@@ -33,7 +33,7 @@ func (t *trial) kinds() []int {
 		}
 		traits := t.name(node)
 		if !unique && (class == "" || t.devices.Countable(t.nodes[node].Node(), class)) {
-			traits = t.amountsOf(node, sorted) + t.surroundingsOf(node, keys, selectors)
+			traits = t.amountsOf(node, sorted) + t.surroundingsOf(node, keys, selectors) + t.topology.traitsOf(node)
 		}
 		kinds[node] = cmp.Or(byTraits[traits], len(byTraits)+1)
 		byTraits[traits] = kinds[node]

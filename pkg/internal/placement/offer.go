@@ -14,7 +14,7 @@ type offer struct {
 // takeCheapest reports whether it placed the gang. A pod may have needed a neighbour that was taken for a later one.
 func (pr *preemptor) takeCheapest() bool {
 	pr.largestFirst()
-	pr.placed = pr.inRounds(pr.buy)
+	pr.placed = pr.topology.inWholeSlices(func() []step { return pr.inRounds(nil, pr.buy) })()
 	if !pr.enough(pr.placed) || !pr.enoughInTotal() {
 		return false
 	}

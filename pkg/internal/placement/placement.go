@@ -20,6 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
@@ -36,6 +37,8 @@ type Planner struct {
 	// devices and volumes hold each profile's, if it has the stock plugin for them.
 	devices map[string]*devices.Source
 	volumes map[string]*volumes.Source
+	// tree is that of the last plan with a topology.
+	tree *topology.Tree
 }
 
 // NewPlanner returns a Planner for the scheduler's profiles.
@@ -65,6 +68,9 @@ type problem struct {
 	demands demands
 	// inventory is nil for a profile without DRA.
 	inventory *devices.Inventory
+	// tree is nil unless the topology covers a pod.
+	tree   *topology.Tree
+	groups groupSets
 }
 
 // Prepare sorts a request into shapes. It runs no plugin.
@@ -89,6 +95,10 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		}
 		prepared.shapes = append(prepared.shapes, shapes...)
 	}
+	if slices.ContainsFunc(prepared.shapes, func(s *shape) bool { return s.cover.Any() }) {
+		prepared.tree = p.treeOf(request.Topology.Levels, nodes)
+		prepared.sortIntoGroups()
+	}
 	return prepared, nil
 }
 
@@ -98,6 +108,9 @@ func (p *problem) Class() string {
 	fmt.Fprint(&class, p.minimums(), capacity.FromList(p.MinResources))
 	for _, s := range p.shapes {
 		fmt.Fprintf(&class, " %d:%dx%x", s.set, len(s.pods), s.signature)
+	}
+	if p.tree != nil {
+		fmt.Fprint(&class, p.Topology.Constraint, p.groups.describe(p.tree))
 	}
 	return class.String()
 }
@@ -137,14 +150,23 @@ func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result,
 	return result, t.err
 }
 
+func (t *trial) solveNow() ([]step, plan.Outcome) {
+	if t.topology != nil {
+		return t.solveClosely()
+	}
+	return t.solve(t.greedy, nil)
+}
+
 func (t *trial) fitNow() plan.Result {
-	if lack := t.lackOfMinResources(); lack != nil {
+	if lack := t.lackOfMinResources(t.all); lack != nil {
 		return plan.Result{Outcome: plan.NoFit, Shortfall: lack}
 	}
-	placed, outcome := t.solve(t.greedy, nil)
+	placed, outcome := t.solveNow()
 	switch {
 	case t.devices != nil && t.devices.TimedOut:
 		return plan.Result{Outcome: plan.Unknown, Shortfall: timedOut{}}
+	case outcome != plan.Fits && t.topology != nil:
+		return plan.Result{Outcome: outcome, Shortfall: t.shortfallByDomain()}
 	case outcome != plan.Fits:
 		return plan.Result{Outcome: outcome, Shortfall: t.shortfall(placed)}
 	}
@@ -156,28 +178,43 @@ func (t *trial) fitNow() plan.Result {
 }
 
 // steerable is false where ordinary cycles know more than the plan: of an extender, or of what each member prefers
-// once its siblings are placed. They do not find their way through required terms, or to the plan's claims.
+// once its siblings are placed. They do not find their way through required terms, to the plan's claims, to each set's
+// minimum or to a domain. For a domain the plan therefore gets the first try even with an extender.
 func (t *trial) steerable(writesClaims bool) bool {
-	return !slices.ContainsFunc(t.shapes, func(p *probe) bool {
-		return len(p.framework.Extenders()) > 0 || PrefersNeighbours(p.pod) && !t.Insist && !t.ordered && !writesClaims
-	})
+	if slices.ContainsFunc(t.shapes, func(p *probe) bool { return len(p.framework.Extenders()) > 0 }) {
+		return t.topology != nil && !t.Insist
+	}
+	return t.Insist || t.ordered || writesClaims || len(t.PodSets) > 1 || t.topology != nil ||
+		!slices.ContainsFunc(t.shapes, func(p *probe) bool { return PrefersNeighbours(p.pod) })
 }
 
 func (t *trial) result(placed []step) plan.Result {
 	result := plan.Result{Outcome: plan.Fits, Assignments: make(capacity.Assignments, len(placed)), Headroom: t.headroom(placed)}
-	next, pods := map[*probe]int{}, make([]*v1.Pod, len(placed))
+	pods := t.podsOf(placed)
 	for i, st := range placed {
-		pod, node, requests := st.probe.pods[next[st.probe]], t.nodes[st.node].Node(), st.probe.requests
+		pod, node, requests := pods[i], t.nodes[st.node].Node(), st.probe.requests
 		if st.probe.devices != nil {
 			requests = capacity.Requests(pod)
 			requests.Add(t.devices.ToHold(st.standIn.GetPod().UID, node))
 		}
-		next[st.probe]++
-		pods[i], result.Assignments[pod.UID] = pod, capacity.Assignment{Node: node.Name, Requests: requests, Pod: pod, NodeLabels: node.Labels, Step: i}
+		result.Assignments[pod.UID] = capacity.Assignment{Node: node.Name, Requests: requests, Pod: pod, NodeLabels: node.Labels, Step: i}
 	}
 	result.Claims = t.writes(placed, pods)
 	if t.ordered {
 		result.Sequence = result.Assignments.InOrder()
 	}
 	return result
+}
+
+// podsOf says which pod takes each step.
+func (t *trial) podsOf(placed []step) []*v1.Pod {
+	if t.topology != nil {
+		return t.topology.byPosition(placed)
+	}
+	next, pods := map[*probe]int{}, make([]*v1.Pod, len(placed))
+	for i, st := range placed {
+		pods[i] = st.probe.pods[next[st.probe]]
+		next[st.probe]++
+	}
+	return pods
 }

@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // Preempts reports whether a profile has kube-scheduler's preemption. Muster preempts only for pods of those that do.
@@ -118,11 +119,13 @@ func (pr *preemptor) chooseVictims() bool {
 			best = c
 		}
 	}
-	consider()
-	if pr.ordered {
-		pr.countWithout(everyone.gone)
-		for range pr.domains {
-			consider()
+	for range pr.confinedTo(pr.candidatesWithout(everyone.gone)) {
+		consider()
+		if pr.ordered {
+			pr.countWithout(everyone.gone)
+			for range pr.domains {
+				consider()
+			}
 		}
 	}
 	if pr.resume(cmp.Or(best, everyone)); best == nil {
@@ -161,6 +164,16 @@ func (pr *preemptor) countWithout(victims []*victim) {
 	pr.setVictims(true, victims)
 	pr.countCapacity()
 	pr.setVictims(false, victims)
+}
+
+// candidatesWithout goes by the room that was counted with the victims gone. Without a topology it has one nil domain.
+func (pr *preemptor) candidatesWithout(victims []*victim) []*topology.Domain {
+	if pr.topology == nil {
+		return []*topology.Domain{nil}
+	}
+	pr.setVictims(true, victims)
+	defer pr.setVictims(false, victims)
+	return pr.domainsAt(pr.Topology.Binding())
 }
 
 func (pr *preemptor) setVictims(gone bool, victims []*victim) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/config"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
@@ -51,6 +52,9 @@ type probe struct {
 	rejections      map[int]*fwk.Status
 	// capacity, once counted, is for each node at least how many of the pods it takes.
 	capacity []int
+	// home is the domain that its scope is, and room what the domains take. Both are set with a topology.
+	home *topology.Domain
+	room *room
 }
 
 func (t *trial) newProbe(s *shape, repelled bool) *probe {
@@ -145,6 +149,11 @@ func (t *trial) fits(p *probe, node int) bool {
 		status = p.refused
 	case t.Avoid.Has(t.name(node)):
 		status = Avoided()
+	case !t.topology.allows(p, node):
+		// Where only the siblings' places are in the way, the node is not to blame.
+		if status = p.groups.check(t.topology.Tree, t.nodes[node].Node(), t.topology.Host(node)); status == nil {
+			return false
+		}
 	case !p.allowed.AllNodes() && !p.allowed.NodeNames.Has(t.name(node)):
 		status = notAllowed
 	default:

@@ -9,7 +9,7 @@ func (pr *preemptor) enoughInTotal() bool {
 	}
 	pr.undo(pr.placed...)
 	defer pr.redo(pr.placed...)
-	return pr.lackOfMinResources() == nil
+	return pr.lackOfMinResources(pr.poolOf(pr.placed)) == nil
 }
 
 // reprieve gives back whom the placement can do without, the dearest first.

@@ -55,7 +55,7 @@ func (t *trial) pack(prefer func(a, b int) int) func() []step {
 	return func() []step {
 		t.largestFirst()
 		used := sets.New[int]()
-		return t.inRounds(func(p *probe, placed []step) []step {
+		return t.inRounds(nil, func(p *probe, placed []step) []step {
 			for before := -1; len(placed) > before && t.wanted(p, placed) > 0; {
 				before, placed = len(placed), append(placed, t.packRound(p, t.wanted(p, placed), used, prefer)...)
 			}
@@ -64,16 +64,23 @@ func (t *trial) pack(prefer func(a, b int) int) func() []step {
 	}
 }
 
+// largestFirst puts last the shapes that the topology lets go anywhere.
 func (t *trial) largestFirst() {
-	slices.SortStableFunc(t.shapes, func(a, b *probe) int { return cmp.Compare(b.requests.Weight(), a.requests.Weight()) })
+	slices.SortStableFunc(t.shapes, func(a, b *probe) int {
+		return cmp.Or(compareBool(b.cover.Any(), a.cover.Any()), cmp.Compare(b.requests.Weight(), a.requests.Weight()), cmp.Compare(b.slices.size(), a.slices.size()))
+	})
 }
 
 // solveInAll is solve for a trial in which pods were taken away, with minResources. It returns nil if it finds no way.
 func (t *trial) solveInAll(prefer func(a, b int) int, price func([]step) int) []step {
-	if t.lackOfMinResources() != nil {
+	if t.lackOfMinResources(t.all) != nil {
 		return nil
 	}
-	if placed, outcome := t.solve(t.pack(prefer), price); outcome == plan.Fits {
+	solve := t.solve
+	if t.topology != nil {
+		solve = t.solveInOneDomain
+	}
+	if placed, outcome := solve(t.pack(prefer), price); outcome == plan.Fits {
 		return placed
 	}
 	return nil

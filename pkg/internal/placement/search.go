@@ -69,7 +69,7 @@ func (s *search) from(first int) bool {
 	}
 	for i := first; i < len(s.shapes) && s.canFinish(i); i++ {
 		// A surplus pod is of use only if another can follow it.
-		if p := s.shapes[i]; p.placed == len(p.pods) || s.deficit[p.set] <= 0 && !s.ordered {
+		if p := s.shapes[i]; p.left() == 0 || s.deficit.of(p.set) == 0 && !s.ordered {
 			continue
 		}
 		for _, g := range slices.Backward(s.groups) {
@@ -85,7 +85,7 @@ func (s *search) from(first int) bool {
 func (s *search) canFinish(first int) bool {
 	left := slices.Clone(s.deficit)
 	for _, p := range s.shapes[first:] {
-		left[p.set] -= len(p.pods) - p.placed
+		left.take(p.set, p.left())
 	}
 	return s.ordered || left.met()
 }
@@ -103,14 +103,14 @@ func (s *search) try(shape int, g *group) bool {
 	s.seen.Insert(after)
 	g.nodes, s.state, s.placed = g.nodes[:len(g.nodes)-1], after, append(s.placed, s.place(p, node))
 	joined := s.join(hash, node)
-	s.deficit[p.set]--
+	s.deficit.take(p.set, 1)
 	if s.ordered {
 		shape = 0
 	}
 	if s.from(shape) {
 		return true
 	}
-	s.deficit[p.set]++
+	s.deficit.take(p.set, -1)
 	s.undo(s.placed[len(s.placed)-1])
 	joined.nodes, g.nodes = joined.nodes[:len(joined.nodes)-1], append(g.nodes, node)
 	s.state, s.placed = before, s.placed[:len(s.placed)-1]

@@ -18,6 +18,7 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
@@ -25,7 +26,7 @@ import (
 // shape is a set of pods that every Filter treats alike.
 type shape struct {
 	signature [sha256.Size]byte
-	// set is the index of the PodSet, and pods are in order of name.
+	// set is the index of the PodSet, and pods are in order of name, or with a topology of position.
 	set      int
 	pods     []*v1.Pod
 	requests capacity.Resources
@@ -34,6 +35,10 @@ type shape struct {
 	devices    *devices.Demand
 	volumes    *volumes.Demand
 	hasVolumes bool
+	// cover is what the topology asks of the pods, and groups are those that they must be in. slices is one of them, or nil.
+	cover  topology.Cover
+	groups groupSets
+	slices *groupSet
 }
 
 // traits is all that a Filter can see of a pod.
@@ -53,7 +58,8 @@ type traits struct {
 	Features             []string                      `json:",omitempty"`
 	Preemption           *v1.PreemptionPolicy          `json:",omitempty"`
 	// Backfills is set when it may use reserved capacity that its siblings may not.
-	Backfills bool `json:",omitempty"`
+	Backfills bool           `json:",omitempty"`
+	Cover     topology.Cover `json:",omitzero"`
 }
 
 // shapesOf groups the pods of a PodSet by their traits.
@@ -68,7 +74,7 @@ func (p *problem) shapesOf(set int, watched sets.Set[string]) ([]*shape, error) 
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, set: set, requests: t.Requests, devices: t.Devices, volumes: t.Claims, hasVolumes: len(t.Volumes) > 0 || t.Claims != nil}
+			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, hasVolumes: len(t.Volumes) > 0 || t.Claims != nil}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)
@@ -84,7 +90,7 @@ func (p *problem) traitsOf(pod *v1.Pod, watched sets.Set[string]) traits {
 		Requests: capacity.Requests(pod), NodeSelector: spec.NodeSelector, Affinity: spec.Affinity,
 		Tolerations: spec.Tolerations, Spread: spec.TopologySpreadConstraints,
 		Devices: p.demands.devices[pod.UID], Claims: p.demands.volumes[pod.UID], Features: featuresOf(pod),
-		Labels: map[string]string{}, Backfills: p.Backfill.Has(pod.UID),
+		Labels: map[string]string{}, Backfills: p.Backfill.Has(pod.UID), Cover: p.Topology.Covers(pod),
 	}
 	if t.Devices != nil {
 		t.Requests.Add(t.Devices.Requests())

@@ -12,13 +12,16 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
 // shortfall is why a gang does not fit. It follows the cluster's changes by arithmetic alone, at the
 // cost of one node each, so that the gang is planned again only when that can succeed.
 type shortfall struct {
-	why      reason.Wait
+	why reason.Wait
+	// domains is set with a topology.
+	domains  *domainShortfall
 	minimums deficit
 	reserved capacity.Reservations
 	shapes   []*supply
@@ -46,13 +49,16 @@ type supply struct {
 	total    int
 	// barred are the nodes that no departure opens, such as tainted ones.
 	barred sets.Set[string]
+	// room follows byNode if there is a topology, which asks cover of the shape.
+	room  *room
+	cover topology.Cover
 }
 
 func (t *trial) shortfall(best []step) *shortfall {
 	if t.hindered {
 		t.rejectBeside(best)
 	}
-	s := &shortfall{why: t.explain(len(best)), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: sets.New[capacity.Cause]()}
+	s := &shortfall{why: t.explain().Prefixf("%d of %d fit, ", t.fitting(best), t.Min()), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: sets.New[capacity.Cause]()}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
@@ -66,7 +72,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.causes.Insert(claimCauses...)
 	}
 	for _, p := range t.shapes {
-		sup := &supply{set: p.set, count: len(p.pods), requests: capacity.Resources{}, reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
+		sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), requests: capacity.Resources{}, reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
 			sup.requests[name] = p.requests[name]
 		}
@@ -87,6 +93,9 @@ func (t *trial) shortfall(best []step) *shortfall {
 	return s
 }
 
+// fitting is how many of the pods that a quorum needs are placed.
+func (t *trial) fitting(placed []step) int { return t.Min() - t.deficitAfter(placed).total() }
+
 // neighbourly lists the changes that can satisfy an affinity or a spread constraint.
 var neighbourly = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.PodBound, capacity.NeighboursChanged}
 
@@ -102,8 +111,11 @@ func (t *trial) rejectBeside(placed []step) {
 }
 
 func barsNode(status *fwk.Status) bool {
+	if status == nil {
+		return false
+	}
 	switch status.Plugin() {
-	case names.NodeUnschedulable, names.NodeName, names.TaintToleration, names.NodeAffinity:
+	case names.NodeUnschedulable, names.NodeName, names.TaintToleration, names.NodeAffinity, topologyPlugin:
 		return true
 	default:
 		return false
@@ -151,15 +163,22 @@ func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	if s.totals != nil {
 		return max(hint, s.totals.observe(change, s.reserved))
 	}
-	before, opened := s.lacking(), false
+	// A node that is new, or has other labels, is in domains that the arithmetic does not know.
+	if s.domains != nil && (change.Cause == capacity.NodeChanged || s.domains.tree.Named(change.Node) == nil) {
+		return capacity.Possible
+	}
+	_, before := s.lackingAround(change.Node)
+	opened := false
 	for _, sup := range s.shapes {
 		opened = sup.observe(change) || opened
 	}
-	switch after := s.lacking(); {
+	switch best, after := s.lackingAround(change.Node); {
 	case before > 0 && after == 0 && !s.rough:
 		return capacity.Likely
 	case opened && after == 0:
 		return capacity.Possible
+	case s.domains != nil:
+		return max(hint, s.recount(best, after))
 	case after < before:
 		return max(hint, capacity.Closer)
 	default:
@@ -167,13 +186,17 @@ func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	}
 }
 
-// lacking is how many pods at least still find no place.
-func (s *shortfall) lacking() int {
+// lackingAround is how many pods at least still find no place. With a topology that is in the best of the domains on
+// which a node has a bearing.
+func (s *shortfall) lackingAround(node string) (*topology.Domain, int) {
+	if s.domains != nil {
+		return s.bestOf(s.domains.around(node))
+	}
 	atBest := slices.Clone(s.minimums)
 	for _, sup := range s.shapes {
-		atBest[sup.set] -= min(sup.count, sup.total)
+		atBest.take(sup.set, min(sup.count, sup.total))
 	}
-	return atBest.total()
+	return nil, atBest.total()
 }
 
 // observe recounts one node, and reports whether it takes a pod.
@@ -189,6 +212,9 @@ func (s *supply) observe(change capacity.Change) bool {
 		if amount > 0 {
 			copies = min(copies, max(0, change.Free[name]-s.reserved[change.Node].Resources[name])/amount)
 		}
+	}
+	if s.room != nil {
+		s.room.add(s.room.tree.Named(change.Node), int(copies)-s.byNode[change.Node])
 	}
 	s.total += int(copies) - s.byNode[change.Node]
 	s.byNode[change.Node] = int(copies)

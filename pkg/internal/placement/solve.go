@@ -64,7 +64,7 @@ func (t *trial) solve(method func() []step, price func([]step) int) ([]step, pla
 // greedyIsBest reports whether placing pods until none fits, in each domain, places the most. That is so for one shape
 // whose rules do not cross: beside those by host name it has one at most.
 func (t *trial) greedyIsBest() bool {
-	if len(t.shapes) > 1 {
+	if len(t.shapes) > 1 || t.shapes[0].slices != nil {
 		return false
 	}
 	p := t.shapes[0]
@@ -99,7 +99,7 @@ func (t *trial) asBefore() (placed []step) {
 		}
 	}
 	for _, uid := range t.Earlier.InOrder() {
-		if node, found := nodes[t.Earlier[uid].Node]; found && probes[uid] != nil {
+		if node, found := nodes[t.Earlier[uid].Node]; found && probes[uid] != nil && t.topology.inScope(probes[uid], node) {
 			placed = append(placed, t.fill(probes[uid], node, 1)...)
 		}
 	}
@@ -110,7 +110,7 @@ func (t *trial) asBefore() (placed []step) {
 func (t *trial) easiestFirst() (placed []step) {
 	for _, p := range slices.Backward(t.shapes) {
 		for node, most := range p.capacity {
-			placed = append(placed, t.fill(p, node, min(most, len(p.pods)-p.placed))...)
+			placed = append(placed, t.fill(p, node, min(most, p.left()))...)
 		}
 	}
 	return placed

@@ -22,14 +22,14 @@ type totals struct {
 	free float64
 }
 
-// lackOfMinResources returns a shortfall if the nodes that take pods have less free than minResources, or nil.
+// lackOfMinResources returns a shortfall if those of some nodes that take pods have less free than minResources, or nil.
 // Every such node counts, since members that do not exist yet may have other selectors and tolerations.
-func (t *trial) lackOfMinResources() *shortfall {
+func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 	want := capacity.FromList(t.MinResources)
 	for _, name := range slices.Sorted(maps.Keys(want)) {
 		sum := &totals{name: name, want: want[name], byNode: map[string]int64{}}
-		for node := 0; node < len(t.nodes) && !sum.enough(); node++ {
-			if !t.nodes[node].Node().Spec.Unschedulable {
+		for i := 0; i < len(nodes) && !sum.enough(); i++ {
+			if node := nodes[i]; !t.nodes[node].Node().Spec.Unschedulable {
 				sum.set(t.name(node), t.unrequested(node, name), t.reserved)
 			}
 		}

@@ -45,6 +45,8 @@ type trial struct {
 	// devices is nil unless they count.
 	devices *devices.Ledger
 	volumes volumes.Ledger
+	// topology is nil unless it covers a pod.
+	topology *domainLedger
 	// err is the first failure of a plugin. After one, no result counts.
 	err error
 }
@@ -76,6 +78,7 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, 
 		t.shapes = append(t.shapes, t.newProbe(s, repels))
 		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
 	}
+	t.topology = newDomainLedger(p, t.shapes)
 	// What a pod takes of these it may take from other nodes too.
 	remote := t.devices != nil && t.devices.Remote() || slices.ContainsFunc(p.shapes, func(s *shape) bool { return s.volumes.Competes() })
 	t.tracking = t.tracking || t.ordered || repels || remote
@@ -160,6 +163,7 @@ func (t *trial) place(p *probe, node int) step {
 func (t *trial) undo(steps ...step) {
 	for _, st := range slices.Backward(steps) {
 		st.probe.placed--
+		t.topology.count(st, -1)
 		t.remove(st.standIn, st.node)
 	}
 }
@@ -167,6 +171,7 @@ func (t *trial) undo(steps ...step) {
 func (t *trial) redo(steps ...step) {
 	for _, st := range steps {
 		st.probe.placed++
+		t.topology.count(st, +1)
 		t.add(st.standIn, st.node)
 		t.devices.Place(st.standIn.GetPod().UID, st.probe.devices, t.nodes[st.node].Node())
 		t.volumes.Place(st.standIn.GetPod().UID, st.probe.volumes, t.nodes[st.node].Node())

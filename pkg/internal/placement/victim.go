@@ -24,7 +24,9 @@ type victim struct {
 	priority int32
 	weight   float64
 	gang     *victimGang
-	budgets  []*budget
+	// role is nil for a pod that has none.
+	role    *victimRole
+	budgets []*budget
 }
 
 // victimGang keeps its quorum or goes whole.
@@ -34,6 +36,21 @@ type victimGang struct {
 	surplus, size int
 	// members lists those that may be preempted.
 	members []*victim
+	roles   map[string]*victimRole
+}
+
+// victimRole is the members of a gang that have one role.
+type victimRole struct {
+	surplus int
+	members []*victim
+}
+
+func (g *victimGang) add(v *victim, standing plan.Standing) {
+	v.gang, g.members = g, append(g.members, v)
+	if standing.Role != "" {
+		v.role = cmp.Or(g.roles[standing.Role], &victimRole{surplus: standing.RoleSurplus})
+		g.roles[standing.Role], v.role.members = v.role, append(v.role.members, v)
+	}
 }
 
 func countGone(victims []*victim) (gone int) {
@@ -45,7 +62,15 @@ func countGone(victims []*victim) (gone int) {
 	return gone
 }
 
-func (g *victimGang) broken() bool    { return countGone(g.members) > g.surplus }
+func (g *victimGang) broken() bool {
+	for _, role := range g.roles {
+		if countGone(role.members) > role.surplus {
+			return true
+		}
+	}
+	return countGone(g.members) > g.surplus
+}
+
 func (g *victimGang) breakable() bool { return len(g.members) >= g.size }
 
 type budget struct {
@@ -85,9 +110,9 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: held.Weight()}
 		if key := standing.Gang; key.Name != "" {
 			if gangs[key] == nil {
-				gangs[key] = &victimGang{key: key, surplus: standing.Surplus, size: standing.Size}
+				gangs[key] = &victimGang{key: key, surplus: standing.Surplus, size: standing.Size, roles: map[string]*victimRole{}}
 			}
-			v.gang, gangs[key].members = gangs[key], append(gangs[key].members, v)
+			gangs[key].add(v, standing)
 		}
 		pr.victimsCount = pr.victimsCount || anyMatches(pr.counted, r.pod())
 		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
@@ -115,7 +140,7 @@ func (l *candidates) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
 
 // mayAlsoTake is false for a member that would break a gang of which another member outranks the preemptor.
 func (l *candidates) mayAlsoTake(v *victim) bool {
-	return v.gang == nil || v.gang.breakable() || countGone(v.gang.members) < v.gang.surplus
+	return v.gang == nil || v.gang.breakable() || countGone(v.gang.members) < v.gang.surplus && (v.role == nil || countGone(v.role.members) < v.role.surplus)
 }
 
 // take removes a victim, and its whole gang if that loses its quorum. It returns those whom it removed.

@@ -27,6 +27,7 @@ func (l *leader) Apply(e admission.Effects) {
 			l.recorder.Notify("Scheduling", transition.Notice)
 		}
 	}
+	l.recorder.Notify("Checking", e.Notices...)
 	for _, run := range e.Cancel {
 		l.canceller.Cancel(run)
 	}

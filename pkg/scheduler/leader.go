@@ -5,13 +5,16 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -40,11 +43,11 @@ import (
 type leader struct {
 	*hooks.Hooks
 	*placement.Planner
-	settings         *settings.Settings
-	admitter         *admitter.Admitter
-	client           *client.Client
-	config           admission.Config
-	pods, namespaces cache.SharedIndexInformer
+	settings                *settings.Settings
+	admitter                *admitter.Admitter
+	client                  *client.Client
+	config                  admission.Config
+	pods, namespaces, nodes cache.SharedIndexInformer
 	// resourceClaims is nil without DRA.
 	resourceClaims cache.SharedIndexInformer
 	events         *announce.Writer
@@ -80,7 +83,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.limits = limitstatus.NewWriter(l.client, l.admitter, limits.GetStore(), clusterLimits.GetStore())
 	l.handlers = handlers.New(l.admitter, handlers.Sources{
 		Client: l.client, Records: &l.stored, Config: l.config,
-		Pods: l.pods, Namespaces: l.namespaces, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
+		Pods: l.pods, Namespaces: l.namespaces, Nodes: l.nodes, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
 	}, l.recorder)
 
 	// A standby may have missed a restart of the API server, and what the last leader bound, allocated or charged.
@@ -88,6 +91,7 @@ func (l *leader) start(ctx context.Context) error {
 		if err := l.catchUp(ctx); err != nil {
 			return err
 		}
+		go l.publishLevels(ctx)
 	}
 	if err := l.records.Load(ctx); err != nil {
 		return err
@@ -116,6 +120,22 @@ func (l *leader) catchUp(ctx context.Context) error {
 		return err
 	}
 	return l.client.CatchUp(ctx, resourceapi.SchemeGroupVersion.WithResource("resourceclaims"), l.resourceClaims)
+}
+
+// publishLevels puts the topology levels where the kubectl plugin may read them.
+func (l *leader) publishLevels(ctx context.Context) {
+	election, levels := l.settings.LeaderElection, strings.Join(l.settings.Coscheduling.TopologyLevels, ",")
+	leases := l.client.Kube.CoordinationV1().Leases(election.ResourceNamespace)
+	if err := retry.OnError(retry.DefaultBackoff, func(error) bool { return ctx.Err() == nil }, func() error {
+		lease, err := leases.Get(ctx, election.ResourceName, metav1.GetOptions{})
+		if err == nil && lease.Annotations[v1alpha1.AnnotationTopologyLevels] != levels {
+			metav1.SetMetaDataAnnotation(&lease.ObjectMeta, v1alpha1.AnnotationTopologyLevels, levels)
+			_, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
+		}
+		return err
+	}); err != nil {
+		utilruntime.HandleErrorWithContext(ctx, err, "Writing the topology levels to the lease failed, so the kubectl plugin may not know them")
+	}
 }
 
 func (l *leader) waitingPods() []*v1.Pod {

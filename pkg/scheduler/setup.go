@@ -76,6 +76,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	metrics.Register(l.admitter)
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.Names)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
+	l.nodes = cc.InformerFactory.Core().V1().Nodes().Informer()
 	gangs, limits := coscheduling.New(l.admitter), concurrencylimit.New(l.admitter)
 	recorder := func(name string) events.EventRecorderLogger {
 		return announce.Scheduled{Stock: cc.EventBroadcaster.NewRecorder(name), Once: l.events.Recorder(name)}

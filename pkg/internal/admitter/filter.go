@@ -1,6 +1,7 @@
 package admitter
 
 import (
+	"cmp"
 	"context"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,13 +14,15 @@ import (
 // Filter is a verdict as it bears on each node. It takes no lock.
 type Filter struct {
 	admission.Verdict
-	exclusion placement.Exclusion
+	exclusion   placement.Exclusion
+	confinement placement.Confinement
 }
 
-// NewFilter prepares a pod's verdict. With an error, the Filter keeps the pod from no devices.
+// NewFilter prepares a pod's verdict. With an error, the Filter is incomplete.
 func NewFilter(ctx context.Context, planner *placement.Planner, pod *v1.Pod, v admission.Verdict) (*Filter, error) {
 	exclusion, err := planner.Exclusion(ctx, pod, v.Reserved)
-	return &Filter{Verdict: v, exclusion: exclusion}, err
+	confinement, confinementErr := planner.Confinement(pod, v.Topology)
+	return &Filter{Verdict: v, exclusion: exclusion, confinement: confinement}, cmp.Or(err, confinementErr)
 }
 
 // Clone implements fwk.StateData. A Filter never changes.
@@ -33,6 +36,6 @@ func (f *Filter) Check(node fwk.NodeInfo) *fwk.Status {
 	case f.Avoid.Has(name):
 		return placement.Avoided()
 	default:
-		return f.exclusion.Check(node)
+		return cmp.Or(f.confinement.Check(node.Node()), f.exclusion.Check(node))
 	}
 }

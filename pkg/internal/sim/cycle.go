@@ -15,7 +15,6 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -50,13 +49,13 @@ func (c *Cluster) cycle() {
 		c.assume(pod, found.node)
 		return
 	}
-	reserved := verdict.Reserved
+	begun := verdict
 	verdict, err = c.admitter.NoNode(ctx, pod, found.cause, placement.WantsDevices(found.state))
 	c.check(err)
 	if c.deallocate(verdict.Deallocate); len(verdict.Deallocate) > 0 {
 		c.again = true
 	} else if !verdict.Gated && verdict.Nominated == "" {
-		verdict.Nominated = c.preempt(ctx, pod, reserved)
+		verdict.Nominated = c.preempt(ctx, pod, begun)
 	}
 	handling := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, Unschedulable: true, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
 	switch handling {
@@ -147,8 +146,8 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 }
 
 // preempt stands in for DefaultPreemption, which takes no member of a gang. It returns the nominated node.
-func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, reserved capacity.Reservations) string {
-	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}, Reserved: reserved})
+func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) string {
+	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}, Reserved: verdict.Reserved, Topology: verdict.Topology})
 	if c.check(err); err != nil || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		return ""
 	}

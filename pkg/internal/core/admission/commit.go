@@ -26,6 +26,8 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	case d.Dropped:
 	case d.Goal == Place || d.Goal == Replace:
 		return s.commitPlace(now, d, g)
+	case d.Goal == Join:
+		s.cycle.joined, s.cycle.nearest = true, d.Plan.Assignments[d.Pod.UID].Node
 	case d.Goal == Recover:
 		s.reserve(reservation.ForMembers, d, d.Until)
 	case d.Goal == AwaitSlots:

@@ -10,6 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // Config holds the settings of a State.
@@ -35,6 +36,7 @@ func NewConfig(args config.CoschedulingArgs, limits config.ConcurrencyLimitArgs,
 		Gangs: podgroup.Config{
 			AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
 			Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},
+			Levels:         topology.NewLevels(args.TopologyLevels),
 		},
 		Ready: podgroup.ReadyPolicy{
 			Timeout: ready.Timeout.Duration(), RecoveryTimeout: ready.RecoveryTimeout.Duration(),

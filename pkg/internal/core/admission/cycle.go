@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // cycle is what is known of the scheduling cycle under way.
@@ -29,6 +31,9 @@ type cycle struct {
 	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
 	planned  bool
 	respects []capacity.ReservationID
+	// joined is true once a Join was decided for the pod, and nearest is the node that it found, if any.
+	joined  bool
+	nearest string
 }
 
 // Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
@@ -41,6 +46,8 @@ type Verdict struct {
 	Node     string
 	Avoid    sets.Set[string]
 	Reserved capacity.Reservations
+	// Topology, if set, confines a member that has no planned node.
+	Topology *topology.Request
 	// Nominated is the node on which the pod has preempted.
 	Nominated string
 	// Deallocate lists claims to free before the next cycle, which must not count on them.
@@ -82,14 +89,30 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 		if !g.State.TakesNodes() {
 			return s.ask(s.quorumRequest(now, g, pod.UID), pod)
 		}
-		if r := s.reservations.Get(key); r.Kind == reservation.ForAttempt {
-			v.Node = r.Assignments[pod.UID].Node
+		if v = s.steer(now, pod, g); v.Request != nil {
+			return v
 		}
-		v.Avoid = g.Avoid
 	}
 	against := s.reservedAgainst(now, pod)
 	v.Reserved, s.cycle.respects = reservation.Combine(against, len(against) > 0 && podstate.Exclusive(pod)), reservation.IDs(against)
 	s.cycle.planned = v.Node != ""
+	return v
+}
+
+// steer is for a member that may take a node.
+func (s *State) steer(now time.Time, pod *v1.Pod, g podgroup.Gang) Verdict {
+	v := Verdict{Node: s.cycle.nearest, Avoid: g.Avoid}
+	if r := s.reservations.Get(g.Order.Gang); r.Kind == reservation.ForAttempt {
+		v.Node = cmp.Or(v.Node, r.Assignments[pod.UID].Node)
+	}
+	if v.Node == "" {
+		v.Topology = s.topologyOf(g.Order.Gang, pod.UID)
+	}
+	if g.State == podgroup.Admitted && v.Topology.Covers(pod).Any() {
+		if r := s.join(now, pod, g); r != nil {
+			return s.ask(r, pod)
+		}
+	}
 	return v
 }
 
@@ -99,6 +122,8 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait, wantsDevic
 	key, member := s.gangOf(pod)
 	switch g := s.gangs.Get(key); {
 	case s.gated.Has(pod.UID):
+	case s.cycle.nearest != "":
+		s.unsteered.Insert(pod.UID)
 	case s.cycle.planned:
 		s.reservations.Release(key, pod.UID) // the plan has gone stale, so the next cycle is an ordinary one
 	case member && g.State != podgroup.Admitted:
@@ -115,7 +140,7 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 		s.behindAttempt[pod.UID] = pod
 	}
 	goal := Place
-	if g.Lacks {
+	if s.gangs.Replaces(pod.UID) {
 		goal = Replace
 	} else if s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed, WantsDevices: wantsDevices}) == nobody {
 		return Verdict{}
@@ -140,6 +165,7 @@ func (s *State) forget(pod *v1.Pod) {
 	delete(s.behindAttempt, pod.UID)
 	delete(s.awaitingVictims, pod.UID)
 	delete(s.lentTo, pod.UID)
+	s.unsteered.Delete(pod.UID)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.

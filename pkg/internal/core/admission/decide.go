@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -90,22 +91,34 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent)
+	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred)
 	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}
 
-	// Attempt if it fits. If the planner cannot tell, ordinary cycles get one try, unless the gang has a place to lose.
-	if r.Goal != Place && r.Goal != AwaitSlots {
-		fit, scenario, err := firstFit(ctx, problem, r.scenarios())
+	// Ask only for the level that the gang prefers, while it waits for that and some domain could ever take it.
+	wider := problem
+	if r.AwaitsPreferred {
+		preferred, err := preferredOnly(ctx, r.Request, planner)
 		if err != nil {
 			return d, err
 		}
-		if r.Goal != Replace && (fit.Outcome == plan.Fits || fit.Outcome == plan.Unknown && !r.Insist && !r.Overdue) {
-			d.Action, d.Plan, d.Avoided = Attempt, fit, scenario.Avoid
-			return d, nil
+		problem = cmp.Or(preferred, problem)
+	}
+
+	// Attempt if it fits.
+	if r.Goal != Place && r.Goal != AwaitSlots {
+		if err := d.attempt(ctx, problem); err != nil || d.Action == Attempt || r.Goal == Join {
+			return d, err
 		}
-		d.Shortfall = fit.Shortfall
+	}
+
+	// Wait if it fits a wider level: a preference alone neither evicts nor reserves.
+	if problem != wider && !r.HasPreempted {
+		if fit, err := wider.Fit(ctx, plan.Scenario{}); err != nil || fit.Outcome == plan.Fits {
+			d.Shortfall = declined{d.Shortfall}
+			return d, err
+		}
 	}
 
 	// Give up the devices that the pods have from an earlier try, and that may tie them to the wrong nodes.
@@ -139,6 +152,19 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 		err = d.reserve(ctx, problem, view, policy)
 	}
 	return d, err
+}
+
+// attempt plans for now. If the planner cannot tell, ordinary cycles get one try, unless the gang has a place to lose.
+func (d *Decision) attempt(ctx context.Context, problem plan.Problem) error {
+	fit, scenario, err := firstFit(ctx, problem, d.scenarios())
+	switch {
+	case err != nil:
+	case d.Goal != Replace && (fit.Outcome == plan.Fits || fit.Outcome == plan.Unknown && !d.Insist && !d.Overdue && !d.AwaitsPreferred):
+		d.Action, d.Plan, d.Avoided = Attempt, fit, scenario.Avoid
+	default:
+		d.Shortfall = fit.Shortfall
+	}
+	return err
 }
 
 // reserve takes the nodes on which the gang fits first, if the pods' ends tell that, and else those likely to drain first.

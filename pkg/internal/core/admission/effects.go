@@ -28,6 +28,7 @@ type Effects struct {
 	// Explain lists single pods whose reason for waiting has changed, and Nominate members whose Nomination has.
 	Explain, Nominate []*v1.Pod
 	Warnings          []pipeline.Warning
+	Notices           []podgroup.Notice
 	// Verify lists pods whose binding needs a live read, and Lookup kinds whose runs do.
 	Verify []*v1.Pod
 	Lookup []string

@@ -6,6 +6,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -19,7 +20,11 @@ func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
 	default:
 		return plan.Order{}, true
 	}
-	return s.gangs.Get(key).Order, s.open && s.gangs.MayRun(key, pod.UID)
+	order := s.gangs.Get(key).Order
+	if r := s.reservations.Get(key); r.Kind == reservation.ForAttempt {
+		order.Unplanned = r.Assignments[pod.UID].Node == ""
+	}
+	return order, s.open && s.gangs.MayRun(key, pod.UID)
 }
 
 // ownOrder is the place of a pod that is in no gang.

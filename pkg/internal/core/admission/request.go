@@ -26,6 +26,8 @@ const (
 	// Place is for one pod whose own cycle found no node, and Replace for such a member that its admitted gang lacks.
 	Place   Goal = "Place"
 	Replace Goal = "Replace"
+	// Join is for a further member of an admitted gang with a topology, which goes as near to the others as it can.
+	Join Goal = "Join"
 	// AwaitSlots is for the quorum of a gang that has long waited for slots. They are reserved only if it could fit.
 	AwaitSlots Goal = "AwaitSlots"
 	// Recover is for what an earlier process had reserved for an admitted gang.
@@ -62,6 +64,8 @@ type Request struct {
 	HasPreempted bool
 	// WantsDevices is true for a single pod that has claims, for which kube-scheduler does not preempt.
 	WantsDevices bool
+	// AwaitsPreferred is true while the gang declines anything wider than the level that it prefers.
+	AwaitsPreferred bool
 	// BacksOff is true while its last preemption, which did not start it, is too recent for another.
 	BacksOff bool
 	// Until is how long what is recovered may be kept.
@@ -89,6 +93,9 @@ func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Req
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
 	r.TakenVolumes = s.takenVolumes()
+	if r.Topology == nil {
+		r.Topology = s.topologyOf(r.Gang, r.Pods()[0].UID)
+	}
 	s.setReserved(r)
 	return r
 }
@@ -111,12 +118,15 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 			return nil
 		}
 	}
+	if len(pods.Pods()) < pods.Min() {
+		return nil
+	}
 	r, term := s.request(now, Start, g, pods), s.reservations.Term(g.Order.Gang)
 	if at := s.config.Policy.overdueAt(g.Order, term, now); !at.IsZero() && !now.Before(at) {
 		s.mayReserve(r)
 	}
 	r.Avoid, r.BacksOff, r.Earlier = avoid, now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
-	r.HasPreempted = s.reservations.Get(r.Gang).Kind == reservation.ForPreemption
+	r.HasPreempted, r.AwaitsPreferred = s.reservations.Get(r.Gang).Kind == reservation.ForPreemption, g.AwaitsPreferred
 	for _, other := range s.reservations.All() {
 		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
 			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})

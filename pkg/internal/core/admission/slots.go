@@ -16,7 +16,7 @@ func (s *State) slotNeed(g podgroup.Gang, now time.Time) limit.GangNeed {
 	key := g.Order.Gang
 	_, head := s.waitlist.Place(key)
 	preempting := s.reservations.Get(key).Kind == reservation.ForPreemption
-	need := limit.GangNeed{Phase: limit.Resting, Quorum: g.Quorum, Waiting: g.Waiting, Promotion: g.Order.Promotion, Unfit: g.Unfit}
+	need := limit.GangNeed{Phase: limit.Resting, Quorum: g.Quorum, Waiting: g.Waiting, Roles: g.Roles, Promotion: g.Order.Promotion, Unfit: g.Unfit}
 	switch {
 	case g.State == podgroup.Admitted:
 		return limit.GangNeed{Phase: limit.Admitted}

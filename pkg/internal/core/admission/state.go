@@ -35,6 +35,8 @@ type State struct {
 	cycle cycle
 	// gated holds the pods whose cycle Muster has ended, until kube-scheduler is done with it.
 	gated sets.Set[types.UID]
+	// unsteered holds the members whose nearest node has refused them, until their next cycle.
+	unsteered sets.Set[types.UID]
 	// recovering lists the gangs for which an earlier process may have had capacity reserved.
 	recovering []podgroup.Key
 	// overdue rings when a gang has waited long enough for a reservation.
@@ -64,7 +66,7 @@ type State struct {
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
 func NewState(config Config, records usage.Records) *State {
 	return &State{
-		config: config, records: records, gated: sets.New[types.UID](),
+		config: config, records: records, gated: sets.New[types.UID](), unsteered: sets.New[types.UID](),
 		overtaken: map[podgroup.Key]*overtaken{}, behindAttempt: map[types.UID]*v1.Pod{}, awaitingVictims: map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
 		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},

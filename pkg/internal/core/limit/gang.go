@@ -1,17 +1,17 @@
 package limit
 
 import (
-	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 )
 
 // Phase is what a gang wants of the ledger.
@@ -32,6 +32,7 @@ type GangNeed struct {
 	Phase Phase
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
+	Roles           []role.Need
 	Promotion       int64
 	// Reserve has slots kept for it as they come free.
 	Reserve bool
@@ -65,7 +66,7 @@ func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
 func (l *Ledger) SetGang(key types.NamespacedName, need GangNeed) {
 	if g := l.gangs[key]; g != nil {
 		g.next = need
-		if need.Phase != g.need.Phase || (need.Phase == Asking || need.Unfit || g.need.Unfit) && need != g.need {
+		if need.Phase != g.need.Phase || (need.Phase == Asking || need.Unfit || g.need.Unfit) && !reflect.DeepEqual(need, g.need) {
 			l.dirtyGangs.Insert(g)
 		}
 	}
@@ -169,55 +170,4 @@ func (l *Ledger) renew(g *gang) {
 		g.lapsed = false
 		l.dirtyGangs.Insert(g)
 	}
-}
-
-// askForQuorum puts as many members in the queue as the quorum needs beside those that need no slot. It picks the
-// smallest, which are the likeliest to fit.
-func (l *Ledger) askForQuorum(g *gang) {
-	var candidates []*entry
-	var blocked reason.Wait
-	lacking, grants := g.need.Quorum-g.need.Waiting, 0
-	for _, e := range g.sorted() {
-		switch {
-		case e.stage.passedPermit():
-			continue
-		case e.Blocked.Reason != "":
-			if blocked.Reason == "" || e.Blocked.Message < blocked.Message {
-				blocked = e.Blocked
-			}
-		default:
-			candidates = append(candidates, e)
-		}
-		lacking++
-		if e.stage == granted {
-			grants++
-		}
-	}
-	for _, e := range candidates {
-		if e.stage == waiting || grants < lacking {
-			l.giveUp(e)
-		}
-	}
-	switch {
-	case grants >= lacking:
-		l.tellGang(g, reason.Wait{})
-	case len(candidates) < lacking:
-		g.overtaken = false
-		l.tellGang(g, blocked)
-	default:
-		g.waiter = &waiter{pods: lightest(candidates)[:lacking], gang: g}
-		g.waiter.order = firstOrder(g.waiter.pods)
-		l.addWaiter(g.waiter)
-	}
-}
-
-func lightest(entries []*entry) []*entry {
-	weights := make(map[*entry]float64, len(entries))
-	for _, e := range entries {
-		weights[e] = capacity.Requests(e.pod).Weight()
-	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), byPod(a, b))
-	})
-	return entries
 }

@@ -122,7 +122,7 @@ func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 	a := g.attempt
 	a.cause = cause
 	switch {
-	case g.counts[assumed]+g.counts[idle]+g.counts[deferred] < g.quorum():
+	case !g.hasQuorum((*headcount).inAttempt):
 		m.rollBack(g, now)
 	case g.counts[idle] > 0, m.nextInSequence(g):
 	case a.progress && g.counts[deferred] > 0:

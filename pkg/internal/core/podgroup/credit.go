@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
@@ -21,6 +22,7 @@ const maxOwners = 256
 type credit struct {
 	// byOwner has an entry for each of those owners, and for their JobSet.
 	byOwner map[types.UID]int
+	byRole  map[string]int
 	// complete is true once they have made up a whole gang, so that no other is still to come.
 	complete bool
 	counted  tally.Tally
@@ -43,8 +45,17 @@ func (c *credit) add(mem *member, seenUnfinished bool) bool {
 	}
 	c.join(mem)
 	c.byOwner[mem.owner]++
+	if name := mem.creditedRole(); name != "" && (len(c.byRole) < role.MostRoles || c.byRole[name] > 0) {
+		if c.byRole == nil {
+			c.byRole = map[string]int{}
+		}
+		c.byRole[name]++
+	}
 	return true
 }
+
+// forget is for new work, which owes nothing to the old.
+func (c *credit) forget() { c.byOwner, c.byRole = nil, nil }
 
 // covers reports whether an owner's pods may use the credit. Those without one may until minMember have succeeded.
 func (c *credit) covers(owner types.UID, minMember int) bool {

@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -47,16 +48,13 @@ func (g *queuedPodGroup) why() reason.Wait {
 		return reason.Waitf(v1alpha1.ReasonPodsReadyTimeout, "gang %s is backing off until %s, for requeue %d: %s",
 			name, g.requeue.at.UTC().Format(time.RFC3339), g.requeue.count, g.requeue.cause.Message)
 	case Incomplete:
-		return reason.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.headcount())
+		return reason.Waitf(v1alpha1.ReasonWaitingForMembers, "gang %s waits for members: %s", name, g.census())
 	case BackingOff:
 		return g.failure.cause.Prefixf("gang %s failed attempt %d and tries again at %s: ", name, g.failure.count, g.failure.retryAt.UTC().Format(time.RFC3339))
 	case Limited:
 		return g.blocked.Slots
 	case Unschedulable:
-		if g.blocked.Capacity.Reason == v1alpha1.ReasonWaitingForClaims {
-			return g.blocked.Capacity.Prefixf("gang %s cannot start: ", name)
-		}
-		return g.blocked.Capacity.Prefixf("gang %s waits for room: ", name)
+		return g.whyUnschedulable()
 	case Admitted:
 		if g.blocked.Capacity.Reason != "" && g.counts[idle] > 0 {
 			return g.blocked.Capacity.Prefixf("gang %s lacks %d of %d members: ", name, g.missing(), g.spec.MinMember)
@@ -67,8 +65,8 @@ func (g *queuedPodGroup) why() reason.Wait {
 	}
 }
 
-func (g *queuedPodGroup) headcount() string {
-	text := fmt.Sprintf("%d of %d members exist", g.waiting(), g.quorum())
+func (g *queuedPodGroup) census() string {
+	text := cmp.Or(g.missingRoles(), fmt.Sprintf("%d of %d members exist", g.waiting(), g.quorum()))
 	if n := g.counts[schedulingGated]; n > 0 {
 		text += fmt.Sprintf(", not counting %d with scheduling gates", n)
 	}
@@ -76,6 +74,17 @@ func (g *queuedPodGroup) headcount() string {
 		text += fmt.Sprintf(" (minMember %d, less %d that have ended or have a node)", g.spec.MinMember, n)
 	}
 	return text
+}
+
+func (g *queuedPodGroup) whyUnschedulable() reason.Wait {
+	switch why, name := g.blocked.Capacity, g.key.Name; why.Reason {
+	case v1alpha1.ReasonWaitingForClaims:
+		return why.Prefixf("gang %s cannot start: ", name)
+	case v1alpha1.ReasonWaitingForTopology:
+		return why.Prefixf("gang %s waits until %s for the level that it prefers: ", name, g.prefersUntil().UTC().Format(time.RFC3339))
+	default:
+		return why.Prefixf("gang %s waits for room: ", name)
+	}
 }
 
 func (g *queuedPodGroup) whyParked() reason.Wait {

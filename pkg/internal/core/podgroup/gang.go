@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -16,20 +17,20 @@ const MaxAttemptTimeout = 14 * time.Minute
 
 // queuedPodGroup is one gang: its members, its state and its place in the queue.
 type queuedPodGroup struct {
-	key      Key
-	spec     *Spec
+	key Key
+	// spec is given, the one from SetSpec, with what the rules add to its MinMember and its Problem.
+	spec, given *Spec
+	rules
 	members  map[types.UID]*member
 	jobs     jobs
 	restarts restarts
-	// counts is the number of members at each stage.
-	counts [stageCount]int
+	headcount
 	// priorities and owners count the members that wait for a node.
 	priorities map[int32]int
 	owners     map[types.UID]int
 
-	// ready counts the live members that are ready, irreplaceable those that nothing would recreate, and createdWithNode
-	// those that no scheduler placed.
-	ready, irreplaceable, createdWithNode int
+	// irreplaceable counts the placed members that nothing would recreate.
+	irreplaceable int
 
 	// reported is the state of the last Transition.
 	state, reported State
@@ -74,6 +75,7 @@ func newQueuedPodGroup(key Key) *queuedPodGroup {
 		key:        key,
 		members:    map[types.UID]*member{},
 		restarts:   newRestarts(),
+		rules:      rules{carried: annotation.Members{}},
 		priorities: map[int32]int{},
 		owners:     map[types.UID]int{},
 	}
@@ -85,11 +87,6 @@ func (g *queuedPodGroup) id() subject.ID {
 		return subject.ID{Namespace: g.key.Namespace}
 	}
 	return subject.ID{Namespace: g.key.Namespace, Subject: g.spec.Subject}
-}
-
-// waiting counts the members that could be given a node.
-func (g *queuedPodGroup) waiting() int {
-	return g.counts[idle] + g.counts[deferred] + g.counts[skipped] + g.counts[assumed] + g.counts[rejected]
 }
 
 // priority is the highest among the members that wait.

@@ -14,6 +14,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // Key names a gang.
@@ -25,6 +26,7 @@ type Config struct {
 	AttemptTimeout time.Duration
 	// Backoff is the wait after a failed attempt.
 	Backoff backoff.Exponential
+	Levels  topology.Levels
 }
 
 // Effects is what the caller must do after an event.

@@ -7,6 +7,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
@@ -29,6 +30,9 @@ type member struct {
 	// restart is as entered in the gang's restarts, and superseded is true for a pod that its workload has started again without.
 	restart    workload.Restart
 	superseded bool
+	// role, which may be nil, and annotations are as entered in the gang's rules.
+	role        *roleGroup
+	annotations map[string]string
 	// node is where the member is assumed or binding.
 	node string
 }
@@ -59,7 +63,9 @@ func (m *Manager) update(mem *member, pod *v1.Pod, isNew bool, now time.Time) {
 		mem.superseded = g.restarts.supersedes(pod)
 	}
 	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
+	role := mem.role
 	credited := m.observe(mem, pod, isNew)
+	m.followRules(g, now)
 	switch {
 	case mem.stage == idle && (before != idle || edited):
 		m.arrive(mem, now)
@@ -68,6 +74,9 @@ func (m *Manager) update(mem *member, pod *v1.Pod, isNew bool, now time.Time) {
 			g.noteWave(now)
 		}
 		m.depart(mem, before, now)
+	case mem.role != role:
+		m.abandonAttempt(g)
+		m.reconsider(g, now)
 	}
 }
 
@@ -94,6 +103,8 @@ func (m *Manager) dropPod(uid types.UID, now time.Time) {
 	mem.gang.credit.counted.Forget(uid)
 	delete(m.members, uid)
 	delete(mem.gang.members, uid)
+	mem.gang.carry(mem, nil)
+	m.followRules(mem.gang, now)
 	m.depart(mem, before, now)
 	if mem.gang.restarts.countAttempt(mem, workload.Restart{}) {
 		m.reviewRestarts(mem.gang, nil, now)
@@ -103,7 +114,8 @@ func (m *Manager) dropPod(uid types.UID, now time.Time) {
 // placementChanged reports whether an update can change where the pod fits.
 func placementChanged(old, pod *v1.Pod) bool {
 	return old.Generation != pod.Generation || !maps.Equal(old.Labels, pod.Labels) || podstate.EndChanged(old, pod) ||
-		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses)
+		len(old.Status.ResourceClaimStatuses) != len(pod.Status.ResourceClaimStatuses) ||
+		!maps.Equal(annotation.OfGang(old.Annotations), annotation.OfGang(pod.Annotations))
 }
 
 // observe brings a member in line with its pod. firstSight is true when the pod is new to this PodGroup. It
@@ -122,6 +134,11 @@ func (m *Manager) observe(mem *member, pod *v1.Pod, firstSight bool) (credited b
 	}
 	g.anyFailed = g.anyFailed || mem.stage != failed && stageOf(mem) == failed
 	m.setStage(mem, stageOf(mem))
+	if mem.stage == schedulingGated || mem.stage.waits() || mem.stage.placed() {
+		g.carry(mem, pod.Annotations)
+	} else {
+		g.carry(mem, nil)
+	}
 	if podstate.Finished(pod) && podstate.EndedAt(pod).After(g.lastEnd) {
 		g.lastEnd = podstate.EndedAt(pod)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -53,6 +54,28 @@ func (e Eviction) Notices() (notices []Notice) {
 	}
 	for namespace, pods := range byNamespace {
 		notices = append(notices, Notice{ID: subject.ID{Namespace: namespace, Subject: e.Subject}, Owners: podstate.Controllers(pods), Wait: e.Cause})
+	}
+	return notices
+}
+
+// Splits has a notice for each gang that a node's new labels leave in several domains, unless it has had one.
+func (m *Manager) Splits(node string, nodes []*v1.Node) (notices []Notice) {
+	var tree *topology.Tree
+	for key, g := range m.gangs {
+		if g.topology == (topology.Constraint{}) || !g.admitted || g.warnedOfSplit {
+			continue
+		}
+		request := m.Topology(key)
+		if !slices.ContainsFunc(request.Placed, func(member topology.Member) bool { return member.Node == node }) {
+			continue
+		}
+		if tree == nil {
+			tree = topology.NewTree(m.config.Levels, nodes)
+		}
+		if group, split := request.Split(tree); split {
+			g.warnedOfSplit, notices = true, append(notices, Notice{ID: g.id(), Owners: podstate.Controllers(group.Pods), Wait: reason.Waitf(v1alpha1.ReasonDomainSplit,
+				"node %s has other labels, so members of gang %s that must be together are not; nobody is evicted, and new members go to %s", node, key.Name, tree.Describe(group.Within[0]))})
+		}
 	}
 	return notices
 }

@@ -20,10 +20,16 @@ type Permit struct {
 
 // Completes lists the members that wait in Permit, if the given one would complete their quorum.
 func (m *Manager) Completes(uid types.UID) []*v1.Pod {
-	if mem := m.members[uid]; mem != nil && mem.gang.state == Placing && mem.gang.counts[assumed]+1 >= mem.gang.quorum() {
-		return podsOf(mem.gang.at(assumed.is))
+	mem := m.members[uid]
+	if mem == nil || mem.gang.state != Placing || !mem.gang.hasQuorum(func(h *headcount) int {
+		if h == &mem.gang.headcount || mem.role != nil && h == &mem.role.headcount {
+			return h.inPermit() + 1
+		}
+		return h.inPermit()
+	}) {
+		return nil
 	}
-	return nil
+	return podsOf(mem.gang.at(assumed.is))
 }
 
 // Permit is called when a member has been given a node. gone holds those of Completes that no longer wait.
@@ -46,7 +52,7 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[type
 		m.setStage(g.members[other], rejected)
 		m.effects.Reject, g.attempt.cause = append(m.effects.Reject, other), memberLeft(g.members[other])
 	}
-	if g.counts[assumed] >= g.quorum() {
+	if g.hasQuorum((*headcount).inPermit) {
 		return Permit{Granted: true, Release: m.admit(g, mem, now)}
 	}
 	deadline := g.attempt.deadline
@@ -58,7 +64,7 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[type
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
 	m.totals.Admitted++
 	if !g.continues() {
-		g.credit.byOwner = nil
+		g.credit.forget()
 	}
 	g.attempt, g.admittedAt, g.fixed = nil, now, true
 	g.whole, g.lostNode, g.anyFailed, g.credit.complete, g.readiness = false, false, false, true, readiness{}

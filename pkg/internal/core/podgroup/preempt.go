@@ -13,10 +13,11 @@ import (
 // Standings says what pods on nodes are to a preemptor of the given gang, which is empty for a plain pod. It leaves out
 // the preemptor's own members, those of an attempt, and pods that cannot be deleted.
 func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
-	victims, leaving := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}
+	victims, leaving, leavingRole := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}, map[*roleGroup]int{}
 	for uid := range m.beingPreempted {
 		if mem := m.members[uid]; mem != nil && mem.stage.placed() {
 			leaving[mem.gang]++
+			leavingRole[mem.role]++
 		}
 	}
 	for _, pod := range pods {
@@ -28,7 +29,11 @@ func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
 			victims[pod.UID] = plan.Standing{}
 		case mem.gang.key != preemptor && mem.stage.placed():
 			size := mem.gang.placed() - leaving[mem.gang]
-			victims[pod.UID] = plan.Standing{Gang: mem.gang.key, Size: size, Surplus: max(0, size-mem.gang.needed())}
+			standing := plan.Standing{Gang: mem.gang.key, Size: size, Surplus: max(0, size-mem.gang.needed())}
+			if r := mem.role; r != nil {
+				standing.Role, standing.RoleSurplus = r.Name, max(0, r.placed()-leavingRole[r]-mem.gang.neededOf(r))
+			}
+			victims[pod.UID] = standing
 		}
 	}
 	return victims

@@ -5,12 +5,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
-// alive counts the members that are bound, unfinished and not terminating.
-func (g *queuedPodGroup) alive() int { return g.counts[bound] + g.counts[running] }
-
-// placed counts those, and the ones that are being bound.
-func (g *queuedPodGroup) placed() int { return g.alive() + g.counts[binding] }
-
 // hasStarted reports whether the gang is admitted. Members that were created with a node admit it only if they are all
 // that it needs.
 func (g *queuedPodGroup) hasStarted() bool {
@@ -61,19 +55,28 @@ func (g *queuedPodGroup) quorum() int {
 	if g.continues() {
 		need = min(need, g.needed()+g.newcomers())
 	}
-	// Pods that outlived an earlier PodGroup stand in only for their own controller's replacements.
-	if g.counts[leftover] > 0 {
-		for _, mem := range g.members {
-			if mem.stage == leftover && mem.owner != "" && g.owners[mem.owner] > 0 {
-				need--
-			}
+	return max(need-g.createdWithNode-g.standIns(func(*member) bool { return true }), g.shortBy(g.quorumOf, nobody), 1)
+}
+
+// standsIn reports whether a pod that outlived an earlier PodGroup counts. It does so only for its own controller's replacements.
+func (g *queuedPodGroup) standsIn(mem *member) bool {
+	return mem.stage == leftover && mem.owner != "" && g.owners[mem.owner] > 0
+}
+
+func (g *queuedPodGroup) standIns(test func(*member) bool) (members int) {
+	if g.counts[leftover] == 0 {
+		return 0
+	}
+	for _, mem := range g.members {
+		if g.standsIn(mem) && test(mem) {
+			members++
 		}
 	}
-	return max(need-g.createdWithNode, 1)
+	return members
 }
 
 // missing is how many members an admitted gang lacks.
-func (g *queuedPodGroup) missing() int { return max(0, g.needed()-g.placed()) }
+func (g *queuedPodGroup) missing() int { return g.lacks(g.needed(), (*headcount).placed) }
 
 // noteBound records that a member was seen on its node, whoever's attempt put it there.
 func (g *queuedPodGroup) noteBound(mem *member) {
@@ -82,13 +85,13 @@ func (g *queuedPodGroup) noteBound(mem *member) {
 	}
 	// One that was created with its node may be the first of new work, which gets no credit.
 	if mem.createdWithNode && !g.hasStarted() && !g.credit.covers(mem.owner, g.spec.MinMember) && !g.credit.covers(mem.jobSet, 0) {
-		if g.alive() < g.spec.MinMember {
+		if g.alive() < g.spec.MinMember || g.shortBy(func(r *roleGroup) int { return r.Min }, (*headcount).alive) > 0 {
 			return
 		}
-		g.credit.byOwner = nil
+		g.credit.forget()
 	}
 	g.credit.join(mem)
-	if !g.whole && g.alive() >= g.needed() {
+	if !g.whole && g.lacks(g.needed(), (*headcount).alive) == 0 {
 		g.whole, g.credit.complete, g.failure = true, true, failure{}
 	}
 	if g.admittedAt.IsZero() && g.hasStarted() {

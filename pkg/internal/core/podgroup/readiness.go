@@ -58,6 +58,11 @@ func (g *queuedPodGroup) mustBeReady() int {
 	return max(1, min(g.needed(), g.spec.MinMember-g.credit.total()))
 }
 
+// unready is how many more members must be ready.
+func (g *queuedPodGroup) unready() int {
+	return g.lacks(g.mustBeReady(), func(h *headcount) int { return h.ready })
+}
+
 // noteWave starts the timeout anew when a member's success leaves only pods of a later wave, of which none is ready.
 func (g *queuedPodGroup) noteWave(now time.Time) {
 	if g.admitted && g.ready == 0 && g.placed() > 0 && g.credit.total() >= g.spec.MinMember {
@@ -71,7 +76,7 @@ func (m *Manager) followReadiness(g *queuedPodGroup, now time.Time) {
 		return
 	}
 	before := g.readiness
-	if g.ready >= g.mustBeReady() {
+	if g.unready() == 0 {
 		g.readiness, g.requeue.badNodes = readiness{started: true}, nil
 	} else if g.started && g.lostAt.IsZero() {
 		g.lostAt = now
@@ -115,7 +120,7 @@ func (g *queuedPodGroup) diagnose() (culprit string, nodes []string) {
 		stuck = unready
 	}
 	if len(stuck) == 0 {
-		return fmt.Sprintf("%d members are missing", g.mustBeReady()-g.ready), nil
+		return fmt.Sprintf("%d members are missing", g.unready()), nil
 	}
 	for _, mem := range stuck {
 		nodes = append(nodes, mem.pod.Spec.NodeName)

@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,8 +13,10 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -53,10 +56,16 @@ func (g *queuedPodGroup) restore(record *v1alpha1.RunRecord) {
 	for _, entry := range gang.Succeeded {
 		g.credit.byOwner[entry.Owner] = int(entry.Count)
 	}
+	g.credit.byRole = map[string]int{}
+	for _, r := range gang.Roles {
+		if r.Succeeded > 0 {
+			g.credit.byRole[r.Name] = int(r.Succeeded)
+		}
+	}
 }
 
 // store writes the history into a record's status.
-func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
+func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus, levels topology.Levels) {
 	status.QueueTimestamp, status.AdmittedAt = MicroTime(g.timestamp), MicroTime(g.admittedAt)
 	status.Gang = &v1alpha1.GangStatus{
 		MinMember:         int32(g.spec.MinMember),
@@ -71,10 +80,27 @@ func (g *queuedPodGroup) store(status *v1alpha1.RunRecordStatus) {
 		BadNodes:          slices.Clone(g.requeue.badNodes),
 		RequeuesExhausted: g.requeue.exhausted,
 		Counted:           g.credit.counted.Snapshot(),
+		Roles:             g.rolesToStore(),
+	}
+	if g.topology != (topology.Constraint{}) {
+		status.Gang.Topology = &v1alpha1.TopologyStatus{Levels: slices.Clone(levels), Annotations: maps.Clone(g.spec.Annotations)}
 	}
 	if g.credit.total() > 0 || g.credit.complete && len(g.jobs) > 0 && g.spec.Subject.Kind != workload.KindJob {
 		status.Gang.Succeeded = g.credit.snapshot()
 	}
+}
+
+// rolesToStore has those with credit too, since the pods that named them may be about to come back.
+func (g *queuedPodGroup) rolesToStore() (roles []v1alpha1.RoleStatus) {
+	for _, r := range g.roles {
+		roles = append(roles, v1alpha1.RoleStatus{Name: r.Name, Min: int32(r.Min), Succeeded: int32(g.credit.byRole[r.Name])})
+	}
+	for _, name := range slices.Sorted(maps.Keys(g.credit.byRole)) {
+		if g.minimums.Index(name) < 0 && len(roles) < role.MostRoles {
+			roles = append(roles, v1alpha1.RoleStatus{Name: name, Succeeded: int32(g.credit.byRole[name])})
+		}
+	}
+	return roles
 }
 
 // TimeOf reads a time from a record.
@@ -101,7 +127,7 @@ func (m *Manager) Describe(id subject.ID, status *v1alpha1.RunRecordStatus, now 
 		m.describeAbsent(id, status, now)
 		return false
 	}
-	g.store(status)
+	g.store(status, m.config.Levels)
 	g.describeRequeue(status, now)
 	if g.waiting() > 0 {
 		status.Priority = g.priority()

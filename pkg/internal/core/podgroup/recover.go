@@ -35,7 +35,7 @@ func (m *Manager) Lost(key Key, now time.Time) (_ plan.Request, until time.Time)
 	}
 	if !g.whole && g.missing() > 0 {
 		// Each member that exists gets what fits. For others that is worth it only if the gang can then be whole.
-		lost, like := plan.PodSet{Pods: g.waitingPods(), Min: 1}, g.at(stage.alive)[0].pod
+		lost, like := plan.PodSet{Pods: g.replacements(), Min: 1}, g.at(stage.alive)[0].pod
 		for len(lost.Pods) < g.missing() {
 			lost.Pods, lost.Min = append(lost.Pods, standIn(like, len(lost.Pods))), g.missing()
 		}
@@ -50,6 +50,20 @@ func (m *Manager) Lost(key Key, now time.Time) (_ plan.Request, until time.Time)
 		started.Pods = append(started.Pods, standIn(mem.pod, i))
 	}
 	return plan.Request{PodSets: []plan.PodSet{started}, MinResources: g.spec.MinResources}, g.admittedAt.Add(m.timeout(g))
+}
+
+// replacements lists the members that wait, first those that their roles lack.
+func (g *queuedPodGroup) replacements() []*v1.Pod {
+	var lacked, others []*v1.Pod
+	taken := map[*roleGroup]int{}
+	for _, mem := range g.at(stage.waits) {
+		if r := mem.role; r != nil && r.placed()+taken[r] < g.neededOf(r) {
+			lacked, taken[r] = append(lacked, mem.pod), taken[r]+1
+		} else {
+			others = append(others, mem.pod)
+		}
+	}
+	return append(lacked, others...)
 }
 
 func standIn(like *v1.Pod, n int) *v1.Pod {

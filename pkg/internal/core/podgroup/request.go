@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -26,6 +27,10 @@ type Gang struct {
 	AdmittedAt time.Time
 	// Quorum of the Waiting members must start together.
 	Quorum, Waiting int
+	// Roles has the same for each role.
+	Roles []role.Need
+	// AwaitsPreferred is true while it declines anything wider than the level that it prefers.
+	AwaitsPreferred bool
 	// Timeout is how long an attempt may take, and Avoid holds the nodes that the present one does without.
 	Timeout time.Duration
 	Avoid   sets.Set[string]
@@ -38,8 +43,12 @@ func (m *Manager) Get(key Key) Gang {
 		return Gang{State: Missing, Order: plan.Order{Gang: key}}
 	}
 	out := Gang{ID: g.id(), State: g.state, Order: g.order(), Revision: g.revision, Started: g.admitted, AdmittedAt: g.admittedAt, Waiting: g.waiting(), Timeout: m.timeout(g)}
+	out.AwaitsPreferred = g.awaitsPreferred
 	if g.spec != nil {
 		out.Quorum, out.Lacks = g.quorum(), g.state == Admitted && g.missing() > 0
+	}
+	for _, r := range g.roles {
+		out.Roles = append(out.Roles, role.Need{Minimum: role.Minimum{Name: r.Name, Min: g.quorumOf(r)}, Waiting: r.waiting()})
 	}
 	out.Unfit = g.state == Unschedulable && g.blocked.Capacity.Reason == v1alpha1.ReasonUnschedulable ||
 		g.state == BackingOff && g.failure.cause.Reason == v1alpha1.ReasonUnschedulable
@@ -52,7 +61,12 @@ func (m *Manager) Get(key Key) Gang {
 // Quorum is what a plan must place for a gang that has not started.
 func (m *Manager) Quorum(key Key) plan.Request {
 	g := m.gangs[key]
-	request := plan.Request{PodSets: []plan.PodSet{{Pods: g.waitingPods(), Min: g.quorum()}}, Insist: g.failure.count > 0 || g.failure.waitlisted > 0}
+	var minimums role.Minimums
+	for _, r := range g.roles {
+		minimums = append(minimums, role.Minimum{Name: r.Name, Min: g.quorumOf(r)})
+	}
+	request := plan.ByRole(g.waitingPods(), g.quorum(), minimums)
+	request.Topology, request.Insist = m.Topology(key), g.failure.count > 0 || g.failure.waitlisted > 0
 	// minResources describes the whole gang, not the rest of one that is partly done.
 	if g.quorum() == g.spec.MinMember {
 		request.MinResources = g.spec.MinResources

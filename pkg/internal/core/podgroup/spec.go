@@ -21,6 +21,8 @@ type Spec struct {
 	Ready   ReadyPolicy
 	// Expected, if not zero, is how long each member will run.
 	Expected time.Duration
+	// Annotations are those on topology and roles.
+	Annotations map[string]string
 	// Problem, if not empty, says why the PodGroup cannot be used.
 	Problem string
 }
@@ -36,12 +38,13 @@ func (m *Manager) SetSpec(key Key, spec Spec, stored *v1alpha1.RunRecord, now ti
 	}
 	g := m.gang(key)
 	isNew := g.spec == nil
-	g.spec = &spec
-	if isNew {
+	g.given = &spec
+	if m.readRules(g); isNew {
 		g.restore(stored)
 		for _, mem := range g.members {
 			m.observe(mem, mem.pod, true)
 		}
+		m.readRules(g) // members may have turned out to be victims, or an earlier PodGroup's
 	}
 	m.abandonAttempt(g)
 	m.reconsider(g, now)
@@ -64,7 +67,8 @@ func (m *Manager) DeleteSpec(key Key, now time.Time) {
 	m.abandonAttempt(g)
 	m.effects.Ended = append(m.effects.Ended, key)
 	m.changed(g, false)
-	g.spec, g.history = nil, history{}
+	g.given, g.history = nil, history{}
+	m.readRules(g)
 	for _, mem := range g.members {
 		mem.victim = false
 		if mem.pod.Spec.NodeName != "" || mem.stage == binding {

@@ -75,7 +75,7 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
-	mem.jobSet = workload.JobSetOf(mem.pod)
+	mem.jobSet, mem.role = workload.JobSetOf(mem.pod), mem.gang.roleOf(mem)
 	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
 	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
 	m.count(mem, +1)
@@ -83,18 +83,13 @@ func (m *Manager) setStage(mem *member, to stage) {
 
 func (m *Manager) count(mem *member, delta int) {
 	g := mem.gang
-	g.counts[mem.stage] += delta
+	g.add(mem, delta)
+	mem.role.count(mem, delta)
 	if mem.stage.placed() {
 		adjust(m.placed, mem.priority, delta)
 	}
 	if mem.stage == assumed || mem.stage == rejected {
 		adjust(m.inAttempts, mem.priority, delta)
-	}
-	if mem.stage.placed() && mem.createdWithNode {
-		g.createdWithNode += delta
-	}
-	if mem.ready {
-		g.ready += delta
 	}
 	if mem.irreplaceable {
 		g.irreplaceable += delta

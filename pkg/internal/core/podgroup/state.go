@@ -60,7 +60,7 @@ func (g *queuedPodGroup) deriveState(now time.Time) State {
 		return Admitted
 	case now.Before(g.requeue.at):
 		return Requeueing
-	case g.waiting() < g.quorum():
+	case !g.hasQuorum((*headcount).waiting):
 		return Incomplete
 	case now.Before(g.failure.retryAt):
 		return BackingOff
@@ -81,10 +81,11 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	if wasAdmitted && !g.admitted {
 		m.endAdmission(g)
 	}
-	if g.anyFailed && g.spec != nil && g.alive() >= max(1, g.needed()) {
+	if g.anyFailed && g.spec != nil && g.lacks(max(1, g.needed()), (*headcount).alive) == 0 {
 		g.anyFailed = false
 	}
 	m.followReadiness(g, now)
+	m.followPreference(g, now)
 	g.state = g.deriveState(now)
 	m.changed(g, false)
 	if g.state != before {
@@ -99,7 +100,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	if g.attempt != nil {
 		next = alarm.Earliest(next, g.attempt.deadline)
 	}
-	for _, end := range []time.Time{g.failure.retryAt, g.requeue.at} {
+	for _, end := range []time.Time{g.failure.retryAt, g.requeue.at, g.prefersUntil()} {
 		if now.Before(end) {
 			next = alarm.Earliest(next, end)
 		}
@@ -132,7 +133,7 @@ func (m *Manager) reconsider(g *queuedPodGroup, now time.Time) {
 func (m *Manager) endAdmission(g *queuedPodGroup) {
 	m.outdate(g)
 	m.effects.Ended = append(m.effects.Ended, g.key)
-	g.whole, g.representative, g.readiness = false, nil, readiness{}
+	g.whole, g.representative, g.readiness, g.warnedOfSplit = false, nil, readiness{}, false
 }
 
 // wakeRepresentative wakes one member to plan for all. A member that has never had a cycle may be gated by another plugin,

@@ -36,7 +36,7 @@ func (m *Manager) Summary(id subject.ID) (Summary, bool) {
 func (g *queuedPodGroup) phase() pgv1alpha1.PodGroupPhase {
 	coming := g.waiting() + g.counts[binding] + g.counts[schedulingGated]
 	switch end := g.end().Reason; {
-	case g.counts[running] >= g.mustBeReady() && g.admitted:
+	case g.lacks(g.mustBeReady(), func(h *headcount) int { return h.counts[running] }) == 0 && g.admitted:
 		return pgv1alpha1.PodGroupRunning
 	case end == v1alpha1.ReasonSucceeded:
 		return pgv1alpha1.PodGroupFinished

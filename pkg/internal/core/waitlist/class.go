@@ -47,7 +47,7 @@ func (l *List) refuse(name string, refusal Refusal, now time.Time) *class {
 		c = &class{name: name, entries: btree.New(degree, func(a, b *entry) bool { return a.Order.Compare(b.Order) < 0 })}
 		l.classes[name], l.oldestFirst = c, append(l.oldestFirst, c)
 	} else if c.refusal.Shortfall.Why() != refusal.Shortfall.Why() {
-		l.refreshAlarms.Set(c, slices.MaxFunc([]time.Time{now, c.refreshAt}, time.Time.Compare))
+		l.refreshSoon(c, now)
 	}
 	if c.head != nil {
 		l.effects.Changed = append(l.effects.Changed, c.head.Order.Gang)
@@ -80,6 +80,10 @@ func (l *List) dropClass(c *class) {
 	l.oldestFirst = slices.DeleteFunc(l.oldestFirst, func(other *class) bool { return other == c })
 }
 
+func (l *List) refreshSoon(c *class, now time.Time) {
+	l.refreshAlarms.Set(c, slices.MaxFunc([]time.Time{now, c.refreshAt}, time.Time.Compare))
+}
+
 // refreshMessages gives all the gangs of a class its latest numbers.
 func (l *List) refreshMessages(c *class, now time.Time) {
 	c.refreshAt = now.Add(time.Duration(c.entries.Len()-1) * refreshPause)
@@ -96,6 +100,9 @@ func (l *List) consider(c *class, hint capacity.Hint, now time.Time) {
 	var at time.Time
 	switch {
 	case c.open || hint == capacity.Unchanged:
+		return
+	case hint == capacity.Recounted:
+		l.refreshSoon(c, now)
 		return
 	case hint == capacity.Likely:
 		at = now

@@ -22,6 +22,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Sources are what the Handlers read.
@@ -29,8 +30,8 @@ type Sources struct {
 	Client  *client.Client
 	Records *records.Store
 	admission.Config
-	// Pods, which sees finished pods too, and Namespaces are running. The Handlers run the others.
-	Pods, Namespaces                 cache.SharedIndexInformer
+	// Pods, which sees finished pods too, Namespaces and Nodes are running. The Handlers run the others.
+	Pods, Namespaces, Nodes          cache.SharedIndexInformer
 	PodGroups, Limits, ClusterLimits cache.SharedIndexInformer
 }
 
@@ -81,7 +82,7 @@ func (h *Handlers) Start(ctx context.Context) error {
 		return err
 	}
 	h.readKnownRuns(ctx)
-	return nil
+	return h.followNodes(ctx)
 }
 
 // listable reports whether an optional resource can be watched. An informer of one that cannot would wait for ever.
@@ -101,7 +102,7 @@ func (h *Handlers) setPod(pod *v1.Pod) {
 		return
 	}
 	if podstate.Waiting(pod) {
-		h.warnOfKeys(pod, annotation.Unknown(pod, annotation.OnPod))
+		h.warnOfKeys(pod, annotation.Unknown(pod, subject.PlaceOf(pod)))
 	}
 	h.warnOfMemory(pod)
 	h.workloads.track(pod, !gangs)

@@ -38,16 +38,17 @@ func (h *Handlers) deletePodGroup(obj *unstructured.Unstructured) {
 // specOf reads a PodGroup. What is wrong with it goes into Problem.
 func specOf(obj *unstructured.Unstructured, ready podgroup.ReadyPolicy) podgroup.Spec {
 	spec := podgroup.Spec{
-		Subject: v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: obj.GetName(), UID: obj.GetUID()},
-		Created: obj.GetCreationTimestamp().Time,
-		Ready:   ready,
+		Subject:     v1alpha1.Subject{Kind: v1alpha1.KindPodGroup, Name: obj.GetName(), UID: obj.GetUID()},
+		Created:     obj.GetCreationTimestamp().Time,
+		Ready:       ready,
+		Annotations: annotation.OfGang(obj.GetAnnotations()),
 	}
 	expected, expectedErr := annotation.Expected(obj.GetAnnotations())
 	spec.Expected = expected.V
 	if err := cmp.Or(readSpec(obj, &spec), readReadyPolicy(obj.GetAnnotations(), &spec.Ready), expectedErr); err != nil {
 		spec.Problem = err.Error()
 	}
-	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Expected, spec.Problem)
+	spec.Version = fmt.Sprint(obj.GetGeneration(), spec.Ready, spec.Expected, spec.Annotations, spec.Problem)
 	return spec
 }
 

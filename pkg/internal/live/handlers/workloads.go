@@ -20,6 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
@@ -222,11 +223,11 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 		return w.handlers.Records.Namesakes(subject.ID{Namespace: key.namespace, Subject: spec.Subject})
 	})
 	if object != nil {
-		spec.Created = object.GetCreationTimestamp().Time
+		spec.Created, spec.Annotations = object.GetCreationTimestamp().Time, annotation.OfGang(object.GetAnnotations())
 		if err := readReadyPolicy(object.GetAnnotations(), &spec.Ready); err != nil {
 			spec.Problem = err.Error()
 		}
 	}
-	spec.Version = fmt.Sprint(gang, spec.Ready, spec.Problem)
+	spec.Version = fmt.Sprint(gang, spec.Ready, spec.Annotations, spec.Problem)
 	w.handlers.admitter.Step(admission.GangChanged{Key: name, Spec: &spec})
 }

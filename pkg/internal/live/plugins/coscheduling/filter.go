@@ -38,7 +38,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 		return nil, fwk.NewStatus(fwk.UnschedulableAndUnresolvable, gated)
 	case v.Node != "":
 		return &fwk.PreFilterResult{NodeNames: sets.New(v.Node)}, nil
-	case len(v.Reserved)+len(v.Avoid) > 0:
+	case len(v.Reserved)+len(v.Avoid) > 0, v.Topology != nil:
 		return nil, nil
 	default:
 		return nil, fwk.NewStatus(fwk.Skip)
@@ -48,7 +48,7 @@ func (p *Plugin) PreFilter(ctx context.Context, state fwk.CycleState, pod *v1.Po
 // PreFilterExtensions implements fwk.PreFilterPlugin.
 func (p *Plugin) PreFilterExtensions() fwk.PreFilterExtensions { return nil }
 
-// Filter keeps a member to its plan, which a nominated node would otherwise bypass, and any pod out of reserved capacity.
+// Filter keeps a member to its plan, which a nominated node would otherwise bypass, or to its domain, and any pod out of reserved capacity.
 func (p *Plugin) Filter(_ context.Context, state fwk.CycleState, _ *v1.Pod, node fwk.NodeInfo) *fwk.Status {
 	return verdictOf(state).Check(node)
 }

@@ -62,6 +62,8 @@ func (d *doctor) run() error {
 		{"Every run's limit and policy takes effect", d.ineffectiveLimits, "FAIL"},
 		{"No gang is larger than its limit", d.oversizedGangs, "FAIL"},
 		{"Every gang's Job survives being preempted", d.jobsWithoutFailurePolicy, "warning"},
+		{"Every node has the label of each topology level", d.unlabelledNodes, "warning"},
+		{"Every topology that a pod asks for is read", d.unreadTopologies, "warning"},
 	} {
 		problems, err := check.find()
 		f := finding{Check: check.title, Result: "ok", Problems: problems}

@@ -60,13 +60,15 @@ func newDryRun(ctx context.Context, request plan.Request, facts reason.Facts, c 
 	q := &dryRun{ctx: klog.NewContext(ctx, klog.Logger{}), request: request, cluster: c}
 	// What no node has and the scheduler does not miss is ignored by its configuration.
 	offered := q.offered().Insert(facts.Resources()...)
-	for i, pod := range request.PodSets[0].Pods {
-		pod = pod.DeepCopy()
-		pod.Spec.SchedulerName, pod.Status.NominatedNodeName = sim.SchedulerName, ""
-		for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-			maps.DeleteFunc(container.Resources.Requests, func(name v1.ResourceName, _ resource.Quantity) bool { return !offered.Has(name) })
+	for _, set := range request.PodSets {
+		for i, pod := range set.Pods {
+			pod = pod.DeepCopy()
+			pod.Spec.SchedulerName, pod.Status.NominatedNodeName = sim.SchedulerName, ""
+			for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+				maps.DeleteFunc(container.Resources.Requests, func(name v1.ResourceName, _ resource.Quantity) bool { return !offered.Has(name) })
+			}
+			set.Pods[i] = pod
 		}
-		request.PodSets[0].Pods[i] = pod
 	}
 	if q.settings, q.err = settings.Load(klog.Logger{}, ""); q.err == nil {
 		q.problem = q.prepare(q.nodes, q.bound)
@@ -165,7 +167,10 @@ func (q *dryRun) whyNever() string {
 	why := result.Shortfall.Why()
 	text := "It can never fit these nodes: with all work ended, " + why.Message + "."
 	for _, resource := range why.Resources() {
-		text += " " + q.compare(resource, staying)
+		// The sums over all nodes say nothing of a domain.
+		if q.request.Topology == nil || !q.offered().Has(resource) {
+			text += " " + q.compare(resource, staying)
+		}
 	}
 	if taints := q.untolerated(); len(taints) > 0 {
 		text += " It does not tolerate " + list(taints, 3) + "."

@@ -34,6 +34,8 @@ type explanation struct {
 	// Never says why no amount of waiting helps, and Free how much there is of what it lacks.
 	Never string `json:"never,omitempty"`
 	Free  string `json:"free,omitempty"`
+	// BestDomain says how much of a gang with a topology fits now.
+	BestDomain string `json:"bestDomain,omitempty"`
 	// Holds is what pods that do not start keep from others.
 	Holds string `json:"holds,omitempty"`
 	// Position counts from 1 among all that waits, and LinePosition among the runs that wait for the same run slots.
@@ -86,7 +88,8 @@ func (e *env) printExplanation(x *explanation) {
 		position += fmt.Sprintf(", and %d in the line for its limit", x.LinePosition)
 	}
 	lines := [][2]string{
-		{"Pods:", x.Pods}, {"Evicted:", x.Evicted}, {"Reason:", x.Reason}, {"Detail:", x.Message}, {"Outlook:", x.Never}, {"Free:", x.Free}, {"Holds:", x.Holds},
+		{"Pods:", x.Pods}, {"Evicted:", x.Evicted}, {"Reason:", x.Reason}, {"Detail:", x.Message}, {"Outlook:", x.Never}, {"Free:", x.Free}, {"At best:", x.BestDomain},
+		{"Holds:", x.Holds},
 		{"Position:", position}, {"Estimated:", start}, {"Held by:", list(x.HeldBy, e.shown())},
 	}
 	for i, remedy := range x.Remedies {

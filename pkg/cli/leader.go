@@ -5,20 +5,25 @@ import (
 	"slices"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
+func (e *env) leases() ([]*coordinationv1.Lease, error) {
+	return listAll[*coordinationv1.Lease](e, e.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List, "metadata.name="+e.lease)
+}
+
 // leaseProblem says why the lease shows no leader, or nothing if it shows one. found is false if there is no lease.
 func (e *env) leaseProblem() (problem string, found bool, err error) {
-	leases, err := e.Kube.CoordinationV1().Leases(metav1.NamespaceAll).List(e.ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + e.lease})
+	leases, err := e.leases()
 	if err != nil {
 		return "", false, err
 	}
 	problem = fmt.Sprintf("there is no lease %s; is the Deployment running, with leader election on?", e.lease)
-	for _, lease := range leases.Items {
+	for _, lease := range leases {
 		spec := lease.Spec
 		if spec.RenewTime == nil || spec.LeaseDurationSeconds == nil || ptr.Deref(spec.HolderIdentity, "") == "" {
 			problem = fmt.Sprintf("nobody holds the lease in %s", lease.Namespace)
@@ -28,7 +33,7 @@ func (e *env) leaseProblem() (problem string, found bool, err error) {
 			return "", true, nil
 		}
 	}
-	return problem, len(leases.Items) > 0, nil
+	return problem, len(leases) > 0, nil
 }
 
 // warnOfNoScheduler goes by the lease. Without one, or the right to see it, only a pod that has had no answer tells.

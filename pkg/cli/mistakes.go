@@ -24,6 +24,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
@@ -127,7 +128,7 @@ func (d *doctor) otherSchedulers() ([]string, error) {
 }
 
 func (d *doctor) unknownKeys() ([]string, error) {
-	found := d.eachOwner(func(pod *v1.Pod) []string { return annotation.Unknown(pod, annotation.OnPod) })
+	found := d.eachOwner(func(pod *v1.Pod) []string { return annotation.Unknown(pod, subject.PlaceOf(pod)) })
 	for _, run := range d.runs {
 		found.Insert(run.unknown...)
 	}

@@ -22,6 +22,8 @@ func (e *env) offerRemedies(x *explanation, s *target, pod *v1.Pod, wait reason.
 		return e.explainRoom(x, s, pod, wait)
 	case why == v1alpha1.ReasonConcurrencyLimited && pod != nil && wait.Limit.Kind != "":
 		return e.explainSlots(x, pod, wait)
+	case why == v1alpha1.ReasonWaitingForTopology && pod != nil:
+		return e.explainPreference(x, s, pod, wait)
 	case why == v1alpha1.ReasonWaitingForMembers:
 		e.offerMembers(x, s)
 	case why == v1alpha1.ReasonWaitingForClaims:
@@ -73,6 +75,9 @@ func (e *env) offerMembers(x *explanation, s *target) {
 		x.offer("Whoever set its members' scheduling gates must remove them.")
 	case x.Evicted != "" && e.jobsRecreate(s.record):
 		x.offer("Nothing: its Job creates the pods again, after a backoff of its own of up to 10 minutes. The gang then waits for room.")
+	case present > 0 && s.record != nil && len(ptr.Deref(s.record.Status.Gang, v1alpha1.GangStatus{}).Roles) > 0:
+		x.offer("Create the missing members. Pods that appear only once others run cannot be in the same gang.")
+		x.offer(fmt.Sprintf("Correct its annotation %s, and lower its minMember if that is more than %d.", v1alpha1.AnnotationMinPerRole, present))
 	case gang.Kind != v1alpha1.KindPodGroup:
 		x.offer(fmt.Sprintf("Its %s has yet to create the other pods. If that lasts, its Events say why.", gang.Kind))
 	case present == 0 || x.Evicted != "":

@@ -9,14 +9,11 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/utils/ptr"
-	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -39,6 +36,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	if err != nil {
 		return err
 	}
+	x.BestDomain = q.bestDomain()
 	drained := q.without(func(other *v1.Pod) bool { return !podstate.Permanent(other) })
 	if x.Free = c.free(drained.Usable, pod, wait.Facts); x.Free != "" && len(wait.ReservedFor()) > 0 {
 		x.Free += "; some or all of that is held"
@@ -63,6 +61,9 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 			x.offer("Change what it asks for or tolerates, and create it again.")
 		}
 	}
+	if x.BestDomain != "" && len(request.Topology.Placed) == 0 && len(wait.ReservedFor()) == 0 && q.fitsAnywhere() {
+		x.offer("It fits the cluster as a whole now: take away its topology-required and topology-slice annotations. topology-preferred keeps it as close as it can.")
+	}
 	// Work that has begun would be in its own way again, at any priority.
 	begun := slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })
 	if above, helps := q.priorityToPreempt(); helps && !begun {
@@ -71,7 +72,28 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 		}
 		x.offer(fmt.Sprintf("Create it again with a priority above %d, of a class that may preempt.", above))
 	}
-	x.offer(addNodes(wait.Facts))
+	if x.BestDomain != "" {
+		x.offer("Add nodes that fit it, with the labels of the domain that it needs.")
+	} else {
+		x.offer(addNodes(wait.Facts))
+	}
+	return q.err
+}
+
+// explainPreference is for a gang that fits, and waits for the level that it prefers.
+func (e *env) explainPreference(x *explanation, s *target, pod *v1.Pod, wait reason.Wait) error {
+	x.offer("Wait: it starts when such a domain has room, or at the time in the detail.")
+	x.offer(fmt.Sprintf("Set its annotation %s to 0.", v1alpha1.AnnotationTopologyWaitSeconds))
+	request := e.requestFor(s, pod)
+	c, err := e.clusterFor(request.Pods())
+	if err != nil || request.Topology == nil {
+		return nil // the detail has the numbers of the last plan
+	}
+	request.Topology.Strict = true
+	q, err := newDryRun(e.ctx, request, wait.Facts, c)
+	if err == nil {
+		x.BestDomain = q.bestDomain()
+	}
 	return q.err
 }
 
@@ -113,30 +135,6 @@ func (e *env) holdersOfRoom(facts reason.Facts) (holders []*v1alpha1.RunRecord) 
 		}
 	}
 	return holders
-}
-
-// requestFor is a pod alone, or its gang's quorum if that has not started.
-func (e *env) requestFor(s *target, pod *v1.Pod) plan.Request {
-	gang := gangOf(pod)
-	if gang.Name == "" || s.record == nil || s.record.Status.Gang == nil || s.record.Status.Phase != v1alpha1.PhaseWaiting {
-		return plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}}
-	}
-	members, status := s.members(gang), s.record.Status.Gang
-	waiting, quorum := matching(members, podstate.Waiting), int(status.MinMember)-len(matching(members, takesRoom))
-	for _, owner := range status.Succeeded {
-		if slices.ContainsFunc(waiting, func(member *v1.Pod) bool { return podstate.Owner(member) == owner.Owner }) && owner.Count < status.MinMember {
-			quorum -= int(owner.Count)
-		}
-	}
-	request := plan.Request{PodSets: []plan.PodSet{{Pods: waiting, Min: max(1, min(quorum, len(waiting)))}}}
-	// A PodGroup that cannot be read, or that the user may not read, adds nothing.
-	if object, _ := e.Get(e.ctx, client.PodGroups, s.namespace, gang.Name); object != nil && gang.Kind == v1alpha1.KindPodGroup && quorum == int(status.MinMember) {
-		var group pgv1alpha1.PodGroup
-		if runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &group) == nil {
-			request.MinResources = group.Spec.MinResources
-		}
-	}
-	return request
 }
 
 // lacked is the first resource that the nodes lack and the pod asks for, or empty.

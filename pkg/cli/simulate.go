@@ -57,10 +57,16 @@ func simulateCommand(e *env) *cobra.Command {
 			s.attach(cmd.OutOrStdout(), cmd.ErrOrStderr())
 			run, others, what := s.playTrace, []string{"limit", "duration", "default-duration"}, "a pipeline, which -f gives"
 			if len(s.files) > 0 {
-				run, others, what = s.playPipeline, []string{"trace", "nodes", "gpus-per-node", "time-limit-factor"}, "a trace, not to the pipeline of -f"
+				run, others, what = s.playPipeline, []string{"trace", "nodes", "gpus-per-node", "time-limit-factor", "rack-size", "topology"}, "a trace, not to the pipeline of -f"
 			}
 			if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 {
 				return fmt.Errorf("--%s applies to %s", others[i], what)
+			}
+			if cmd.Flags().Changed("topology") && !cmd.Flags().Changed("rack-size") {
+				return errors.New("--topology needs --rack-size")
+			}
+			if err := inRange("rack-size", 100_000, s.trace.Racks.Size); err != nil && cmd.Flags().Changed("rack-size") {
+				return err
 			}
 			configs, err := s.loadConfigs()
 			if err != nil {
@@ -75,6 +81,8 @@ func simulateCommand(e *env) *cobra.Command {
 	flags.StringArrayVar(&s.traces, "trace", nil, "A CSV file with job_id, submission_time, duration and num_gpu; repeat it for each team")
 	flags.IntSliceVar(&s.trace.Nodes, "nodes", nil, "Numbers of nodes to compare")
 	flags.IntVar(&s.trace.GPUsPerNode, "gpus-per-node", 8, "GPUs of each node")
+	flags.IntVar(&s.trace.Racks.Size, "rack-size", 0, "Nodes of each rack; the report then says how many racks each job spans")
+	flags.StringVar((*string)(&s.trace.Racks.Topology), "topology", string(trace.Preferred), "What a job of several nodes asks of a rack: none, preferred or required")
 	flags.Float64Var(&s.trace.TimeLimitFactor, "time-limit-factor", 0, "Give a job without a time_limit one of so many times its duration, which backfill needs")
 	flags.Uint64Var(&s.trace.Seed, "seed", 0, "Picks the generated trace and, unless 0, shuffles jobs that are submitted at the same time")
 	flags.StringArrayVarP(&s.files, "filename", "f", nil, "A file with a Pipeline, PipelineRun, Workflow or WorkflowTemplate, or with a finished run's pods; may be repeated")
@@ -120,6 +128,9 @@ func (s *simulation) playTrace(ctx context.Context, configs []trace.Config) erro
 	}
 	if factor := o.TimeLimitFactor; factor != 0 && !(factor >= 1 && factor <= 1000) {
 		return fmt.Errorf("--time-limit-factor is %v, and must be from 1 to 1000", factor)
+	}
+	if !slices.Contains([]trace.Topology{trace.None, trace.Preferred, trace.Required}, o.Racks.Topology) {
+		return fmt.Errorf("--topology is %q, and must be none, preferred or required", o.Racks.Topology)
 	}
 	jobs, err := trace.Read(s.traces)
 	var about []string

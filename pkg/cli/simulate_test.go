@@ -53,6 +53,16 @@ func TestSimulationsAsRecorded(t *testing.T) {
 	}
 }
 
+func TestSimulateCountsTheRacksOfEachJob(t *testing.T) {
+	// When the pair comes, a node is free in each rack, and the first rack is whole at 100.
+	inFolder(t, map[string]string{"jobs.csv": traceHeader + "a,0,100,8\nb,1,5,8\nc,2,200,8\npair,10,10,16\n"})
+	for topology, want := range map[string]string{"preferred": "pair,10,10,20,0,16,0,0,Succeeded,jobs,shipped,4,2\n", "required": "pair,10,100,110,90,16,0,0,Succeeded,jobs,shipped,4,1\n"} {
+		if out, err := simulated(t, "--trace jobs.csv --nodes 4 --rack-size 2 -o csv --topology "+topology); err != nil || !strings.Contains(out, want) {
+			t.Errorf("%v: no %q in\n%s", err, want, out)
+		}
+	}
+}
+
 func TestConfigsSideBySide(t *testing.T) {
 	inFolder(t, map[string]string{
 		"jobs.csv": traceHeader + "a,0,100,1\nb,1,100,1\nwhole,2,10,8\n",
@@ -134,17 +144,20 @@ func TestSimulateNamesWhatIsWrong(t *testing.T) {
 		"config.yaml":  strings.Replace(string(manifests.SchedulerConfig()), "permitWaitingTimeSeconds", "reserveFor", 1),
 	})
 	for args, want := range map[string]string{
-		"--trace jobs.csv":           "needs --nodes",
-		"--trace jobs.csv --nodes 0": "--nodes is 0",
-		"--trace none.csv --nodes 1": "none.csv",
-		"--config config.yaml":       `"reserveFor"`,
-		"--limit 2":                  "applies to a pipeline",
-		"-f p.yaml --limit 0":        "--limit is 0",
-		"-f p.yaml --duration c=1m":  `"c", which is no task`,
-		"-f p.yaml --duration a=-1":  `--duration of a is "-1"`,
-		"-f cycle.yaml":              "cycle",
-		"-f unknown.yaml":            `waits for "c"`,
-		"-f ref.yaml":                `refers to the Pipeline "p"`,
+		"--trace jobs.csv":               "needs --nodes",
+		"--trace jobs.csv --nodes 0":     "--nodes is 0",
+		"--trace none.csv --nodes 1":     "none.csv",
+		"--config config.yaml":           `"reserveFor"`,
+		"--rack-size 0":                  "--rack-size is 0",
+		"--topology required":            "needs --rack-size",
+		"--rack-size 2 --topology tight": `--topology is "tight"`,
+		"--limit 2":                      "applies to a pipeline",
+		"-f p.yaml --limit 0":            "--limit is 0",
+		"-f p.yaml --duration c=1m":      `"c", which is no task`,
+		"-f p.yaml --duration a=-1":      `--duration of a is "-1"`,
+		"-f cycle.yaml":                  "cycle",
+		"-f unknown.yaml":                `waits for "c"`,
+		"-f ref.yaml":                    `refers to the Pipeline "p"`,
 	} {
 		if out, err := simulated(t, args); err == nil || !strings.Contains(err.Error(), want) || out != "" {
 			t.Errorf("%s: got %v and %q, want an error with %s", args, err, out, want)

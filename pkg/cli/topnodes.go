@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // nodeUse is what has become of a node's GPUs. Held are those that are idle, and kept for a gang.
@@ -25,6 +27,11 @@ type nodeUse struct {
 	Cordoned bool     `json:"cordoned,omitempty"`
 	UsedBy   []string `json:"usedBy,omitempty"`
 	HeldFor  []string `json:"heldFor,omitempty"`
+	// Domain has its values of the topology levels, from the widest down to the first that it lacks.
+	Domain []string `json:"domain,omitempty"`
+
+	// heading names that domain, if there are levels.
+	heading string
 }
 
 func topNodesCommand(e *env) *cobra.Command {
@@ -33,7 +40,7 @@ func topNodesCommand(e *env) *cobra.Command {
 		pods, podsErr := e.bound(metav1.NamespaceAll)
 		records, recordsErr := e.unfinished(metav1.NamespaceAll)
 		d, devicesErr := e.visibleDRA(metav1.NamespaceAll)
-		return usesOf(nodes, pods, records, d.count(e.ctx)), cmp.Or(nodesErr, podsErr, recordsErr, devicesErr)
+		return byDomain(usesOf(nodes, pods, records, d.count(e.ctx)), topology.NewTree(e.levels(records), nodes)), cmp.Or(nodesErr, podsErr, recordsErr, devicesErr)
 	}, e.printNodes)
 }
 
@@ -68,6 +75,40 @@ func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord, dev
 	return uses
 }
 
+// byDomain puts the nodes of each domain together.
+func byDomain(uses []nodeUse, tree *topology.Tree) []nodeUse {
+	if len(tree.Levels) == 1 {
+		return uses
+	}
+	for i := range uses {
+		narrowest := tree.Named(uses[i].Name).Parent
+		for d := narrowest; d.Depth > 0; d = d.Parent {
+			uses[i].Domain = slices.Insert(uses[i].Domain, 0, d.Name)
+		}
+		switch none := "no " + tree.Levels.Noun(narrowest.Depth+1); narrowest.Depth {
+		case tree.Levels.Host() - 1:
+			uses[i].heading = tree.Describe(narrowest)
+		case 0:
+			uses[i].heading = none
+		default:
+			uses[i].heading = none + " of " + tree.Describe(narrowest)
+		}
+	}
+	slices.SortFunc(uses, func(a, b nodeUse) int { return cmp.Compare(tree.Named(a.Name).Index, tree.Named(b.Name).Index) })
+	return uses
+}
+
+// domainRow sums up the nodes that have the heading of the first.
+func domainRow(uses []nodeUse) []string {
+	var sum nodeUse
+	for i := 0; i < len(uses) && uses[i].heading == uses[0].heading; i++ {
+		if sum.Used, sum.Held = sum.Used+uses[i].Used, sum.Held+uses[i].Held; !uses[i].Cordoned {
+			sum.Free += uses[i].Free
+		}
+	}
+	return []string{uses[0].heading, fmt.Sprint(sum.Used), fmt.Sprint(sum.Held), fmt.Sprint(sum.Free), "", "", ""}
+}
+
 // bar has a character for each GPU, unless the node has too many.
 func (u nodeUse) bar() string {
 	const widest = 32
@@ -82,8 +123,13 @@ func (e *env) printNodes(uses []nodeUse) error {
 	var rows [][]string
 	var all, free, most, whole int64
 	held := false
-	for _, u := range uses {
+	for i, u := range uses {
 		name := u.Name
+		if u.heading != "" {
+			if name = "  " + name; i == 0 || u.heading != uses[i-1].heading {
+				rows = append(rows, domainRow(uses[i:]))
+			}
+		}
 		if all, held = all+u.GPUs, held || len(u.HeldFor) > 0; u.Cordoned {
 			name += " (cordoned)"
 		} else if free, most = free+u.Free, max(most, u.Free); u.Free == u.GPUs {

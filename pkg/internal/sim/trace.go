@@ -25,12 +25,16 @@ type Job struct {
 	Pods []*v1.Pod
 	// MinMember makes the pods a gang, unless it is 0.
 	MinMember int
+	// Annotations are those of the gang's PodGroup.
+	Annotations map[string]string
 }
 
 // Outcome is what became of a job.
 type Outcome struct {
 	// Spans are the times during which it had pods on nodes. Each but the last was ended by an eviction.
 	Spans []Span
+	// Nodes lists those of its pods in the last span.
+	Nodes []string
 	// Ended is true once all its pods have, and TimedOut if one was killed at its deadline.
 	Ended, TimedOut bool
 }
@@ -95,7 +99,7 @@ func (p *player) run(d time.Duration) {
 func (p *player) submit(j *job) {
 	p.jobs[j.uid()], j.templates = j, map[string]*v1.Pod{}
 	if j.MinMember > 0 {
-		p.SetGang(podgroup.Key{Name: j.Name}, podgroup.Spec{MinMember: j.MinMember, Ready: p.config.Ready})
+		p.SetGang(podgroup.Key{Name: j.Name}, podgroup.Spec{MinMember: j.MinMember, Annotations: j.Annotations, Ready: p.config.Ready})
 	}
 	for i, template := range j.Pods {
 		pod := template.DeepCopy()
@@ -119,8 +123,9 @@ func (p *player) observe(old, pod *v1.Pod) {
 	switch {
 	case occupies(pod) && !occupies(old):
 		if j.bound++; j.bound == 1 && (len(j.Spans) == 0 || j.evicted) {
-			j.Spans = append(j.Spans, Span{From: p.elapsed()})
+			j.Spans, j.Nodes = append(j.Spans, Span{From: p.elapsed()}), nil
 		}
+		j.Nodes = append(j.Nodes, pod.Spec.NodeName)
 		p.runPod(j, pod)
 	case occupies(old) && !occupies(pod):
 		j.bound, j.evicted = j.bound-1, j.templates[old.Name] != nil

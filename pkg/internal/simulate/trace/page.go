@@ -40,6 +40,9 @@ func (r *Report) Page() page.Page {
 	if len(byTeam) > 0 && byTeam[0].Group != byTeam[len(byTeam)-1].Group {
 		sections = append(sections, page.Section{Heading: "Waits by team, in hours", Table: r.table("team", byTeam)})
 	}
+	if spreads := r.spreadTable(); len(spreads) > 1 {
+		sections = append(sections, page.Section{Heading: "Racks that the jobs of several nodes span", Table: spreads})
+	}
 	if len(unfit) > 0 {
 		sections = append(sections, page.Section{Heading: "Jobs that can never fit, and are in no average", Notes: unfit})
 	}
@@ -133,7 +136,7 @@ func (r *Report) overTime() (inUse, queue page.Lines) {
 // Rows has a header, and a row for each job of each result. Users' names are passed through text.
 func (r *Report) Rows(text func(string) string) [][]string {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
-	rows := [][]string{{"job_id", "submitted", "started", "ended", "waited", "num_gpu", "evictions", "lost_gpu_seconds", "status", "team", "config", "nodes"}}
+	rows := [][]string{{"job_id", "submitted", "started", "ended", "waited", "num_gpu", "evictions", "lost_gpu_seconds", "status", "team", "config", "nodes", "racks"}}
 	for _, result := range r.Results {
 		for _, job := range result.Jobs {
 			var started, ended, waited string
@@ -142,9 +145,12 @@ func (r *Report) Rows(text func(string) string) [][]string {
 			}
 			rows = append(rows, []string{
 				text(job.ID), number(job.Submitted), started, ended, waited, strconv.Itoa(job.GPUs), strconv.Itoa(job.Evictions), number(job.LostGPUSeconds),
-				string(job.Status), text(job.Team), text(result.Config), strconv.Itoa(result.Nodes),
+				string(job.Status), text(job.Team), text(result.Config), strconv.Itoa(result.Nodes), strconv.Itoa(job.Racks),
 			})
 		}
+	}
+	for i := 0; !r.hasRacks && i < len(rows); i++ {
+		rows[i] = rows[i][:len(rows[i])-1]
 	}
 	return rows
 }

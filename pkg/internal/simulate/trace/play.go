@@ -28,6 +28,7 @@ type Options struct {
 	Configs     []Config
 	Nodes       []int
 	GPUsPerNode int
+	Racks       Racks
 	// TimeLimitFactor, unless it is 0, gives a job without a time limit one of so many times its duration.
 	TimeLimitFactor float64
 	// Seed, unless it is 0, shuffles the jobs that are submitted at the same time.
@@ -47,7 +48,7 @@ func Simulate(ctx context.Context, jobs []Job, o Options) (*Report, error) {
 		rand.New(rand.NewPCG(o.Seed, 0)).Shuffle(len(jobs), func(i, j int) { jobs[i], jobs[j] = jobs[j], jobs[i] })
 	}
 	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Submitted, b.Submitted) })
-	report := &Report{Assumptions: o.assumptions(jobs)}
+	report := &Report{Assumptions: append(o.assumptions(jobs), o.Racks.assumptions()...), hasRacks: o.Racks.Size > 0}
 	for _, nodes := range o.Nodes {
 		for _, config := range o.Configs {
 			done := len(report.Results) * len(jobs)
@@ -59,7 +60,7 @@ func Simulate(ctx context.Context, jobs []Job, o Options) (*Report, error) {
 			if err != nil {
 				return nil, fmt.Errorf("config %s on %d nodes: %w", config.Name, nodes, err)
 			}
-			report.Results = append(report.Results, sum(Result{Config: config.Name, Nodes: nodes, GPUs: nodes * o.GPUsPerNode, Jobs: outcomes}))
+			report.Results = append(report.Results, sum(Result{Config: config.Name, Nodes: nodes, GPUs: nodes * o.GPUsPerNode, ByRacks: o.spreads(outcomes), Jobs: outcomes}))
 		}
 	}
 	return report, nil
@@ -69,12 +70,16 @@ func Simulate(ctx context.Context, jobs []Job, o Options) (*Report, error) {
 func (o Options) play(ctx context.Context, jobs []Job, nodes int, s *settings.Settings, ended func()) ([]Outcome, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	cluster, err := sim.New(ctx, s, nil)
+	cluster, err := sim.New(ctx, o.Racks.level(s), nil)
 	if err != nil {
 		return nil, err
 	}
+	byName := map[string]*v1.Node{}
 	for i := range nodes {
-		cluster.SetNode(o.node(fmt.Sprintf("node-%05d", i)))
+		node := o.node(fmt.Sprintf("node-%05d", i))
+		o.Racks.label(node, i)
+		cluster.SetNode(node)
+		byName[node.Name] = node
 	}
 	var entries []sim.Job
 	templates := map[podShape]*v1.Pod{}
@@ -86,7 +91,7 @@ func (o Options) play(ctx context.Context, jobs []Job, nodes int, s *settings.Se
 			// Gangs of one second go in order of their names.
 			entries = append(entries, sim.Job{
 				Name: fmt.Sprintf("job-%09d", i), Submitted: duration(job.Submitted), Duration: duration(job.Duration),
-				Pods: slices.Repeat([]*v1.Pod{templates[shape]}, pods), MinMember: pods,
+				Pods: slices.Repeat([]*v1.Pod{templates[shape]}, pods), MinMember: pods, Annotations: o.Racks.annotations(pods),
 			})
 		}
 	}
@@ -102,7 +107,7 @@ func (o Options) play(ctx context.Context, jobs []Job, nodes int, s *settings.Se
 				return nil, fmt.Errorf("job %q never ends", job.ID)
 			}
 			outcomes[i].record(played[0], pods*shape.gpus)
-			played = played[1:]
+			outcomes[i].Racks, played = spanned(played[0].Nodes, byName), played[1:]
 		}
 	}
 	return outcomes, nil

@@ -12,6 +12,8 @@ import (
 type Report struct {
 	Assumptions []string `json:"assumptions"`
 	Results     []Result `json:"results"`
+
+	hasRacks bool
 }
 
 // Result is one simulation's.
@@ -26,9 +28,10 @@ type Result struct {
 	LostGPUSeconds float64 `json:"lostGPUSeconds"`
 	TimedOut       int     `json:"timedOut"`
 	// BySize starts with all jobs, and its groups overlap.
-	BySize []Waits   `json:"waitsBySize"`
-	ByTeam []Waits   `json:"waitsByTeam"`
-	Jobs   []Outcome `json:"jobs"`
+	BySize  []Waits   `json:"waitsBySize"`
+	ByTeam  []Waits   `json:"waitsByTeam"`
+	ByRacks []Spread  `json:"jobsByRacks,omitempty"`
+	Jobs    []Outcome `json:"jobs"`
 }
 
 // Waits sums up those of a group of jobs. Percentiles are by nearest rank.
@@ -63,6 +66,8 @@ type Outcome struct {
 	Evictions      int      `json:"evictions"`
 	LostGPUSeconds float64  `json:"lostGPUSeconds"`
 	Status         Status   `json:"status"`
+	// Racks is how many it spanned when it last ran, if the nodes have any.
+	Racks int `json:"racks,omitempty"`
 
 	spans []sim.Span
 	// held is its GPUs, rounded up to whole nodes.

@@ -7,6 +7,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 func cpuTime(b *testing.B) time.Duration {
@@ -95,6 +97,52 @@ func BenchmarkRefusing500MembersWithClaims(b *testing.B) {
 				spent += cpuTime(b) - before
 				b.StopTimer()
 				c.says(g[0], "499 of 500 fit")
+			}
+			b.ReportMetric(spent.Seconds()*1000/float64(b.N), "cpu-ms/op")
+		})
+	}
+}
+
+// BenchmarkTopologyOn5000Nodes measures the scheduling cycle that decides a gang of 512 on 5,000 nodes of 8 GPUs, in racks
+// of 10 and zones of 1,000. Every third node is in use.
+func BenchmarkTopologyOn5000Nodes(b *testing.B) {
+	for _, tc := range []struct {
+		name   string
+		fits   bool
+		member []option
+	}{
+		{"a GPU each, one zone", true, []option{requires(zone)}},
+		{"whole nodes, one zone", true, []option{gpus(8), requires(zone)}},
+		{"whole nodes, preferring a rack", true, []option{gpus(8), prefers(rack)}},
+		{"whole nodes, slices in one zone", true, []option{gpus(8), requires(zone), sliced("rack=5")}},
+		{"a GPU each, slices on nodes", true, []option{prefers(rack), sliced(host + "=8")}},
+		{"refused by every rack", false, []option{requires(rack)}},
+	} {
+		b.Run(tc.name, func(b *testing.B) {
+			var spent time.Duration
+			for range b.N {
+				b.StopTimer()
+				w := newWorld(b, "{"+levels+"}")
+				for i := range 5000 {
+					node := nodeOf(fmt.Sprint("n", i), 8)
+					node.Labels[zone], node.Labels[rack] = fmt.Sprint(i/1000), fmt.Sprint(i/10)
+					if w.SetNode(node); i%3 == 0 {
+						w.plain("running", 1, gpus(4), on(node.Name))
+					}
+				}
+				w.plain("first", 1, gpus(0)) // takes the first snapshot, which copies every node
+				w.Do(Work{Kind: Cycle})
+				w.gang("g", 512, append(tc.member, inRanks())...)
+				runtime.GC()
+				b.StartTimer()
+				before := cpuTime(b)
+				for w.Plans == 0 {
+					w.Do(Work{Kind: Cycle})
+				}
+				spent += cpuTime(b) - before
+				if b.StopTimer(); (w.Admitter().Why(w.where("g", podstate.Waiting)[0].UID).Reason == "") != tc.fits {
+					b.Fatalf("fits is not %t", tc.fits)
+				}
 			}
 			b.ReportMetric(spent.Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})

@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -31,7 +32,7 @@ var roles = []string{"leader", "worker", "other"}
 func drawContest(t *rapid.T) *contest {
 	c := &contest{evicted: sets.New[types.UID]()}
 	ctx, log := logged(t.Context(), 3, &c.world)
-	c.world = newWorldIn(ctx, t, "{reserveAfterSeconds: 100, reserveForSeconds: 10000}")
+	c.world = newWorldIn(ctx, t, "{reserveAfterSeconds: 100, reserveForSeconds: 10000, "+levels+"}")
 	c.log = log
 	drawNodes(t, c.world)
 	drawClaims(t, c.world)
@@ -49,7 +50,8 @@ func drawContest(t *rapid.T) *contest {
 	}
 	if size := rapid.IntRange(0, 3).Draw(t, "low gang"); size > 1 && c.fits(slices.Repeat([]*v1.Pod{template()}, size), size, c.where("", occupies)) {
 		c.group("low", size-rapid.IntRange(0, 1).Draw(t, "surplus"))
-		c.world.members("low", size)
+		c.world.members("low", size-1)
+		c.world.members("low", 1, as("head"), minPerRole(fmt.Sprint("head=", rapid.IntRange(0, 1).Draw(t, "heads"))))
 	}
 	c.wait(time.Minute)
 	c.running = c.where("", occupies)
@@ -69,16 +71,30 @@ func drawContest(t *rapid.T) *contest {
 
 func (c *contest) drawGang(t *rapid.T) {
 	var uids []types.UID
-	sharing := drawSharing(t, c.world, "g")
+	sharing, together, minimums := drawSharing(t, c.world, "g"), drawTopology(t), map[string]int{}
+	if together != nil {
+		together = append(together, inRanks())
+	}
 	for _, shape := range []struct {
 		role string
 		most int
 	}{{"leader", 1}, {"worker", 4}, {"worker", 1}} {
-		options := slices.Concat(drawTraits(t, shape.role, roles, true), sharing, []option{priority(1), gated})
-		uids = append(uids, c.world.members("g", rapid.IntRange(shape.most/4, shape.most).Draw(t, shape.role+"s"), options...)...)
+		options := slices.Concat(drawTraits(t, shape.role, roles, true), sharing, []option{priority(1), gated, as(shape.role)})
+		if shape.most > 1 || !sometimes(t, "anywhere", 3) {
+			options = append(options, together...)
+		}
+		n := rapid.IntRange(shape.most/4, shape.most).Draw(t, shape.role+"s")
+		uids, minimums[shape.role] = append(uids, c.world.members("g", n, options...)...), minimums[shape.role]+n
 	}
-	c.need = max(1, len(uids)-rapid.SampledFrom([]int{0, 0, 1}).Draw(t, "surplus"))
+	c.need = max(1, len(uids)-rapid.SampledFrom([]int{0, 0, 1, 2}).Draw(t, "surplus"))
 	c.group("g", c.need)
+	if sometimes(t, "roles", 3) {
+		leaders, workers := minimums["leader"], rapid.IntRange(0, minimums["worker"]).Draw(t, "fewest workers")
+		c.need = max(c.need, leaders+workers)
+		for _, uid := range uids {
+			c.Edit(uid, minPerRole(fmt.Sprintf("leader=%d,worker=%d", leaders, workers)))
+		}
+	}
 	c.bound(0, uids...)
 	for _, uid := range uids {
 		c.Edit(uid, func(pod *v1.Pod) { pod.Spec.SchedulingGates = nil })
@@ -138,6 +154,11 @@ func (c *contest) checkVictims() {
 	}
 	if left := len(c.where("low", isAlive)); left > 0 && left < c.gangs[c.key("low")].MinMember {
 		c.t.Fatalf("P6: the low gang is left with %d members", left)
+	}
+	for _, pod := range low {
+		if !whole && minimumsOf(pod)["head"] > 0 && c.evicted.Has(pod.UID) {
+			c.t.Fatalf("P6: the low gang is left without its head:\n%s", c.describe())
+		}
 	}
 }
 

@@ -4,10 +4,14 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strconv"
+	"strings"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // oracle knows by exhaustive search whether pods fit. It shares no code with the planner or kube-scheduler's plugins,
@@ -16,6 +20,8 @@ type oracle struct {
 	nodes  []*v1.Node
 	placed []placedPod
 	seen   sets.Set[string]
+	// lacking is how many more of each role must be placed.
+	lacking map[string]int
 }
 
 type placedPod struct {
@@ -25,7 +31,7 @@ type placedPod struct {
 
 // fits reports whether, in some order, need of the pods find a node beside the bound pods that stay.
 func (w *world) fits(pods []*v1.Pod, need int, bound []*v1.Pod) bool {
-	o := &oracle{seen: sets.New[string]()}
+	o := &oracle{seen: sets.New[string](), lacking: minimumsOf(pods[0])}
 	for _, name := range slices.Sorted(maps.Keys(w.nodes)) {
 		o.nodes = append(o.nodes, w.nodes[name])
 	}
@@ -36,7 +42,7 @@ func (w *world) fits(pods []*v1.Pod, need int, bound []*v1.Pod) bool {
 	var shapes [][]*v1.Pod
 	for _, pod := range pods {
 		i := slices.IndexFunc(shapes, func(shape []*v1.Pod) bool {
-			return reflect.DeepEqual(shape[0].Spec, pod.Spec) && maps.Equal(shape[0].Labels, pod.Labels)
+			return reflect.DeepEqual(shape[0].Spec, pod.Spec) && maps.Equal(shape[0].Labels, pod.Labels) && maps.Equal(shape[0].Annotations, pod.Annotations)
 		})
 		if i < 0 {
 			i, shapes = len(shapes), append(shapes, nil)
@@ -47,8 +53,9 @@ func (w *world) fits(pods []*v1.Pod, need int, bound []*v1.Pod) bool {
 }
 
 func (o *oracle) search(shapes [][]*v1.Pod, counts []byte, need int) bool {
-	if need <= 0 || o.seen.Has(string(counts)) {
-		return need <= 0
+	done := need <= 0 && !slices.ContainsFunc(slices.Collect(maps.Values(o.lacking)), func(n int) bool { return n > 0 })
+	if done || o.seen.Has(string(counts)) {
+		return done
 	}
 	o.seen.Insert(string(counts))
 	for i, shape := range shapes {
@@ -58,10 +65,12 @@ func (o *oracle) search(shapes [][]*v1.Pod, counts []byte, need int) bool {
 			}
 			o.placed, shapes[i] = append(o.placed, placedPod{shape[0], o.nodes[j]}), shape[1:]
 			counts[i*len(o.nodes)+j]++
+			o.lacking[shape[0].Labels[v1alpha1.LabelRole]]--
 			if o.search(shapes, counts, need-1) {
 				return true
 			}
 			counts[i*len(o.nodes)+j]--
+			o.lacking[shape[0].Labels[v1alpha1.LabelRole]]++
 			o.placed, shapes[i] = o.placed[:len(o.placed)-1], shape
 		}
 	}
@@ -101,8 +110,37 @@ func (o *oracle) takes(node *v1.Node, pod *v1.Pod) bool {
 	}
 	return o.hasCompany(node, pod) && o.keepsSpread(node, pod) && !slices.ContainsFunc(o.placed, func(other placedPod) bool {
 		samePort := other.node == node && len(other.Spec.Containers[0].Ports) > 0 && len(pod.Spec.Containers[0].Ports) > 0
-		return samePort || repels(placedPod{pod, node}, other) || repels(other, placedPod{pod, node})
+		return samePort || strays(placedPod{pod, node}, other) != "" || repels(placedPod{pod, node}, other) || repels(other, placedPod{pod, node})
 	})
+}
+
+func minimumsOf(pod *v1.Pod) map[string]int {
+	minimums := map[string]int{}
+	for entry := range strings.FieldsSeq(strings.ReplaceAll(pod.Annotations[v1alpha1.AnnotationMinPerRole], ",", " ")) {
+		name, n, _ := strings.Cut(entry, "=")
+		minimums[name], _ = strconv.Atoi(n)
+	}
+	return minimums
+}
+
+// strays names the level at which two members should be together and are not, or is empty.
+func strays(a, b placedPod) string {
+	if gangOf(a.Pod) != gangOf(b.Pod) || b.DeletionTimestamp != nil {
+		return ""
+	}
+	apart := func(level string) bool {
+		return level != "" && (a.node.Labels[zone] != b.node.Labels[zone] || a.node.Labels[level] != b.node.Labels[level])
+	}
+	both := func(key string) string { return min(a.Annotations[key], b.Annotations[key]) }
+	if level := both(v1alpha1.AnnotationTopologyRequired); apart(level) {
+		return level
+	}
+	level, text, _ := strings.Cut(both(v1alpha1.AnnotationTopologySlice), "=")
+	size, _ := strconv.Atoi(text)
+	if apart(level) && rankOf(a.Pod)/size == rankOf(b.Pod)/size {
+		return level
+	}
+	return ""
 }
 
 func repels(a, b placedPod) bool {

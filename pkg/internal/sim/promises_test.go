@@ -12,8 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
 func (w *world) observe(old, pod *v1.Pod) {
@@ -55,6 +58,7 @@ func (w *world) do(work Work) {
 		}
 		w.checkWhole(pod, before, after)
 		w.checkLimit(pod)
+		w.checkTogether(pod, after)
 	}
 	for _, eviction := range w.pending(Evict)[evictions:] {
 		if victim := w.Pod(eviction.Pod); victim != nil && corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
@@ -72,6 +76,31 @@ func (w *world) checkWhole(pod *v1.Pod, before, after []*v1.Pod) {
 	if spec == nil || countGang(before, gang) == 0 && countGang(after, gang)+w.succeeded[gang] < min(spec.MinMember, w.mostAtOnce(gang)) {
 		w.t.Fatalf("P1: gang %s is released with %d members, and %d succeeded, under %+v", gang, countGang(after, gang), w.succeeded[gang], spec)
 	}
+	for name, least := range minimumsOf(pod) {
+		has := func(other *v1.Pod) bool { return gangOf(other) == gang && other.Labels[v1alpha1.LabelRole] == name }
+		if countGang(before, gang)+w.succeeded[gang] == 0 && len(slices.DeleteFunc(slices.Clone(after), func(other *v1.Pod) bool { return !has(other) })) < least {
+			w.t.Fatalf("P1: gang %s is released with fewer than %d of the role %s:\n%s", gang, least, name, w.describe())
+		}
+	}
+}
+
+// checkTogether fails if a pod is released outside a domain that the live members of its gang fix.
+func (w *world) checkTogether(pod *v1.Pod, placed []*v1.Pod) {
+	withNode := func(pod *v1.Pod) placedPod {
+		return placedPod{pod, w.nodes[cmp.Or(w.assumed[pod.UID], pod).Spec.NodeName]}
+	}
+	for _, other := range placed {
+		if level := strays(withNode(pod), withNode(other)); level != "" && w.isMember(other) && !w.isVictim(other) {
+			w.t.Fatalf("%s on %s is in another %s than %s:\n%s", pod.Name, withNode(pod).node.Name, level, other.Name, w.describe())
+		}
+	}
+}
+
+// isVictim reports whether a member's gang is to be evicted, though that may not be stored yet.
+func (w *world) isVictim(pod *v1.Pod) bool {
+	key := w.key(gangOf(pod))
+	status, _ := w.Admitter().Describe(subject.ID{Namespace: key.Namespace, Subject: w.gangs[key].Subject}, w.Record(key))
+	return status != nil && status.Gang != nil && tally.Split(status.Gang.Victims).Has(tally.Digest(pod.UID))
 }
 
 // mostAtOnce is how many pods a gang's Jobs would ever make together, if it has any.

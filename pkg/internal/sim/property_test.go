@@ -13,6 +13,7 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"pgregory.net/rapid"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -36,11 +37,26 @@ func drawOptions(t *rapid.T, own string) []option {
 	return options
 }
 
+// drawRules gives a gang's members a topology and roles. Their ranks come round again, as those of replacements do.
+func drawRules(t *rapid.T, w *world) []option {
+	options := drawTopology(t)
+	if _, prefers := template(options...).Annotations[v1alpha1.AnnotationTopologyPreferred]; prefers && sometimes(t, "waits", 2) {
+		options = append(options, annotated("topology-wait-seconds", "100"))
+	}
+	if options != nil {
+		options = append(options, func(pod *v1.Pod) { ranked(w.serial % 4)(pod) })
+	}
+	if sometimes(t, "roles", 3) {
+		options = append(options, minPerRole("odd=1"), func(pod *v1.Pod) { as([]string{"even", "odd"}[w.serial%2])(pod) })
+	}
+	return options
+}
+
 // anyEvent is everything that can happen, in any order. The members of a gang differ in size only.
 func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	gang, options := rapid.SampledFrom(gangNames), map[string][]option{}
 	for _, name := range gangNames {
-		options[name] = append(drawOptions(t, name), drawSharing(t, w, name)...)
+		options[name] = slices.Concat(drawOptions(t, name), drawSharing(t, w, name), drawRules(t, w))
 	}
 	work := func(t *rapid.T) {
 		for n := rapid.IntRange(1, 8).Draw(t, "steps"); n > 0 && len(w.Pending()) > 0; n-- {
@@ -124,8 +140,8 @@ func (w *world) checkAtRest() {
 func TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		reserving := rapid.Bool().Draw(t, "reserving")
-		args := map[bool]string{false: "{reserveAfterSeconds: 0}", true: "{reserveAfterSeconds: 30, reserveForSeconds: 100}"}[reserving]
-		w := newWorld(t, args)
+		args := map[bool]string{false: "reserveAfterSeconds: 0", true: "reserveAfterSeconds: 30, reserveForSeconds: 100"}[reserving]
+		w := newWorld(t, "{"+args+", "+levels+"}")
 		drawNodes(t, w)
 		drawClaims(t, w)
 		t.Repeat(anyEvent(t, w))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
@@ -50,7 +51,11 @@ func annotationsOf(pairs ...string) map[string]string {
 }
 
 func annotated(pairs ...string) option {
-	return func(pod *v1.Pod) { pod.Annotations = annotationsOf(pairs...) }
+	return func(pod *v1.Pod) {
+		for key, value := range annotationsOf(pairs...) {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, key, value)
+		}
+	}
 }
 
 func (w *world) adopt(object *unstructured.Unstructured) *pipelineRun {

@@ -16,6 +16,8 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 	"pgregory.net/rapid"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
@@ -157,6 +159,24 @@ func drawTraits(t *rapid.T, own string, roles []string, follows bool) []option {
 	return options
 }
 
+// drawTopology is the annotations of a gang's members, of which half ask for something.
+func drawTopology(t *rapid.T) (options []option) {
+	if !rapid.Bool().Draw(t, "topology") {
+		return nil
+	}
+	levels := []string{zone, rack, host}
+	if i := rapid.IntRange(-1, 2).Draw(t, "required"); i >= 0 {
+		options, levels = append(options, annotated("topology-required", levels[i])), levels[i:]
+	}
+	if sometimes(t, "preferred", 2) {
+		options = append(options, annotated("topology-preferred", rapid.SampledFrom(levels).Draw(t, "level")))
+	}
+	if sometimes(t, "sliced", 2) {
+		options = append(options, annotated("topology-slice", fmt.Sprint(rapid.SampledFrom(levels).Draw(t, "level"), "=", rapid.IntRange(1, 3).Draw(t, "size"))))
+	}
+	return options
+}
+
 // traitsOf describes a pod in short.
 func traitsOf(pod *v1.Pod) string {
 	asked := capacity.Requests(pod)
@@ -164,6 +184,9 @@ func traitsOf(pod *v1.Pod) string {
 		len(pod.Spec.Containers[0].Ports), len(pod.Spec.Tolerations))
 	if n := len(pod.Spec.ResourceClaims) + len(pod.Spec.Volumes); n > 0 {
 		text += fmt.Sprintf(" claims=%d volumes=%d", len(pod.Spec.ResourceClaims), len(pod.Spec.Volumes))
+	}
+	if asks := annotation.OfGang(pod.Annotations); asks != nil {
+		text += fmt.Sprint(" ", pod.Labels[v1alpha1.LabelRole], " rank=", pod.Labels[rankLabel], " ", asks)
 	}
 	for _, term := range fwk.GetPodAffinityTerms(pod.Spec.Affinity) {
 		text += fmt.Sprintf(" near=%s/%s", term.LabelSelector.MatchLabels["role"], term.TopologyKey)

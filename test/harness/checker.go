@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -33,7 +34,8 @@ type CheckOptions struct {
 	// Lag is how long the scheduler may not know of an event, unless the streams show that it does.
 	Lag time.Duration
 	// Model says that the nodes are few enough to try every placement, that pods ask only for what this package's
-	// options can say, and that every run with max-concurrent-runs has an object. P3, P5, P6 and P8 are then tested too.
+	// options can say, and that every run with max-concurrent-runs has an object. P3, P5, P6, P8 and topologies are then
+	// tested too.
 	Model bool
 	// ReserveAfter is the scheduler's setting, and Overtaking is for how many seconds after it a gang may be passed.
 	ReserveAfter time.Duration
@@ -65,7 +67,7 @@ func newChecker(options CheckOptions) *Checker {
 	k.started, k.runLocks = newStarted(w), newRunLocks(options.Lag)
 	k.rules = []rule{k.neverOver}
 	if options.Model {
-		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable, k.runLocks)
+		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable, k.runLocks, &together{w, map[types.UID]string{}})
 	}
 	return k
 }

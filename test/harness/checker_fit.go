@@ -1,18 +1,22 @@
 package harness
 
 import (
+	"maps"
 	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
 // fits reports whether so many of the pods fit beside the bound pods that stay. It tries every placement, and knows
-// GPUs, CPU, host ports, taints, node selectors, and required pod affinity, anti-affinity and spread.
+// GPUs, CPU, host ports, taints, node selectors, and required pod affinity, anti-affinity and spread, and the
+// pods' own annotations on topology and roles.
 func (w *world) fits(need int, pods []*v1.Pod, stays func(*v1.Pod) bool) bool {
-	s := &search{}
+	s := &search{roles: map[string]int{}}
 	byName := map[string]*machine{}
 	for name, node := range w.nodes {
 		byName[name] = &machine{node, amountOf(node.Status.Allocatable)}
@@ -25,6 +29,9 @@ func (w *world) fits(need int, pods []*v1.Pod, stays func(*v1.Pod) bool) bool {
 	}
 	s.staying = len(s.seats)
 	for _, pod := range pods {
+		if role := roleOf(pod); s.roles[role] < minimumsOf(pod)[role] {
+			s.roles[role]++
+		}
 		d := w.demandOf(pod)
 		if i := slices.IndexFunc(s.shapes, func(sh shape) bool { return sh.demand == d }); i >= 0 {
 			s.shapes[i].count++
@@ -69,7 +76,9 @@ func (w *world) demandOf(pod *v1.Pod) demand {
 	d, known := w.demands[pod]
 	if !known {
 		spec, main := &pod.Spec, &pod.Spec.Containers[0]
-		rules := v1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels}, Spec: v1.PodSpec{
+		rules := v1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: pod.Labels, Annotations: map[string]string{
+			"required": pod.Annotations[v1alpha1.AnnotationTopologyRequired], "slice": pod.Annotations[v1alpha1.AnnotationTopologySlice],
+		}}, Spec: v1.PodSpec{
 			NodeSelector: spec.NodeSelector, Affinity: spec.Affinity, Tolerations: spec.Tolerations,
 			TopologySpreadConstraints: spec.TopologySpreadConstraints, Containers: []v1.Container{{Ports: main.Ports}},
 		}}
@@ -98,6 +107,8 @@ type search struct {
 	// seats begins with so many pods that are staying, and goes on with those being tried.
 	seats   []seat
 	staying int
+	// roles is how many of those must have each role. Its members that do not wait are taken to be alive, or to have succeeded.
+	roles map[string]int
 }
 
 func (s *search) place(t seat) {
@@ -115,7 +126,7 @@ func (s *search) undo() {
 // one given, since their own order makes no difference.
 func (s *search) extend(need, shapeAt, used, from int) bool {
 	if need == 0 {
-		return s.canBindInSomeOrder()
+		return s.hasRoles() && s.canBindInSomeOrder()
 	}
 	if s.atMost(shapeAt, used, from) < need {
 		return false
@@ -134,6 +145,14 @@ func (s *search) extend(need, shapeAt, used, from int) bool {
 		}
 	}
 	return s.extend(need, shapeAt+1, 0, 0)
+}
+
+func (s *search) hasRoles() bool {
+	lacking := maps.Clone(s.roles)
+	for _, t := range s.seats[s.staying:] {
+		lacking[roleOf(t.pod)]--
+	}
+	return !slices.ContainsFunc(slices.Collect(maps.Values(lacking)), func(n int) bool { return n > 0 })
 }
 
 // atMost bounds how many pods extend can still place, by amounts alone.
@@ -164,7 +183,8 @@ func (t seat) clashes(other seat) bool {
 	taken := func(port v1.ContainerPort) bool {
 		return port.HostPort != 0 && slices.ContainsFunc(other.pod.Spec.Containers[0].Ports, func(p v1.ContainerPort) bool { return p.HostPort == port.HostPort })
 	}
-	return t.on == other.on && slices.ContainsFunc(t.pod.Spec.Containers[0].Ports, taken) || t.shuns(other) || other.shuns(t)
+	return t.on == other.on && slices.ContainsFunc(t.pod.Spec.Containers[0].Ports, taken) || t.shuns(other) || other.shuns(t) ||
+		levelApart(t.pod, other.pod, t.on.Node, other.on.Node) != ""
 }
 
 func (t seat) shuns(other seat) bool {

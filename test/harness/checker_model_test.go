@@ -99,6 +99,22 @@ var stories = map[string]func(s *stream, broken bool){
 		s.gang("g", 3, 0)
 		s.edit(refuse, slices.Repeat([]string{"g1"}, pick(broken, 4, 3))...)
 	},
+	"topology: b was bound to": func(s *stream, broken bool) {
+		s.world.node(Node("other", 2), false, s.now)
+		s.podGroup(PodGroup("ns", "g", 2), false, s.now)
+		for _, name := range []string{"a", "b"} {
+			s.create(name, 0, In("g"), Annotation(v1alpha1.AnnotationTopologyRequired, v1.LabelHostname))
+		}
+		s.edit(bind, "a")
+		s.edit(On(pick(broken, "other", "node")), "b")
+	},
+	"P1: gang ns/g started without 1 of the role leader": func(s *stream, broken bool) {
+		s.podGroup(PodGroup("ns", "g", 1), false, s.now)
+		for _, name := range []string{"leader", "worker"} {
+			s.create(name, 0, In("g"), Label(v1alpha1.LabelRole, name), Annotation(v1alpha1.AnnotationMinPerRole, "leader=1"))
+		}
+		s.edit(bind, pick(broken, "worker", "leader"))
+	},
 	"P3: g1 is nominated": func(s *stream, broken bool) {
 		s.gang("g", 3, 0)
 		s.edit(func(pod *v1.Pod) { pod.Status.NominatedNodeName = pick(broken, "node", "") }, "g1")

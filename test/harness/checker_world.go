@@ -54,9 +54,11 @@ func (w *world) gang(namespace, name string) *gang {
 	return w.gangs[key]
 }
 
+func groupOf(pod *v1.Pod) string { return pod.Labels[pgv1alpha1.PodGroupLabel] }
+
 // gangOf is nil for a plain pod.
 func (w *world) gangOf(pod *v1.Pod) *gang {
-	if name := pod.Labels[pgv1alpha1.PodGroupLabel]; name != "" {
+	if name := groupOf(pod); name != "" {
 		return w.gang(pod.Namespace, name)
 	}
 	return nil

@@ -45,6 +45,8 @@ func init() {
 type Options struct {
 	// NativeGangs turns on Kubernetes' own gang API.
 	NativeGangs bool
+	// NativeTopology adds its topology constraints.
+	NativeTopology bool
 	// Bare installs only the CRDs.
 	Bare bool
 	// APIServer is a kube-apiserver binary to use instead of the usual one.
@@ -127,7 +129,7 @@ func (c *Cluster) startControlPlane(options Options) (err error) {
 		server.Configure().Set("emulated-version", options.Emulate)
 	}
 	if options.NativeGangs {
-		server.Configure().Set("feature-gates", "GenericWorkload=true").Set("runtime-config", "scheduling.k8s.io/v1beta1=true")
+		server.Configure().Set("feature-gates", fmt.Sprint("GenericWorkload=true,TopologyAwareWorkloadScheduling=", options.NativeTopology)).Set("runtime-config", "scheduling.k8s.io/v1beta1=true")
 	}
 	c.env = &envtest.Environment{
 		UseExistingCluster:       new(false),

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 )
@@ -30,9 +31,14 @@ type watchedGang struct {
 	credit, forfeited *credit
 	deleted           time.Time
 	// lost holds when unbound members went away, and emptied when the last live member of the admitted gang did.
-	lost     []time.Time
+	lost     []loss
 	emptied  time.Time
 	attempts []*watchedAttempt
+}
+
+type loss struct {
+	at   time.Time
+	role string
 }
 
 type watchedAttempt struct {
@@ -40,6 +46,14 @@ type watchedAttempt struct {
 	// existed, bound and lost count members; credit is by how many the quorum is lowered.
 	existed, bound, lost, credit int
 	first                        string
+	// roles is how many of each have yet to be bound or lost. It is empty for a gang that has credit, or members with nodes.
+	roles map[string]int
+}
+
+func (g *watchedGang) account(pod *v1.Pod) {
+	if n := len(g.attempts); n > 0 {
+		g.attempts[n-1].roles[roleOf(pod)]--
+	}
 }
 
 func newWhole(w *world) *whole {
@@ -80,6 +94,7 @@ func (w *whole) pod(e Event) {
 	g.credit.meet(pod)
 	if e.IsBinding() {
 		w.bind(g, members, e)
+		g.account(pod)
 		g.credit.admit(pod, members.alive)
 	}
 	if w.world.earns(e) {
@@ -88,7 +103,8 @@ func (w *whole) pod(e Event) {
 	switch {
 	case isAlive(e.New) || waits(e.New):
 	case members.waiting[pod.UID] != nil:
-		g.lost = append(g.lost, e.At)
+		g.lost = append(g.lost, loss{e.At, roleOf(pod)})
+		g.account(pod)
 		if a := g.open(); a != nil {
 			a.lost++
 		}
@@ -133,9 +149,13 @@ func (w *whole) bind(g *watchedGang, members *gang, e Event) {
 	if e.At.Sub(g.deleted) < w.world.Lag {
 		a.credit += g.forfeited.of(members.waiters(), g.minMember, w.world.jobs)
 	}
-	for _, at := range g.lost {
-		if at.After(known) {
+	if a.roles = minimumsOf(e.New); a.credit+len(members.alive) > 0 {
+		clear(a.roles)
+	}
+	for _, lost := range g.lost {
+		if lost.at.After(known) {
 			a.existed, a.lost = a.existed+1, a.lost+1
+			a.roles[lost.role]--
 		}
 	}
 	g.attempts = append(g.attempts, a)
@@ -152,6 +172,11 @@ func (w *whole) violations(time.Time) []string {
 				found = append(found, fmt.Sprintf("P1: %s of gang %s was bound when %d of %d members existed", a.first, key, a.existed, need))
 			case a.bound+a.lost < need && !g.excused:
 				found = append(found, fmt.Sprintf("P1: gang %s has %d of %d members bound", key, a.bound, need))
+			}
+			for role, lacking := range a.roles {
+				if lacking > 0 && !g.excused {
+					found = append(found, fmt.Sprintf("P1: gang %s started without %d of the role %s", key, lacking, role))
+				}
 			}
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
+
 	h "github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -24,7 +26,7 @@ type replica struct {
 	blindUntil, flakyUntil time.Time
 }
 
-var config = h.ConfigWith(fmt.Sprintf("{reserveAfterSeconds: %d, usage: {enabled: true}}", int(reserveAfter.Seconds())), "{runIdleSeconds: 2}")
+var config = h.ConfigWith(fmt.Sprintf("{reserveAfterSeconds: %d, usage: {enabled: true}, topologyLevels: [%s, %s]}", int(reserveAfter.Seconds()), v1.LabelTopologyZone, rack), "{runIdleSeconds: 2}")
 
 func (s *soak) startReplicas() {
 	var err error

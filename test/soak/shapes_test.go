@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -23,6 +25,20 @@ var (
 
 func gated(pod *v1.Pod) {
 	pod.Spec.SchedulingGates = []v1.PodSchedulingGate{{Name: "example.com/wait"}}
+}
+
+func waitsForARack(pod *v1.Pod) {
+	h.Annotation(v1alpha1.AnnotationTopologyPreferred, rack)(pod)
+	h.Annotation(v1alpha1.AnnotationTopologyWaitSeconds, "3")(pod)
+}
+
+// ranks numbers only the members that are sliced, since each number is another shape for the checker's search.
+func ranks(i int) h.PodOption {
+	return func(pod *v1.Pod) {
+		if pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" {
+			h.Label(h.RankLabel, fmt.Sprint(i))(pod)
+		}
+	}
 }
 
 // some draws each of the options with its chance in percent.
@@ -50,7 +66,7 @@ func (s *soak) needs() []h.PodOption {
 	return s.some(odds{12, port}, odds{12, noisy}, odds{8, avoidsNoise}, odds{30, h.Tolerates(spot)}, odds{10, gated})
 }
 
-// shape gives a gang at most one rule of placement, and perhaps an unlike leader and a gated member. Each rule leaves
+// shape gives a gang at most one rule of placement, and perhaps an unlike leader, a role for that, and a gated member. Each rule leaves
 // room on the untainted nodes for a leader of 4 GPUs and four members of 2.
 func (s *soak) shape(g *gang) *gang {
 	const key = pgv1alpha1.PodGroupLabel
@@ -58,13 +74,18 @@ func (s *soak) shape(g *gang) *gang {
 	rules := []h.PodOption{
 		h.Near(rack, key, name), h.Near(v1.LabelTopologyZone, key, name), h.Apart(v1.LabelHostname, key, name),
 		h.Spread(v1.LabelTopologyZone, key, name), port, noisy, avoidsNoise,
+		h.Annotation(v1alpha1.AnnotationTopologyRequired, rack), h.Annotation(v1alpha1.AnnotationTopologyRequired, v1.LabelTopologyZone),
+		h.Annotation(v1alpha1.AnnotationTopologySlice, rack+"=2"), waitsForARack,
 	}
 	shared := s.some(odds{75, rules[s.dice.IntN(len(rules))]}, odds{30, h.Tolerates(spot)})
 	leader := h.Requests(v1.ResourceList{h.GPU: *resource.NewQuantity(1+s.dice.Int64N(gpusPerNode), resource.DecimalSI), v1.ResourceCPU: resource.MustParse("40")})
 	own := map[int][]h.PodOption{0: s.some(odds{40, leader}), 1: s.some(odds{20, gated})}
+	if s.chance(40) {
+		shared, own[0] = append(shared, h.Annotation(v1alpha1.AnnotationMinPerRole, "leader=1")), append(own[0], h.Label(v1alpha1.LabelRole, "leader"))
+	}
 	eager := s.chance(50)
 	for i, member := range g.members {
-		member.options, member.eager = slices.Concat(member.options, shared, own[i]), eager
+		member.options, member.eager = slices.Concat(member.options, shared, own[i], []h.PodOption{ranks(i)}), eager
 	}
 	return g
 }

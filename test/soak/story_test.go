@@ -35,7 +35,7 @@ func (s *story) pod(e h.Event) {
 	case e.New == nil:
 		s.add(e.Old.Name + " is gone")
 	case e.Old == nil:
-		s.add(fmt.Sprintf("%s is created: priority %d, %v, %s", e.New.Name, *e.New.Spec.Priority, e.New.Labels, demands(e.New)))
+		s.add(fmt.Sprintf("%s is created: priority %d, %v, %v, %s", e.New.Name, *e.New.Spec.Priority, e.New.Labels, e.New.Annotations, demands(e.New)))
 	default:
 		s.add(describe(e.New))
 	}

@@ -1,0 +1,45 @@
+package integration
+
+import (
+	"testing"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	h "github.com/muster-scheduler/muster/test/harness"
+	"github.com/muster-scheduler/muster/test/harness/scenario"
+)
+
+func TestRoles(t *testing.T) {
+	s := scenario.New(t)
+	s.Start()
+	as := func(role string) h.PodOption { return h.Label("training.kubeflow.org/replica-type", role) }
+	s.Episode("enough workers do not start without their servers", func(s *scenario.Scenario) {
+		s.Slots(5)
+		s.Group("g", 3, annotated("min-per-role", "ps=2,worker=2"))
+		workers := s.Members("g", 6, as("worker"))
+		first := s.Pod("ps-0", h.In("g"), as("ps"))
+		s.Say(v1alpha1.ReasonWaitingForMembers, "1 of 2 ps exist", workers...)
+		s.Wait(append(workers, first)...)
+		s.Bind(first, s.Pod("ps-1", h.In("g"), as("ps")))
+		s.Eventually("three workers are bound", func() bool { return len(s.BoundOf(workers...)) == 3 })
+	})
+	s.Episode("a victim spares a worker, and not its younger launcher", func(s *scenario.Scenario) {
+		s.Nodes(1, 1, 1, 1)
+		s.Group("g", 3, annotated("min-per-role", "launcher=1,worker=2"))
+		workers, launcher := s.Members("g", 3, as("worker")), s.Pod("launcher", h.In("g"), as("launcher"))
+		s.Bind(append(workers, launcher)...)
+		s.Delete(launcher)
+		s.NextSecond()
+		launcher = s.Pod("younger", h.In("g"), as("launcher"))
+		s.Bind(launcher)
+		s.Bind(s.Pod("high", s.Priority(1)))
+		gone := 0
+		for _, pod := range append(workers, launcher) {
+			if !s.History.Of(pod.UID).Deleted.IsZero() {
+				gone++
+			}
+		}
+		if gone != 1 || !s.History.Of(launcher.UID).Deleted.IsZero() {
+			s.T.Errorf("%d members are gone, and the launcher has %+v", gone, s.History.Of(launcher.UID).Deleted)
+		}
+	})
+}

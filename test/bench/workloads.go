@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -34,6 +36,7 @@ const (
 	writesRatio   = "writes long/short"
 	cpuRatio      = "CPU long/short"
 	wholeNodeWait = "8+ GPUs: wait h"
+	splitGangs    = "gangs split"
 	disagreement  = "simulator's error/allowed"
 )
 
@@ -46,6 +49,15 @@ var workloads = []workload{
 			{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 1.5},
 			{figure: cpuPerPod, peerBy: podsPerSecond, atMost: 0.5},
 			{figure: writesPerPod, atMost: 2.6},
+		},
+	},
+	{
+		name: "racks", description: "burst in racks of 10 nodes, with every gang requiring a rack",
+		contenders: []contender{musterInRacks, nativeInRacks, musterAnywhere}, run: racks,
+		targets: []target{
+			{figure: podsPerSecond, against: musterAnywhere.name, atLeast: 0.8},
+			{figure: podsPerSecond, against: native.name, atLeast: 2},
+			{figure: splitGangs, atMost: 0},
 		},
 	},
 	{
@@ -90,10 +102,14 @@ var workloads = []workload{
 	},
 }
 
-// throughput measures from the scheduler's start, since all of a giant gang's planning comes before its first binding.
 func throughput(t *trial, gangs, size int) (figures, error) {
+	return throughputOn(t, nodes("gpu", 500, 8), gangs, size)
+}
+
+// throughputOn measures from the scheduler's start, since all of a giant gang's planning comes before its first binding.
+func throughputOn(t *trial, nodes []client.Object, gangs, size int) (figures, error) {
 	groups, pods := t.gangs("gang", gangs, size)
-	if err := t.startWith(append(groups, nodes("gpu", 500, 8)...), pods); err != nil {
+	if err := t.startWith(append(groups, nodes...), pods); err != nil {
 		return nil, err
 	}
 	if err := t.await(func() bool { return t.history.Bindings() == len(pods) }); err != nil {

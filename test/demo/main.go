@@ -21,7 +21,10 @@ const (
 	gpusPerNode = 8
 )
 
-const prices = "{usage: {enabled: true, prices: {cpu: 0.04, nvidia.com/gpu: 2.50}}}"
+const (
+	rack = "example.com/rack"
+	args = "{topologyLevels: [" + rack + "], usage: {enabled: true, prices: {cpu: 0.04, nvidia.com/gpu: 2.50}}}"
+)
 
 // stage is the running cluster.
 type stage struct {
@@ -65,7 +68,7 @@ func run(ctx context.Context, keep bool) (err error) {
 		return err
 	}
 	fmt.Printf("Starting Muster, with %d simulated nodes of %d GPUs\n", nodes, gpusPerNode)
-	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith(prices, "{runIdleSeconds: 1}"), Flags: []string{"--leader-elect"}})
+	scheduler, err := cluster.StartScheduler(ctx, harness.SchedulerOptions{Config: harness.ConfigWith(args, "{runIdleSeconds: 1}"), Flags: []string{"--leader-elect"}})
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,9 @@ func (s *stage) addNodes() (err error) {
 	}
 	(&harness.Kubelet{}).Start(s.ctx, s.Kube, s.history)
 	for i := range nodes {
-		err = errors.Join(err, s.Client.Create(s.ctx, harness.Node(fmt.Sprint("node-", i), gpusPerNode)))
+		node := harness.Node(fmt.Sprint("node-", i), gpusPerNode)
+		node.Labels[rack] = fmt.Sprint("r", i/2)
+		err = errors.Join(err, s.Client.Create(s.ctx, node))
 	}
 	return err
 }

@@ -38,7 +38,7 @@ func topologyOf(stored *v1alpha1.TopologyStatus, members []*v1.Pod) *topology.Re
 	if stored == nil {
 		return nil
 	}
-	request, carried := &topology.Request{Levels: topology.NewLevels(stored.Levels), Group: stored.Annotations}, annotation.Members{}
+	request, carried := &topology.Request{Levels: topology.NewLevels(stored.Levels), Annotations: stored.Annotations}, annotation.Members{}
 	for _, pod := range members {
 		if pod.DeletionTimestamp == nil && !podstate.Finished(pod) {
 			if carried.Add(pod.Annotations, +1); pod.Spec.NodeName != "" {

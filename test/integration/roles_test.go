@@ -3,6 +3,8 @@ package integration
 import (
 	"testing"
 
+	v1 "k8s.io/api/core/v1"
+
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
@@ -42,4 +44,13 @@ func TestRoles(t *testing.T) {
 			s.T.Errorf("%d members are gone, and the launcher has %+v", gone, s.History.Of(launcher.UID).Deleted)
 		}
 	})
+}
+
+func TestRolesAndTopologyHoldBesideAnExtender(t *testing.T) {
+	s := scenario.New(t)
+	r := newRacks(s, "1111111111 111")
+	s.UseExtender(withRacks, func(_ *v1.Pod, node string) bool { return r.rackOf[node] == "b" })
+	s.Start()
+	s.Group("g", 3, annotated("min-per-role", "ps=1", "topology-required", rackLevel))
+	r.bindIn("aaa", append(s.Members("g", 2), s.Pod("ps", h.In("g"), h.Label(v1alpha1.LabelRole, "ps")))...)
 }

@@ -33,6 +33,8 @@ func (f *Filter) Check(node fwk.NodeInfo) *fwk.Status {
 	switch name := node.Node().Name; {
 	case f.Node != "" && f.Node != name:
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, "node(s) were not in the gang's plan")
+	case f.Refusal != "":
+		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, f.Refusal)
 	case f.Avoid.Has(name):
 		return placement.Avoided()
 	default:

@@ -40,7 +40,7 @@ func newDomainLedger(p *problem, probes []*probe) *domainLedger {
 		return nil
 	}
 	l := &domainLedger{
-		Tree: p.tree, groups: p.groups, sliceDepth: p.Topology.Slice.Depth,
+		Tree: p.tree, groups: p.groupSets, sliceDepth: p.Topology.Slice.Depth,
 		probes: map[*shape]*probe{}, placed: map[*shape][]int{}, begun: map[*groupSet]int{},
 	}
 	for _, probe := range probes {

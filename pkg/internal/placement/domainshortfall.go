@@ -31,8 +31,8 @@ func (t *trial) shortfallByDomain() *shortfall {
 	// Where no domain takes a pod, the refusals of all nodes say more than those of one.
 	if best.takes == 0 && len(t.Topology.Placed) == 0 {
 		best.Domain = t.topology.Root
-	} else if i := slices.IndexFunc(t.groups, func(g *groupSet) bool { return g.depth == depth && g.within != nil }); i >= 0 {
-		best.Domain = t.groups[i].within[0]
+	} else if i := slices.IndexFunc(t.groupSets, func(g *groupSet) bool { return g.depth == depth && len(g.within) > 0 }); i >= 0 {
+		best.Domain = t.groupSets[i].within[0]
 	}
 	t.confine(best.Domain)
 	placed := t.topology.inWholeSlices(t.arrange(nil))()
@@ -52,6 +52,11 @@ func (t *trial) shortfallByDomain() *shortfall {
 	if lack := t.lackOfMinResources(t.pool(best.Domain)); lack != nil && t.enough(placed) {
 		s.why = lack.why
 		s.why.Message += " in " + t.tree.Describe(best.Domain)
+		// Any node counts towards minResources, also one that takes no member.
+		s.causes.Insert(claimCauses...)
+		for _, sup := range s.shapes {
+			sup.barred.Clear()
+		}
 	}
 	return s
 }
@@ -95,14 +100,12 @@ func (s *shortfall) bestOf(domains []*topology.Domain) (best *topology.Domain, l
 	return best, lacks
 }
 
-// recount takes a domain that has come closer than any before. That needs no plan, where amounts are all that is in the way.
+// recount takes a domain that has come closer than any before. Arithmetic has its number only for one shape that lacks amounts.
 func (s *shortfall) recount(d *topology.Domain, lacks int) capacity.Hint {
-	if lacks >= s.domains.lacks {
+	if lacks >= s.domains.lacks || s.rough || len(s.shapes) > 1 {
 		return capacity.Unchanged
 	}
-	if s.domains.lacks = lacks; s.rough || len(s.shapes) > 1 {
-		return capacity.Closer
-	}
+	s.domains.lacks = lacks
 	s.describe(d, s.minimums.total()-lacks)
 	return capacity.Recounted
 }

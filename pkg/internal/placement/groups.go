@@ -37,7 +37,7 @@ func (g *groupSet) size() (pods int) {
 
 // admits reports whether a group may be in a domain, which is nil for a node that is in none.
 func (g *groupSet) admits(d *topology.Domain) bool {
-	return d != nil && (g.within == nil || slices.Contains(g.within, d))
+	return d != nil && (len(g.within) == 0 || slices.Contains(g.within, d))
 }
 
 type groupSets []*groupSet
@@ -49,7 +49,7 @@ func (all groupSets) check(tree *topology.Tree, node *v1.Node, host *topology.Do
 		switch d := host.Up(g.depth); {
 		case g.admits(d):
 			continue
-		case g.within == nil:
+		case len(g.within) == 0:
 			why = "node(s) had no label " + tree.Levels.Missing(node, g.depth)
 		default:
 			why = "node(s) were not in " + tree.Describe(g.within[0]) + ", with the other members"
@@ -71,18 +71,6 @@ func (all groupSets) describe(tree *topology.Tree) string {
 	return text.String()
 }
 
-// treeOf keeps the last tree for as long as it is true.
-func (p *Planner) treeOf(levels topology.Levels, infos []fwk.NodeInfo) *topology.Tree {
-	nodes := make([]*v1.Node, len(infos))
-	for i, info := range infos {
-		nodes[i] = info.Node()
-	}
-	if !p.tree.Matches(levels, nodes) {
-		p.tree = topology.NewTree(levels, nodes)
-	}
-	return p.tree
-}
-
 // sortIntoGroups gives each shape its groups. Slices that differ, as a short last one does, get shapes of their own.
 func (p *problem) sortIntoGroups() {
 	for _, s := range p.shapes {
@@ -97,11 +85,11 @@ func (p *problem) sortIntoGroups() {
 			for _, pod := range group.Pods {
 				g.each[p.shapes[shapes[pod]]]++
 			}
-			p.groups = append(p.groups, g)
+			p.groupSets = append(p.groupSets, g)
 		}
 	}
 	for _, s := range p.shapes {
-		s.groups = slices.DeleteFunc(slices.Clone(p.groups), func(g *groupSet) bool { return g.each[s] == 0 })
+		s.groups = slices.DeleteFunc(slices.Clone(p.groupSets), func(g *groupSet) bool { return g.each[s] == 0 })
 	}
 }
 
@@ -132,7 +120,7 @@ func (p *problem) splitBySlices(groups []topology.Group) {
 		g := &groupSet{depth: group.Depth, sliced: true, within: group.Within, each: map[*shape]int{}}
 		traits := fmt.Sprint(counts, groupSets{g}.describe(p.tree))
 		if alike[traits] == nil {
-			alike[traits], p.groups = g, append(p.groups, g)
+			alike[traits], p.groupSets = g, append(p.groupSets, g)
 		}
 		g = alike[traits]
 		g.count++
@@ -146,34 +134,4 @@ func (p *problem) splitBySlices(groups []topology.Group) {
 			parts[key].pods = append(parts[key].pods, pod)
 		}
 	}
-}
-
-// Confinement is where its gang's topology lets one pod go in its own cycle. The zero value lets it go anywhere.
-type Confinement struct {
-	tree   *topology.Tree
-	groups groupSets
-}
-
-// Confinement takes a nil request too.
-func (p *Planner) Confinement(pod *v1.Pod, request *topology.Request) (c Confinement, _ error) {
-	if !request.Covers(pod).Any() {
-		return c, nil
-	}
-	nodes, err := p.profiles[pod.Spec.SchedulerName].SnapshotSharedLister().NodeInfos().List()
-	if err != nil {
-		return c, fmt.Errorf("listing nodes: %w", err)
-	}
-	c.tree = p.treeOf(request.Levels, nodes)
-	for _, group := range request.Groups([]*v1.Pod{pod}, c.tree) {
-		c.groups = append(c.groups, &groupSet{depth: group.Depth, within: group.Within})
-	}
-	return c, nil
-}
-
-// Check refuses a node that is outside the pod's domains.
-func (c Confinement) Check(node *v1.Node) *fwk.Status {
-	if c.tree == nil {
-		return nil
-	}
-	return c.groups.check(c.tree, node, c.tree.Named(node.Name))
 }

@@ -11,6 +11,24 @@ type offer struct {
 	cost
 }
 
+// market holds, by node, its offers, the revision at which they were made, and whether it is passed over.
+type market struct {
+	offers [][]offer
+	seen   []int
+	passed []bool
+}
+
+// open forgets what it has of some nodes.
+func (m *market) open(size int, nodes []int) (offers [][]offer, seen []int, passed []bool) {
+	if m.offers == nil {
+		*m = market{make([][]offer, size), make([]int, size), make([]bool, size)}
+	}
+	for _, node := range nodes {
+		m.seen[node], m.passed[node] = -1, false
+	}
+	return m.offers, m.seen, m.passed
+}
+
 // takeCheapest reports whether it placed the gang. A pod may have needed a neighbour that was taken for a later one.
 func (pr *preemptor) takeCheapest() bool {
 	pr.largestFirst()
@@ -25,7 +43,7 @@ func (pr *preemptor) takeCheapest() bool {
 // buy takes the best offer for a shape until it has what it wants. An offer counts on no sibling, and may be older than
 // the last of them, so one that does not hold is passed over: until another pod is placed and the rest are dearer.
 func (pr *preemptor) buy(p *probe, placed []step) []step {
-	offers, seen, passed := make([][]offer, len(pr.nodes)), slices.Repeat([]int{-1}, len(pr.nodes)), make([]bool, len(pr.nodes))
+	offers, seen, passed := pr.market.open(len(pr.nodes), p.scope)
 	var firstPassed *offer
 	var placedSince bool
 	for left := pr.wanted(p, placed); left > 0 && pr.err == nil; {

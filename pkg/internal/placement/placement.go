@@ -69,8 +69,8 @@ type problem struct {
 	// inventory is nil for a profile without DRA.
 	inventory *devices.Inventory
 	// tree is nil unless the topology covers a pod.
-	tree   *topology.Tree
-	groups groupSets
+	tree      *topology.Tree
+	groupSets groupSets
 }
 
 // Prepare sorts a request into shapes. It runs no plugin.
@@ -110,7 +110,7 @@ func (p *problem) Class() string {
 		fmt.Fprintf(&class, " %d:%dx%x", s.set, len(s.pods), s.signature)
 	}
 	if p.tree != nil {
-		fmt.Fprint(&class, p.Topology.Constraint, p.groups.describe(p.tree))
+		fmt.Fprint(&class, p.Topology.Constraint, p.groupSets.describe(p.tree))
 	}
 	return class.String()
 }
@@ -152,7 +152,7 @@ func (p *problem) Fit(ctx context.Context, scenario plan.Scenario) (plan.Result,
 
 func (t *trial) solveNow() ([]step, plan.Outcome) {
 	if t.topology != nil {
-		return t.solveClosely()
+		return t.solveByDomain()
 	}
 	return t.solve(t.greedy, nil)
 }
@@ -179,12 +179,13 @@ func (t *trial) fitNow() plan.Result {
 
 // steerable is false where ordinary cycles know more than the plan: of an extender, or of what each member prefers
 // once its siblings are placed. They do not find their way through required terms, to the plan's claims, to each set's
-// minimum or to a domain. For a domain the plan therefore gets the first try even with an extender.
+// minimum or to a domain. For those two the plan therefore gets every other try even with an extender.
 func (t *trial) steerable(writesClaims bool) bool {
+	needsPlan := len(t.PodSets) > 1 || t.topology != nil
 	if slices.ContainsFunc(t.shapes, func(p *probe) bool { return len(p.framework.Extenders()) > 0 }) {
-		return t.topology != nil && !t.Insist
+		return needsPlan && t.Rollbacks%2 == 0
 	}
-	return t.Insist || t.ordered || writesClaims || len(t.PodSets) > 1 || t.topology != nil ||
+	return t.Insist || t.ordered || writesClaims || needsPlan ||
 		!slices.ContainsFunc(t.shapes, func(p *probe) bool { return PrefersNeighbours(p.pod) })
 }
 
@@ -217,4 +218,16 @@ func (t *trial) podsOf(placed []step) []*v1.Pod {
 		next[st.probe]++
 	}
 	return pods
+}
+
+// treeOf keeps the last tree for as long as it is true.
+func (p *Planner) treeOf(levels topology.Levels, infos []fwk.NodeInfo) *topology.Tree {
+	nodes := make([]*v1.Node, len(infos))
+	for i, info := range infos {
+		nodes[i] = info.Node()
+	}
+	if !p.tree.Matches(levels, nodes) {
+		p.tree = topology.NewTree(levels, nodes)
+	}
+	return p.tree
 }

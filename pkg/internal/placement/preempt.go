@@ -10,6 +10,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/sets"
 	schedconfig "k8s.io/kubernetes/pkg/scheduler/apis/config"
 	"k8s.io/kubernetes/pkg/scheduler/framework"
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
@@ -119,15 +120,16 @@ func (pr *preemptor) chooseVictims() bool {
 			best = c
 		}
 	}
-	for range pr.confinedTo(pr.candidatesWithout(everyone.gone)) {
+	for range pr.confinedTo(pr.countWithout(everyone.gone)) {
+		pr.inPlay = pr.victimsInScope()
 		consider()
 		if pr.ordered {
-			pr.countWithout(everyone.gone)
 			for range pr.domains {
 				consider()
 			}
 		}
 	}
+	pr.inPlay = pr.victims
 	if pr.resume(cmp.Or(best, everyone)); best == nil {
 		pr.reprieve()
 	}
@@ -146,7 +148,7 @@ type choice struct {
 
 // withdraw takes the placement and its victims back, and returns them.
 func (pr *preemptor) withdraw() *choice {
-	c := &choice{placed: pr.placed, gone: slices.DeleteFunc(slices.Clone(pr.victims), func(v *victim) bool { return !v.gone })}
+	c := &choice{placed: pr.placed, gone: slices.DeleteFunc(slices.Clone(pr.inPlay), func(v *victim) bool { return !v.gone })}
 	c.cost = pr.costOf(c.gone)
 	pr.undo(pr.placed...)
 	pr.placed = nil
@@ -160,20 +162,41 @@ func (pr *preemptor) resume(c *choice) {
 	pr.redo(pr.placed...)
 }
 
-func (pr *preemptor) countWithout(victims []*victim) {
-	pr.setVictims(true, victims)
-	pr.countCapacity()
-	pr.setVictims(false, victims)
+// countWithout counts capacity with some victims gone, and lists the domains that may then take the gang. Without a
+// topology that is one nil domain.
+func (pr *preemptor) countWithout(victims []*victim) []*topology.Domain {
+	domains := []*topology.Domain{nil}
+	if pr.ordered || pr.topology != nil && len(pr.MinResources) > 0 {
+		pr.setVictims(true, victims)
+		defer pr.setVictims(false, victims)
+	}
+	if pr.ordered {
+		pr.countCapacity()
+	}
+	if pr.topology != nil {
+		domains = pr.domainsAt(pr.Topology.Binding())
+	}
+	return domains
 }
 
-// candidatesWithout goes by the room that was counted with the victims gone. Without a topology it has one nil domain.
-func (pr *preemptor) candidatesWithout(victims []*victim) []*topology.Domain {
-	if pr.topology == nil {
-		return []*topology.Domain{nil}
+// victimsInScope lists those on the nodes that the shapes are confined to, and the rest of their gangs.
+func (pr *preemptor) victimsInScope() (victims []*victim) {
+	widest := slices.MaxFunc(pr.shapes, func(a, b *probe) int { return cmp.Compare(len(a.scope), len(b.scope)) }).scope
+	if len(widest) == len(pr.nodes) {
+		return pr.victims
 	}
-	pr.setVictims(true, victims)
-	defer pr.setVictims(false, victims)
-	return pr.domainsAt(pr.Topology.Binding())
+	gangs := sets.New[*victimGang]()
+	for _, node := range widest {
+		for _, v := range pr.byNode[node] {
+			if v.gang == nil {
+				victims = append(victims, v)
+			} else if !gangs.Has(v.gang) {
+				victims = append(victims, v.gang.members...)
+				gangs.Insert(v.gang)
+			}
+		}
+	}
+	return victims
 }
 
 func (pr *preemptor) setVictims(gone bool, victims []*victim) {
@@ -215,4 +238,6 @@ type preemptor struct {
 	// counted picks the pods that the members' terms and constraints count, and victimsCount is true if any victim is one.
 	counted      []labels.Selector
 	victimsCount bool
+	// market is buy's, which each call uses again.
+	market market
 }

@@ -80,8 +80,9 @@ type budget struct {
 
 // candidates holds the possible victims.
 type candidates struct {
-	victims []*victim
-	byNode  [][]*victim
+	// inPlay lists those of the victims that may be taken now.
+	victims, inPlay []*victim
+	byNode          [][]*victim
 	// leaving are the pods that are on their way out already. Their capacity is there for the waiting.
 	leaving []*victim
 	// ended are the pods that have left, and whose devices are about to be freed.
@@ -118,6 +119,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
 	}
 	pr.applyBudgets(budgets)
+	pr.inPlay = pr.victims
 	return pr
 }
 
@@ -220,7 +222,7 @@ func (l *candidates) sortVictims(node int) {
 func (l *candidates) units() [][]*victim {
 	var units [][]*victim
 	costs := map[*victim]cost{}
-	for _, v := range l.victims {
+	for _, v := range l.inPlay {
 		unit := []*victim{v}
 		if v.gone && v.gang != nil && v.gang.broken() {
 			unit = v.gang.members

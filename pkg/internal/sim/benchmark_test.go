@@ -117,6 +117,7 @@ func BenchmarkTopologyOn5000Nodes(b *testing.B) {
 		{"whole nodes, slices in one zone", true, []option{gpus(8), requires(zone), sliced("rack=5")}},
 		{"a GPU each, slices on nodes", true, []option{prefers(rack), sliced(host + "=8")}},
 		{"refused by every rack", false, []option{requires(rack)}},
+		{"preempting in one zone", false, []option{gpus(8), requires(zone), sliced("rack=8"), priority(1)}},
 	} {
 		b.Run(tc.name, func(b *testing.B) {
 			var spent time.Duration

@@ -148,7 +148,7 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 // preempt stands in for DefaultPreemption, which takes no member of a gang. It returns the nominated node.
 func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) string {
 	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}, Reserved: verdict.Reserved, Topology: verdict.Topology})
-	if c.check(err); err != nil || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
+	if c.check(err); err != nil || verdict.Refusal != "" || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
 		return ""
 	}
 	victims := plan.Victims{}

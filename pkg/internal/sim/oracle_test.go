@@ -137,7 +137,7 @@ func strays(a, b placedPod) string {
 	}
 	level, text, _ := strings.Cut(both(v1alpha1.AnnotationTopologySlice), "=")
 	size, _ := strconv.Atoi(text)
-	if apart(level) && rankOf(a.Pod)/size == rankOf(b.Pod)/size {
+	if apart(level) && a.Labels[rankLabel] != "" && rankOf(a.Pod)/size == rankOf(b.Pod)/size {
 		return level
 	}
 	return ""

@@ -43,7 +43,7 @@ func drawRules(t *rapid.T, w *world) []option {
 	if _, prefers := template(options...).Annotations[v1alpha1.AnnotationTopologyPreferred]; prefers && sometimes(t, "waits", 2) {
 		options = append(options, annotated("topology-wait-seconds", "100"))
 	}
-	if options != nil {
+	if options != nil && !sometimes(t, "unranked", 4) {
 		options = append(options, func(pod *v1.Pod) { ranked(w.serial % 4)(pod) })
 	}
 	if sometimes(t, "roles", 3) {
@@ -126,9 +126,17 @@ func (w *world) checkAtRest() {
 			}
 			need = spec.MinMember
 		}
+		// The oracle does not know how unranked members are cut.
+		if pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && pod.Labels[rankLabel] == "" {
+			continue
+		}
 		// The ledger picks the members that get the slots, so only a limit that has room for all of them is out of the way.
 		if pod.Labels["limited"] != "" && w.slotsInUse()+len(pods) > w.maximum() {
 			continue
+		}
+		// It picks them by size and role, and not by slice.
+		if pod.Labels["limited"] != "" && pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" {
+			need = len(pods)
 		}
 		peers := slices.DeleteFunc(slices.Clone(bound), func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) })
 		if w.fits(pods, need, bound) || w.fits(pods, need, peers) {

@@ -1,15 +1,18 @@
 package sim
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 func as(name string) option          { return label(v1alpha1.LabelRole, name) }
@@ -112,4 +115,35 @@ func TestMembersMustAgreeOnTheirRoles(t *testing.T) {
 	}
 	w.Edit(gang[1], minPerRole("b = 1, a = 1"))
 	w.bound(2, gang...)
+}
+
+func TestRoleNeedsNoMoreThanItsJobsWillMake(t *testing.T) {
+	w := newWorld(t, "{podsReady: {timeout: 30s, recoveryTimeout: 30s}}", 4)
+	w.groupWithRoles(4, "loader=2,worker=2")
+	loaders := w.members("g", 2, as("loader"), w.job(workload.Job{Name: "loaders", Parallelism: 2, Completions: 2}))
+	workers := w.members("g", 2, as("worker"), w.job(workload.Job{Name: "workers", Parallelism: 2, Completions: 2}))
+	w.ready(append(loaders, workers...)...)
+	w.end(loaders[0])
+	w.job(workload.Job{Name: "loaders", Parallelism: 2, Completions: 2, Succeeded: 1, Complete: true})
+	w.Remove(loaders[1])
+	w.wait(5 * time.Minute)
+	w.bound(2, workers...)
+}
+
+func TestRestartedJobSetNeedsTheRoleThatHadSucceeded(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.groupWithRoles(3, "launcher=1,worker=2")
+	members := func(role string, n, attempt int) []types.UID {
+		return w.members("g", n, as(role), ownedBy("Job", fmt.Sprint(role, attempt)),
+			label("jobset.sigs.k8s.io/jobset-name", "set"), label("jobset.sigs.k8s.io/jobset-uid", "set"), label("jobset.sigs.k8s.io/restart-attempt", fmt.Sprint(attempt)))
+	}
+	gang := append(members("launcher", 1, 0), members("worker", 4, 0)...)
+	w.ready(gang...)
+	w.end(gang[0])
+	for _, uid := range gang {
+		w.Remove(uid)
+	}
+	workers := members("worker", 4, 1)
+	w.bound(0, workers...)
+	w.bound(5, append(workers, members("launcher", 1, 1)...)...)
 }

@@ -354,3 +354,92 @@ func TestScatteredRoomCostsAWaitingGangNoCycle(t *testing.T) {
 		w.inRacks("aaaa", gang...)
 	}
 }
+
+func TestUnrankedSpareBeginsASliceOfItsOwn(t *testing.T) {
+	w := newRacks(t, "", "11 11")
+	w.inRacks("aa", w.gang("g", 2, sliced("rack=2"))...)
+	w.inRacks("bb", w.members("g", 2, sliced("rack=2"))...)
+}
+
+func TestMembersThatAreLostTogetherComeBackWhereAllOfThemFit(t *testing.T) {
+	for name, option := range map[string]option{"a slice": sliced("rack=3"), "all that require a rack": requires(rack)} {
+		for _, oneByOne := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, " ", oneByOne), func(t *testing.T) {
+				w := newRacks(t, "", "111 1 111 111")
+				blockers := w.occupy("c0 c1 c2 d0 d1 d2")
+				w.group("g", 4)
+				w.members("g", 1, gpus(0), cpus(1))
+				workers := w.members("g", 3, option, inRanks())
+				w.inRacks("aaa", workers...)
+				for _, uid := range workers {
+					w.Remove(uid)
+				}
+				w.occupy("a0 a1")
+				ranks := inRanks()
+				if oneByOne {
+					w.end(blockers[3:]...)
+					for range 3 {
+						w.inRacks("d", w.members("g", 1, option, ranks)...)
+					}
+					return
+				}
+				workers = w.members("g", 3, option, ranks)
+				w.inRacks("---", workers...)
+				w.end(blockers[:3]...)
+				w.inRacks("ccc", workers...)
+			})
+		}
+	}
+}
+
+func TestReplacementsOfOneSlicePreemptInOneDomain(t *testing.T) {
+	w := newRacks(t, "", "11 11")
+	w.group("g", 3)
+	w.members("g", 1, gpus(0), cpus(1), priority(1))
+	slice := w.members("g", 2, sliced("rack=2"), priority(1), inRanks())
+	w.bound(2, slice...)
+	w.Remove(slice[0])
+	w.Remove(slice[1])
+	low := w.occupy("a0 b0 a1 b1", grace(20))
+	slice = w.members("g", 2, sliced("rack=2"), priority(1), inRanks())
+	w.wait(time.Minute)
+	w.bound(2, slice...)
+	w.bound(2, low...)
+}
+
+func TestGangThatWaitsForItsPreferenceEvictsNoMoreThanItWouldWithout(t *testing.T) {
+	for layout, left := range map[string]int{"11 11": 2, "11 11 1": 4} {
+		w := newRacks(t, "reserveAfterSeconds: 0", layout)
+		others := w.occupy("a0 a1 b0 b1")
+		gang := w.gang("g", 2, prefers(rack), annotated("topology-wait-seconds", "600"), priority(1))
+		w.wait(9 * time.Minute)
+		w.bound(left, others...)
+		w.wait(2 * time.Minute)
+		w.bound(2, gang...)
+	}
+}
+
+func TestNodeThatJoinsADomainWakesASpare(t *testing.T) {
+	w := newRacks(t, "", "1 1")
+	w.inRacks("a", w.gang("g", 1, requires(rack))...)
+	spare := w.members("g", 1, requires(rack))
+	w.bound(0, spare...)
+	w.relabel("b0", rack, "a")
+	w.bound(1, spare...)
+}
+
+func TestDriverIsWokenByRoomOnNodesThatItCannotUse(t *testing.T) {
+	w := newRacks(t, "reserveAfterSeconds: 0", "011 011")
+	for _, name := range []string{"a1", "a2", "b1", "b2"} {
+		node := w.nodes[name].DeepCopy()
+		taint(node)
+		w.SetNode(node)
+	}
+	others := w.occupy("a1 b1")
+	w.SetGang(keyOfG, podgroup.Spec{MinMember: 1, MinResources: v1.ResourceList{gpu: resource.MustParse("2")}})
+	driver := w.members("g", 1, requires(rack), gpus(0), cpus(1))
+	w.says(driver[0], "minResources asks for 2, and 1 is free in rack a")
+	w.end(others[1])
+	w.wait(5 * time.Second)
+	w.inRacks("b", driver...)
+}

@@ -27,7 +27,7 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	case d.Goal == Place || d.Goal == Replace:
 		return s.commitPlace(now, d, g)
 	case d.Goal == Join:
-		s.cycle.joined, s.cycle.nearest = true, d.Plan.Assignments[d.Pod.UID].Node
+		s.commitJoin(d)
 	case d.Goal == Recover:
 		s.reserve(reservation.ForMembers, d, d.Until)
 	case d.Goal == AwaitSlots:
@@ -97,9 +97,11 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 		return Verdict{Deallocate: d.Unused}
 	}
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
-	s.awaitingVictims[d.Pod.UID] = d.Pod
+	nominee := *d.Pod
+	nominee.Status.NominatedNodeName = d.Plan.Assignments[d.Pod.UID].Node
+	s.awaitingVictims[d.Pod.UID] = &nominee
 	s.reserveDevices(now, d)
-	return Verdict{Nominated: d.Plan.Assignments[d.Pod.UID].Node}
+	return Verdict{Nominated: nominee.Status.NominatedNodeName}
 }
 
 // refuse also applies what has happened since the request: the changes that the snapshot missed, and the ends of

@@ -31,9 +31,10 @@ type cycle struct {
 	// planned is true when its pod is steered to a node, and respects lists the reservations against the pod.
 	planned  bool
 	respects []capacity.ReservationID
-	// joined is true once a Join was decided for the pod, and nearest is the node that it found, if any.
-	joined  bool
-	nearest string
+	// joined is true once a Join was decided for the pod, and nearest is the node that it found, if any. refusal
+	// is set if the pod may have none.
+	joined           bool
+	nearest, refusal string
 }
 
 // Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
@@ -48,6 +49,8 @@ type Verdict struct {
 	Reserved capacity.Reservations
 	// Topology, if set, confines a member that has no planned node.
 	Topology *topology.Request
+	// Refusal, if set, is why it may have no node.
+	Refusal string
 	// Nominated is the node on which the pod has preempted.
 	Nominated string
 	// Deallocate lists claims to free before the next cycle, which must not count on them.
@@ -101,7 +104,7 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 
 // steer is for a member that may take a node.
 func (s *State) steer(now time.Time, pod *v1.Pod, g podgroup.Gang) Verdict {
-	v := Verdict{Node: s.cycle.nearest, Avoid: g.Avoid}
+	v := Verdict{Node: s.cycle.nearest, Refusal: s.cycle.refusal, Avoid: g.Avoid}
 	if r := s.reservations.Get(g.Order.Gang); r.Kind == reservation.ForAttempt {
 		v.Node = cmp.Or(v.Node, r.Assignments[pod.UID].Node)
 	}
@@ -123,7 +126,7 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait, wantsDevic
 	switch g := s.gangs.Get(key); {
 	case s.gated.Has(pod.UID):
 	case s.cycle.nearest != "":
-		s.unsteered.Insert(pod.UID)
+		s.refusedNearest.Insert(pod.UID)
 	case s.cycle.planned:
 		s.reservations.Release(key, pod.UID) // the plan has gone stale, so the next cycle is an ordinary one
 	case member && g.State != podgroup.Admitted:
@@ -139,13 +142,17 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 	if int64(corehelpers.PodPriority(pod)) > inAttempts {
 		s.behindAttempt[pod.UID] = pod
 	}
-	goal := Place
+	goal, pods := Place, s.alone(pod, g)
+	if pods.Topology != nil {
+		s.confined[pod.UID] = pod
+		delete(s.awaitingVictims, pod.UID) // its nomination fixes a domain only while it preempts
+	}
 	if s.gangs.Replaces(pod.UID) {
 		goal = Replace
-	} else if s.config.Policy.preemptsBelow(Request{Request: only(pod), Goal: Place, LowestMember: placed, WantsDevices: wantsDevices}) == nobody {
+	} else if s.config.Policy.preemptsBelow(Request{Request: pods, Goal: Place, LowestMember: placed, WantsDevices: wantsDevices}) == nobody {
 		return Verdict{}
 	}
-	r := s.request(now, goal, g, only(pod))
+	r := s.request(now, goal, g, pods)
 	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
 	return s.ask(r, pod)
 }
@@ -163,9 +170,10 @@ func (s *State) forget(pod *v1.Pod) {
 	s.reservations.Forget(pod.UID)
 	s.reservations.End(holderOf(pod), "its pod waits no more")
 	delete(s.behindAttempt, pod.UID)
+	delete(s.confined, pod.UID)
 	delete(s.awaitingVictims, pod.UID)
 	delete(s.lentTo, pod.UID)
-	s.unsteered.Delete(pod.UID)
+	s.refusedNearest.Delete(pod.UID)
 }
 
 // Failure is how a pod's scheduling or binding cycle failed.

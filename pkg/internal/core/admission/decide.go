@@ -99,7 +99,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	// Ask only for the level that the gang prefers, while it waits for that and some domain could ever take it.
 	wider := problem
 	if r.AwaitsPreferred {
-		preferred, err := preferredOnly(ctx, r.Request, planner)
+		preferred, err := preferredOnly(ctx, r.Request, wider, planner)
 		if err != nil {
 			return d, err
 		}
@@ -115,10 +115,12 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 
 	// Wait if it fits a wider level: a preference alone neither evicts nor reserves.
 	if problem != wider && !r.HasPreempted {
-		if fit, err := wider.Fit(ctx, plan.Scenario{}); err != nil || fit.Outcome == plan.Fits {
+		fit, err := wider.Fit(ctx, plan.Scenario{})
+		if err != nil || fit.Outcome == plan.Fits {
 			d.Shortfall = declined{d.Shortfall}
 			return d, err
 		}
+		d.Shortfall = fit.Shortfall
 	}
 
 	// Give up the devices that the pods have from an earlier try, and that may tie them to the wrong nodes.

@@ -83,6 +83,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 		s.activate(s.behindAttempt)
 	}
 	s.waitlist.Observe(capacity.Change(e), now)
+	s.releaseConfined(capacity.Change(e))
 	s.followNode(capacity.Change(e), now)
 	s.followEnds(capacity.Change(e), now)
 	s.outdateOvertaken(capacity.Change(e), now)

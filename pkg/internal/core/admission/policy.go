@@ -108,7 +108,7 @@ func (Policy) preemptionBackoff(n int32) time.Duration {
 const nobody, anybody int64 = math.MinInt32, math.MaxInt32 + 1
 
 // preemptsBelow is the priority below which the pods may preempt together, which is their lowest. A single pod is left
-// to kube-scheduler's own preemption unless it wants devices, or a gang is among its candidates.
+// to kube-scheduler's own preemption unless it wants devices or has a topology, or a gang is among its candidates.
 func (Policy) preemptsBelow(r Request) int64 {
 	below := anybody
 	for _, pod := range r.Pods() {
@@ -117,7 +117,7 @@ func (Policy) preemptsBelow(r Request) int64 {
 		}
 		below = min(below, int64(corehelpers.PodPriority(pod)))
 	}
-	if r.Goal == Recover || r.Goal == AwaitSlots || r.Goal != Start && !r.WantsDevices && r.LowestMember >= below {
+	if r.Goal == Recover || r.Goal == AwaitSlots || r.Goal != Start && !r.WantsDevices && r.Topology == nil && r.LowestMember >= below {
 		return nobody
 	}
 	return below

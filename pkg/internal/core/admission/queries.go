@@ -65,6 +65,6 @@ func (s *State) Stats() (Stats, bool) {
 	if !s.open {
 		return Stats{}, false
 	}
-	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.unsteered) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
+	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
 	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: s.runs.Slots.Waiting(), Limits: s.runs.LimitUses()}, true
 }

@@ -93,9 +93,6 @@ func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Req
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
 	r.TakenVolumes = s.takenVolumes()
-	if r.Topology == nil {
-		r.Topology = s.topologyOf(r.Gang, r.Pods()[0].UID)
-	}
 	s.setReserved(r)
 	return r
 }
@@ -145,6 +142,7 @@ func (s *State) nextRecovery(now time.Time) *Request {
 		key := s.recovering[0]
 		s.recovering = s.recovering[1:]
 		if pods, until := s.gangs.Lost(key, now); !until.IsZero() {
+			pods.Topology = s.gangs.Topology(key)
 			r := s.request(now, Recover, s.gangs.Get(key), pods)
 			r.Order.Priority, r.Until = corehelpers.PodPriority(pods.Pods()[0]), until
 			return r

@@ -35,8 +35,8 @@ type State struct {
 	cycle cycle
 	// gated holds the pods whose cycle Muster has ended, until kube-scheduler is done with it.
 	gated sets.Set[types.UID]
-	// unsteered holds the members whose nearest node has refused them, until their next cycle.
-	unsteered sets.Set[types.UID]
+	// refusedNearest holds the members whose nearest node has refused them, until their next cycle.
+	refusedNearest sets.Set[types.UID]
 	// recovering lists the gangs for which an earlier process may have had capacity reserved.
 	recovering []podgroup.Key
 	// overdue rings when a gang has waited long enough for a reservation.
@@ -60,14 +60,17 @@ type State struct {
 	// behindAttempt holds the single pods that may preempt an attempt's members once they are bound, and awaitingVictims
 	// those that have preempted.
 	behindAttempt, awaitingVictims map[types.UID]*v1.Pod
-	effects                        Effects
+	// confined holds the further members that found no node in their domains.
+	confined map[types.UID]*v1.Pod
+	effects  Effects
 }
 
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
 func NewState(config Config, records usage.Records) *State {
 	return &State{
-		config: config, records: records, gated: sets.New[types.UID](), unsteered: sets.New[types.UID](),
+		config: config, records: records, gated: sets.New[types.UID](), refusedNearest: sets.New[types.UID](),
 		overtaken: map[podgroup.Key]*overtaken{}, behindAttempt: map[types.UID]*v1.Pod{}, awaitingVictims: map[types.UID]*v1.Pod{},
+		confined:  map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
 		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),

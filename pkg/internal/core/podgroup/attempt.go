@@ -142,7 +142,7 @@ func (m *Manager) rollBack(g *queuedPodGroup, now time.Time) {
 		cause = cause.Prefixf("%d of %d fit: ", g.counts[assumed], g.quorum())
 	}
 	m.abandonAttempt(g)
-	if a.began {
+	if g.failure.rollbacks++; a.began {
 		m.failAsUnit(g, cause, now)
 	}
 	undisturbed := !a.contended && a.disturbances == m.disturbances

@@ -43,8 +43,10 @@ func (m *Manager) SetJob(key Key, uid types.UID, job *workload.Job, now time.Tim
 		}
 		return
 	}
-	before := m.Get(key).Quorum
-	g.jobs = m.jobs[key]
+	before := m.Get(key)
+	if g.jobs = m.jobs[key]; job == nil {
+		g.forgetJob(uid)
+	}
 	if known {
 		g.ended = g.ended || len(g.jobs) == 0
 		g.noteEnd()
@@ -53,7 +55,7 @@ func (m *Manager) SetJob(key Key, uid types.UID, job *workload.Job, now time.Tim
 	if known && job != nil && (job.Completions != old.Completions || job.Succeeded < old.Succeeded) && g.credit.byOwner[uid] > job.Succeeded {
 		g.credit.byOwner[uid] = job.Succeeded
 	}
-	if m.Get(key).Quorum == before {
+	if after := m.Get(key); after.Quorum == before.Quorum && slices.Equal(after.Roles, before.Roles) {
 		m.settle(g, now)
 		return
 	}

@@ -31,7 +31,7 @@ type member struct {
 	restart    workload.Restart
 	superseded bool
 	// role, which may be nil, and annotations are as entered in the gang's rules.
-	role        *roleGroup
+	role        *roleCount
 	annotations map[string]string
 	// node is where the member is assumed or binding.
 	node string

@@ -63,6 +63,9 @@ func (m *Manager) Permit(key Key, uid types.UID, node string, gone sets.Set[type
 
 func (m *Manager) admit(g *queuedPodGroup, last *member, now time.Time) []types.UID {
 	m.totals.Admitted++
+	if g.startsAnew() {
+		g.credit.byRole = nil
+	}
 	if !g.continues() {
 		g.credit.forget()
 	}

@@ -13,7 +13,7 @@ import (
 // Standings says what pods on nodes are to a preemptor of the given gang, which is empty for a plain pod. It leaves out
 // the preemptor's own members, those of an attempt, and pods that cannot be deleted.
 func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
-	victims, leaving, leavingRole := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}, map[*roleGroup]int{}
+	victims, leaving, leavingRole := make(plan.Victims, len(pods)), map[*queuedPodGroup]int{}, map[*roleCount]int{}
 	for uid := range m.beingPreempted {
 		if mem := m.members[uid]; mem != nil && mem.stage.placed() {
 			leaving[mem.gang]++

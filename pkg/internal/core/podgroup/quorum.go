@@ -55,20 +55,20 @@ func (g *queuedPodGroup) quorum() int {
 	if g.continues() {
 		need = min(need, g.needed()+g.newcomers())
 	}
-	return max(need-g.createdWithNode-g.standIns(func(*member) bool { return true }), g.shortBy(g.quorumOf, nobody), 1)
+	return max(need-g.createdWithNode-g.leftovers(func(*member) bool { return true }), g.shortBy(g.quorumOf, nobody), 1)
 }
 
-// standsIn reports whether a pod that outlived an earlier PodGroup counts. It does so only for its own controller's replacements.
-func (g *queuedPodGroup) standsIn(mem *member) bool {
+// countsLeftover reports whether a pod that outlived an earlier PodGroup counts. It does so only for its own controller's replacements.
+func (g *queuedPodGroup) countsLeftover(mem *member) bool {
 	return mem.stage == leftover && mem.owner != "" && g.owners[mem.owner] > 0
 }
 
-func (g *queuedPodGroup) standIns(test func(*member) bool) (members int) {
+func (g *queuedPodGroup) leftovers(test func(*member) bool) (members int) {
 	if g.counts[leftover] == 0 {
 		return 0
 	}
 	for _, mem := range g.members {
-		if g.standsIn(mem) && test(mem) {
+		if g.countsLeftover(mem) && test(mem) {
 			members++
 		}
 	}
@@ -85,7 +85,7 @@ func (g *queuedPodGroup) noteBound(mem *member) {
 	}
 	// One that was created with its node may be the first of new work, which gets no credit.
 	if mem.createdWithNode && !g.hasStarted() && !g.credit.covers(mem.owner, g.spec.MinMember) && !g.credit.covers(mem.jobSet, 0) {
-		if g.alive() < g.spec.MinMember || g.shortBy(func(r *roleGroup) int { return r.Min }, (*headcount).alive) > 0 {
+		if g.alive() < g.spec.MinMember || g.shortBy(func(r *roleCount) int { return r.Min }, (*headcount).alive) > 0 {
 			return
 		}
 		g.credit.forget()

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // maxStandIns bounds the work that one PodGroup with a huge minMember can cause.
@@ -55,7 +56,7 @@ func (m *Manager) Lost(key Key, now time.Time) (_ plan.Request, until time.Time)
 // replacements lists the members that wait, first those that their roles lack.
 func (g *queuedPodGroup) replacements() []*v1.Pod {
 	var lacked, others []*v1.Pod
-	taken := map[*roleGroup]int{}
+	taken := map[*roleCount]int{}
 	for _, mem := range g.at(stage.waits) {
 		if r := mem.role; r != nil && r.placed()+taken[r] < g.neededOf(r) {
 			lacked, taken[r] = append(lacked, mem.pod), taken[r]+1
@@ -69,5 +70,6 @@ func (g *queuedPodGroup) replacements() []*v1.Pod {
 func standIn(like *v1.Pod, n int) *v1.Pod {
 	pod := *like
 	pod.UID, pod.Spec.NodeName = types.UID(fmt.Sprintf("%s-%d", like.UID, n)), ""
+	pod.Labels = topology.WithoutRank(like)
 	return &pod
 }

@@ -67,6 +67,7 @@ func (m *Manager) Quorum(key Key) plan.Request {
 	}
 	request := plan.ByRole(g.waitingPods(), g.quorum(), minimums)
 	request.Topology, request.Insist = m.Topology(key), g.failure.count > 0 || g.failure.waitlisted > 0
+	request.Rollbacks = g.failure.rollbacks
 	// minResources describes the whole gang, not the rest of one that is partly done.
 	if g.quorum() == g.spec.MinMember {
 		request.MinResources = g.spec.MinResources

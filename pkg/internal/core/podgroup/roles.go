@@ -11,22 +11,26 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 )
 
-// roleGroup is the members of a gang that have one of the roles in min-per-role.
-type roleGroup struct {
+// roleCount is the members of a gang that have one of the roles in min-per-role.
+type roleCount struct {
 	role.Minimum
 	headcount
-	// owners counts those that wait or are placed.
+	// owners counts the members of each, and has an entry too for those of earlier ones that are still Jobs of the gang.
 	owners map[types.UID]int
 }
 
 // count takes a nil role too.
-func (r *roleGroup) count(mem *member, delta int) {
+func (r *roleCount) count(mem *member, delta int) {
 	if r == nil {
 		return
 	}
 	r.add(mem, delta)
-	if mem.stage.waits() || mem.stage.placed() {
-		adjust(r.owners, mem.owner, delta)
+	if mem.stage == ignored {
+		return
+	}
+	r.owners[mem.owner] += delta
+	if _, isJob := mem.gang.jobs[mem.owner]; r.owners[mem.owner] == 0 && !isJob {
+		delete(r.owners, mem.owner)
 	}
 }
 
@@ -36,7 +40,7 @@ func (g *queuedPodGroup) setRoles(minimums role.Minimums) {
 	}
 	g.minimums, g.roles = minimums, nil
 	for _, minimum := range minimums {
-		g.roles = append(g.roles, &roleGroup{Minimum: minimum, owners: map[types.UID]int{}})
+		g.roles = append(g.roles, &roleCount{Minimum: minimum, owners: map[types.UID]int{}})
 	}
 	for _, mem := range g.members {
 		mem.role = g.roleOf(mem)
@@ -44,7 +48,7 @@ func (g *queuedPodGroup) setRoles(minimums role.Minimums) {
 	}
 }
 
-func (g *queuedPodGroup) roleOf(mem *member) *roleGroup {
+func (g *queuedPodGroup) roleOf(mem *member) *roleCount {
 	if i := g.minimums.Of(mem.pod); i >= 0 {
 		return g.roles[i]
 	}
@@ -63,26 +67,44 @@ func (mem *member) creditedRole() string {
 	return ""
 }
 
+// forgetJob is for one that is gone.
+func (g *queuedPodGroup) forgetJob(uid types.UID) {
+	for _, r := range g.roles {
+		if r.owners[uid] == 0 {
+			delete(r.owners, uid)
+		}
+	}
+}
+
 // neededOf is needed for one role.
-func (g *queuedPodGroup) neededOf(r *roleGroup) int {
-	need := r.Min - g.credit.byRole[r.Name]
+func (g *queuedPodGroup) neededOf(r *roleCount) int {
+	need, byJobs, allJobs := r.Min-g.credit.byRole[r.Name], 0, len(r.owners) > 0
 	for owner := range r.owners {
-		need -= g.jobs[owner].FailedIndexes
+		job, known := g.jobs[owner]
+		need, byJobs, allJobs = need-job.FailedIndexes, byJobs+job.Needs(g.credit.byOwner[owner]), allJobs && known
+	}
+	if allJobs && g.credit.complete {
+		need = min(need, byJobs)
 	}
 	return max(0, need)
 }
 
+// startsAnew reports whether the members that wait are new work, as after a JobSet's restart, to which no role's credit goes.
+func (g *queuedPodGroup) startsAnew() bool {
+	return !g.continues() || g.newcomers() > 0 && g.needed()+g.newcomers() >= g.spec.MinMember
+}
+
 // quorumOf is quorum for one role.
-func (g *queuedPodGroup) quorumOf(r *roleGroup) int {
+func (g *queuedPodGroup) quorumOf(r *roleCount) int {
 	need := r.Min
-	if g.continues() {
+	if !g.startsAnew() {
 		need = g.neededOf(r)
 	}
-	return max(0, need-r.createdWithNode-g.standIns(func(mem *member) bool { return mem.role == r }))
+	return max(0, need-r.createdWithNode-g.leftovers(func(mem *member) bool { return mem.role == r }))
 }
 
 // shortBy is how many members the roles lack together, of those that have counts.
-func (g *queuedPodGroup) shortBy(need func(*roleGroup) int, have func(*headcount) int) (members int) {
+func (g *queuedPodGroup) shortBy(need func(*roleCount) int, have func(*headcount) int) (members int) {
 	for _, r := range g.roles {
 		members += max(0, need(r)-have(&r.headcount))
 	}

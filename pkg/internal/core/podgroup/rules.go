@@ -19,7 +19,7 @@ type rules struct {
 	topology topology.Constraint
 	minimums role.Minimums
 	// roles has an entry for each of the minimums.
-	roles []*roleGroup
+	roles []*roleCount
 	// awaitsPreferred is true while the gang declines anything wider than it prefers.
 	awaitsPreferred bool
 	// warnedOfSplit is true once its members were found in several domains, until the last of them has gone.
@@ -60,35 +60,4 @@ func (m *Manager) followRules(g *queuedPodGroup, now time.Time) {
 		m.abandonAttempt(g)
 		m.reconsider(g, now)
 	}
-}
-
-// prefersUntil is the end of topology-wait-seconds, or zero.
-func (g *queuedPodGroup) prefersUntil() time.Time {
-	if g.topology.Wait == 0 {
-		return time.Time{}
-	}
-	return g.timestamp.Add(g.topology.Wait)
-}
-
-// followPreference forgets the plan of a gang whose wait for its preferred level is over.
-func (m *Manager) followPreference(g *queuedPodGroup, now time.Time) {
-	before := g.awaitsPreferred
-	if g.awaitsPreferred = now.Before(g.prefersUntil()); before && !g.awaitsPreferred && g.state.AwaitsPlan() {
-		m.outdate(g)
-	}
-}
-
-// Topology is what a gang asks of it, with the members that have nodes. It is nil if the gang asks nothing.
-func (m *Manager) Topology(key Key) *topology.Request {
-	g := m.gangs[key]
-	if g == nil || g.topology == (topology.Constraint{}) {
-		return nil
-	}
-	request := &topology.Request{Constraint: g.topology, Levels: m.config.Levels, Group: g.spec.Annotations}
-	for _, mem := range g.at(func(s stage) bool { return s.placed() || s == assumed || s == leftover }) {
-		if mem.stage != leftover || g.standsIn(mem) {
-			request.Placed = append(request.Placed, topology.Member{Pod: mem.pod, Node: cmp.Or(mem.pod.Spec.NodeName, mem.node)})
-		}
-	}
-	return request
 }

@@ -47,6 +47,8 @@ type failure struct {
 	repeats int
 	// waitlisted counts the attempts that left the gang waiting for a change.
 	waitlisted int32
+	// rollbacks counts all that were rolled back, also before any member had a node.
+	rollbacks int
 }
 
 // failAsUnit renews the gang's timestamp to now plus the backoff.

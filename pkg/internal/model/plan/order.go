@@ -58,8 +58,11 @@ func (a SortKey) Compare(b SortKey) int {
 	if c := a.Order.Compare(b.Order); c != 0 {
 		return c
 	}
-	if a.Unplanned != b.Unplanned {
-		return map[bool]int{true: 1, false: -1}[a.Unplanned]
+	switch {
+	case a.Unplanned && !b.Unplanned:
+		return 1
+	case b.Unplanned && !a.Unplanned:
+		return -1
 	}
 	return cmp.Or(cmp.Compare(b.Weight, a.Weight), cmp.Compare(a.Arrival, b.Arrival), cmp.Compare(a.Name, b.Name))
 }

@@ -55,6 +55,8 @@ type Request struct {
 	Earlier capacity.Assignments
 	// Insist asks for assignments even if they override preferred affinity or spread.
 	Insist bool
+	// Rollbacks counts the pods' attempts that have failed in a row.
+	Rollbacks int
 }
 
 // PodSet is pods of which at least Min must be placed. If the request has no minimum, the pods have their nodes already, and

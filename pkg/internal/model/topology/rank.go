@@ -2,6 +2,7 @@ package topology
 
 import (
 	"cmp"
+	"maps"
 	"math"
 	"strconv"
 
@@ -63,4 +64,13 @@ func (p Position) Distance(other Position) int {
 		return unranked
 	}
 	return max(p.rank-other.rank, other.rank-p.rank)
+}
+
+// WithoutRank returns a pod's labels, less those that give it a rank.
+func WithoutRank(pod *v1.Pod) map[string]string {
+	labels := maps.Clone(pod.Labels)
+	for _, key := range rankLabels {
+		delete(labels, key)
+	}
+	return labels
 }

@@ -14,8 +14,8 @@ import (
 type Request struct {
 	Constraint
 	Levels Levels
-	// Group holds the annotations of the PodGroup or workload, which cover every member.
-	Group map[string]string
+	// Annotations are those of the PodGroup or workload, which cover every member.
+	Annotations map[string]string
 	// Placed lists the members that have a node, or one reserved.
 	Placed []Member
 	// Strict has the preference hold like a requirement.
@@ -40,7 +40,7 @@ func (r *Request) Covers(pod *v1.Pod) Cover {
 		return Cover{}
 	}
 	has := func(key string, depth Depth) bool {
-		_, onGroup := r.Group[key]
+		_, onGroup := r.Annotations[key]
 		_, onPod := pod.Annotations[key]
 		return depth > 0 && (onGroup || onPod)
 	}
@@ -65,7 +65,7 @@ type Group struct {
 	Sliced bool
 	// Pods are in order of position.
 	Pods []*v1.Pod
-	// Within, if set, lists the domains that placed members leave it. Split is true if those are in more than one.
+	// Within, unless it is empty, lists the domains that placed members leave it. Split is true if those are in more than one.
 	Within []*Domain
 	Split  bool
 }
@@ -178,6 +178,42 @@ func (r *Request) cut(pods []*v1.Pod, placed map[*Domain]int) (groups []Group) {
 		groups = append(groups, r.slice(chunk))
 	}
 	return groups
+}
+
+// Companions lists the other waiting members for which a pod's node would fix a domain, since no placed member has.
+// vacant is how many more its slice would then have room for, and whole is true if it fixes that of all that it covers.
+func (r *Request) Companions(pod *v1.Pod, waiting []*v1.Pod) (pods []*v1.Pod, vacant int, whole bool) {
+	placed := func(test func(*v1.Pod) bool) (n int) {
+		for _, member := range r.Placed {
+			if test(member.Pod) {
+				n++
+			}
+		}
+		return n
+	}
+	cover, key := r.Covers(pod), sliceKey{}
+	together := func(other *v1.Pod) bool {
+		return cover.Required && r.Covers(other).Required || !cover.Required && cover.Preferred && r.Covers(other).Preferred
+	}
+	sameSlice := func(other *v1.Pod) bool { return r.Covers(other).Sliced && r.sliceOf(other) == key }
+	if cover.Sliced {
+		key = r.sliceOf(pod)
+		if n := placed(sameSlice); n == 0 || key.number == unranked && n%r.Slice.Size == 0 {
+			vacant = r.Slice.Size - 1
+		}
+	}
+	whole = together(pod) && placed(together) == 0
+	var others []*v1.Pod
+	for _, other := range waiting {
+		switch {
+		case other.UID == pod.UID:
+		case vacant > 0 && sameSlice(other):
+			pods, vacant = append(pods, other), vacant-1
+		case whole && together(other):
+			others = append(others, other)
+		}
+	}
+	return append(pods, others...), vacant, whole
 }
 
 // Split returns a group whose placed members are in several domains, as after a node was relabelled.

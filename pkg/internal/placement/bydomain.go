@@ -11,9 +11,9 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
-// solveClosely is solve for pods with a topology. It tries the preferred level, and then each wider one up to the level
+// solveByDomain is solve for pods with a topology. It tries the preferred level, and then each wider one up to the level
 // that binds. Pods that join placed members go near those instead.
-func (t *trial) solveClosely() ([]step, plan.Outcome) {
+func (t *trial) solveByDomain() ([]step, plan.Outcome) {
 	t.countRoom()
 	arrange := t.arrange(t.distances())
 	joins := slices.ContainsFunc(t.Topology.Placed, func(member topology.Member) bool { return t.Topology.Covers(member.Pod).Preferred })

@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"slices"
 	"testing"
 
 	v1 "k8s.io/api/core/v1"
@@ -34,14 +35,9 @@ func TestRoles(t *testing.T) {
 		launcher = s.Pod("younger", h.In("g"), as("launcher"))
 		s.Bind(launcher)
 		s.Bind(s.Pod("high", s.Priority(1)))
-		gone := 0
-		for _, pod := range append(workers, launcher) {
-			if !s.History.Of(pod.UID).Deleted.IsZero() {
-				gone++
-			}
-		}
-		if gone != 1 || !s.History.Of(launcher.UID).Deleted.IsZero() {
-			s.T.Errorf("%d members are gone, and the launcher has %+v", gone, s.History.Of(launcher.UID).Deleted)
+		spared := slices.DeleteFunc(append(workers, launcher), func(pod *v1.Pod) bool { return s.Now(pod).DeletionTimestamp != nil })
+		if len(spared) != 3 || !slices.Contains(spared, launcher) {
+			s.T.Errorf("%d members are left, and the launcher is %s", len(spared), s.Now(launcher).Status.Phase)
 		}
 	})
 }

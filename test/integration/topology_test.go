@@ -220,7 +220,7 @@ func TestThePluginKnowsTopologyAndRoles(t *testing.T) {
 		stray := s.Nodes(2)[0]
 		fill(s, r.nodes["b"], h.Annotation("kueue.x-k8s.io/podset-required-topology", rackLevel))
 		viewer := plugin(s, "viewer", "muster-viewer")
-		prints(s, viewer, "top nodes", true, `\nrack a 0 0 8 ?\n node-\d+ 0 0 8 [^\n]*\nrack b 2 0 6 ?\n node[^\n]*\n node[^\n]*\nno rack 0 0 2 ?\n `+stray)
+		prints(s, viewer, "top nodes", true, `\nrack a 0 0 8 - -\n node-\d+ 0 0 8 [^\n]*\nrack b 2 0 6 - -\n node[^\n]*\n node[^\n]*\nno rack 0 0 2 - -\n `+stray)
 		prints(s, viewer, "doctor", true, `example.com/rack is missing on 1 of 4 nodes: `+stray+`.*podset-required-topology has no effect without Kueue; Muster's is muster.dev/topology-required`)
 	})
 }

@@ -34,9 +34,9 @@ func stepsOf(t *testing.T, page string) (steps []step) {
 	return steps
 }
 
-// varying matches what differs from one run to the next: times, ages, nodes, generated names, and a position behind a Job
+// varying matches what differs from one run to the next: times, ages, nodes, racks, generated names, and a position behind a Job
 // that may have recreated its pods.
-var varying = regexp.MustCompile(`Position: +\d|\d{4}-\S+Z|\b(\d+[ms])+\b|node-\d|-[0-9a-f]{10}\b|-\d-[a-z0-9]{5}\b`)
+var varying = regexp.MustCompile(`Position: +\d|\d{4}-\S+Z|\b(\d+[ms])+\b|node-\d|rack r\d|-[0-9a-f]{10}\b|-\d-[a-z0-9]{5}\b`)
 
 func gist(output string) (lines []string) {
 	for line := range strings.Lines(strings.TrimSpace(output)) {

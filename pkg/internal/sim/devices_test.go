@@ -370,3 +370,30 @@ func TestScatteredDevicesDoNotWakeAGangAtOnceAndAWholeNodeDoes(t *testing.T) {
 	c.end(running["n1"][1])
 	c.bound(1, g...)
 }
+
+func TestSharedClaimStaysAllocatedWhileAVictimMayStillBeBound(t *testing.T) {
+	c := newDRAWorld(t, "{}", 1)
+	c.SetObject(resourceClaim("shared", wanting(driver, 1)))
+	c.gang("g", 2, gpus(0), uses("shared"))
+	c.run()
+	for _, pod := range c.Pods() {
+		c.Remove(pod.UID)
+	}
+	c.wait(time.Minute)
+	c.members("g", 2, gpus(0), uses("shared"))
+	for len(c.pending(Bind)) < 2 {
+		c.do(c.Pending()[0])
+	}
+	c.edit("g", pausing(true))
+	for _, work := range c.Pending() {
+		if work.Kind != Bind && work.Kind != Evict {
+			c.do(work)
+		}
+	}
+	if !c.Admitter().Claims(c.key("g")).InUse || len(c.allocated()) == 0 {
+		t.Fatalf("the claim is given up amid the bindings:\n%s", c.describe())
+	}
+	if c.wait(time.Minute); len(c.allocated()) > 0 {
+		t.Errorf("%v stay allocated", c.allocated())
+	}
+}

@@ -114,3 +114,16 @@ func TestReplacementIsNotEvictedAloneForThePodsOfAnEarlierPodGroup(t *testing.T)
 		t.Errorf("the record blames no stuck pod: %s", got)
 	}
 }
+
+func TestReadinessTimeoutRunsFromTheFirstBinding(t *testing.T) {
+	w := newWorld(t, "{podsReady: {timeout: 10s}}", 2)
+	gang := w.gang("g", 2, ownedBy("Job", "j"))
+	for len(w.pending(Bind)) < 2 {
+		w.do(Work{Kind: Cycle})
+	}
+	w.Skip(30 * time.Second)
+	w.wait(9 * time.Second)
+	w.bound(2, gang...)
+	w.wait(2 * time.Second)
+	w.bound(0, gang...)
+}

@@ -34,8 +34,18 @@ func (m *Manager) Claims(key Key) Claims {
 	case g.attempt != nil:
 		return Claims{Unsettled: slices.Clone(g.attempt.claims), InUse: true}
 	default:
-		return Claims{InUse: g.counts[binding] > 0, Started: g.admitted}
+		return Claims{InUse: g.counts[binding] > 0 || g.evictedAmidBinding(), Started: g.admitted}
 	}
+}
+
+// evictedAmidBinding reports whether a victim's binding may still succeed, as it can until the pod is deleted.
+func (g *queuedPodGroup) evictedAmidBinding() bool {
+	for _, mem := range g.members {
+		if mem.victim && mem.node != "" && mem.pod.Spec.NodeName == "" && mem.pod.DeletionTimestamp == nil {
+			return true
+		}
+	}
+	return false
 }
 
 // SettleClaims takes claims that are allocated or bound. The members have their cycles once all are.

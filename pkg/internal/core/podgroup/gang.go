@@ -49,8 +49,9 @@ type queuedPodGroup struct {
 type history struct {
 	timestamp time.Time
 	// fixed is true once the timestamp no longer follows the earliest member.
-	fixed      bool
-	admittedAt time.Time
+	fixed bool
+	// firstBound is when this process saw the first binding since admittedAt.
+	admittedAt, firstBound time.Time
 	// whole is true once minMember members of the latest attempt were bound.
 	whole bool
 	// lostNode is true once a member of the latest attempt was not bound to the node that it was released for.

@@ -88,15 +88,16 @@ func (m *Manager) followReadiness(g *queuedPodGroup, now time.Time) {
 
 func (p ReadyPolicy) timed() bool { return p.Timeout > 0 || p.RecoveryTimeout > 0 }
 
-// readyBy is when an admitted gang that is not ready is evicted, or zero.
+// readyBy is when an admitted gang that is not ready is evicted, or zero. A slow binding is not the members' doing, so
+// their time runs from the first.
 func (g *queuedPodGroup) readyBy() time.Time {
-	if g.state != Admitted {
+	if g.state != Admitted || !g.started && g.alive() == 0 {
 		return time.Time{}
 	}
 	policy := g.spec.Ready
 	switch applies := g.irreplaceable == 0 || policy.Asked; {
 	case !g.started && policy.Timeout > 0 && !g.admittedAt.IsZero() && applies:
-		return g.admittedAt.Add(policy.Timeout)
+		return slices.MaxFunc([]time.Time{g.admittedAt, g.firstBound}, time.Time.Compare).Add(policy.Timeout)
 	case !g.lostAt.IsZero() && policy.RecoveryTimeout > 0 && (applies || policy.RecoveryAsked):
 		return g.lostAt.Add(policy.RecoveryTimeout)
 	}

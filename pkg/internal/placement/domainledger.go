@@ -28,6 +28,7 @@ type domainLedger struct {
 type ledgerMode int
 
 const (
+	// exact refuses only what would split a group.
 	exact ledgerMode = iota
 	// byLabels disregards the pods that are placed, so that room can be counted.
 	byLabels
@@ -40,7 +41,7 @@ func newDomainLedger(p *problem, probes []*probe) *domainLedger {
 		return nil
 	}
 	l := &domainLedger{
-		Tree: p.tree, groups: p.groupSets, sliceDepth: p.Topology.Slice.Depth,
+		Tree: p.tree, mode: exact, groups: p.groupSets, sliceDepth: p.Topology.Slice.Depth,
 		probes: map[*shape]*probe{}, placed: map[*shape][]int{}, begun: map[*groupSet]int{},
 	}
 	for _, probe := range probes {

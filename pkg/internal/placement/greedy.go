@@ -163,7 +163,7 @@ func (t *trial) rescore(p *probe, c *scoredNode) {
 func (t *trial) scorePreference(p *probe, c *scoredNode) {
 	allocation, _ := t.devices.Fit(p.devices, t.nodes[c.node].Node())
 	before := c.preference
-	c.preference = allocation.Preference() * fwk.MaxNodeScore
+	c.preference = allocation.Preference() * fwk.MaxScore
 	c.score += c.preference - before
 }
 

@@ -130,23 +130,9 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 		}
 	}
 
-	// Preempt, if all of it then fits. The devices of earlier victims are freed some time after they have gone.
-	victims, hope := policy.Victims(r, problem, view)
-	d.Shortfall = hope.beside(d.Shortfall)
-	if len(victims) > 0 || r.HasPreempted {
-		freed, err := problem.Preempt(ctx, plan.Scenario{}, victims)
-		if err != nil {
-			return d, err
-		}
-		if freed.Outcome == plan.Fits && freed.Preemption.Leaving > 0 {
-			d.Action, d.Plan = Preempt, freed
-			return d, nil
-		}
-		// That search may find a way in which nobody has to go.
-		if freed.Outcome == plan.Fits && r.Goal == Start {
-			d.Action, d.Plan, d.Shortfall = Attempt, freed, nil
-			return d, nil
-		}
+	// Preempt, if all of it then fits.
+	if err := d.preempt(ctx, problem, view, policy); err != nil || d.Action != Wait {
+		return d, err
 	}
 
 	// Reserve, if it has waited long enough, fits once running work has ended, and no gang ahead has those nodes.
@@ -165,6 +151,24 @@ func (d *Decision) attempt(ctx context.Context, problem plan.Problem) error {
 		d.Action, d.Plan, d.Avoided = Attempt, fit, scenario.Avoid
 	default:
 		d.Shortfall = fit.Shortfall
+	}
+	return err
+}
+
+// preempt also looks with no victim left, since the devices of earlier ones are freed some time after they have gone.
+func (d *Decision) preempt(ctx context.Context, problem plan.Problem, view View, policy Policy) error {
+	victims, hope := policy.Victims(d.Request, problem, view)
+	if d.Shortfall = hope.beside(d.Shortfall); len(victims) == 0 && !d.HasPreempted {
+		return nil
+	}
+	freed, err := problem.Preempt(ctx, plan.Scenario{}, victims)
+	switch {
+	case err != nil || freed.Outcome != plan.Fits:
+	case freed.Preemption.Leaving > 0:
+		d.Action, d.Plan = Preempt, freed
+	case d.Goal == Start:
+		// That search may find a way in which nobody has to go.
+		d.Action, d.Plan, d.Shortfall = Attempt, freed, nil
 	}
 	return err
 }

@@ -73,3 +73,24 @@ func TestAllocationWhoseAnswerIsLostStillCounts(t *testing.T) {
 	s.Succeed(unsure)
 	s.Bind(waiting)
 }
+
+func TestPodIsNotBoundOnAReservationThatItsFailedBindingGaveUp(t *testing.T) {
+	s := scenario.New(t)
+	s.UseClaims()
+	s.DeviceNodes(1)
+	device := s.SharedDevices("only", 1)
+	s.Start()
+	var gaveUp atomic.Bool
+	breakClaimWatch(s, func(r *http.Request) h.Fault {
+		if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/resourceclaims/only/status") {
+			gaveUp.Store(true)
+		}
+		if strings.HasSuffix(r.URL.Path, "/binding") && !gaveUp.Load() {
+			return h.Refuse
+		}
+		return h.Pass
+	})
+	// The checker fails a binding without a reservation.
+	s.Bind(s.Pod("pod", device))
+	s.Proxy.Inject(nil)
+}

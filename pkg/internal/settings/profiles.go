@@ -55,7 +55,11 @@ func arrangeCoscheduling(p *schedconfig.Plugins) {
 	// PostFilter must precede DefaultPreemption to stop it. No Permit plugin may refuse the last member after
 	// its siblings were released.
 	putFirst(name, &p.PreFilter, &p.PostFilter)
-	putLast(name, &p.PreEnqueue, &p.Filter, &p.Reserve, &p.Permit)
+	putLast(name, &p.PreEnqueue, &p.Filter, &p.Reserve, &p.Permit, &p.PreBind)
+	// The binding must follow ConcurrencyLimit's PreBind at once.
+	if order, i := p.PreBind.Enabled, slices.IndexFunc(p.PreBind.Enabled, named(config.ConcurrencyLimitName)); i >= 0 {
+		order[i], order[len(order)-1] = order[len(order)-1], order[i]
+	}
 	// Coscheduling waits for a plain pod's claims in its place. A member needs a cycle, to say what its gang lacks.
 	p.PreEnqueue.Enabled = slices.DeleteFunc(p.PreEnqueue.Enabled, named(names.DynamicResources))
 	p.PreEnqueue.Disabled = append(p.PreEnqueue.Disabled, schedconfig.Plugin{Name: names.DynamicResources})

@@ -114,7 +114,7 @@ func BenchmarkTopologyOn5000Nodes(b *testing.B) {
 		{"a GPU each, one zone", true, []option{requires(zone)}},
 		{"whole nodes, one zone", true, []option{gpus(8), requires(zone)}},
 		{"whole nodes, preferring a rack", true, []option{gpus(8), prefers(rack)}},
-		{"whole nodes, slices in one zone", true, []option{gpus(8), requires(zone), sliced("rack=5")}},
+		{"whole nodes, slices in one zone", true, []option{gpus(8), requires(zone), sliced("rack=6")}},
 		{"a GPU each, slices on nodes", true, []option{prefers(rack), sliced(host + "=8")}},
 		{"refused by every rack", false, []option{requires(rack)}},
 		{"preempting in one zone", false, []option{gpus(8), requires(zone), sliced("rack=8"), priority(1)}},

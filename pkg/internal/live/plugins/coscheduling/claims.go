@@ -2,11 +2,15 @@ package coscheduling
 
 import (
 	"context"
+	"fmt"
 
+	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	"k8s.io/klog/v2"
+	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -26,4 +30,34 @@ func (p *Plugin) deallocate(ctx context.Context, claims []*resourceapi.ResourceC
 		}
 		p.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(nil, c)))
 	}
+}
+
+// PreBindPreFlight implements fwk.PreBindPlugin.
+func (p *Plugin) PreBindPreFlight(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
+	if len(pod.Spec.ResourceClaims) == 0 || p.stockDRA[pod.Spec.SchedulerName] == nil {
+		return nil, fwk.NewStatus(fwk.Skip)
+	}
+	return &fwk.PreBindPreFlightResult{}, nil
+}
+
+// PreBind reads the pod's claims live. DynamicResources writes nothing for one that its cache shows as reserved, and that
+// cache may not have heard that a failed binding gave the reservation up.
+func (p *Plugin) PreBind(ctx context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) *fwk.Status {
+	for i := range pod.Spec.ResourceClaims {
+		name, _, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
+		if err != nil {
+			return fwk.AsStatus(err)
+		} else if name == nil {
+			continue
+		}
+		c, err := p.handle.ClientSet().ResourceV1().ResourceClaims(pod.Namespace).Get(ctx, *name, metav1.GetOptions{})
+		if err != nil {
+			return fwk.AsStatus(fmt.Errorf("reading ResourceClaim %s: %w", *name, err))
+		}
+		if !resourceclaim.IsReservedForPod(pod, c, true) {
+			_ = p.handle.SharedDRAManager().ResourceClaims().AssumeClaimAfterAPICall(c) // it fails if the watch is ahead
+			return fwk.AsStatus(fmt.Errorf("the pod has lost its reservation in ResourceClaim %s", *name))
+		}
+	}
+	return nil
 }

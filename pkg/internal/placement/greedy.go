@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"slices"
 
+	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -46,7 +47,7 @@ func (t *trial) hardestFirst() {
 	})
 }
 
-func (p *probe) forgetScan() { p.scanned, p.feasible, p.later = 0, nil, nil }
+func (p *probe) forgetScan() { p.scanned, p.feasible, p.later, p.full = 0, nil, nil, nil }
 
 func (t *trial) placeByScore(p *probe, most int) (placed []step) {
 	p.feasible, p.later = append(p.feasible, p.later...), nil
@@ -85,6 +86,7 @@ func (t *trial) best(p *probe) (int, bool) {
 	for t.err == nil {
 		if len(p.feasible) == 0 {
 			if p.scanned == len(p.scope) {
+				t.rejectFull(p)
 				break
 			}
 			t.scan(p)
@@ -107,15 +109,22 @@ func (t *trial) best(p *probe) (int, bool) {
 	return 0, false
 }
 
-// scan filters further nodes until it has as many as kube-scheduler would score, and scores those.
+// scan filters further nodes until it has as many as kube-scheduler would score, and scores those. Once a node has lacked
+// a resource, it passes over the others that do: packing leaves many full.
 func (t *trial) scan(p *probe) {
 	want := max(t.nodesToScore(p), len(p.pods))
 	var infos []fwk.NodeInfo
+	var short []v1.ResourceName
 	restore := p.relax()
 	for ; p.scanned < len(p.scope) && len(infos) < want; p.scanned++ {
-		if node := p.scope[(t.planner.offset+p.scanned)%len(p.scope)]; t.fits(p, node) {
+		switch node := p.scope[(t.planner.offset+p.scanned)%len(p.scope)]; {
+		case slices.ContainsFunc(short, func(name v1.ResourceName) bool { return t.unrequested(node, name) < p.requests[name] }):
+			p.full = append(p.full, node)
+		case t.fits(p, node):
 			infos = append(infos, t.view(node))
 			p.feasible = append(p.feasible, &scoredNode{node: node, revision: t.revisions[node], rank: p.scanned})
+		case short == nil && p.devices == nil && p.rejections[node] != nil:
+			short = lacking(p.rejections[node])
 		}
 	}
 	restore()
@@ -131,6 +140,14 @@ func (t *trial) scan(p *probe) {
 		t.scorePreference(p, c)
 	}
 	heap.Init(&p.feasible)
+}
+
+// rejectFull notes why the nodes that a scan has passed over are refused.
+func (t *trial) rejectFull(p *probe) {
+	for _, node := range p.full {
+		t.fits(p, node)
+	}
+	p.full = nil
 }
 
 // nodesToScore follows kube-scheduler's documented rule: a share that shrinks from 50% to 5% as the cluster

@@ -50,6 +50,8 @@ type probe struct {
 	scanned         int
 	feasible, later scoredNodes
 	rejections      map[int]*fwk.Status
+	// full lists the nodes that the scan has passed over.
+	full []int
 	// capacity, once counted, is for each node at least how many of the pods it takes.
 	capacity []int
 	// home is the domain that its scope is, and room what the domains take. Both are set with a topology.

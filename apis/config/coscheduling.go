@@ -42,12 +42,18 @@ type CoschedulingArgs struct {
 	RecordRetentionSeconds Seconds `json:"recordRetentionSeconds"`
 	// topologyLevels lists up to 8 node label keys, the widest first, such as [example.com/block, example.com/rack].
 	// kubernetes.io/hostname is always the last level. Default none but that.
-	TopologyLevels []string `json:"topologyLevels"`
+	TopologyLevels TopologyLevels `json:"topologyLevels"`
 	// podsReady evicts and requeues a gang that is placed and does not get ready.
 	PodsReady PodsReady `json:"podsReady"`
 	// usage accounts for what each gang and run requested.
 	Usage Usage `json:"usage"`
 }
+
+// TopologyLevels are node label keys, the widest first.
+type TopologyLevels []string
+
+// MaxTopologyLevels bounds their number.
+const MaxTopologyLevels = 8
 
 // The values of PodsReady.Timestamp.
 const (
@@ -123,17 +129,16 @@ func (a *CoschedulingArgs) validate() error {
 		within("reserveForSeconds", a.ReserveForSeconds, 0, MaxSeconds),
 		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, MaxSeconds),
 		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, MaxSeconds),
-		validateLevels(a.TopologyLevels),
+		a.TopologyLevels.validate(),
 		a.PodsReady.validate(),
 		a.Usage.validate(),
 	).ToAggregate()
 }
 
-func validateLevels(levels []string) (errs field.ErrorList) {
-	const most = 8
+func (levels TopologyLevels) validate() (errs field.ErrorList) {
 	path := field.NewPath("topologyLevels")
-	if len(levels) > most {
-		return field.ErrorList{field.TooMany(path, len(levels), most)}
+	if len(levels) > MaxTopologyLevels {
+		return field.ErrorList{field.TooMany(path, len(levels), MaxTopologyLevels)}
 	}
 	for i, key := range levels {
 		switch {

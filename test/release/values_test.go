@@ -128,6 +128,8 @@ func TestChartRefusesBadValuesAndNamesThem(t *testing.T) {
 
 		`coscheduling: {podGroupBackoffSeconds: 9, podGroupMaxBackoffSeconds: 3}`: "must be at least podGroupBackoffSeconds",
 
+		`coscheduling: {topologyLevels: [rack, rack]}`:         "/coscheduling/topologyLevels",
+		`coscheduling: {topologyLevels: [a rack]}`:             "/coscheduling/topologyLevels/0",
 		`{createConfig: false, config: {parallelism: 4}}`:      "createConfig is false",
 		`config: {percentageOfNodesToScore: 101}`:              "/config/percentageOfNodesToScore",
 		`config: {apiVersion: v1beta3}`:                        "/config/apiVersion",

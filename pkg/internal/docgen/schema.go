@@ -22,6 +22,8 @@ type schema struct {
 	Maximum     json.Number       `json:"maximum,omitempty"`
 	Items       *schema           `json:"items,omitempty"`
 	MinItems    int               `json:"minItems,omitempty"`
+	MaxItems    int               `json:"maxItems,omitempty"`
+	UniqueItems bool              `json:"uniqueItems,omitempty"`
 	Required    []string          `json:"required,omitempty"`
 	Properties  map[string]schema `json:"properties,omitempty"`
 	// EachProperty is for a map, and has the one key "", which matches any name.

@@ -50,12 +50,14 @@ func specialTypes() map[reflect.Type]schema {
 	// YAML reads a bare off as false.
 	timeout := ofType("string", "integer", "boolean").matching(`^(|off|0|`+duration+`)$`).within(0, 0)
 	timeout.If, timeout.Then = new(ofType("boolean")), &schema{Enum: []json.RawMessage{[]byte("false")}}
+	qualifiedName := ofType("string").matching(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`)
 	price := ofType("number", "string").matching(`^ *\+?`+decimal+`([eE][-+]?[0-9]{1,2})? *$`).within(0, config.MaxPrice)
 	return map[reflect.Type]schema{
 		reflect.TypeFor[config.Seconds]():                   ofType("integer").within(0, config.MaxSeconds),
 		reflect.TypeFor[config.Duration]():                  timeout,
 		reflect.TypeFor[map[v1.ResourceName]config.Price](): {Type: []string{"object"}, EachProperty: map[string]schema{"": price}},
-		reflect.TypeFor[v1.ResourceName]():                  ofType("string").matching(`^(` + dnsLabel + `(\.` + dnsLabel + `)*/)?[A-Za-z0-9]([-\w.]{0,61}[A-Za-z0-9])?$`),
+		reflect.TypeFor[v1.ResourceName]():                  qualifiedName,
+		reflect.TypeFor[config.TopologyLevels]():            {Type: []string{"array"}, Items: &qualifiedName, MaxItems: config.MaxTopologyLevels, UniqueItems: true},
 
 		// --set-string and many tools that call Helm can give only strings.
 		reflect.TypeFor[toggle]():     ofType("boolean", "string").matching(`^(true|false)$`),

@@ -96,7 +96,7 @@ verify-api: bin/apidiff ## Fail if the exported Go API is not compatible with th
 record-api: bin/apidiff ## At a release, record its exported Go API for verify-api
 	test/apidiff.sh record
 
-presubmit: verify lint test test-e2e test-release soak ## Run what CI runs
+presubmit: verify lint test test-e2e test-operators test-release soak ## Run what CI runs, and Trainer's tests
 
 clean:
 	rm -rf bin dist

@@ -201,17 +201,23 @@ func (q *dryRun) compare(resource v1.ResourceName, staying []*v1.Pod) string {
 		}
 		return fmt.Sprintf("No node has %s.", resource)
 	}
-	var asked []int64
-	for _, pod := range q.request.Pods() {
-		asked = append(asked, q.asks(pod)[resource])
+	// The quorum has the smallest of each set, and then the smallest of the rest.
+	var needed, rest []int64
+	for _, set := range q.request.PodSets {
+		var own []int64
+		for _, pod := range set.Pods {
+			own = append(own, q.asks(pod)[resource])
+		}
+		slices.Sort(own)
+		needed, rest = append(needed, own[:set.Min]...), append(rest, own[set.Min:]...)
 	}
-	slices.Sort(asked)
+	slices.Sort(rest)
 	var sum int64
-	for _, amount := range asked[:q.request.Min()] {
+	for _, amount := range slices.Concat(needed, rest)[:q.request.Min()] {
 		sum += amount
 	}
 	format := func(amount int64) string { return capacity.Format(resource, amount) }
 	total, most := q.unrequested(q.nodes, staying, resource)
 	return fmt.Sprintf("It needs %s %s, up to %s for a pod, and the nodes have %s, at most %s on one.",
-		format(max(sum, capacity.FromList(q.request.MinResources)[resource])), resource, format(asked[len(asked)-1]), format(total), format(most))
+		format(max(sum, capacity.FromList(q.request.MinResources)[resource])), resource, format(slices.Max(slices.Concat(needed, rest))), format(total), format(most))
 }

@@ -77,7 +77,11 @@ func (e *env) offerMembers(x *explanation, s *target) {
 		x.offer("Nothing: its Job creates the pods again, after a backoff of its own of up to 10 minutes. The gang then waits for room.")
 	case present > 0 && s.record != nil && len(ptr.Deref(s.record.Status.Gang, v1alpha1.GangStatus{}).Roles) > 0:
 		x.offer("Create the missing members. Pods that appear only once others run cannot be in the same gang.")
-		x.offer(fmt.Sprintf("Correct its annotation %s, and lower its minMember if that is more than %d.", v1alpha1.AnnotationMinPerRole, present))
+		correct := "Correct its annotation " + v1alpha1.AnnotationMinPerRole
+		if gang.Kind == v1alpha1.KindPodGroup {
+			correct += fmt.Sprintf(", and lower its minMember if that is more than %d", present)
+		}
+		x.offer(correct + ".")
 	case gang.Kind != v1alpha1.KindPodGroup:
 		x.offer(fmt.Sprintf("Its %s has yet to create the other pods. If that lasts, its Events say why.", gang.Kind))
 	case present == 0 || x.Evicted != "":

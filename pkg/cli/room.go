@@ -41,7 +41,13 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	if x.Free = c.free(drained.Usable, pod, wait.Facts); x.Free != "" && len(wait.ReservedFor()) > 0 {
 		x.Free += "; some or all of that is held"
 	}
+	restarts := x.BestDomain != "" && q.fitsAfresh(s.members(gangOf(pod)), int(s.record.Status.Gang.MinMember))
+	if x.BestDomain != "" && x.Free != "" && len(request.Topology.Placed) > 0 {
+		x.Free += "; that is in its members' domain"
+	}
 	switch {
+	case restarts:
+		x.offer("Delete all its pods, so that it starts again in a domain that has room for all of it.")
 	case q.without(nobody).Outcome == plan.Fits:
 		e.offerBesideFreeRoom(x, s, pod, wait.Facts)
 		return q.err
@@ -62,7 +68,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 		}
 	}
 	if x.BestDomain != "" && len(request.Topology.Placed) == 0 && len(wait.ReservedFor()) == 0 && q.fitsAnywhere() {
-		x.offer("It fits the cluster as a whole now: take away its topology-required and topology-slice annotations. topology-preferred keeps it as close as it can.")
+		offerAnywhere(x, q)
 	}
 	// Work that has begun would be in its own way again, at any priority.
 	begun := slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })

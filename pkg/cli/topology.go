@@ -74,6 +74,42 @@ func (q *dryRun) fitsAnywhere() bool {
 	return fits
 }
 
+// fitsAfresh reports whether a running gang that lacks members would fit another domain, if all its pods were new.
+func (q *dryRun) fitsAfresh(members []*v1.Pod, minMember int) bool {
+	placed := q.request.Topology.Placed
+	if len(placed) == 0 || len(matching(members, takesRoom)) >= minMember {
+		return false
+	}
+	asked, pods := *q.request.Topology, q.request.Pods()
+	asked.Placed = nil
+	for _, pod := range matching(members, func(pod *v1.Pod) bool { return pod.UID != pods[0].UID && (takesRoom(pod) || podstate.Waiting(pod)) }) {
+		pod = pod.DeepCopy()
+		pod.Spec.NodeName, pod.Spec.SchedulerName = "", pods[0].Spec.SchedulerName
+		pods = append(pods, pod)
+	}
+	afresh := *q
+	afresh.request = plan.ByRole(pods, len(pods), nil)
+	afresh.request.Topology = &asked
+	afresh.problem = afresh.prepare(q.nodes, matching(q.bound, func(pod *v1.Pod) bool {
+		return !slices.ContainsFunc(placed, func(member topology.Member) bool { return member.Pod.UID == pod.UID })
+	}))
+	fits := afresh.err == nil && afresh.without(nobody).Outcome == plan.Fits
+	q.err = afresh.err
+	return fits
+}
+
+// offerAnywhere is for a gang that only its topology keeps from starting.
+func offerAnywhere(x *explanation, q *dryRun) {
+	asked := q.request.Topology
+	if !slices.ContainsFunc(q.nodes, func(node *v1.Node) bool {
+		return asked.Levels.Missing(node, asked.Required) == "" && asked.Levels.Missing(node, asked.Slice.Depth) == ""
+	}) {
+		x.offer("Give the nodes the labels of the topology levels. None has them.")
+	}
+	x.offer("It fits the cluster as a whole now, so run it without its required level or slices. Edit the annotations of its PodGroup or workload, " +
+		"or create it again if they are on a pod template.")
+}
+
 // unlabelledNodes has a line for each level that some nodes lack.
 func (d *doctor) unlabelledNodes() (found []string, _ error) {
 	records, _ := d.unfinished(d.namespace) // the lease may do without

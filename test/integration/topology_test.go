@@ -103,7 +103,7 @@ func TestTopology(t *testing.T) {
 		gang := s.Members("g", 2)
 		s.Say(v1alpha1.ReasonInvalidPodGroup, `topology-required is "example.com/row", and must be one of the levels example.com/rack, kubernetes.io/hostname`, gang...)
 		r.bindIn("a", s.Pod("plain", oneRack, func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{rackLevel: "a"} }))
-		s.Event(v1alpha1.ReasonUnknownKey, "topology-required has no effect outside a gang")
+		s.Event(v1alpha1.ReasonUnknownKey, "topology-required has no effect here")
 		s.Patch(group, `{"metadata": {"annotations": {"muster.dev/topology-required": "example.com/rack"}}}`)
 		r.bindIn("bb", gang...)
 	})
@@ -117,7 +117,7 @@ func replacementWaitsForItsRack(s *scenario.Scenario) {
 	node := s.Now(gang[1]).Spec.NodeName
 	s.Delete(gang[1])
 	squatter, replacement := fill(s, []string{node}), s.Pod("replacement", h.In("g"), oneRack)
-	s.Say(v1alpha1.ReasonUnschedulable, "not in rack a", replacement)
+	s.Say(v1alpha1.ReasonUnschedulable, "domain, rack a", replacement)
 	s.Wait(replacement)
 	s.Succeed(squatter...)
 	r.bindIn("a", replacement)
@@ -180,7 +180,7 @@ var predicamentsOfTopology = map[string]predicament{
 		pods := s.Members("it", 2)
 		return `At best: 1 of 2 fit in rack a`, pods, remedies{
 			"Wait for": does(func() { s.Succeed(others...) }), "priority above 0,": again(s, pods, s.Priority(1)),
-			"take away": does(func() { s.Patch(group, `{"metadata": {"annotations": null}}`) }), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 1) }),
+			"without its required": does(func() { s.Patch(group, `{"metadata": {"annotations": null}}`) }), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 1) }),
 		}
 	},
 	"larger than any rack": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
@@ -188,6 +188,25 @@ var predicamentsOfTopology = map[string]predicament{
 		pods := s.Gang("it", 2, oneRack)
 		return `can never fit these nodes: with all work ended, 1 of 2 fit in rack a`, pods, remedies{
 			"Change what": again(s, pods, h.CPU("1"), oneRack), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 1) }),
+		}
+	},
+	"a replacement whose rack is gone": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		r := newRacks(s, "11 111")
+		gang := s.Gang("it", 2, oneRack)
+		r.bindIn("aa", gang...)
+		lost := s.Now(gang[1]).Spec.NodeName
+		s.Must(s.Client.Delete(s.Ctx, h.Node(lost, 0)))
+		s.Delete(gang[1])
+		pods := s.Pods("replacement", 1, h.In("it"), oneRack)
+		return `At best: 0 of 1 fit in rack a`, pods, remedies{
+			"Delete all its pods": again(s, append(pods, gang[0]), oneRack), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 1) }),
+		}
+	},
+	"nodes without the label": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
+		node, pods := s.Nodes(2)[0], s.Gang("it", 2, oneRack)
+		return `had no label example.com/rack`, pods, remedies{
+			"Give the nodes": does(func() { s.Run("label", "node", node, rackLevel+"=a") }), "Change what": again(s, pods),
+			"without its required": again(s, pods), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 2) }),
 		}
 	},
 	"a preference": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
@@ -219,8 +238,11 @@ func TestThePluginKnowsTopologyAndRoles(t *testing.T) {
 		r := newRacks(s, "8 44")
 		stray := s.Nodes(2)[0]
 		fill(s, r.nodes["b"], h.Annotation("kueue.x-k8s.io/podset-required-topology", rackLevel))
+		s.Create(s.Parse(`{apiVersion: batch/v1, kind: Job, metadata: {name: under-a-group, annotations: {muster.dev/topology-required: example.com/rack}},
+  spec: {template: {metadata: {labels: {scheduling.x-k8s.io/pod-group: g}}, spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}}`))
+		s.Event(v1alpha1.ReasonUnknownKey, "topology-required has no effect here; put it on the PodGroup")
 		viewer := plugin(s, "viewer", "muster-viewer")
 		prints(s, viewer, "top nodes", true, `\nrack a 0 0 8 - -\n node-\d+ 0 0 8 [^\n]*\nrack b 2 0 6 - -\n node[^\n]*\n node[^\n]*\nno rack 0 0 2 - -\n `+stray)
-		prints(s, viewer, "doctor", true, `example.com/rack is missing on 1 of 4 nodes: `+stray+`.*podset-required-topology has no effect without Kueue; Muster's is muster.dev/topology-required`)
+		prints(s, viewer, "doctor", false, `Job under-a-group: annotation.*example.com/rack is missing on 1 of 4 nodes: `+stray+`.*podset-required-topology has no effect without Kueue; Muster's is muster.dev/topology-required`)
 	})
 }

@@ -3,6 +3,7 @@ package placement
 import (
 	"cmp"
 	"iter"
+	"math"
 	"slices"
 
 	fwk "k8s.io/kube-scheduler/framework"
@@ -116,7 +117,7 @@ func (t *trial) poolOf(placed []step) []int {
 // candidate is a domain, and what the room that was counted says of it.
 type candidate struct {
 	*topology.Domain
-	// lacks is how many pods of a quorum it at least leaves out, and takes how many pods it takes at most.
+	// lacks is how many pods of a quorum it at least leaves out, and takes how many it is likely to take.
 	lacks, takes int
 	// spans is how many domains of the preferred level those would need, and room counts the pods of the bulkiest shape.
 	spans, room int
@@ -135,6 +136,7 @@ func (t *trial) candidatesAt(depth topology.Depth) (all []candidate) {
 			atBest.take(p.set, pods)
 			c.takes += pods
 		}
+		c.takes -= t.crowding(d)
 		if c.lacks = atBest.total(); c.lacks == 0 && t.Topology.Preferred > depth && depth > 0 {
 			c.spans = fewest(bulk, d.Below(t.Topology.Preferred))
 		}
@@ -144,6 +146,23 @@ func (t *trial) candidatesAt(depth topology.Depth) (all []candidate) {
 		return cmp.Or(cmp.Compare(a.lacks, b.lacks), cmp.Compare(b.takes, a.takes), cmp.Compare(a.spans, b.spans), cmp.Compare(a.room, b.room))
 	})
 	return all
+}
+
+// crowding estimates by how many pods the shapes that are confined to a domain exceed the room that they share. It counts in
+// whole pods of the scarcest, so that a small leader counts for none.
+func (t *trial) crowding(d *topology.Domain) int {
+	sharers := slices.DeleteFunc(slices.Clone(t.shapes), func(p *probe) bool { return p.room.pods[d.Index] == 0 || homeOf(t.Topology, p.cover, d) != d })
+	if len(sharers) < 2 {
+		return 0
+	}
+	scarcest, pods := math.MaxInt, 0
+	for _, p := range sharers {
+		scarcest = min(scarcest, p.room.pods[d.Index])
+	}
+	for _, p := range sharers {
+		pods += min(len(p.pods), p.room.usable[d.Index]) * scarcest / p.room.pods[d.Index]
+	}
+	return max(0, pods-scarcest)
 }
 
 func domainsOrRoot(tree *topology.Tree, depth topology.Depth) []*topology.Domain {

@@ -52,7 +52,7 @@ func (all groupSets) check(tree *topology.Tree, node *v1.Node, host *topology.Do
 		case len(g.within) == 0:
 			why = "node(s) had no label " + tree.Levels.Missing(node, g.depth)
 		default:
-			why = "node(s) were not in " + tree.Describe(g.within[0]) + ", with the other members"
+			why = "node(s) were not in the members' domain, " + tree.Describe(g.within[0])
 		}
 		return fwk.NewStatus(fwk.UnschedulableAndUnresolvable, why).WithPlugin(topologyPlugin)
 	}

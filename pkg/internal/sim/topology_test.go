@@ -226,7 +226,7 @@ func TestReplacementWaitsForItsDomainThroughARestart(t *testing.T) {
 		node := w.Pod(gang[1]).Spec.NodeName
 		w.Remove(gang[1])
 		squatter, replacement := w.occupy(node), member(1)
-		if w.inRacks("-", replacement...); !strings.Contains(w.describe(), "not in rack a of zone z0") {
+		if w.inRacks("-", replacement...); !strings.Contains(w.describe(), "domain, rack a of zone z0") {
 			t.Errorf("nothing names the rack:\n%s", w.describe())
 		}
 		w.end(squatter...)
@@ -365,7 +365,7 @@ func TestMembersThatAreLostTogetherComeBackWhereAllOfThemFit(t *testing.T) {
 	for name, option := range map[string]option{"a slice": sliced("rack=3"), "all that require a rack": requires(rack)} {
 		for _, oneByOne := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, " ", oneByOne), func(t *testing.T) {
-				w := newRacks(t, "", "111 1 111 111")
+				w := newRacks(t, "", "111 11 111 111")
 				blockers := w.occupy("c0 c1 c2 d0 d1 d2")
 				w.group("g", 4)
 				w.members("g", 1, gpus(0), cpus(1))

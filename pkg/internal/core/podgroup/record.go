@@ -2,6 +2,7 @@ package podgroup
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -206,6 +207,9 @@ func (g *queuedPodGroup) describeRequeue(status *v1alpha1.RunRecordStatus, now t
 func (g *queuedPodGroup) describeReadiness(status *v1alpha1.RunRecordStatus, now time.Time) {
 	before := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionPodsReady)
 	ready, wait := false, reason.Waitf(v1alpha1.ReasonWaitForStart, "fewer than %d members are ready or have succeeded", g.spec.MinMember)
+	if i := slices.IndexFunc(g.roles, func(r *roleCount) bool { return r.ready < g.neededOf(r) }); i >= 0 {
+		wait.Message = fmt.Sprintf("fewer than %d members of the role %s are ready or have succeeded", g.roles[i].Min, g.roles[i].Name)
+	}
 	switch {
 	case !g.admitted && (before == nil || g.credit.total() >= g.spec.MinMember):
 		return

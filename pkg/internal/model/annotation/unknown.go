@@ -23,9 +23,11 @@ const (
 	OnWorkload
 	// OnMember is a pod that is in a gang, and goes with OnPod.
 	OnMember
+	// OnImpliedGang is a workload that is a gang without a PodGroup, and goes with OnWorkload.
+	OnImpliedGang
 )
 
-const onGang = OnMember | OnPodGroup | OnWorkload
+const onGang = OnMember | OnPodGroup | OnImpliedGang
 
 // keys are the known annotations or labels, with where each has an effect.
 type keys struct {
@@ -106,7 +108,7 @@ func (k keys) describe(key string, other keys) string {
 	case place&OnPod != 0:
 		return fmt.Sprintf("%s %s has no effect here; put it on the pod template", k.kind, key)
 	case place&OnMember != 0:
-		return fmt.Sprintf("%s %s has no effect outside a gang; put it on a PodGroup, on a workload that is a gang, or on their pods", k.kind, key)
+		return fmt.Sprintf("%s %s has no effect here; put it on the PodGroup, on a workload that is a gang without one, or on the pods of a gang", k.kind, key)
 	case place != 0:
 		return fmt.Sprintf("%s %s has no effect here; put it on the PodGroup, or on a workload that is a gang without one", k.kind, key)
 	case other.places[key] != 0:

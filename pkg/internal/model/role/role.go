@@ -47,7 +47,7 @@ func Read(annotations map[string]string) (minimums Minimums, _ error) {
 		n, err := strconv.ParseInt(strings.TrimSpace(count), 10, 32)
 		switch {
 		case name == "" || len(validation.IsValidLabelValue(name)) > 0 || err != nil || n < 0:
-			return nil, invalid("list label values with whole numbers, such as launcher=1,worker=8")
+			return nil, invalid("list label values with whole numbers from 0 to 2147483647, such as launcher=1,worker=8")
 		case minimums.Index(name) >= 0:
 			return nil, invalid("name " + name + " only once")
 		case len(minimums) == MostRoles:

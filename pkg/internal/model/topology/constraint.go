@@ -80,7 +80,7 @@ func (l Levels) Read(annotations map[string]string) (Constraint, error) {
 	level := "one of the levels " + strings.Join(l, ", ")
 	required, requiredErr := annotation.Read(annotations, v1alpha1.AnnotationTopologyRequired, level, l.parse)
 	preferred, preferredErr := annotation.Read(annotations, v1alpha1.AnnotationTopologyPreferred, level, l.parse)
-	slice, sliceErr := annotation.Read(annotations, v1alpha1.AnnotationTopologySlice, "LEVEL=N, with N at least 1 and "+level, func(text string) (Slice, bool) {
+	slice, sliceErr := annotation.Read(annotations, v1alpha1.AnnotationTopologySlice, "LEVEL=N, with N from 1 to 2147483647 and "+level, func(text string) (Slice, bool) {
 		key, count, _ := strings.Cut(text, "=")
 		depth, known := l.parse(key)
 		n, err := strconv.ParseInt(strings.TrimSpace(count), 10, 32)

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 )
@@ -17,7 +18,11 @@ func UnknownKeys(object *unstructured.Unstructured) []string {
 	if len(own.Annotations)+len(own.Labels) == 0 {
 		return nil
 	}
+	place := annotation.OnWorkload
 	for _, template := range podTemplates(object) {
+		if gang, _ := asksForGang(&template); gang && template.Labels[pgv1alpha1.PodGroupLabel] == "" {
+			place |= annotation.OnImpliedGang
+		}
 		for _, key := range slices.AppendSeq(slices.Collect(maps.Keys(template.Annotations)), maps.Keys(template.Labels)) {
 			delete(own.Annotations, key)
 			delete(own.Labels, key)
@@ -26,7 +31,7 @@ func UnknownKeys(object *unstructured.Unstructured) []string {
 	if j, _, _ := ReadJob(object); object.GetKind() == KindJob && (j.Complete || j.Failed) {
 		return nil
 	}
-	return annotation.Unknown(&own, annotation.OnWorkload)
+	return annotation.Unknown(&own, place)
 }
 
 // podTemplates lists what can be decoded of their metadata. A workload that cannot be is reported when it is sized.

@@ -107,5 +107,5 @@ func (r Racks) assumptions() []string {
 	asks := map[Topology]string{
 		None: "asks for none", Preferred: "prefers one", Required: "requires one, or prefers if it is larger than that",
 	}[r.Topology]
-	return []string{fmt.Sprintf("A rack has %d nodes. A job of several nodes %s, and takes as long however many it spans.", r.Size, asks)}
+	return []string{fmt.Sprintf("Racks have a size of %d. A job of several nodes %s, and takes as long however many it spans.", r.Size, asks)}
 }

@@ -1,6 +1,7 @@
 package harness
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -33,6 +34,8 @@ type gang struct {
 	// waiting and alive hold members. succeeded counts all that ever earned credit, and starts how often one came alive alone.
 	waiting, alive    map[types.UID]*v1.Pod
 	succeeded, starts int
+	// firstBinding is the revision of its first start.
+	firstBinding int64
 	// admitted is true from a binding until no member is alive. A member that was created with a node is no binding.
 	admitted bool
 	// timestamp is the stored one, or else the earliest member's creation.
@@ -103,7 +106,7 @@ func (w *world) pod(e Event) {
 		g.timestamp = pod.CreationTimestamp.Time
 	}
 	if e.IsBinding() && !g.admitted {
-		g.starts++
+		g.starts, g.firstBinding = g.starts+1, cmp.Or(g.firstBinding, revisionOf(pod))
 	}
 	if w.earns(e) {
 		g.succeeded++

@@ -19,6 +19,14 @@ type durable struct {
 	// bound counts the pods of each gang or run that had a node, and finished those of them that ended and still exist.
 	bound, finished map[string]int
 	found           []string
+	lostPlaces      []lostPlace
+}
+
+// lostPlace is a gang that had not been seen to start, and the revision at which its record went back in the queue. The
+// pods' stream may be behind, so only the revision of its first binding tells whether it had.
+type lostPlace struct {
+	*gang
+	revision int64
 }
 
 type storedRecord struct {
@@ -73,7 +81,7 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 		return
 	}
 	if old.Status.QueueTimestamp.Before(place) && g.starts == 0 && failures(record) == failures(old) {
-		d.failf("gang %s lost its place in the queue without failing", name)
+		d.lostPlaces = append(d.lostPlaces, lostPlace{g, revisionOf(record)})
 	}
 	g.timestamp = place.Time
 }
@@ -105,7 +113,13 @@ func (d *durable) checkBackoff(e Event) {
 }
 
 func (d *durable) violations(time.Time) []string {
-	return slices.Concat(d.found, d.miscounted())
+	found := slices.Concat(d.found, d.miscounted())
+	for _, lost := range d.lostPlaces {
+		if lost.starts == 0 || lost.firstBinding >= lost.revision {
+			found = append(found, fmt.Sprintf("P8: gang %s lost its place in the queue without failing", lost.key.Name))
+		}
+	}
+	return found
 }
 
 func (d *durable) miscounted() []string {

@@ -178,3 +178,13 @@ func TestRecordHasTheFactsOfTheWait(t *testing.T) {
 		}
 	}
 }
+
+func TestGangAsksAgainWhenTheMemberWhoseSlotLapsedGoes(t *testing.T) {
+	w := newWorld(t, "{}", 1)
+	w.limit(1)
+	w.group("g", 1)
+	gang := w.members("g", 2, limited)
+	w.Skip(time.Minute)
+	w.Remove(gang[0])
+	w.bound(1, gang[1])
+}

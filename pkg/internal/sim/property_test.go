@@ -134,9 +134,9 @@ func (w *world) checkAtRest() {
 		if pod.Labels["limited"] != "" && w.slotsInUse()+len(pods) > w.maximum() {
 			continue
 		}
-		// It picks them by size and role, and not by slice.
-		if pod.Labels["limited"] != "" && pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" {
-			need = len(pods)
+		// It picks them by size and role and not by slice, so the manual promises nothing for a sliced gang with spares.
+		if pod.Labels["limited"] != "" && pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && len(pods) > need-w.succeeded[gang] {
+			continue
 		}
 		peers := slices.DeleteFunc(slices.Clone(bound), func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) })
 		if w.fits(pods, need, bound) || w.fits(pods, need, peers) {

@@ -51,7 +51,7 @@ type gang struct {
 	told       reason.Wait
 	// overtaken is true while it waits for slots that single pods can take first.
 	overtaken bool
-	// lapsed is true from when it left its slots unused until a member asks for them again.
+	// lapsed is true from when it left its slots unused until a member asks for them again, or goes.
 	lapsed bool
 	// reserved lists the slots that are kept for it, from the waiters behind order.
 	reserved []need
@@ -102,6 +102,7 @@ func (l *Ledger) joinGang(e *entry) {
 func (l *Ledger) leaveGang(e *entry) {
 	if e.gang != nil {
 		e.gang.members.Delete(e)
+		l.renew(e.gang) // it may have been the only one that would have asked again
 		l.withdrawQuorum(e.gang)
 		e.gang = nil
 	}

@@ -65,10 +65,16 @@ func (t *trial) shortfall(best []step) *shortfall {
 	if t.hindered {
 		s.causes.Insert(neighbourly...)
 	}
+	// A node is refused for the first of its causes, which may hide what the claims lack.
+	if t.ordered && len(t.demands.devices)+len(t.demands.volumes) > 0 {
+		s.causes.Insert(claimCauses...)
+	}
+	// A change does not tell how many devices its node has free, and any node may have a resource from a DRA driver.
 	scarce := t.scarce()
+	s.rough = s.rough || slices.ContainsFunc(scarce, t.inventory.Serves)
+	scarce = slices.DeleteFunc(scarce, t.inventory.Serves)
 	if slices.ContainsFunc(t.shapes, (*probe).lacksDevices) {
-		// A change does not tell how many devices its node has free.
-		scarce, s.devices, s.rough = slices.DeleteFunc(scarce, t.inventory.Serves), t.shortage(t.deficitAfter(best).total()), true
+		s.devices, s.rough = t.shortage(t.deficitAfter(best).total()), true
 		s.causes.Insert(claimCauses...)
 	}
 	for _, p := range t.shapes {

@@ -397,3 +397,28 @@ func TestSharedClaimStaysAllocatedWhileAVictimMayStillBeBound(t *testing.T) {
 		t.Errorf("%v stay allocated", c.allocated())
 	}
 }
+
+func TestCPUThatFreesBesideDevicesWakesAGangThatADevicePluginRefused(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 0}", 1, 1)
+	w.withClaims().serveByDRA(w.nodes["n1"])
+	w.plain("gpu", 1, on("n0"))
+	cpu := w.plain("cpu", 1, gpus(0), cpus(64), on("n1"))
+	g := w.gang("g", 1, cpus(1))
+	w.bound(0, g...)
+	w.end(cpu...)
+	w.wait(5 * time.Second)
+	w.bound(1, g...)
+}
+
+func TestDevicesThatFreeWakeAGangWhoseAffinityHidTheirLack(t *testing.T) {
+	c := newDRAWorld(t, "{reserveAfterSeconds: 0}", 1)
+	c.lag = 5 * time.Second
+	holder := c.plain("holder", 1)
+	c.bound(1, holder...)
+	c.group("g", 2)
+	g := append(c.members("g", 1, near("worker", host), sliced(host+"=2")), c.members("g", 1, role("worker"), gpus(0), cpus(1), sliced(host+"=2"))...)
+	c.bound(0, g...)
+	c.end(holder...)
+	c.wait(10 * time.Second)
+	c.bound(2, g...)
+}

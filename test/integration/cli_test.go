@@ -111,12 +111,12 @@ func TestDoctorFindsEachProblem(t *testing.T) {
 	viewer := plugin(s, "viewer", "muster-viewer")
 	prints(s, viewer, "doctor", false, "FAIL A scheduler is leading\n there is no lease")
 	s.Start("--leader-elect")
-	prints(s, viewer, "doctor", true, `^(ok [^\n]*\n){8}$`)
+	prints(s, viewer, "doctor", true, `^(ok [^\n]*\n){10}$`)
 
 	s.Pod("astray", h.MaxTasks(1), h.Scheduler("default-scheduler"))
 	s.Pod("typo", h.Annotation("muster.dev/exemt", "true"))
 	s.Gang("g", 2, h.InRun("p", "r"), h.MaxTasks(1))
-	prints(s, viewer, "doctor", false, "Pod astray: has muster.dev/max-parallel-tasks, and schedulerName default-scheduler.*did you mean muster.dev/exempt.*gang g is larger than its limit.*3 of 8")
+	prints(s, viewer, "doctor", false, "Pod astray: has muster.dev/max-parallel-tasks, and schedulerName default-scheduler.*did you mean muster.dev/exempt.*gang g is larger than its limit.*3 of 10")
 
 	s.Scheduler.Kill()
 	s.Run("patch", "clusterrole", "muster", "--type=json", "-p", `[{"op": "remove", "path": "/rules/2"}]`)

@@ -77,9 +77,9 @@ func sameGang(gang string) []v1.PodAffinityTerm {
 	return []v1.PodAffinityTerm{{TopologyKey: v1.LabelHostname, LabelSelector: metav1.SetAsLabelSelector(labels.Set{pgv1alpha1.PodGroupLabel: gang})}}
 }
 
-// refusesSecondMembers is for an extender. A plan does not ask it, so a gang finds out by trying.
+// refusesSecondMembers is for an extender, which has the node named late for those alone. A plan does not ask it, so a gang finds out by trying.
 func refusesSecondMembers(gang string) func(*v1.Pod, string) bool {
-	return func(pod *v1.Pod, node string) bool { return pod.Name == gang+"-1" && node != "late" }
+	return func(pod *v1.Pod, node string) bool { return (pod.Name == gang+"-1") != (node == "late") }
 }
 
 func failedAttempts(n int32) func(v1alpha1.RunRecordStatus) bool {

@@ -159,7 +159,7 @@ func TestJobThatAnEvictionWouldFailIsWarnedOf(t *testing.T) {
 		Parallelism: new(int32(8)), Template: v1.PodTemplateSpec{ObjectMeta: pod.ObjectMeta, Spec: pod.Spec},
 	}})
 	heard(s, "Job", "frail", v1alpha1.ReasonNoPodFailurePolicy, "the first time")
-	prints(s, admin(s), "doctor", false, `warning Every gang's Job survives being preempted\n Job frail: .*podFailurePolicy.*1 of 8 checks failed`)
+	prints(s, admin(s), "doctor", false, `warning Every gang's Job survives being preempted\n Job frail: .*podFailurePolicy.*1 of 10 checks failed`)
 }
 
 func TestGangThatDoesNotGetGoing(t *testing.T) {

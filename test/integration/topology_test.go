@@ -204,7 +204,7 @@ var predicamentsOfTopology = map[string]predicament{
 	},
 	"nodes without the label": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
 		node, pods := s.Nodes(2)[0], s.Gang("it", 2, oneRack)
-		return `had no label example.com/rack`, pods, remedies{
+		return `At best: [^\n]*had no label example.com/rack`, pods, remedies{
 			"Give the nodes": does(func() { s.Run("label", "node", node, rackLevel+"=a") }), "Change what": again(s, pods),
 			"without its required": again(s, pods), "Add nodes": does(func() { s.NodesIn(rackLevel, "a", 2) }),
 		}
@@ -220,7 +220,9 @@ var predicamentsOfTopology = map[string]predicament{
 	"a missing role": func(s *scenario.Scenario) (string, scenario.Pods, remedies) {
 		s.Nodes(8)
 		group := s.Group("it", 2, annotated("min-per-role", "launcher=1"))
-		return `0 of 1 launcher exist; the members have the roles worker`, s.Members("it", 2, h.Label(v1alpha1.LabelRole, "worker")), remedies{
+		pods := s.Members("it", 2, h.Label(v1alpha1.LabelRole, "worker"))
+		s.Record("it", scenario.InPhase(v1alpha1.PhaseWaiting))
+		return `0 of 1 launcher exist; the members have the roles worker`, pods, remedies{
 			"Create the missing":     does(func() { s.Pod("launcher", h.In("it"), h.Label(v1alpha1.LabelRole, "launcher")) }),
 			"Correct its annotation": does(func() { s.Patch(group, `{"metadata": {"annotations": {"muster.dev/min-per-role": "worker=2"}}}`) }),
 		}

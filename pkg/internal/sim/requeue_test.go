@@ -127,3 +127,19 @@ func TestReadinessTimeoutRunsFromTheFirstBinding(t *testing.T) {
 	w.wait(2 * time.Second)
 	w.bound(0, gang...)
 }
+
+func TestBindingsThatShowLateCountOneRequeue(t *testing.T) {
+	w := newWorld(t, "{podsReady: {timeout: 10s}}")
+	gang := w.gang("g", 3, ownedBy("Job", "j"))
+	w.wait(time.Minute)
+	for _, uid := range gang {
+		w.Edit(uid, func(pod *v1.Pod) {
+			pod.Spec.NodeName = "unheard-of"
+			pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionTrue, LastTransitionTime: metav1.NewTime(Epoch)}}
+		})
+		w.wait(time.Millisecond)
+	}
+	if w.wait(11 * time.Second); w.status("g").RequeueState.Count != 1 {
+		t.Errorf("it has %+v", w.status("g").RequeueState)
+	}
+}

@@ -31,7 +31,7 @@ func (m *Manager) evict(g *queuedPodGroup, cause reason.Wait) {
 			mem.victim = true
 		}
 	}
-	g.requeue.cause, g.requeue.announced, g.admittedAt = cause, false, time.Time{}
+	g.requeue.cause, g.requeue.announced, g.admittedAt, g.firstBound = cause, false, time.Time{}, time.Time{}
 	m.changed(g, true)
 }
 

@@ -65,7 +65,7 @@ func (m *Manager) update(mem *member, pod *v1.Pod, isNew bool, now time.Time) {
 	before, wasReady, edited := mem.stage, mem.ready, placementChanged(mem.pod, pod)
 	role := mem.role
 	credited := m.observe(mem, pod, isNew)
-	if before == binding && mem.stage.alive() && g.firstBound.Before(g.admittedAt) {
+	if (before == binding || before.waits()) && mem.stage.alive() && g.firstBound.Before(g.admittedAt) {
 		g.firstBound = now
 	}
 	m.followRules(g, now)

@@ -25,7 +25,9 @@ const replan = 3 * time.Second
 type starvation struct {
 	*world
 	started *started
-	first   *gang
+	// group is the PodGroup that first has. Its hold ends with that.
+	first *gang
+	group types.UID
 	// outranked is when other work last kept first from having room held, and held since when it must have some.
 	outranked, held time.Time
 	// newcomers holds the pods that have passed it since.
@@ -66,13 +68,14 @@ func (s *starvation) head() *gang {
 func (s *starvation) pod(e Event) {
 	began := s.started.pod(e)
 	g := s.head()
-	if g != s.first {
+	if g != s.first || g != nil && g.uid != s.group {
 		s.first, s.held, s.newcomers, s.lastEnd = g, time.Time{}, sets.New[types.UID](), time.Time{}
 	}
 	inTime := s.followEnds(e)
 	if g == nil {
 		return
 	}
+	s.group = g.uid
 	member, need := g.sample(), g.minMember-g.succeeded
 	outranks := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) > corehelpers.PodPriority(member) }
 	if !s.fits(need, g.waiters(), outranks) {

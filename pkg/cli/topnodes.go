@@ -46,28 +46,36 @@ func topNodesCommand(e *env) *cobra.Command {
 
 // usesOf leaves out the nodes that have no GPU.
 func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord, devices counts) []nodeUse {
-	byName := map[string]nodeUse{}
+	byName, used, held := map[string]nodeUse{}, capacity.ByNode{}, capacity.ByNode{}
 	for _, pod := range pods {
-		if use, gpus := byName[pod.Spec.NodeName], devices.takes(pod).GPUs(); gpus > 0 {
-			use.Used, use.UsedBy = use.Used+gpus, append(use.UsedBy, titleOf(namesOf(pod)[0], pod.Namespace, ""))
+		if use, taken := byName[pod.Spec.NodeName], devices.takes(pod); taken.GPUs() > 0 {
+			used.Add(pod.Spec.NodeName, taken)
+			use.UsedBy = append(use.UsedBy, titleOf(namesOf(pod)[0], pod.Namespace, ""))
 			byName[pod.Spec.NodeName] = use
 		}
 	}
 	for _, record := range records {
 		for _, room := range ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).Reserved {
-			for i, gpus := 0, devices.held(capacity.FromList(room.Resources)).GPUs(); gpus > 0 && i < len(room.Nodes); i++ {
+			for i, kept := 0, devices.held(capacity.FromList(room.Resources)); kept.GPUs() > 0 && i < len(room.Nodes); i++ {
+				held.Add(room.Nodes[i], kept)
 				use := byName[room.Nodes[i]]
-				use.Held, use.HeldFor = use.Held+gpus, append(use.HeldFor, titleOf(nameOf(record), record.Namespace, ""))
+				use.HeldFor = append(use.HeldFor, titleOf(nameOf(record), record.Namespace, ""))
 				byName[room.Nodes[i]] = use
 			}
 		}
 	}
 	uses := []nodeUse{}
 	for _, node := range nodes {
-		use := byName[node.Name]
-		use.Name, use.GPUs, use.Cordoned = node.Name, devices.offers(node).GPUs(), node.Spec.Unschedulable
-		idle := max(0, use.GPUs-use.Used)
-		use.Held, use.Free, use.UsedBy = min(use.Held, idle), max(0, idle-use.Held), sets.List(sets.New(use.UsedBy...))
+		use, offered := byName[node.Name], devices.offers(node)
+		use.Name, use.GPUs, use.Cordoned = node.Name, offered.GPUs(), node.Spec.Unschedulable
+		use.Used, use.UsedBy = used[node.Name].GPUs(), sets.List(sets.New(use.UsedBy...))
+		// Room that is held of one kind of GPU leaves the others free.
+		for kind, count := range offered {
+			if idle := count - used[node.Name][kind]; capacity.IsGPU(kind) && idle > 0 {
+				kept := min(held[node.Name][kind], idle)
+				use.Held, use.Free = use.Held+kept, use.Free+idle-kept
+			}
+		}
 		if use.GPUs+use.Used > 0 {
 			uses = append(uses, use)
 		}

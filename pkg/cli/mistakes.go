@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	v1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,24 +19,11 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
-	"github.com/muster-scheduler/muster/pkg/engine"
-	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
-
-// checkedRun is a run that has not ended, or a gang or pod that stands for one, with all that can set its limits.
-type checkedRun struct {
-	title string
-	pods  []*v1.Pod
-	// object is nil for a run that is known only by its pods.
-	object *pipeline.Object
-	// live holds the annotations of the object and its templates, and unknown describes their other keys.
-	live    map[string]string
-	unknown []string
-}
 
 // eachObject visits the objects of a resource, which need not be installed.
 func (d *doctor) eachObject(resource schema.GroupVersionResource, visit func(*unstructured.Unstructured) error) error {
@@ -48,51 +34,6 @@ func (d *doctor) eachObject(resource schema.GroupVersionResource, visit func(*un
 
 func (d *doctor) titleOfObject(object *unstructured.Unstructured) string {
 	return titleOf(name{object.GetKind(), object.GetName()}, object.GetNamespace(), d.namespace)
-}
-
-// readRuns returns what the user may see, and the first error.
-func (d *doctor) readRuns() (runs []*checkedRun, firstErr error) {
-	byTitle := map[string]*checkedRun{}
-	for _, adapter := range engines {
-		reader, ok := adapter.(engine.RunReader)
-		if !ok {
-			continue
-		}
-		firstErr = cmp.Or(firstErr, d.eachObject(reader.Resource(), func(full *unstructured.Unstructured) (err error) {
-			run := &checkedRun{title: d.titleOfObject(full), object: pipeline.ReadObject(reader, full)}
-			if byTitle[run.title] = run; !run.object.Ended && run.object.Parent.Name == "" {
-				runs, err = append(runs, run), d.readKeys(run, reader, full)
-			}
-			return err
-		}))
-	}
-	for _, pod := range d.live {
-		owner, task := runOf(pod)
-		if task.Role == engine.Outsider {
-			continue
-		}
-		title := titleOf(cmp.Or(owner, namesOf(pod)[0]), pod.Namespace, d.namespace)
-		if byTitle[title] == nil {
-			byTitle[title] = &checkedRun{title: title}
-			runs = append(runs, byTitle[title])
-		}
-		byTitle[title].pods = append(byTitle[title].pods, pod)
-	}
-	return runs, cmp.Or(d.podsErr, firstErr)
-}
-
-// readKeys passes over a template that the user may not see, as is usual for those of the cluster.
-func (d *doctor) readKeys(run *checkedRun, reader engine.RunReader, full *unstructured.Unstructured) error {
-	live, templates, err := d.Inherited(d.ctx, reader, full)
-	if err != nil && !apierrors.IsForbidden(err) {
-		return err
-	}
-	maps.Copy(live, run.object.Annotations)
-	run.live, run.unknown = live, prefixed(run.title, annotation.Unknown(full, run.object.Place()))
-	for _, t := range templates {
-		run.unknown = append(run.unknown, prefixed(d.titleOfObject(t), annotation.Unknown(t, annotation.OnRun))...)
-	}
-	return nil
 }
 
 func prefixed(title string, problems []string) []string {
@@ -161,17 +102,6 @@ func (d *doctor) ineffectiveLimits() ([]string, error) {
 		}
 	}
 	return sets.List(found), cmp.Or(d.runsErr, err)
-}
-
-func (run *checkedRun) review() []string {
-	annotations, named := map[string]string{}, run.object != nil && !run.object.Inline
-	for _, pod := range oldestFirst(run.pods) {
-		_, task := runOf(pod)
-		maps.Copy(annotations, pod.Annotations)
-		named = named || pod.Labels[v1alpha1.LabelPipeline] != "" || task.Pipeline != "" && task.PipelineLabel == ""
-	}
-	maps.Copy(annotations, run.live)
-	return pipeline.Review(annotations, named, run.object != nil)
 }
 
 func (d *doctor) oversizedGangs() ([]string, error) {

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -57,6 +58,8 @@ func giveBack(cluster *harness.Cluster, namespaces []string) error {
 	for _, kind := range []client.Object{&v1.Node{}, &v1alpha1.ClusterConcurrencyLimit{}} {
 		errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind))
 	}
+	// The plugin would warn the next test that its scheduler has stopped.
+	errs = append(errs, cluster.Client.DeleteAllOf(ctx, &coordinationv1.Lease{}, client.InNamespace("muster-system")))
 	for _, namespace := range namespaces {
 		for _, kind := range []client.Object{
 			&batchv1.Job{}, &appsv1.ReplicaSet{}, &policyv1.PodDisruptionBudget{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{},

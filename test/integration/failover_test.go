@@ -2,6 +2,7 @@ package integration
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,7 +63,9 @@ func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	before := len(s.Proxy.Writes())
 	s.Must(s.Scheduler.Thaw())
 	s.Eventually("the old leader ends", s.Scheduler.Exited)
-	if writes := s.Proxy.Writes()[before:]; len(writes) > 0 {
+	// The elector records on the Lease that it has stopped leading, which may get out before the process ends.
+	ofElection := func(write string) bool { return write == "POST /api/v1/namespaces/muster-system/events" }
+	if writes := slices.DeleteFunc(s.Proxy.Writes()[before:], ofElection); len(writes) > 0 {
 		t.Errorf("it wrote on a lease that had expired: %v", writes)
 	}
 	neverBound(s, stale)

@@ -46,29 +46,33 @@ func topNodesCommand(e *env) *cobra.Command {
 
 // usesOf leaves out the nodes that have no GPU.
 func usesOf(nodes []*v1.Node, pods []*v1.Pod, records []*v1alpha1.RunRecord, devices counts) []nodeUse {
-	byName, used, held := map[string]nodeUse{}, capacity.ByNode{}, capacity.ByNode{}
+	used, usedBy := capacity.ByNode{}, map[string][]string{}
 	for _, pod := range pods {
-		if use, taken := byName[pod.Spec.NodeName], devices.takes(pod); taken.GPUs() > 0 {
-			used.Add(pod.Spec.NodeName, taken)
-			use.UsedBy = append(use.UsedBy, titleOf(namesOf(pod)[0], pod.Namespace, ""))
-			byName[pod.Spec.NodeName] = use
+		if node, taken := pod.Spec.NodeName, devices.takes(pod); taken.GPUs() > 0 {
+			used.Add(node, taken)
+			usedBy[node] = append(usedBy[node], titleOf(namesOf(pod)[0], pod.Namespace, ""))
 		}
 	}
+	held, heldFor := capacity.ByNode{}, map[string][]string{}
 	for _, record := range records {
 		for _, room := range ptr.Deref(record.Status.Gang, v1alpha1.GangStatus{}).Reserved {
-			for i, kept := 0, devices.held(capacity.FromList(room.Resources)); kept.GPUs() > 0 && i < len(room.Nodes); i++ {
-				held.Add(room.Nodes[i], kept)
-				use := byName[room.Nodes[i]]
-				use.HeldFor = append(use.HeldFor, titleOf(nameOf(record), record.Namespace, ""))
-				byName[room.Nodes[i]] = use
+			kept := devices.held(capacity.FromList(room.Resources))
+			if kept.GPUs() <= 0 {
+				continue
+			}
+			for _, node := range room.Nodes {
+				held.Add(node, kept)
+				heldFor[node] = append(heldFor[node], titleOf(nameOf(record), record.Namespace, ""))
 			}
 		}
 	}
 	uses := []nodeUse{}
 	for _, node := range nodes {
-		use, offered := byName[node.Name], devices.offers(node)
-		use.Name, use.GPUs, use.Cordoned = node.Name, offered.GPUs(), node.Spec.Unschedulable
-		use.Used, use.UsedBy = used[node.Name].GPUs(), sets.List(sets.New(use.UsedBy...))
+		offered := devices.offers(node)
+		use := nodeUse{
+			Name: node.Name, GPUs: offered.GPUs(), Used: used[node.Name].GPUs(), Cordoned: node.Spec.Unschedulable,
+			UsedBy: sets.List(sets.New(usedBy[node.Name]...)), HeldFor: heldFor[node.Name],
+		}
 		// Room that is held of one kind of GPU leaves the others free.
 		for kind, count := range offered {
 			if idle := count - used[node.Name][kind]; capacity.IsGPU(kind) && idle > 0 {

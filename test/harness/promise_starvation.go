@@ -25,8 +25,8 @@ const replan = 3 * time.Second
 type starvation struct {
 	*world
 	started *started
+	first   *gang
 	// group is the PodGroup that first has. Its hold ends with that.
-	first *gang
 	group types.UID
 	// outranked is when other work last kept first from having room held, and held since when it must have some.
 	outranked, held time.Time

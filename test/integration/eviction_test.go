@@ -100,19 +100,20 @@ func TestPreemptionThatAnotherSchedulerUndoesBacksOff(t *testing.T) {
 	s.Bind(gang...)
 }
 
+// The high gang needs every node, so it cannot start on those that the low one has not come to yet.
 func TestGangPreemptsAGangThatWasInPermitWhenItCame(t *testing.T) {
 	const size = 300
 	s := scenario.New(t)
 	s.Nodes(size/3, size/3, size/3)
 	s.Members("low", size)
-	high := s.Members("high", 2, s.Priority(10), h.GPUs(size/3))
+	high := s.Members("high", 3, s.Priority(10), h.GPUs(size/3))
 	permitted := regexp.MustCompile(`extension_point_duration_seconds_count\{extension_point="Permit"`)
 	scrape := s.StartWithMetrics()
 	s.Group("low", size)
 	s.Eventually("a member has come to Permit", func() bool { return permitted.MatchString(scrape()) })
-	s.Group("high", 2)
+	s.Group("high", 3)
 	s.Eventually("the high gang preempts", func() bool { return len(victims(s)) > 0 })
-	s.Within(3*scenario.Promptly, "it starts once so many are gone", func() bool { return len(s.BoundOf(high...)) == 2 })
+	s.Within(3*scenario.Promptly, "it starts once so many are gone", func() bool { return len(s.BoundOf(high...)) == len(high) })
 }
 
 func TestOnlyTheTaskThatHasTheSlotPreempts(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	appconfig "k8s.io/kubernetes/cmd/kube-scheduler/app/config"
@@ -52,11 +53,9 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 		return nil, nil, err
 	}
 	cc := incomplete.Complete()
-	fenced := rest.CopyConfig(cc.KubeConfig)
-	if election := cc.LeaderElection; election != nil {
-		lease := client.NewLease(election.Lock, clock.RealClock{}, election.RenewDeadline)
-		election.Lock = lease
-		fenced.Wrap(lease.Transport)
+	fenced, err := fence(ctx, &cc)
+	if err != nil {
+		return nil, nil, err
 	}
 	writers, err := client.New(rest.AddUserAgent(rest.CopyConfig(fenced), "writer"))
 	if err != nil {
@@ -99,6 +98,27 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	}
 	l.claims = claims.NewWriter(client.VerifyingClaims(writers.Kube), l.admitter, sched.Profiles[s.Profiles[0].SchedulerName], l.Deallocated)
 	return &cc, sched, gangs.Connect(sched.Profiles, l.Planner)
+}
+
+// fence returns the config for clients that write only while the lease is held, and moves kube-scheduler's Events to one.
+func fence(ctx context.Context, cc *appconfig.CompletedConfig) (*rest.Config, error) {
+	fenced, election := rest.CopyConfig(cc.KubeConfig), cc.LeaderElection
+	if election == nil {
+		return fenced, nil
+	}
+	lock := election.Lock
+	lease := client.NewLease(lock, clock.RealClock{}, election.RenewDeadline)
+	election.Lock = lease
+	fenced.Wrap(lease.Transport)
+	kube, err := kubernetes.NewForConfig(fenced)
+	if err != nil {
+		return nil, err
+	}
+	cc.EventBroadcaster.Shutdown()
+	cc.EventBroadcaster = events.NewEventBroadcasterAdapterWithContext(ctx, kube)
+	// Validation allows no other kind of lock.
+	lock.(*resourcelock.LeaseLock).LockConfig.EventRecorder = cc.EventBroadcaster.DeprecatedNewLegacyRecorder(cc.ComponentConfig.Profiles[0].SchedulerName)
+	return fenced, nil
 }
 
 // newScheduler also returns the profiles as the framework completed them.

@@ -2,7 +2,6 @@ package integration
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,6 +47,8 @@ func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	s.Eventually("the leader tries to bind", refused.Load)
 	s.Must(s.Scheduler.Freeze())
 	urgent := s.Pod("urgent", append(task, s.Priority(10))...)
+	// It finds this pod in its socket when it thaws, and kube-scheduler has an Event to write.
+	s.Pod("too-large", h.CPU("1000"))
 	standby := s.Adopt(s.StartScheduler(s.Ctx, h.SchedulerOptions{Flags: elect}))
 	s.Must(standby.AwaitLog(s.Ctx, h.Scheduling))
 	s.Bind(urgent)
@@ -63,9 +64,7 @@ func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	before := len(s.Proxy.Writes())
 	s.Must(s.Scheduler.Thaw())
 	s.Eventually("the old leader ends", s.Scheduler.Exited)
-	// The elector records on the Lease that it has stopped leading, which may get out before the process ends.
-	ofElection := func(write string) bool { return write == "POST /api/v1/namespaces/muster-system/events" }
-	if writes := slices.DeleteFunc(s.Proxy.Writes()[before:], ofElection); len(writes) > 0 {
+	if writes := s.Proxy.Writes()[before:]; len(writes) > 0 {
 		t.Errorf("it wrote on a lease that had expired: %v", writes)
 	}
 	neverBound(s, stale)

@@ -82,7 +82,7 @@ lint: bin/golangci-lint ## Type-check and lint
 generate: bin/helm ## Write the generated code, manifests and reference pages
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds
 	go tool controller-gen crd paths=sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1 output:crd:dir=bin/crds
-	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml manifests/crds/
+	cp bin/crds/scheduling.x-k8s.io_podgroups.yaml bin/crds/scheduling.x-k8s.io_elasticquotas.yaml manifests/crds/
 	go run ./pkg/internal/docgen
 	test/render.sh
 

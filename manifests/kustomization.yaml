@@ -4,6 +4,7 @@ resources:
   - crds/muster.dev_clusterconcurrencylimits.yaml
   - crds/muster.dev_concurrencylimits.yaml
   - crds/muster.dev_runrecords.yaml
+  - crds/scheduling.x-k8s.io_elasticquotas.yaml
   - crds/scheduling.x-k8s.io_podgroups.yaml
   - namespace.yaml
   - install.yaml

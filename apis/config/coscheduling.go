@@ -16,6 +16,9 @@ import (
 // CoschedulingName is the name of the plugin that schedules gangs.
 const CoschedulingName = "Coscheduling"
 
+// CapacitySchedulingName is the name of the plugin that enforces ElasticQuotas. Its settings are among Coscheduling's arguments.
+const CapacitySchedulingName = "CapacityScheduling"
+
 // CoschedulingArgs configures the Coscheduling plugin.
 type CoschedulingArgs struct {
 	metav1.TypeMeta `json:",inline"`
@@ -45,6 +48,8 @@ type CoschedulingArgs struct {
 	TopologyLevels TopologyLevels `json:"topologyLevels"`
 	// podsReady evicts and requeues a gang that is placed and does not get ready.
 	PodsReady PodsReady `json:"podsReady"`
+	// quota tunes how ElasticQuotas take back what they have lent.
+	Quota Quota `json:"quota"`
 	// usage accounts for what each gang and run requested.
 	Usage Usage `json:"usage"`
 }
@@ -79,6 +84,12 @@ type PodsReady struct {
 	// timestamp is Eviction, which sends a requeued gang behind those that came before its backoff ended, or
 	// Creation, which keeps its place. Default Eviction.
 	Timestamp string `json:"timestamp" enum:"Eviction,Creation"`
+}
+
+// Quota holds the settings of ElasticQuotas, which apply in the profiles that enable CapacityScheduling.
+type Quota struct {
+	// minRuntimeSeconds is how long after its admission a gang or a plain pod is not reclaimed. Default 0.
+	MinRuntimeSeconds Seconds `json:"minRuntimeSeconds"`
 }
 
 // Usage configures the accounts. What they show is requested, not measured.
@@ -129,6 +140,7 @@ func (a *CoschedulingArgs) validate() error {
 		within("reserveForSeconds", a.ReserveForSeconds, 0, MaxSeconds),
 		within("backfillWindowSeconds", a.BackfillWindowSeconds, 0, MaxSeconds),
 		within("recordRetentionSeconds", a.RecordRetentionSeconds, 0, MaxSeconds),
+		within("quota.minRuntimeSeconds", a.Quota.MinRuntimeSeconds, 0, MaxSeconds),
 		a.TopologyLevels.validate(),
 		a.PodsReady.validate(),
 		a.Usage.validate(),

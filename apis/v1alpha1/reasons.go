@@ -19,6 +19,8 @@ const (
 	ReasonAttemptFailed = "AttemptFailed"
 	// ReasonConcurrencyLimited means that a limit holds the pod, or an annotation that cannot be read.
 	ReasonConcurrencyLimited = "ConcurrencyLimited"
+	// ReasonQuotaExceeded means that the namespace's ElasticQuota holds the pod: by its max, or by an amount that makes no sense.
+	ReasonQuotaExceeded = "QuotaExceeded"
 	// ReasonPodsReadyTimeout means that the gang was evicted for not getting ready, and waits out its backoff.
 	ReasonPodsReadyTimeout = "PodsReadyTimeout"
 	// ReasonRequeuingLimitExceeded means that the gang was parked for having used up its requeues.
@@ -36,7 +38,7 @@ func WaitingReasons() []string {
 	return []string{
 		ReasonUnschedulable, ReasonWaitingForMembers, ReasonPodGroupNotFound, ReasonInvalidPodGroup, ReasonAttemptFailed,
 		ReasonConcurrencyLimited, ReasonPodsReadyTimeout, ReasonRequeuingLimitExceeded, ReasonDeactivated, ReasonWaitingForClaims,
-		ReasonWaitingForTopology,
+		ReasonWaitingForTopology, ReasonQuotaExceeded,
 	}
 }
 
@@ -103,6 +105,10 @@ const (
 	ReasonNoPodFailurePolicy = "NoPodFailurePolicy"
 	// ReasonDomainSplit means that nodes were relabelled, so that members which must be in one domain are in several.
 	ReasonDomainSplit = "DomainSplit"
+	// ReasonInvalidQuota is for an ElasticQuota with an amount that makes no sense.
+	ReasonInvalidQuota = "InvalidQuota"
+	// ReasonQuotaIgnored is for an ElasticQuota in a namespace that has an older one.
+	ReasonQuotaIgnored = "QuotaIgnored"
 	// ReasonLowMinResources means that a driver-first PodGroup asks for less memory than one of its pods.
 	ReasonLowMinResources = "LowMinResources"
 )

@@ -106,9 +106,9 @@ func (d dra) count(ctx context.Context) counts {
 				if selected, _ := selectors.Selects(ctx, class.Spec.Selectors, slice.Spec.Driver, device); !selected {
 					continue
 				}
-				if amounts[devices.ResourceOf(class.Name)] = 1; class.Spec.ExtendedResourceName != nil {
+				if amounts[capacity.OfClass(class.Name)] = 1; class.Spec.ExtendedResourceName != nil {
 					name := v1.ResourceName(*class.Spec.ExtendedResourceName)
-					amounts[name], c.extended[devices.ResourceOf(class.Name)] = 1, name
+					amounts[name], c.extended[capacity.OfClass(class.Name)] = 1, name
 				}
 			}
 			byDevice[deviceID{slice.Spec.Driver, slice.Spec.Pool.Name, device.Name}] = amounts

@@ -4,12 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,6 +18,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 func keyOf(obj metav1.Object) podgroup.Key {
@@ -78,7 +77,7 @@ func readSpec(obj *unstructured.Unstructured, spec *podgroup.Spec) error {
 	}
 	spec.MinResources = v1.ResourceList{}
 	for _, name := range slices.Sorted(maps.Keys(amounts)) {
-		if spec.MinResources[v1.ResourceName(name)], err = parseAmount(fmt.Sprint(amounts[name])); err != nil {
+		if spec.MinResources[v1.ResourceName(name)], err = capacity.ParseAmount(fmt.Sprint(amounts[name])); err != nil {
 			return fmt.Errorf("spec.minResources[%q] %w", name, err)
 		}
 	}
@@ -99,22 +98,4 @@ func readReadyPolicy(annotations map[string]string, policy *podgroup.ReadyPolicy
 	recovery, recoveryErr := annotation.Duration(annotations, v1alpha1.AnnotationRecoveryTimeout)
 	policy.RecoveryTimeout, policy.RecoveryAsked = recovery.Or(policy.RecoveryTimeout), recovery.Set
 	return cmp.Or(timeoutErr, recoveryErr, baseErr, longestErr, mostErr)
-}
-
-// hugeExponent passes the CRD's pattern, and can take ParseQuantity hours.
-var hugeExponent = regexp.MustCompile(`[eE][+-]?0*[1-9]\d{2,}`)
-
-func parseAmount(text string) (resource.Quantity, error) {
-	const longest = 64
-	if len(text) > longest || hugeExponent.MatchString(text) {
-		return resource.Quantity{}, fmt.Errorf("is %.64q, which is out of range", text)
-	}
-	amount, err := resource.ParseQuantity(text)
-	if err != nil {
-		return amount, fmt.Errorf("is %q, which is not a quantity", text)
-	}
-	if amount.Sign() < 0 {
-		return amount, fmt.Errorf("is %s, and must not be negative", text)
-	}
-	return amount, nil
 }

@@ -43,6 +43,8 @@ type Change struct {
 	Free Resources
 	// Pod is the one that left or was bound.
 	Pod *v1.Pod
+	// Ended is true for a pod that left because it has finished or is gone.
+	Ended bool
 	// Object is the claim or class that changed, as claim.Key names it, and Freed the devices that it has given up.
 	Object string
 	Freed  []resourceapi.DeviceRequestAllocationResult
@@ -66,6 +68,13 @@ func ObjectChange(old, object metav1.Object) Change {
 // Departure is the change that a pod makes by leaving its node.
 func Departure(pod *v1.Pod) Change {
 	return Change{Cause: PodLeft, Node: pod.Spec.NodeName, Pod: pod}
+}
+
+// End is the Departure of a pod that has finished or is gone.
+func End(pod *v1.Pod) Change {
+	change := Departure(pod)
+	change.Ended = true
+	return change
 }
 
 // Rollback is the change that a pod makes by giving up a node to which it was not bound yet.

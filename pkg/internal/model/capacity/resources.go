@@ -22,6 +22,11 @@ type Resources map[v1.ResourceName]int64
 // AllDevices, in a reservation, stands for every device that DRA drivers have on the node.
 const AllDevices v1.ResourceName = "resource.k8s.io/devices"
 
+// OfClass is Kubernetes' name for the devices of a class, as an extended resource.
+func OfClass(class string) v1.ResourceName {
+	return v1.ResourceName(resourceapi.ResourceDeviceClassPrefix + class)
+}
+
 // Requests is what a pod takes on its node, one of the node's pods included.
 func Requests(pod *v1.Pod) Resources {
 	requests := FromList(resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}))

@@ -59,6 +59,24 @@ func ForReservedSlots(limit v1alpha1.LimitReference, gang string) Wait {
 
 const oversized = "is larger than its limit and cannot start"
 
+// OverQuota is the wait of a pod, or of a gang's quorum, that asks for an amount of a resource which its quota's max does
+// not leave. With tooLarge it never does. It gives no number that changes meanwhile.
+func OverQuota(quota string, resource v1.ResourceName, asked, maximum string, tooLarge bool) Wait {
+	wait := Wait{Reason: v1alpha1.ReasonQuotaExceeded, Facts: Lacking([]v1.ResourceName{resource}, nil)}
+	if wait.Oversized = tooLarge; tooLarge {
+		return wait.Prefixf("it needs %s %s, %s of %s in ElasticQuota %s", asked, resource, aboveQuota, maximum, quota)
+	}
+	return wait.Prefixf("it needs %s %s, which would take the namespace above the max of %s in ElasticQuota %s", asked, resource, maximum, quota)
+}
+
+const aboveQuota = "which is more than the whole max"
+
+// InvalidQuota is the wait of a pod that asks for a resource whose amounts in its quota make no sense.
+func InvalidQuota(quota string, resource v1.ResourceName, problem string) Wait {
+	wait := Wait{Reason: v1alpha1.ReasonQuotaExceeded, Facts: Lacking([]v1.ResourceName{resource}, nil)}
+	return wait.Prefixf("it needs %s, and ElasticQuota %s makes no sense: %s", resource, quota, problem)
+}
+
 // ShortOf says which resources the nodes lack.
 func ShortOf(resources ...v1.ResourceName) string {
 	return "short of " + strings.Join(split[string](join(resources)), " and ")
@@ -70,6 +88,7 @@ func ReservedFor(gang string) string { return "node(s) had room held for gang " 
 var (
 	slotsSentence = regexp.MustCompile(`^(?:paused by|gang \S+ (` + oversized + `): it needs \d+ slots, and|gang \S+ waits for \d+ slots at once of the \d+ that|waiting for a slot: (?:\d+ of \d+ \w+ are taken|those that come free) under) ` +
 		`(?:(max-\S+) of (key "(?:[^"\\]|\\.)*"|\S+ [^\s,;]+)|(\S+) ([^\s,;]+))(?: for ([^\s;]*[^\s,;]))?(?: are held for gang ([^\s;]+))?`)
+	quotaSentence  = regexp.MustCompile(`it needs (?:\S+ )?(\S+), (` + aboveQuota + `)?`)
 	shortOfClause  = regexp.MustCompile(`short of ([^\s;:,]+(?: and [^\s;:,]+)*)`)
 	insufficient   = regexp.MustCompile(`Insufficient ([^\s;,]*[^\s;,.])`)
 	reservedClause = regexp.MustCompile(regexp.QuoteMeta(ReservedFor("")) + `([^\s;,]*[^\s;,.])`)
@@ -80,6 +99,10 @@ func (w Wait) Parsed() Wait {
 	if m := slotsSentence.FindStringSubmatch(w.Message); m != nil {
 		w.Facts = Lacking(nil, strings.Fields(m[7]))
 		w.Limit, w.Oversized = v1alpha1.LimitReference{Kind: m[2] + m[4], Name: m[3] + m[5], Key: m[6]}, m[1] != ""
+		return w
+	}
+	if m := quotaSentence.FindStringSubmatch(w.Message); m != nil && w.Reason == v1alpha1.ReasonQuotaExceeded {
+		w.Facts = Facts{resources: join(m[1:2]), Oversized: m[2] != ""}
 		return w
 	}
 	// kube-scheduler's list is in no order of importance. Devices, which matter most, sort last.

@@ -85,7 +85,7 @@ func (l *Ledger) Takes(a *Allocation, node *v1.Node, name v1.ResourceName) (coun
 
 // Countable reports whether the number of free devices tells all about a node to pods that want those of one class.
 func (l *Ledger) Countable(node *v1.Node, class string) bool {
-	return !l.Remote() && !l.selectionOf(node, ResourceOf(class)).unlike
+	return !l.Remote() && !l.selectionOf(node, capacity.OfClass(class)).unlike
 }
 
 // ToHold is what must be kept from others on a placed pod's node, so that it finds its devices there. That is so many of
@@ -103,8 +103,8 @@ func (l *Ledger) ToHold(pod types.UID, node *v1.Node) capacity.Resources {
 			})]
 			switch driver := v1.ResourceName(device.Driver); {
 			case ptr.Deref(device.AdminAccess, false):
-			case countsOnly(c.Spec.Devices) && !l.selectionOf(node, ResourceOf(request.Exactly.DeviceClassName)).unlike:
-				held[ResourceOf(request.Exactly.DeviceClassName)]++
+			case countsOnly(c.Spec.Devices) && !l.selectionOf(node, capacity.OfClass(request.Exactly.DeviceClassName)).unlike:
+				held[capacity.OfClass(request.Exactly.DeviceClassName)]++
 			default:
 				held[driver] = int64(len(l.selectionOf(node, driver).ids))
 			}

@@ -155,17 +155,12 @@ func classesOf(spec resourceapi.DeviceClaim) (classes []string) {
 	return classes
 }
 
-// ResourceOf is Kubernetes' name for the devices of a class, as an extended resource.
-func ResourceOf(class string) v1.ResourceName {
-	return v1.ResourceName(resourceapi.ResourceDeviceClassPrefix + class)
-}
-
 // RequestsOf is how many devices of each class a claim takes at least.
 func RequestsOf(spec resourceapi.DeviceClaim) capacity.Resources {
 	requests := capacity.Resources{}
 	for _, request := range spec.Requests {
 		if exact := request.Exactly; exact != nil && !ptr.Deref(exact.AdminAccess, false) {
-			requests[ResourceOf(exact.DeviceClassName)] += min(max(1, exact.Count), math.MaxInt32)
+			requests[capacity.OfClass(exact.DeviceClassName)] += min(max(1, exact.Count), math.MaxInt32)
 		}
 	}
 	return requests

@@ -4,6 +4,8 @@ import (
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	fwk "k8s.io/kube-scheduler/framework"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // Shortage counts the devices that are freed towards the pods that a plan could not place. It does not hear of those
@@ -62,10 +64,10 @@ func (d *Demand) Wants() (resources []v1.ResourceName, least int64) {
 		classes = append(classes, classesOf(c.Spec.Devices)...)
 	}
 	for _, class := range classes {
-		resources = append(resources, ResourceOf(class))
+		resources = append(resources, capacity.OfClass(class))
 	}
 	if d.Class() == "" {
 		return resources, 1
 	}
-	return resources, least + d.Requests()[ResourceOf(d.Class())]
+	return resources, least + d.Requests()[capacity.OfClass(d.Class())]
 }

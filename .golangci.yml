@@ -54,8 +54,9 @@ linters:
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/reservation, desc: only admission joins the parts}
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/waitlist, desc: only admission joins the parts}
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/pipeline, desc: only admission joins the parts}
+            - {pkg: github.com/muster-scheduler/muster/pkg/internal/core/quota, desc: only admission joins the parts}
         slots:
-          files: ["**/pkg/internal/core/{podgroup,reservation,waitlist,limit,usage}/**"]
+          files: ["**/pkg/internal/core/{podgroup,reservation,waitlist,limit,quota,usage}/**"]
           deny:
             - {pkg: github.com/muster-scheduler/muster/pkg/internal/core, desc: only admission joins the parts}
         model:

@@ -12,6 +12,7 @@ profiles:
     plugins:
       multiPoint:
         enabled:
+          - name: CapacityScheduling
           - name: ConcurrencyLimit
           - name: Coscheduling
     # Arguments given in one profile hold for all.
@@ -24,5 +25,6 @@ profiles:
     plugins:
       multiPoint:
         enabled:
+          - name: CapacityScheduling
           - name: ConcurrencyLimit
           - name: Coscheduling

@@ -10,7 +10,7 @@ rules:
     resources: [runrecords, concurrencylimits, clusterconcurrencylimits]
     verbs: [get, list, watch]
   - apiGroups: [scheduling.x-k8s.io]
-    resources: [podgroups]
+    resources: [podgroups, elasticquotas]
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [pods, nodes]

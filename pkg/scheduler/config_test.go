@@ -78,7 +78,7 @@ func TestProfilesThatDisagreeAreNamed(t *testing.T) {
 func TestUpstreamPluginThatMusterLacksStopsWithTheRemedy(t *testing.T) {
 	for profile, texts := range map[string][]string{
 		`plugins: {multiPoint: {enabled: [{name: Coscheduling}, {name: CapacityScheduling}, {name: NodeResourceTopologyMatch}]}}`: {
-			"CapacityScheduling", "ResourceQuota", "NodeResourceTopologyMatch", "Topology Manager",
+			"NodeResourceTopologyMatch", "Topology Manager",
 		},
 		`plugins: {score: {enabled: [{name: TargetLoadPacking}]}}`:                                                                   {"TargetLoadPacking", "requests"},
 		`plugins: {queueSort: {enabled: [{name: QOSSort}]}}`:                                                                         {"QOSSort", "PriorityClass"},
@@ -91,9 +91,25 @@ func TestUpstreamPluginThatMusterLacksStopsWithTheRemedy(t *testing.T) {
 			}
 		}
 	}
-	for _, harmless := range []string{`plugins: {multiPoint: {disabled: [{name: CapacityScheduling}]}}`, `pluginConfig: [{name: NodeResourcesAllocatable, args: {mode: Least}}]`} {
+	for _, harmless := range []string{`plugins: {multiPoint: {disabled: [{name: QOSSort}]}}`, `pluginConfig: [{name: NodeResourcesAllocatable, args: {mode: Least}}]`} {
 		if _, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{"+harmless+"}]")); err != nil {
 			t.Errorf("%s gave %v", harmless, err)
+		}
+	}
+}
+
+func TestQuotasApplyOnlyWhereAProfileEnablesThem(t *testing.T) {
+	for plugins, want := range map[string]bool{
+		`multiPoint: {enabled: [{name: Coscheduling}]}`: false,
+		`multiPoint: {enabled: [{name: CapacityScheduling}]}, postFilter: {enabled: [{name: CapacityScheduling}], disabled: [{name: "*"}]}`:                                                true,
+		`multiPoint: {enabled: [{name: Coscheduling}, {name: CapacityScheduling}, {name: NodeResourceTopologyMatch}, {name: NodeResourcesAllocatable}], disabled: [{name: PrioritySort}]}`: true,
+	} {
+		s, err := settings.Parse(klog.Logger{}, []byte(header+"profiles: [{schedulerName: a, plugins: {"+plugins+"}}]"))
+		if err != nil {
+			t.Fatalf("%s: %v", plugins, err)
+		}
+		if config := s.Admission(nil); config.QuotaProfiles.Has("a") != want || !config.GangProfiles.Has("a") {
+			t.Errorf("%s: quotas apply in %v, and gangs in %v", plugins, config.QuotaProfiles, config.GangProfiles)
 		}
 	}
 }

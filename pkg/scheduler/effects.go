@@ -42,6 +42,9 @@ func (l *leader) Apply(e admission.Effects) {
 	for _, key := range e.Limits {
 		l.limits.Changed(key)
 	}
+	for _, namespace := range e.Quotas {
+		l.quotas.Changed(namespace)
+	}
 	for _, pod := range e.Explain {
 		l.explain.PodChanged(pod)
 	}

@@ -28,6 +28,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/explain"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/groupstatus"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/limitstatus"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/quotastatus"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/live/handlers"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
@@ -48,10 +49,10 @@ type leader struct {
 	client                  *client.Client
 	config                  admission.Config
 	pods, namespaces, nodes cache.SharedIndexInformer
-	// resourceClaims is nil without DRA.
-	resourceClaims cache.SharedIndexInformer
-	events         *announce.Writer
-	recorder       announce.Recorder
+	// resourceClaims and deviceClasses are nil without DRA.
+	resourceClaims, deviceClasses cache.SharedIndexInformer
+	events                        *announce.Writer
+	recorder                      announce.Recorder
 
 	stored    records.Store
 	records   *records.Writer
@@ -61,6 +62,7 @@ type leader struct {
 	groups    *groupstatus.Writer
 	explain   *explain.Writer
 	limits    *limitstatus.Writer
+	quotas    *quotastatus.Writer
 	handlers  *handlers.Handlers
 }
 
@@ -81,9 +83,12 @@ func (l *leader) start(ctx context.Context) error {
 	limits := client.NewInformer(l.client.Limits(metav1.NamespaceAll), &v1alpha1.ConcurrencyLimit{})
 	clusterLimits := client.NewInformer(l.client.ClusterLimits(), &v1alpha1.ClusterConcurrencyLimit{})
 	l.limits = limitstatus.NewWriter(l.client, l.admitter, limits.GetStore(), clusterLimits.GetStore())
+	quotas := l.client.NewQuotaInformer()
+	l.quotas = quotastatus.NewWriter(l.client, l.admitter, quotas.GetIndexer())
 	l.handlers = handlers.New(l.admitter, handlers.Sources{
 		Client: l.client, Records: &l.stored, Config: l.config,
 		Pods: l.pods, Namespaces: l.namespaces, Nodes: l.nodes, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
+		Quotas: quotas, ResourceClaims: l.resourceClaims, DeviceClasses: l.deviceClasses, QuotaChanged: l.quotas.Changed,
 	}, l.recorder)
 
 	// A standby may have missed a restart of the API server, and what the last leader bound, allocated or charged.
@@ -107,6 +112,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.records.Start(ctx)
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)
+	l.quotas.Start(ctx)
 	l.evictor.Start(ctx)
 	l.canceller.Start(ctx)
 	_, err := l.pods.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: l.countBinding})

@@ -29,6 +29,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/claims"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/capacityscheduling"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/concurrencylimit"
 	"github.com/muster-scheduler/muster/pkg/internal/live/plugins/coscheduling"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
@@ -80,7 +81,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	recorder := func(name string) events.EventRecorderLogger {
 		return announce.Scheduled{Stock: cc.EventBroadcaster.NewRecorder(name), Once: l.events.Recorder(name)}
 	}
-	sched, profiles, err := newScheduler(ctx, &cc, recorder, gangs, limits)
+	sched, profiles, err := newScheduler(ctx, &cc, recorder, gangs, limits, capacityscheduling.New(l.admitter))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -95,6 +96,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	l.Hooks = hooks.Attach(ctx, sched, hooks.Options{Admitter: l.admitter, Pace: writers.Bindings, Dequeued: gangs.Dequeued, Lead: func() { l.mustStart(ctx) }})
 	if sched.Profiles[s.Profiles[0].SchedulerName].SharedDRAManager() != nil {
 		l.resourceClaims = cc.InformerFactory.Resource().V1().ResourceClaims().Informer()
+		l.deviceClasses = cc.InformerFactory.Resource().V1().DeviceClasses().Informer()
 	}
 	l.claims = claims.NewWriter(client.VerifyingClaims(writers.Kube), l.admitter, sched.Profiles[s.Profiles[0].SchedulerName], l.Deallocated)
 	return &cc, sched, gangs.Connect(sched.Profiles, l.Planner)

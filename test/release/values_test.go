@@ -138,11 +138,11 @@ func TestChartRefusesBadValuesAndNamesThem(t *testing.T) {
 		`config: {clientConnection: {kubeconfig: /etc/admin}}`: "a file that the pod does not have",
 		`config: {profiles: [{plugins: {}}]}`:                  "schedulerName",
 
-		profile + `}, {schedulerName: a}]}`:                                           "two are named a",
-		profile + `plugins: {multiPoint: {enabled: [{name: CapacityScheduling}]}}}]}`: "/multiPoint/enabled/0/name",
-		profile + `pluginConfig: [{name: Unheard}]}]}`:                                "/pluginConfig/0/name",
-		profile + `pluginConfig: [{name: Coscheduling, args: {timeout: 1}}]}]}`:       "'timeout'",
-		profile + `pluginConfig: [{name: NodeResourcesFit, args: {score: 1}}]}]}`:     "'score'",
+		profile + `}, {schedulerName: a}]}`:                                          "two are named a",
+		profile + `plugins: {multiPoint: {enabled: [{name: TargetLoadPacking}]}}}]}`: "/multiPoint/enabled/0/name",
+		profile + `pluginConfig: [{name: Unheard}]}]}`:                               "/pluginConfig/0/name",
+		profile + `pluginConfig: [{name: Coscheduling, args: {timeout: 1}}]}]}`:      "'timeout'",
+		profile + `pluginConfig: [{name: NodeResourcesFit, args: {score: 1}}]}]}`:    "'score'",
 		profile + `pluginConfig: [{name: ConcurrencyLimit, args: {runIdleSeconds: 1}}]},
   {schedulerName: b, pluginConfig: [{name: ConcurrencyLimit, args: {runIdleSeconds: 2}}]}]}`: "different arguments",
 	} {

@@ -36,9 +36,19 @@ func (a *Admitter) AskForSlots(pod *v1.Pod) bool {
 	return has
 }
 
-// Gates reports whether a pod must stay out of the queue, for its limits or its gang. An effect activates it later.
+// AskForQuota is the same for its quota.
+func (a *Admitter) AskForQuota(pod *v1.Pod) bool {
+	defer a.read().Unlock()
+	within, asked := a.state.AskForQuota(a.clock.Now(), pod)
+	if asked {
+		a.nudge()
+	}
+	return within
+}
+
+// Gates reports whether a pod must stay out of the queue, for its quota, its limits or its gang. An effect activates it later.
 func (a *Admitter) Gates(pod *v1.Pod) bool {
-	if !a.AskForSlots(pod) {
+	if !a.AskForQuota(pod) || !a.AskForSlots(pod) {
 		return true
 	}
 	_, mayRun := a.MayRun(pod)
@@ -96,9 +106,9 @@ func (v view) KnownNotToFit(gang podgroup.Key, class string) bool {
 	return v.state.KnownNotToFit(v.clock.Now(), gang, class)
 }
 
-func (v view) Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims {
+func (v view) Candidates(r admission.Request, pods []*v1.Pod, below int64) admission.Candidates {
 	defer v.read().Unlock()
-	return v.state.Standings(pods, preemptor)
+	return v.state.Candidates(r, pods, below)
 }
 
 func (v view) Ends(pods []*v1.Pod) admission.Ends {
@@ -118,6 +128,19 @@ func (a *Admitter) TakeSlots(pod *v1.Pod) bool {
 	now := a.lock()
 	defer a.unlock(now)
 	return a.state.TakeSlots(now, cmp.Or(a.scheduler.Current(pod), pod))
+}
+
+// TakeQuota is the last word on the quota of a pod that has a node.
+func (a *Admitter) TakeQuota(pod *v1.Pod) bool {
+	now := a.lock()
+	defer a.unlock(now)
+	return a.state.TakeQuota(now, pod)
+}
+
+// Sending is called just before the binding of a pod that has passed TakeQuota.
+func (a *Admitter) Sending(uid types.UID) {
+	defer a.read().Unlock()
+	a.state.Sending(uid)
 }
 
 // Permit is the last word on the quorum of a member that has a node.

@@ -8,6 +8,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -44,7 +45,19 @@ func (a *Admitter) Nomination(pod *v1.Pod) (node string, forGang bool) {
 	return a.state.Nomination(pod)
 }
 
-// IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
+// Protects reports whether kube-scheduler's preemption must leave a pod alone.
+func (a *Admitter) Protects(pod *v1.Pod) bool {
+	defer a.read().Unlock()
+	return a.state.Protects(pod)
+}
+
+// QuotaUsed is the use of each resource that a namespace's quota names, or nil if it has none.
+func (a *Admitter) QuotaUsed(namespace string) capacity.Resources {
+	defer a.read().Unlock()
+	return a.state.QuotaUsed(namespace)
+}
+
+// IsMember reports whether a pod is in a gang.
 func (a *Admitter) IsMember(uid types.UID) bool {
 	defer a.read().Unlock()
 	return a.state.IsMember(uid)
@@ -80,8 +93,8 @@ func (a *Admitter) Claims(key podgroup.Key) podgroup.Claims {
 	return a.state.Claims(key)
 }
 
-// UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.
-func (a *Admitter) UnknownBinding(uid types.UID) int {
+// UnknownBinding identifies a pod's failed binding that may have happened all the same.
+func (a *Admitter) UnknownBinding(uid types.UID) admission.UnknownBinding {
 	defer a.read().Unlock()
 	return a.state.UnknownBinding(uid)
 }

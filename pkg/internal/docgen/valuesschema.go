@@ -96,6 +96,7 @@ func (g *schemas) narrowConfiguration() {
 	for _, plugin := range plugins {
 		args[plugin.name] = plugin.args
 	}
+	args[config.CapacitySchedulingName] = nil
 	names, percentage := slices.Sorted(maps.Keys(args)), ofType("integer").within(0, 100).orNull()
 	narrow[configv1.PluginConfig](g, func(s *schema) {
 		s.Required, s.Properties["name"] = []string{"name"}, oneOf(slices.Concat(names, settings.Lacking())...)
@@ -110,7 +111,7 @@ func (g *schemas) narrowConfiguration() {
 	})
 	narrow[configv1.PluginSet](g, func(s *schema) {
 		s.Properties["enabled"].Items.AllOf = []schema{
-			{Ref: s.Properties["enabled"].Items.Ref}, {Required: []string{"name"}, Properties: map[string]schema{"name": oneOf(names...)}},
+			{Ref: s.Properties["enabled"].Items.Ref}, {Required: []string{"name"}, Properties: map[string]schema{"name": oneOf(slices.Concat(names, settings.ChartDefaults())...)}},
 		}
 		s.Properties["enabled"].Items.Ref = ""
 	})

@@ -9,6 +9,8 @@ import (
 type offer struct {
 	node, victims, copies int
 	cost
+	// spent is the preemptor's when the offer was made.
+	spent int
 }
 
 // market holds, by node, its offers, the revision at which they were made, and whether it is passed over.
@@ -33,7 +35,7 @@ func (m *market) open(size int, nodes []int) (offers [][]offer, seen []int, pass
 func (pr *preemptor) takeCheapest() bool {
 	pr.largestFirst()
 	pr.placed = pr.topology.inWholeSlices(func() []step { return pr.inRounds(nil, pr.buy) })()
-	if !pr.enough(pr.placed) || !pr.enoughInTotal() {
+	if pr.payOwed(); !pr.enough(pr.placed) || !pr.enoughInTotal() {
 		return false
 	}
 	pr.undo(pr.placed...)
@@ -56,6 +58,11 @@ func (pr *preemptor) buy(p *probe, placed []step) []step {
 		if best == nil {
 			break
 		}
+		if best.spent != pr.spent {
+			// Other victims of its teams have been taken since.
+			seen[best.node] = -1
+			continue
+		}
 		steps := pr.accept(p, best, left, seen)
 		if len(steps) == 0 {
 			firstPassed = cmp.Or(firstPassed, best)
@@ -73,12 +80,16 @@ func (pr *preemptor) buy(p *probe, placed []step) []step {
 func (pr *preemptor) accept(p *probe, o *offer, most int, seen []int) []step {
 	var taken []*victim
 	for _, v := range pr.byNode[o.node][:o.victims] {
-		taken = append(taken, pr.take(v)...)
+		if !v.gone && pr.allows(v) {
+			taken = append(taken, pr.take(v)...)
+		}
 		pr.touch(v, seen)
 	}
 	steps := pr.fill(p, o.node, most)
 	if len(steps) == 0 {
 		pr.setVictims(false, taken)
+	} else if slices.ContainsFunc(taken, func(v *victim) bool { return v.team != nil }) {
+		pr.spent++
 	}
 	return steps
 }
@@ -132,27 +143,25 @@ func (o *offer) compare(other *offer, left int) int {
 func (o *offer) comparePrice(other *offer, left int) int {
 	// Victims per pod placed, cross-multiplied.
 	perPod := func(o, per *offer) int { return o.pods * min(per.copies, left) }
-	return cmp.Or(
-		cmp.Compare(o.violations, other.violations), cmp.Compare(o.priority, other.priority), compareBool(o.breaksGang, other.breaksGang),
-		cmp.Compare(perPod(o, other), perPod(other, o)))
+	return cmp.Or(o.compareHarm(other.cost), compareBool(o.breaksGang, other.breaksGang), cmp.Compare(perPod(o, other), perPod(other, o)))
 }
 
 // offers lists what a node gives as its victims are taken, cheapest first.
 func (pr *preemptor) offers(p *probe, node, most int) []offer {
 	defer p.relax()()
-	pr.sortVictims(node)
+	pr.sortByCost(pr.byNode[node])
 	var offers []offer
 	var tried []*victim
 	for taken, had := 0, 0; had < most; taken++ {
 		if copies := pr.copies(p, node, most); copies > had {
-			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: pr.costOf(tried)})
+			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: pr.costOf(tried), spent: pr.spent})
 		}
 		if taken == len(pr.byNode[node]) || had == 0 && barsNode(p.rejections[node]) {
 			break
 		}
-		if v := pr.byNode[node][taken]; !v.gone && pr.mayAlsoTake(v) {
+		if v := pr.byNode[node][taken]; !v.gone && pr.mayAlsoTake(v) && pr.allows(v) {
 			tried = append(tried, v)
-			pr.setGone(true, v.resident)
+			pr.setVictims(true, tried[len(tried)-1:])
 		}
 	}
 	pr.setVictims(false, tried)

@@ -101,10 +101,14 @@ func (pr *preemptor) staysAsBefore() bool {
 }
 
 // chooseVictims first sees whether the gang fits with all of them gone. It then takes the cheapest capacity until the
-// gang is placed, in each domain that could hold it, and reprieves the victims that are not needed.
+// gang is placed, in each domain that could hold it, and reprieves the victims that are not needed. It fails if quotas
+// do not allow those that are left.
 func (pr *preemptor) chooseVictims() bool {
 	for _, v := range pr.victims {
 		pr.take(v)
+	}
+	if !pr.underMax() {
+		return false
 	}
 	if pr.placed = pr.solveInAll(anyNode, nil); pr.placed == nil {
 		return false
@@ -115,6 +119,7 @@ func (pr *preemptor) chooseVictims() bool {
 		found := pr.takeCheapest()
 		if found {
 			pr.reprieve()
+			found = pr.withinAllowances()
 		}
 		if c := pr.withdraw(); found && (best == nil || c.cost.compare(best.cost) < 0) {
 			best = c
@@ -134,7 +139,7 @@ func (pr *preemptor) chooseVictims() bool {
 		pr.reprieve()
 	}
 	pr.reprieveByMoving()
-	return true
+	return pr.withinAllowances()
 }
 
 func anyNode(int, int) int { return 0 }
@@ -182,7 +187,7 @@ func (pr *preemptor) countWithout(victims []*victim) []*topology.Domain {
 // victimsInScope lists those on the nodes that the shapes are confined to, and the rest of their gangs.
 func (pr *preemptor) victimsInScope() (victims []*victim) {
 	widest := slices.MaxFunc(pr.shapes, func(a, b *probe) int { return cmp.Compare(len(a.scope), len(b.scope)) }).scope
-	if len(widest) == len(pr.nodes) {
+	if len(widest) == len(pr.nodes) || !pr.underMax() {
 		return pr.victims
 	}
 	gangs := sets.New[*victimGang]()
@@ -201,6 +206,13 @@ func (pr *preemptor) victimsInScope() (victims []*victim) {
 
 func (pr *preemptor) setVictims(gone bool, victims []*victim) {
 	for _, v := range victims {
+		switch {
+		case v.team == nil || v.gone == gone:
+		case gone:
+			v.team.gone.Add(v.holds, +1)
+		default:
+			v.team.gone.Add(v.holds, -1)
+		}
 		pr.setGone(gone, v.resident)
 	}
 }
@@ -215,6 +227,9 @@ func (pr *preemptor) preemption() (out plan.Preemption) {
 			out.Gangs = append(out.Gangs, gang.key)
 		} else {
 			out.Pods = append(out.Pods, unit[0].pod())
+		}
+		if unit[0].reclaimable && unit[0].borrowed > 0 {
+			out.Reclaimed = out.Reclaimed.Union(sets.New(unit[0].pod().Namespace))
 		}
 		for _, v := range unit {
 			wait(v.pod())
@@ -240,4 +255,6 @@ type preemptor struct {
 	victimsCount bool
 	// market is buy's, which each call uses again.
 	market market
+	// spent counts the offers accepted that have used up some of an allowance.
+	spent int
 }

@@ -2,10 +2,10 @@ package placement
 
 import "slices"
 
-// enoughInTotal checks minResources, of which the placed pods are a part.
+// enoughInTotal checks the quota's max, and minResources, of which the placed pods are a part.
 func (pr *preemptor) enoughInTotal() bool {
-	if len(pr.MinResources) == 0 {
-		return true
+	if len(pr.MinResources) == 0 || !pr.underMax() {
+		return pr.underMax()
 	}
 	pr.undo(pr.placed...)
 	defer pr.redo(pr.placed...)

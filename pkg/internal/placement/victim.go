@@ -27,6 +27,13 @@ type victim struct {
 	// role is nil for a pod that has none.
 	role    *victimRole
 	budgets []*budget
+	// team is nil without a quota. holds, outranked and reclaimable are as in its Standing.
+	team                   *victimTeam
+	holds                  plan.Amounts
+	outranked, reclaimable bool
+	// borrowed and task order the victims of a reclaim.
+	borrowed float64
+	task     bool
 }
 
 // victimGang keeps its quorum or goes whole.
@@ -71,6 +78,13 @@ func (g *victimGang) broken() bool {
 	return countGone(g.members) > g.surplus
 }
 
+func (g *victimGang) brokenWith(v *victim) bool {
+	was := v.gone
+	defer func() { v.gone = was }()
+	v.gone = true
+	return g.broken()
+}
+
 func (g *victimGang) breakable() bool { return len(g.members) >= g.size }
 
 type budget struct {
@@ -87,11 +101,16 @@ type candidates struct {
 	leaving []*victim
 	// ended are the pods that have left, and whose devices are about to be freed.
 	ended []types.UID
+	// teams holds the namespaces that have quotas, of which ownTeam is the preemptor's, or nil. plenty has what a node does not lack.
+	teams   map[*plan.Allowance]*victimTeam
+	ownTeam *victimTeam
+	plenty  map[onNode]bool
 }
 
 func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
 	t.tracking = true
 	pr := &preemptor{trial: t, counted: t.selectors(), candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
+	pr.teams, pr.plenty = map[*plan.Allowance]*victimTeam{}, map[onNode]bool{}
 	eligible := t.residents(func(pod *v1.Pod) bool {
 		_, found := victims[pod.UID]
 		return found
@@ -115,10 +134,12 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 			}
 			gangs[key].add(v, standing)
 		}
+		pr.joinTeam(v, standing)
 		pr.victimsCount = pr.victimsCount || anyMatches(pr.counted, r.pod())
 		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
 	}
 	pr.applyBudgets(budgets)
+	pr.findLacks()
 	pr.inPlay = pr.victims
 	return pr
 }
@@ -151,7 +172,7 @@ func (pr *preemptor) take(v *victim) []*victim {
 		return nil
 	}
 	taken := []*victim{v}
-	if pr.setGone(true, v.resident); v.gang != nil && v.gang.broken() {
+	if pr.setVictims(true, taken); v.gang != nil && v.gang.broken() {
 		taken = append(taken, slices.DeleteFunc(slices.Clone(v.gang.members), func(m *victim) bool { return m.gone })...)
 		pr.setVictims(true, taken)
 	}
@@ -160,6 +181,9 @@ func (pr *preemptor) take(v *victim) []*victim {
 
 // cost is the price of some victims, in the order in which it counts.
 type cost struct {
+	// borrowed is the least among them, and task is true if any is one. Both are zero unless they are reclaimed.
+	borrowed   float64
+	task       bool
 	violations int
 	// priority is the highest among them, and lower than any for none.
 	priority   int64
@@ -170,13 +194,17 @@ type cost struct {
 }
 
 func (a cost) compare(b cost) int {
-	return cmp.Or(cmp.Compare(a.violations, b.violations), cmp.Compare(a.priority, b.priority), compareBool(a.breaksGang, b.breaksGang),
-		cmp.Compare(a.pods, b.pods), cmp.Compare(b.oldest, a.oldest))
+	return cmp.Or(a.compareHarm(b), compareBool(a.breaksGang, b.breaksGang), cmp.Compare(a.pods, b.pods), cmp.Compare(b.oldest, a.oldest))
+}
+
+// compareHarm is by who the victims are, and not how many.
+func (a cost) compareHarm(b cost) int {
+	return cmp.Or(cmp.Compare(b.borrowed, a.borrowed), compareBool(a.task, b.task), cmp.Compare(a.violations, b.violations), cmp.Compare(a.priority, b.priority))
 }
 
 // costOf prices victims that are marked as gone, with the rest of each gang that they break.
 func (l *candidates) costOf(victims []*victim) cost {
-	c := cost{priority: math.MinInt64, oldest: math.MaxInt64}
+	c := cost{borrowed: math.Inf(1), priority: math.MinInt64, oldest: math.MaxInt64}
 	all := sets.New(victims...)
 	for _, v := range victims {
 		if v.gang != nil && v.gang.broken() {
@@ -187,6 +215,7 @@ func (l *candidates) costOf(victims []*victim) cost {
 	budgets := sets.New[*budget]()
 	for v := range all {
 		c.pods, c.priority, c.oldest = c.pods+1, max(c.priority, int64(v.priority)), min(c.oldest, podstate.BoundAt(v.pod()).Unix())
+		c.borrowed, c.task = min(c.borrowed, v.borrowed), c.task || v.task
 		budgets.Insert(v.budgets...)
 	}
 	for b := range budgets {
@@ -203,17 +232,17 @@ func (l *candidates) costOf(victims []*victim) cost {
 	return c
 }
 
-// sortVictims puts a node's cheapest victims first, and of equal ones those that free most.
-func (l *candidates) sortVictims(node int) {
+// sortByCost puts the cheapest victims first, and of equal ones those that free most.
+func (l *candidates) sortByCost(victims []*victim) {
 	alone := map[*victim]cost{}
-	for _, v := range l.byNode[node] {
+	for _, v := range victims {
 		was := v.gone
 		v.gone = true
 		alone[v], v.gone = l.costOf([]*victim{v}), was
 	}
-	slices.SortFunc(l.byNode[node], func(a, b *victim) int {
+	slices.SortFunc(victims, func(a, b *victim) int {
 		x, y := alone[a], alone[b]
-		return cmp.Or(cmp.Compare(x.violations, y.violations), cmp.Compare(x.priority, y.priority), compareBool(x.breaksGang, y.breaksGang),
+		return cmp.Or(x.compareHarm(y), compareBool(x.breaksGang, y.breaksGang),
 			cmp.Compare(b.weight, a.weight), cmp.Compare(y.oldest, x.oldest), cmp.Compare(a.pod().Name, b.pod().Name))
 	})
 }
@@ -233,7 +262,7 @@ func (l *candidates) units() [][]*victim {
 	}
 	slices.SortStableFunc(units, func(a, b []*victim) int {
 		x, y := costs[a[0]], costs[b[0]]
-		return cmp.Or(cmp.Compare(y.violations, x.violations), cmp.Compare(y.priority, x.priority), cmp.Compare(y.pods, x.pods), cmp.Compare(a[0].weight, b[0].weight))
+		return cmp.Or(y.compareHarm(x), cmp.Compare(y.pods, x.pods), cmp.Compare(a[0].weight, b[0].weight))
 	})
 	return units
 }

@@ -10,14 +10,19 @@ import (
 	"github.com/muster-scheduler/muster/apis/config"
 )
 
-// arrangeProfiles completes each profile that enables Coscheduling at any point, so that a configuration written
+// arrangeProfiles completes each profile that enables Coscheduling or CapacityScheduling at any point, so that a configuration written
 // for upstream's plugin keeps every promise.
 func (s *Settings) arrangeProfiles(logger klog.Logger) {
 	for _, profile := range s.Profiles {
 		s.Names.Insert(profile.SchedulerName)
 		p, name := profile.Plugins, profile.SchedulerName
 		exposePreemption(p)
-		gangs := enables(p, config.CoschedulingName)
+		quotas := enables(p, config.CapacitySchedulingName)
+		gangs := quotas || enables(p, config.CoschedulingName)
+		if quotas {
+			s.quotaProfiles.Insert(name)
+			arrangeCapacityScheduling(p)
+		}
 		if enables(p, config.ConcurrencyLimitName) || gangs && !disables(p, config.ConcurrencyLimitName) {
 			s.limitProfiles.Insert(name)
 			arrangeConcurrencyLimit(p)
@@ -26,7 +31,7 @@ func (s *Settings) arrangeProfiles(logger klog.Logger) {
 			s.gangProfiles.Insert(name)
 			arrangeCoscheduling(p)
 			logger.Info("Enabled Coscheduling at all its extension points: first in PreFilter and PostFilter, last in Permit",
-				"profile", name, "withConcurrencyLimit", s.limitProfiles.Has(name))
+				"profile", name, "withConcurrencyLimit", s.limitProfiles.Has(name), "withCapacityScheduling", quotas)
 		}
 	}
 	if len(s.gangProfiles) == 0 {
@@ -65,7 +70,19 @@ func arrangeCoscheduling(p *schedconfig.Plugins) {
 	p.PreEnqueue.Disabled = append(p.PreEnqueue.Disabled, schedconfig.Plugin{Name: names.DynamicResources})
 }
 
-// arrangeConcurrencyLimit must be called first, so that its Permit comes just before Coscheduling's.
+// arrangeCapacityScheduling must be called first, so that a pod which its quota holds asks for no slot. Upstream's plugin
+// takes the place of DefaultPreemption, so a profile written for it may have disabled that and still means to preempt.
+func arrangeCapacityScheduling(p *schedconfig.Plugins) {
+	const name = config.CapacitySchedulingName
+	if slices.ContainsFunc(p.PostFilter.Enabled, named(name)) {
+		clearPlugin(p, names.DefaultPreemption)
+		exposePreemption(p)
+	}
+	clearPlugin(p, name)
+	putLast(name, &p.PreEnqueue, &p.Permit, &p.PreBind)
+}
+
+// arrangeConcurrencyLimit must be called next, so that its Permit comes just before Coscheduling's.
 func arrangeConcurrencyLimit(p *schedconfig.Plugins) {
 	const name = config.ConcurrencyLimitName
 	clearPlugin(p, name)

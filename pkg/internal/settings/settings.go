@@ -29,7 +29,7 @@ type Settings struct {
 	Coscheduling config.CoschedulingArgs
 	Limits       config.ConcurrencyLimitArgs
 	// Names names all profiles, and the others those that enable each plugin.
-	Names, gangProfiles, limitProfiles sets.Set[string]
+	Names, gangProfiles, limitProfiles, quotaProfiles sets.Set[string]
 }
 
 // Read is the content of the file that Load would parse.
@@ -68,11 +68,12 @@ func Parse(logger klog.Logger, data []byte) (*Settings, error) {
 		return nil, fmt.Errorf("want a KubeSchedulerConfiguration, got a %s", kind.Kind)
 	}
 	cfg.APIVersion = kind.GroupVersion().String()
+	dropChartDefaults(logger, cfg.Profiles)
 	if err := refuseLacking(cfg.Profiles); err != nil {
 		return nil, err
 	}
 
-	s := &Settings{KubeSchedulerConfiguration: cfg, Names: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string]()}
+	s := &Settings{KubeSchedulerConfiguration: cfg, Names: sets.New[string](), gangProfiles: sets.New[string](), limitProfiles: sets.New[string](), quotaProfiles: sets.New[string]()}
 	if s.Coscheduling, err = sharedArgs(cfg.Profiles, config.CoschedulingName, config.DecodeCoschedulingArgs); err != nil {
 		return nil, err
 	}
@@ -124,6 +125,6 @@ func sharedArgs[T config.Args | config.PackingArgs](profiles []schedconfig.KubeS
 // Admission is the core's part of the settings.
 func (s *Settings) Admission(engines []engine.Adapter) admission.Config {
 	c := admission.NewConfig(s.Coscheduling, s.Limits, engines)
-	c.GangProfiles, c.LimitProfiles = s.gangProfiles, s.limitProfiles
+	c.GangProfiles, c.LimitProfiles, c.QuotaProfiles = s.gangProfiles, s.limitProfiles, s.quotaProfiles
 	return c
 }

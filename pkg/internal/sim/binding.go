@@ -22,7 +22,7 @@ func (c *Cluster) assume(pod *v1.Pod, node string) {
 	placed.Spec.NodeName = node
 	c.assumed[pod.UID] = &placed
 	c.check(c.cache.AssumePod(quiet, &placed))
-	permit := podgroup.Permit{Granted: c.admitter.TakeSlots(pod)}
+	permit := podgroup.Permit{Granted: c.admitter.TakeQuota(pod) && c.admitter.TakeSlots(pod)}
 	if _, member := subject.GangOf(pod); member && permit.Granted {
 		c.inPermit.Insert(pod.UID)
 		if permit = c.admitter.Permit(pod, node); permit.Timeout > 0 {
@@ -57,6 +57,7 @@ func (c *Cluster) bind(uid types.UID) {
 	case admission.AwaitRecord:
 		c.work = append(c.work, Work{Kind: Bind, Pod: uid})
 	case admission.Send:
+		c.admitter.Sending(uid)
 		if c.bindDevices(c.assumed[uid]) {
 			c.setNode(uid, c.assumed[uid].Spec.NodeName)
 		} else {

@@ -19,6 +19,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
+	"github.com/muster-scheduler/muster/pkg/internal/model/elasticquota"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/volumes"
 )
 
@@ -48,9 +49,28 @@ func (c *Cluster) objectChanged(old, object metav1.Object, err error) {
 	if c.WatchObjects != nil && object != nil {
 		c.WatchObjects(object)
 	}
+	c.reportObject(cmp.Or(object, old), object != nil)
 	c.report(capacity.ObjectChange(old, object))
 	for _, gang := range c.writingGangs() {
 		c.writeClaimsSoon(gang)
+	}
+}
+
+// reportObject stands in for the handlers of the objects that quotas count.
+func (c *Cluster) reportObject(object metav1.Object, exists bool) {
+	switch object := object.(type) {
+	case *resourceapi.ResourceClaim:
+		event := admission.ResourceClaimChanged{Key: types.NamespacedName{Namespace: object.Namespace, Name: object.Name}}
+		if exists {
+			event.Devices = elasticquota.Devices(object)
+		}
+		c.admitter.Step(event)
+	case *resourceapi.DeviceClass:
+		event := admission.DeviceClassChanged{Name: object.Name}
+		if exists {
+			event.Extended = elasticquota.ExtendedResource(object)
+		}
+		c.admitter.Step(event)
 	}
 }
 

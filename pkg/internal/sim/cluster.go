@@ -29,12 +29,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/elasticquota"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 	"github.com/muster-scheduler/muster/pkg/internal/settings"
 )
 
-// SchedulerName is the profile that has both of Muster's plugins. A pod that names another has a second scheduler,
+// SchedulerName is the profile that has all of Muster's plugins. A pod that names another has a second scheduler,
 // which binds it wherever it fits and never preempts.
 const SchedulerName = "muster"
 
@@ -67,6 +68,7 @@ type Cluster struct {
 	pods     map[types.UID]*v1.Pod
 	gangs    map[podgroup.Key]*podgroup.Spec
 	limits   map[types.NamespacedName]*pipeline.LimitObject
+	quotas   map[string]*elasticquota.Spec
 	jobs     map[types.UID]admission.JobChanged
 	runs     map[pipeline.ObjectKey]*unstructured.Unstructured
 	records  records
@@ -86,14 +88,14 @@ func New(ctx context.Context, s *settings.Settings, engines []engine.Adapter) (*
 	if first < 0 {
 		return nil, errors.New("no profile enables Coscheduling")
 	}
-	config.GangProfiles, config.LimitProfiles = sets.New(SchedulerName), sets.New(SchedulerName)
+	config.GangProfiles, config.LimitProfiles, config.QuotaProfiles = sets.New(SchedulerName), sets.New(SchedulerName), sets.New(SchedulerName)
 	stock, err := newKubeScheduler(ctx, s.Profiles[first].DeepCopy(), ptr.Deref(s.PercentageOfNodesToScore, 0))
 	if err != nil {
 		return nil, err
 	}
 	c := &Cluster{
 		ctx: ctx, config: config, clock: clocktesting.NewFakeClock(Epoch), kubeScheduler: stock, records: records{}, jobs: map[types.UID]admission.JobChanged{},
-		runs:  map[pipeline.ObjectKey]*unstructured.Unstructured{},
+		runs: map[pipeline.ObjectKey]*unstructured.Unstructured{}, quotas: map[string]*elasticquota.Spec{},
 		nodes: map[string]*v1.Node{}, pods: map[types.UID]*v1.Pod{}, gangs: map[podgroup.Key]*podgroup.Spec{}, limits: map[types.NamespacedName]*pipeline.LimitObject{},
 	}
 	c.start()
@@ -120,13 +122,19 @@ func (c *Cluster) SetNode(node *v1.Node) {
 		c.cache.UpdateNode(quiet, old, node)
 	}
 	c.nodes[node.Name] = node
+	c.admitter.Step(allocatableOf(node))
 	c.report(capacity.Change{Cause: capacity.NodeChanged, Node: node.Name})
+}
+
+func allocatableOf(node *v1.Node) admission.Event {
+	return admission.AllocatableChanged{Node: node.Name, Allocatable: capacity.FromList(node.Status.Allocatable)}
 }
 
 // DeleteNode removes a node, and then its pods.
 func (c *Cluster) DeleteNode(name string) {
 	c.check(c.cache.RemoveNode(quiet, c.nodes[name]))
 	delete(c.nodes, name)
+	c.admitter.Step(admission.AllocatableChanged{Node: name})
 	c.report(capacity.Change{Cause: capacity.NodeChanged, Node: name})
 	for _, pod := range c.Pods() {
 		if pod.Spec.NodeName == name {
@@ -165,6 +173,14 @@ func (c *Cluster) SetLimit(key types.NamespacedName, spec v1alpha1.LimitSpec) {
 		c.limits[key] = limit
 		c.admitter.Step(admission.LimitChanged{Key: key, Limit: limit})
 	}
+}
+
+// SetQuota adds or edits a namespace's ElasticQuota, or with nil removes it.
+func (c *Cluster) SetQuota(namespace string, spec *elasticquota.Spec) {
+	if c.quotas[namespace] = spec; spec == nil {
+		delete(c.quotas, namespace)
+	}
+	c.admitter.Step(admission.QuotaChanged{Namespace: namespace, Spec: spec})
 }
 
 // Record is that of a gang's present PodGroup, or nil.

@@ -54,7 +54,7 @@ func (c *Cluster) cycle() {
 	c.check(err)
 	if c.deallocate(verdict.Deallocate); len(verdict.Deallocate) > 0 {
 		c.again = true
-	} else if !verdict.Gated && verdict.Nominated == "" {
+	} else if !verdict.Gated && !verdict.AwaitsVictims && verdict.Nominated == "" {
 		verdict.Nominated = c.preempt(ctx, pod, begun)
 	}
 	handling := c.admitter.Failed(pod, admission.Failure{Message: found.cause.Message, Unschedulable: true, KeptOut: found.keptOut, Nominated: verdict.Nominated != ""})
@@ -62,7 +62,8 @@ func (c *Cluster) cycle() {
 	case admission.AsUsual:
 		c.markUnschedulable(pod, found.cause, verdict.Nominated)
 	case admission.Withhold:
-		c.markUnschedulable(pod, c.admitter.Why(pod.UID), "")
+		node, _ := c.admitter.Nomination(pod)
+		c.markUnschedulable(pod, c.admitter.Why(pod.UID), node)
 	case admission.Gate:
 		c.nominate(pod)
 	}
@@ -145,7 +146,7 @@ func (c *Cluster) findNode(ctx context.Context, pod *v1.Pod, verdict admission.V
 	return found
 }
 
-// preempt stands in for DefaultPreemption, which takes no member of a gang. It returns the nominated node.
+// preempt stands in for DefaultPreemption, which takes no member of a gang and no pod under a quota. It returns the nominated node.
 func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Verdict) string {
 	problem, err := c.planner.Prepare(plan.Request{PodSets: []plan.PodSet{{Pods: []*v1.Pod{pod}, Min: 1}}, Reserved: verdict.Reserved, Topology: verdict.Topology})
 	if c.check(err); err != nil || verdict.Refusal != "" || ptr.Deref(pod.Spec.PreemptionPolicy, "") == v1.PreemptNever {
@@ -153,7 +154,7 @@ func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Ve
 	}
 	victims := plan.Victims{}
 	for _, other := range problem.Occupants(func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) }) {
-		if !c.admitter.IsMember(other.UID) {
+		if !c.admitter.Protects(other) {
 			victims[other.UID] = plan.Standing{Leaving: other.DeletionTimestamp != nil}
 		}
 	}

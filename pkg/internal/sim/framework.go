@@ -45,7 +45,7 @@ type kubeScheduler struct {
 // newKubeScheduler leaves out of a profile the plugins that the simulator calls itself.
 func newKubeScheduler(ctx context.Context, profile *schedconfig.KubeSchedulerProfile, percentageOfNodesToScore int32) (*kubeScheduler, error) {
 	metrics.Register()
-	p, without := profile.Plugins, sets.New(config.CoschedulingName, config.ConcurrencyLimitName)
+	p, without := profile.Plugins, sets.New(config.CoschedulingName, config.ConcurrencyLimitName, config.CapacitySchedulingName)
 	for _, set := range []*schedconfig.PluginSet{&p.MultiPoint, &p.PreEnqueue, &p.PreFilter, &p.Filter, &p.PostFilter, &p.PreScore, &p.Score, &p.Reserve, &p.Permit, &p.PreBind} {
 		set.Enabled = slices.DeleteFunc(set.Enabled, func(plugin schedconfig.Plugin) bool { return without.Has(plugin.Name) })
 	}

@@ -108,11 +108,19 @@ func (c *Cluster) store(old, pod *v1.Pod) {
 	}
 	if pod == nil {
 		c.admitter.Step(admission.PodDeleted{Pod: old})
-	} else if pod.Spec.SchedulerName == SchedulerName {
-		c.admitter.Step(admission.PodChanged{Pod: pod})
+	} else {
+		c.reportPod(pod)
 	}
 	c.updateCache(old, pod)
 	c.updateQueue(uid)
+}
+
+func (c *Cluster) reportPod(pod *v1.Pod) {
+	if pod.Spec.SchedulerName == SchedulerName {
+		c.admitter.Step(admission.PodChanged{Pod: pod})
+	} else {
+		c.admitter.Step(admission.OtherPodChanged{Pod: pod})
+	}
 }
 
 func (c *Cluster) updateCache(old, pod *v1.Pod) {
@@ -127,7 +135,7 @@ func (c *Cluster) updateCache(old, pod *v1.Pod) {
 		c.report(capacity.Change{Cause: capacity.PodBound, Pod: pod})
 	case occupies(old):
 		c.check(c.cache.RemovePod(quiet, old))
-		c.report(capacity.Departure(old))
+		c.report(capacity.End(old))
 	}
 	if c.nominations.update(old, pod) && !occupies(pod) {
 		c.report(capacity.Change{Cause: capacity.NominationEnded})

@@ -58,6 +58,7 @@ func (c *Cluster) start() {
 	for _, key := range slices.SortedFunc(maps.Keys(c.limits), byName) {
 		c.admitter.Step(admission.LimitChanged{Key: key, Limit: c.limits[key]})
 	}
+	c.reportQuotas()
 	for _, run := range c.Runs() {
 		c.reportRun(keyOf(run))
 	}
@@ -69,15 +70,31 @@ func (c *Cluster) start() {
 		c.markUnwritten(subject.Of(record))
 	}
 	for _, pod := range c.Pods() {
-		if pod.Spec.SchedulerName == SchedulerName {
-			c.admitter.Step(admission.PodChanged{Pod: pod})
-		}
+		c.reportPod(pod)
 	}
 	c.lookup()
 	c.admitter.Open(scheduler{c})
 	c.resumeClaims()
 	for _, pod := range c.Pods() {
 		c.enqueue(pod.UID)
+	}
+}
+
+// reportQuotas tells a new process of the quotas, and of what they are measured by.
+func (c *Cluster) reportQuotas() {
+	for _, namespace := range slices.Sorted(maps.Keys(c.quotas)) {
+		c.admitter.Step(admission.QuotaChanged{Namespace: namespace, Spec: c.quotas[namespace]})
+	}
+	for _, node := range c.nodes {
+		c.admitter.Step(allocatableOf(node))
+	}
+	claims, _ := c.ResourceClaims().List() // caches
+	for _, stored := range claims {
+		c.reportObject(stored, true)
+	}
+	classes, _ := c.DeviceClasses().List()
+	for _, class := range classes {
+		c.reportObject(class, true)
 	}
 }
 

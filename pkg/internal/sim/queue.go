@@ -52,9 +52,9 @@ func (c *Cluster) enqueue(uid types.UID) {
 	}
 	order, _ := c.admitter.MayRun(pod)
 	entry := &queued{plan.MemberKey(pod, order), uid}
-	if order == (plan.Order{}) {
+	if !order.IsPlace() {
 		c.arrivals++
-		entry.SortKey = plan.SortKey{Order: plan.Order{Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}, Arrival: c.arrivals}
+		entry.SortKey = plan.SortKey{Order: plan.Order{Share: order.Share, Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}, Arrival: c.arrivals}
 		if c.tried.Has(uid) {
 			entry.Timestamp = c.Now().UnixMicro()
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
+	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -19,9 +21,10 @@ import (
 func (s *State) Commit(now time.Time, d Decision) Verdict {
 	g := s.gangs.Get(d.Gang)
 	d.Dropped = d.Dropped || s.outdated(d, g)
-	s.effects.Decisions = append(s.effects.Decisions, d)
+	s.effects.Decisions, s.unshieldAt = append(s.effects.Decisions, d), alarm.Earliest(s.unshieldAt, d.ShieldedUntil)
 	switch {
 	case d.Dropped && d.Goal != Recover && d.Goal != AwaitSlots:
+		delete(s.hopeful, d.Pod.UID)
 		return s.gate(d.Pod)
 	case d.Dropped:
 	case d.Goal == Place || d.Goal == Replace:
@@ -30,6 +33,9 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 		s.commitJoin(d)
 	case d.Goal == Recover:
 		s.reserve(reservation.ForMembers, d, d.Until)
+		for _, uid := range d.Plan.Assignments.InOrder() {
+			s.keepCharge(d.Gang, d.Plan.Assignments[uid].Pod)
+		}
 	case d.Goal == AwaitSlots:
 		s.commitCheck(now, d, g)
 	case d.Action == Attempt:
@@ -45,6 +51,9 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 
 // outdated reports whether the gang, its class or the pod has changed since the request, so that it may not go on.
 func (s *State) outdated(d Decision, g podgroup.Gang) bool {
+	if d.Quota.Revision != s.quotas.Revision() && d.Goal != Recover && d.Goal != AwaitSlots {
+		return true
+	}
 	switch d.Goal {
 	case Start:
 		return g.Revision != d.Revision || !g.State.AwaitsPlan() || d.Action == Wait && d.Shortfall == nil && !s.waitlist.Refuses(d.Class)
@@ -66,6 +75,9 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 	}
 	s.reservations.End(d.Gang, "its attempt begins")
 	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided, Claims: d.Plan.Claims}, now))
+	if s.promise(d.Gang, d, members.Has); d.Quota.Applies {
+		s.starting[d.Gang] = startingGang{share: d.Quota.Share}
+	}
 	if len(d.Plan.Claims) > 0 {
 		s.effects.Claims = append(s.effects.Claims, ClaimWrites{d.Gang, d.Plan.Claims})
 	}
@@ -90,16 +102,29 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 
 // commitPlace has a replacement woken with the gangs, so that none that is newer takes its capacity.
 func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict {
-	if d.Shortfall != nil && g.Lacks {
+	if d.Shortfall != nil && g.Lacks && !d.Quota.Held() {
 		s.refuse(now, d, g)
 	}
-	if d.Action != Preempt {
-		return Verdict{Deallocate: d.Unused}
+	v := Verdict{Deallocate: d.Unused}
+	if d.Action == Preempt {
+		v = s.awaitOwnVictims(now, d)
+	} else if s.claimedNode(d.Pod) != "" {
+		s.reservations.End(holderOf(d.Pod), "its latest plan does not preempt")
 	}
+	if d.Quota.Held() {
+		return s.gate(d.Pod)
+	}
+	return v
+}
+
+func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
 	nominee := *d.Pod
 	nominee.Status.NominatedNodeName = d.Plan.Assignments[d.Pod.UID].Node
-	s.awaitingVictims[d.Pod.UID] = &nominee
+	if s.awaitingVictims[d.Pod.UID] = &nominee; d.Quota.Applies {
+		s.claimRoom(now, d)
+		return Verdict{AwaitsVictims: true}
+	}
 	s.reserveDevices(now, d)
 	return Verdict{Nominated: nominee.Status.NominatedNodeName}
 }
@@ -111,6 +136,9 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 		d.Class = d.Gang.String()
 	}
 	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}
+	if q := d.Quota; q.Applies {
+		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q) }
+	}
 	for _, rival := range d.Ahead {
 		refusal.Rivals = append(refusal.Rivals, rival.ID)
 	}
@@ -133,6 +161,12 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 }
 
 func (s *State) preempt(now time.Time, d Decision, preemptor string) {
-	cause := reason.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s, which has a higher priority", preemptor)
-	s.gangs.Preempt(d.Plan.Preemption.Pods, d.Plan.Preemption.Gangs, cause, now)
+	victims := d.Plan.Preemption
+	evict := func(reclaimed bool, because string) {
+		pods := slices.DeleteFunc(slices.Clone(victims.Pods), func(pod *v1.Pod) bool { return victims.Reclaimed.Has(pod.Namespace) != reclaimed })
+		gangs := slices.DeleteFunc(slices.Clone(victims.Gangs), func(key podgroup.Key) bool { return victims.Reclaimed.Has(key.Namespace) != reclaimed })
+		s.gangs.Preempt(pods, gangs, reason.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s, which %s", preemptor, because), now)
+	}
+	evict(false, "has a higher priority")
+	evict(true, "is within its quota's min, and reclaims what this namespace has borrowed")
 }

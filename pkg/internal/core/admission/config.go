@@ -16,9 +16,10 @@ import (
 // Config holds the settings of a State.
 type Config struct {
 	// GangProfiles are the scheduler names that have Coscheduling, and LimitProfiles those that have ConcurrencyLimit.
-	GangProfiles, LimitProfiles sets.Set[string]
-	Policy                      Policy
-	Gangs                       podgroup.Config
+	// QuotaProfiles have CapacityScheduling, and are among the first.
+	GangProfiles, LimitProfiles, QuotaProfiles sets.Set[string]
+	Policy                                     Policy
+	Gangs                                      podgroup.Config
 	// Ready is the policy of a gang that overrides none of it.
 	Ready podgroup.ReadyPolicy
 	Runs  pipeline.Config
@@ -32,7 +33,10 @@ func NewConfig(args config.CoschedulingArgs, limits config.ConcurrencyLimitArgs,
 		prices[name] = price.Amount()
 	}
 	return Config{
-		Policy: Policy{ReserveAfter: args.ReserveAfterSeconds.Duration(), ReserveFor: args.ReserveForSeconds.Duration(), BackfillWindow: args.BackfillWindowSeconds.Duration()},
+		Policy: Policy{
+			ReserveAfter: args.ReserveAfterSeconds.Duration(), ReserveFor: args.ReserveForSeconds.Duration(),
+			BackfillWindow: args.BackfillWindowSeconds.Duration(), MinRuntime: args.Quota.MinRuntimeSeconds.Duration(),
+		},
 		Gangs: podgroup.Config{
 			AttemptTimeout: args.PermitWaitingTimeSeconds.Duration(),
 			Backoff:        backoff.Exponential{Base: args.PodGroupBackoffSeconds.Duration(), Max: args.PodGroupMaxBackoffSeconds.Duration()},

@@ -35,6 +35,8 @@ type cycle struct {
 	// is set if the pod may have none.
 	joined           bool
 	nearest, refusal string
+	// quotaChecked is true once the pod's quota has let the cycle go on, and withinMin if it asked for victims as such.
+	quotaChecked, withinMin bool
 }
 
 // Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
@@ -52,7 +54,9 @@ type Verdict struct {
 	// Refusal, if set, is why it may have no node.
 	Refusal string
 	// Nominated is the node on which the pod has preempted.
-	Nominated string
+	// AwaitsVictims is true if a reservation stands for that.
+	Nominated     string
+	AwaitsVictims bool
 	// Deallocate lists claims to free before the next cycle, which must not count on them.
 	Deallocate []*resourceapi.ResourceClaim
 }
@@ -79,14 +83,17 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 	if r := s.nextCheck(now); r != nil {
 		return s.ask(r, pod)
 	}
-	var v Verdict
+	v, within := s.checkQuota(now, pod)
+	if !within {
+		return v
+	}
 	if key, member := s.gangOf(pod); member {
 		g := s.gangs.Get(key)
 		// A gang that has lost its slots in the queue must not preempt without them.
 		if g.State.AwaitsPlan() && !s.KeepSlots(now, pod) {
 			return s.gate(pod)
 		}
-		if !s.gangs.MayRun(key, pod.UID) || !g.State.TakesNodes() && s.waitlist.WokeBefore(g.Order) {
+		if !s.gangs.MayRun(key, pod.UID) || !g.State.TakesNodes() && s.overtook(g) {
 			return s.gate(pod)
 		}
 		if !g.State.TakesNodes() {
@@ -100,6 +107,11 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 	v.Reserved, s.cycle.respects = reservation.Combine(against, len(against) > 0 && podstate.Exclusive(pod)), reservation.IDs(against)
 	s.cycle.planned = v.Node != ""
 	return v
+}
+
+// overtook reports whether a gang may be behind one that was woken after it left the queue. The waitlist knows no Shares.
+func (s *State) overtook(g podgroup.Gang) bool {
+	return s.waitlist.WokeBefore(g.Order) || s.quotas.Any() && s.waitlist.Woke()
 }
 
 // steer is for a member that may take a node.
@@ -149,11 +161,19 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 	}
 	if s.gangs.Replaces(pod.UID) {
 		goal = Replace
-	} else if s.config.Policy.preemptsBelow(Request{Request: pods, Goal: Place, LowestMember: placed, WantsDevices: wantsDevices}) == nobody {
+	}
+	r := &Request{Request: pods, Now: now, Goal: goal, Pod: pod, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order, LowestMember: placed}
+	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
+	s.setQuota(r)
+	preempts := s.config.Policy.preemptsBelow(*r) != nobody
+	if s.cycle.withinMin = r.Quota.WithinMin; r.Quota.InForce && (preempts || r.Quota.Held()) && s.quotas.Knows(pod.UID) {
+		s.hopeful[pod.UID] = pod
+	}
+	if goal == Place && !preempts && !r.Quota.Held() && s.claimedNode(pod) == "" {
 		return Verdict{}
 	}
-	r := s.request(now, goal, g, pods)
-	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
+	r.TakenVolumes = s.takenVolumes()
+	s.setReserved(r)
 	return s.ask(r, pod)
 }
 
@@ -173,6 +193,9 @@ func (s *State) forget(pod *v1.Pod) {
 	delete(s.confined, pod.UID)
 	delete(s.awaitingVictims, pod.UID)
 	delete(s.lentTo, pod.UID)
+	delete(s.hopeful, pod.UID)
+	delete(s.lines.entered, pod.UID)
+	s.lines.leave(pod)
 	s.refusedNearest.Delete(pod.UID)
 }
 
@@ -193,12 +216,14 @@ const (
 	AsUsual Handling = iota
 	// Gate is for a cycle that Muster ended. The pod is queued without a backoff or a word, unless it is gated.
 	Gate
-	// Withhold has it wait for nodes as usual, without saying Unschedulable: its limit would not let it run on a new one.
+	// Withhold has it wait for nodes as usual, and leaves its condition to Muster: its limit would not let it run on a new
+	// node, or room is reserved for it.
 	Withhold
 )
 
 // Failed is called last for every cycle that does not bind its pod.
 func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
+	s.lines.endTurn(pod)
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
 		return Gate
@@ -215,14 +240,17 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 			s.recheckEnds(now)
 		}
 	}
+	if failure.Unschedulable {
+		s.noteUnfit(pod)
+	}
 	s.settle(now)
-	outcome := limit.Erred
-	if failure.Nominated {
+	outcome, claims := limit.Erred, failure.Unschedulable && s.claimedNode(pod) != ""
+	if failure.Nominated || claims {
 		outcome = limit.Preempting
 	} else if failure.Unschedulable {
 		outcome = limit.Unfit
 	}
-	if s.runs.Slots.NoNode(pod.UID, outcome, now); failure.Unschedulable && s.runs.Slots.Why(pod.UID).Reason != "" {
+	if s.runs.Slots.NoNode(pod.UID, outcome, now); claims || failure.Unschedulable && s.runs.Slots.Why(pod.UID).Reason != "" {
 		return Withhold
 	}
 	return AsUsual

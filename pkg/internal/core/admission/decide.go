@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -46,6 +47,8 @@ type Decision struct {
 	Unused []*resourceapi.ResourceClaim
 	// Estimate is set when capacity is reserved for a gang to start in.
 	Estimate Estimate
+	// ShieldedUntil is as in Candidates.
+	ShieldedUntil time.Time
 	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
 	Dropped bool
 }
@@ -76,8 +79,9 @@ func (d Decision) Cause() string {
 type View interface {
 	// KnownNotToFit reports whether the gang can wait with others of its class, whose refusal stands.
 	KnownNotToFit(gang podgroup.Key, class string) bool
-	// Standings says what pods on nodes are to a preemptor. It leaves out those that their gangs protect.
-	Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims
+	// Candidates says what pods on nodes are to a request that preempts below a priority. It leaves out those that
+	// their gangs or their quotas protect.
+	Candidates(r Request, pods []*v1.Pod, below int64) Candidates
 	// Ends says when pods on nodes will have left them.
 	Ends(pods []*v1.Pod) Ends
 }
@@ -91,9 +95,16 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred)
+	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Need)
 	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
+	}
+
+	// Wait if its quota holds it, unless it stays under max without lower pods of its own namespace.
+	if r.Quota.Held() {
+		d.Shortfall = overMax(r.Quota.Why)
+		err = d.preempt(ctx, problem, view, policy)
+		return d, err
 	}
 
 	// Ask only for the level that the gang prefers, while it waits for that and some domain could ever take it.
@@ -131,7 +142,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Preempt, if all of it then fits.
-	if err := d.preempt(ctx, problem, view, policy); err != nil || d.Action != Wait {
+	if err := d.preemptOrReclaim(ctx, problem, planner, view, policy); err != nil || d.Action != Wait {
 		return d, err
 	}
 
@@ -155,16 +166,28 @@ func (d *Decision) attempt(ctx context.Context, problem plan.Problem) error {
 	return err
 }
 
+// preemptOrReclaim plans with only those members that stay within min, if others of the gang's quorums would not.
+func (d *Decision) preemptOrReclaim(ctx context.Context, problem plan.Problem, planner plan.Planner, view View, policy Policy) (err error) {
+	if claimants := d.Quota.Claimants; claimants != nil && len(d.Quota.Borrowers) > 0 {
+		narrower := d.Request.Request
+		narrower.PodSets = claimants.PodSets
+		if problem, err = planner.Prepare(narrower); err != nil {
+			return err
+		}
+	}
+	return d.preempt(ctx, problem, view, policy)
+}
+
 // preempt also looks with no victim left, since the devices of earlier ones are freed some time after they have gone.
 func (d *Decision) preempt(ctx context.Context, problem plan.Problem, view View, policy Policy) error {
-	victims, hope := policy.Victims(d.Request, problem, view)
-	if d.Shortfall = hope.beside(d.Shortfall); len(victims) == 0 && !d.HasPreempted {
+	c, hope := policy.Victims(d.Request, problem, view)
+	if d.Shortfall, d.ShieldedUntil = hope.beside(d.Shortfall), c.ShieldedUntil; len(c.Victims) == 0 && (!d.HasPreempted || d.Quota.Held()) {
 		return nil
 	}
-	freed, err := problem.Preempt(ctx, plan.Scenario{}, victims)
+	freed, err := problem.Preempt(ctx, plan.Scenario{}, c.Victims)
 	switch {
 	case err != nil || freed.Outcome != plan.Fits:
-	case freed.Preemption.Leaving > 0:
+	case freed.Preemption.Leaving > 0 || d.Quota.Held():
 		d.Action, d.Plan = Preempt, freed
 	case d.Goal == Start:
 		// That search may find a way in which nobody has to go.

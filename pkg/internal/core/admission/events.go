@@ -50,6 +50,7 @@ func (Tick) apply(s *State, now time.Time) {
 		s.waitlist.Consider(key, capacity.Likely, now)
 	}
 	s.letInAll(now)
+	s.tickQuotas(now)
 	s.waitlist.Tick(now)
 	s.runs.Tick(now)
 }
@@ -76,6 +77,9 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if s.cycle.hasSnapshot {
 		s.cycle.missed = append(s.cycle.missed, capacity.Change(e))
 	}
+	if e.Ended {
+		s.quotas.Ended(e.Pod.UID)
+	}
 	if e.Cause != capacity.RolledBack {
 		s.gangs.Disturb()
 	}
@@ -87,6 +91,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	s.followNode(capacity.Change(e), now)
 	s.followEnds(capacity.Change(e), now)
 	s.outdateOvertaken(capacity.Change(e), now)
+	s.followHeld(capacity.Change(e), now)
 }
 
 // EndChanged says that a pod of any scheduler will leave its node at another time.
@@ -115,6 +120,7 @@ func (e DeletionRefused) apply(s *State, now time.Time) {
 		return
 	}
 	s.activate(s.awaitingVictims)
+	s.retrySoon(now)
 	for _, r := range s.reservations.All() {
 		if r.Kind == reservation.ForPreemption {
 			s.waitlist.Consider(r.Order.Gang, capacity.Likely, now)
@@ -143,6 +149,7 @@ func (e PodChanged) apply(s *State, now time.Time) {
 	if !podstate.Waiting(e.Pod) {
 		s.forget(e.Pod)
 	}
+	s.chargeQuota(e.Pod)
 	name := e.Pod.Spec.SchedulerName
 	s.runs.SetPod(e.Pod, pipeline.Profile{Gangs: s.config.GangProfiles.Has(name), Limits: s.config.LimitProfiles.Has(name)}, now)
 	s.account(e.Pod, now)
@@ -156,6 +163,7 @@ func (e PodDeleted) apply(s *State, now time.Time) {
 	s.usage.DeletePod(e.Pod, now)
 	s.forget(e.Pod)
 	s.overrun.Delete(e.Pod.UID)
+	s.quotas.DeletePod(e.Pod.UID)
 	s.gangs.DeletePod(e.Pod.UID, now)
 	s.runs.DeletePod(e.Pod, now)
 }
@@ -163,10 +171,13 @@ func (e PodDeleted) apply(s *State, now time.Time) {
 // PodUnbound says that a live read, begun after UnknownBinding, found the pod without a node.
 type PodUnbound struct {
 	UID     types.UID
-	Binding int
+	Binding UnknownBinding
 }
 
-func (e PodUnbound) apply(s *State, _ time.Time) { s.runs.Slots.Unbound(e.UID, e.Binding) }
+func (e PodUnbound) apply(s *State, _ time.Time) {
+	s.runs.Slots.Unbound(e.UID, e.Binding.slots)
+	s.quotas.Unbound(e.UID, e.Binding.quota)
+}
 
 // GangChanged is what a PodGroup or a workload asks for. Spec is nil once that is gone.
 type GangChanged struct {

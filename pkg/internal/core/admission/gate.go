@@ -10,21 +10,22 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// MayRun reports whether a pod's gang lets it into the queue, and at which place. A plain pod has a place only if its run is promoted.
+// MayRun reports whether a pod's gang lets it into the queue, and at which place. A plain pod has no more than a Share, unless its run is promoted.
 func (s *State) MayRun(pod *v1.Pod) (plan.Order, bool) {
 	key, member := s.gangOf(pod)
+	var order plan.Order
 	switch {
+	case member && (!s.open || !s.gangs.MayRun(key, pod.UID)):
+		return s.gangs.Get(key).Order, false
 	case member:
+		r := s.reservations.Get(key)
+		order = s.gangs.Get(key).Order
+		order.Unplanned = r.Kind == reservation.ForAttempt && r.Assignments[pod.UID].Node == ""
 	case s.runs.Promotion(pod.UID) > 0:
-		return s.ownOrder(pod), true
-	default:
-		return plan.Order{}, true
+		order = s.ownOrder(pod)
 	}
-	order := s.gangs.Get(key).Order
-	if r := s.reservations.Get(key); r.Kind == reservation.ForAttempt {
-		order.Unplanned = r.Assignments[pod.UID].Node == ""
-	}
-	return order, s.open && s.gangs.MayRun(key, pod.UID)
+	order.Share = s.enter(pod)
+	return order, true
 }
 
 // ownOrder is the place of a pod that is in no gang.

@@ -21,6 +21,7 @@ func (s *State) followMove(move podgroup.Move) {
 	switch {
 	case !move.KeepUntil.IsZero():
 		s.reservations.Keep(move.Order, uid, capacity.Assignment{Node: move.Node, Requests: toKeep(move.Pod), Pod: move.Pod, NodeLabels: map[string]string{v1.LabelHostname: move.Node}}, move.KeepUntil)
+		s.keepCharge(key, move.Pod)
 	case assigned:
 		s.reservations.Release(key, uid)
 	case r.ID != 0:

@@ -62,6 +62,7 @@ func (s *State) Unreserve(now time.Time, pod *v1.Pod) {
 	if s.gangs.Unreserve(pod.UID, now) {
 		s.gate(pod)
 	}
+	s.quotas.Unreserve(pod.UID)
 	s.settle(now)
 	s.runs.Slots.Unreserve(pod.UID)
 }

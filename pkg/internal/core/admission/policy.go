@@ -22,16 +22,22 @@ type Policy struct {
 	ReserveAfter, ReserveFor time.Duration
 	// BackfillWindow is how far ahead the start of a gang with such a reservation is estimated.
 	BackfillWindow time.Duration
+	// MinRuntime is how long after its admission a gang is not reclaimed.
+	MinRuntime time.Duration
 }
 
 // MayUse reports whether a pod with the given place may take reserved capacity. began is when its gang or run started,
-// or zero. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
+// or zero. A pod within its min goes before a borrower of any priority. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
 // end. Later work can start beside it without end, and so gets no such right.
 func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
-	if order.Gang == r.Order.Gang || order.Priority > r.Order.Priority {
+	if order.Priority >= systemPriority {
+		order.WithinMin = order.WithinMin || r.Order.WithinMin
+	}
+	rank := plan.Order{Share: order.Share, Priority: order.Priority}.Compare(plan.Order{Share: r.Order.Share, Priority: r.Order.Priority})
+	if order.Gang == r.Order.Gang || rank < 0 {
 		return true
 	}
-	if order.Priority < r.Order.Priority {
+	if rank > 0 {
 		order.Priority, order.Promotion = r.Order.Priority, 0
 	}
 	ranBefore := !began.IsZero() && !began.After(r.Since)
@@ -83,19 +89,20 @@ func (p Policy) lapsesUntil(term reservation.Term) time.Time {
 
 // Victims says who may be preempted for a request, and what could change that. While a gang's preemption backs off,
 // it may only wait for those that are leaving.
-func (p Policy) Victims(r Request, problem plan.Problem, view View) (plan.Victims, *hope) {
+func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates, *hope) {
 	below := p.preemptsBelow(r)
 	if below == nobody || !problem.MayPreempt() {
-		return nil, nil
+		return Candidates{}, nil
 	}
-	candidates := problem.Occupants(func(pod *v1.Pod) bool { return int64(corehelpers.PodPriority(pod)) < below })
-	if len(candidates) == 0 {
-		return nil, &hope{below: below}
+	pods := problem.Occupants(func(pod *v1.Pod) bool {
+		return int64(corehelpers.PodPriority(pod)) < below || r.Quota.Borrowers.Has(pod.Namespace) && pod.Namespace != r.Pod.Namespace
+	})
+	if len(pods) == 0 {
+		return Candidates{}, &hope{below: below, protected: r.Quota.Reclaims}
 	}
-	victims := view.Standings(candidates, r.Gang)
-	h := &hope{below: below, armed: true, protected: len(victims) < len(candidates)}
-	maps.DeleteFunc(victims, func(_ types.UID, victim plan.Standing) bool { return r.BacksOff && !victim.Leaving })
-	return victims, h
+	c := view.Candidates(r, pods, below)
+	maps.DeleteFunc(c.Victims, func(_ types.UID, victim plan.Standing) bool { return r.BacksOff && !victim.Leaving })
+	return c, &hope{below: below, armed: true, protected: c.Protected || r.Quota.Reclaims}
 }
 
 // preemptionBackoff is the wait after a gang's nth preemption since it last started.
@@ -108,17 +115,24 @@ func (Policy) preemptionBackoff(n int32) time.Duration {
 const nobody, anybody int64 = math.MinInt32, math.MaxInt32 + 1
 
 // preemptsBelow is the priority below which the pods may preempt together, which is their lowest. A single pod is left
-// to kube-scheduler's own preemption unless it wants devices or has a topology, or a gang is among its candidates.
+// to kube-scheduler's own preemption unless it wants devices, has a topology or reclaims, or LowestMember is below it.
 func (Policy) preemptsBelow(r Request) int64 {
+	below := lowestPriority(r.Pods())
+	leftToStock := r.Goal != Start && !r.WantsDevices && r.Topology == nil && !r.Quota.Reclaims && r.LowestMember >= below
+	if r.Goal == Recover || r.Goal == AwaitSlots || leftToStock || r.Quota.Held() && !r.Quota.MayPreempt {
+		return nobody
+	}
+	return below
+}
+
+// lowestPriority is nobody if one of the pods may not preempt.
+func lowestPriority(pods []*v1.Pod) int64 {
 	below := anybody
-	for _, pod := range r.Pods() {
+	for _, pod := range pods {
 		if pod.Spec.PreemptionPolicy != nil && *pod.Spec.PreemptionPolicy == v1.PreemptNever {
 			return nobody
 		}
 		below = min(below, int64(corehelpers.PodPriority(pod)))
-	}
-	if r.Goal == Recover || r.Goal == AwaitSlots || r.Goal != Start && !r.WantsDevices && r.Topology == nil && r.LowestMember >= below {
-		return nobody
 	}
 	return below
 }

@@ -9,22 +9,27 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Why says what a gated pod waits for. It is empty for any other pod.
 func (s *State) Why(uid types.UID) reason.Wait {
-	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.runs.Slots.Why(uid))
+	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.whyQuota(uid), s.runs.Slots.Why(uid))
 }
 
 // GatedMembers lists the members that wait with a gang which may not run, and why.
 func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
 
-// Nomination is the node on which a member's gang has preempted for it, if any. forGang is true for any member of a gang
-// that has not started: within this scheduler a reservation stands for its nomination, which must not count again.
+// Nomination is the node on which a member's gang has preempted for it, or a single pod under a quota has, if any. forGang
+// is true for that pod, and any member of a gang that has not started: within this scheduler a reservation stands for its nomination, which must not count again.
 func (s *State) Nomination(pod *v1.Pod) (node string, forGang bool) {
+	if node = s.claimedNode(pod); node != "" {
+		return node, true
+	}
 	key, member := s.gangOf(pod)
 	if r := s.reservations.Get(key); r.Kind == reservation.ForPreemption {
 		node = r.Assignments[pod.UID].Node
@@ -34,6 +39,14 @@ func (s *State) Nomination(pod *v1.Pod) (node string, forGang bool) {
 
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
 func (s *State) IsMember(uid types.UID) bool { return s.gangs.IsMember(uid) }
+
+// Protects reports whether kube-scheduler's preemption must leave a pod alone: it knows neither gangs nor quotas.
+func (s *State) Protects(pod *v1.Pod) bool {
+	return s.gangs.IsMember(pod.UID) || s.quotas.Has(pod.Namespace)
+}
+
+// QuotaUsed is the use of each resource that a namespace's quota names, or nil if it has none.
+func (s *State) QuotaUsed(namespace string) capacity.Resources { return s.quotas.Used(namespace) }
 
 // Summary sums a gang up for its PodGroup's status, if that is ours to write.
 func (s *State) Summary(id subject.ID) (podgroup.Summary, bool) { return s.gangs.Summary(id) }
@@ -49,15 +62,21 @@ func (s *State) Questions(kind string) []pipeline.Question { return s.runs.Quest
 // Cancellation is the stored decision to cancel a run, or nil if none is left to carry out.
 func (s *State) Cancellation(id subject.ID) *v1alpha1.Cancellation { return s.runs.Cancellation(id) }
 
-// UnknownBinding identifies a pod's failed binding that may have happened all the same. It is 0 if there is none.
-func (s *State) UnknownBinding(uid types.UID) int { return s.runs.Slots.UnknownBinding(uid) }
+// UnknownBinding identifies a failed binding that may have happened all the same. The zero value is none.
+type UnknownBinding struct{ slots, quota int }
+
+// UnknownBinding is a pod's.
+func (s *State) UnknownBinding(uid types.UID) UnknownBinding {
+	return UnknownBinding{s.runs.Slots.UnknownBinding(uid), s.quotas.UnknownBinding(uid)}
+}
 
 // Stats are the figures of the metrics.
 type Stats struct {
 	podgroup.Stats
-	// Entries counts those of each part, and Limited the pods that wait for a slot, by reason.
+	// Entries counts those of each part, and Limited the pods that wait on their own for a slot or their quota, by reason.
 	Entries, Limited map[string]int
 	Limits           []pipeline.LimitUse
+	Namespaces       map[string]quota.Use
 }
 
 // Stats counts. It reports false while the State is closed.
@@ -66,5 +85,10 @@ func (s *State) Stats() (Stats, bool) {
 		return Stats{}, false
 	}
 	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
-	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: s.runs.Slots.Waiting(), Limits: s.runs.LimitUses()}, true
+	entries["quotas"] = s.quotas.Size() + s.lines.size() + len(s.starting) + len(s.hopeful)
+	limited := s.runs.Slots.Waiting()
+	for _, h := range s.lines.held {
+		limited[h.why.Reason]++
+	}
+	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: limited, Limits: s.runs.LimitUses(), Namespaces: s.quotas.Uses()}, true
 }

@@ -71,7 +71,9 @@ type Request struct {
 	// Until is how long what is recovered may be kept.
 	Until time.Time
 	// LowestMember is the lowest priority among the members of all gangs that have nodes.
+	// While there are quotas it is that among all pods, since kube-scheduler's preemption knows none.
 	LowestMember int64
+	Quota        Quota
 }
 
 // scenarios does without each of the sets of nodes to avoid, and last without none.
@@ -93,6 +95,7 @@ func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Req
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
 	r.TakenVolumes = s.takenVolumes()
+	s.setQuota(r)
 	s.setReserved(r)
 	return r
 }
@@ -154,9 +157,4 @@ func (s *State) nextRecovery(now time.Time) *Request {
 // KnownNotToFit is for View.
 func (s *State) KnownNotToFit(now time.Time, key podgroup.Key, class string) bool {
 	return s.waitlist.Refuses(class) && !s.apart(key, now)
-}
-
-// Standings is for View.
-func (s *State) Standings(pods []*v1.Pod, preemptor podgroup.Key) plan.Victims {
-	return s.gangs.Standings(pods, preemptor)
 }

@@ -37,6 +37,7 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 		}
 	}
 	own := holderOf(pod)
+	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
 		return r.Order.Gang == own || s.config.Policy.MayUse(order, began, r)
 	})
@@ -107,6 +108,7 @@ func (s *State) awaitVictims(now time.Time, d Decision, g podgroup.Gang) {
 	s.setTerm(g, term)
 	if now.Before(term.Preemption) {
 		s.reserve(reservation.ForPreemption, d, term.Preemption)
+		s.promise(d.Gang, d, func(uid types.UID) bool { return d.Plan.Assignments[uid].Node != "" })
 	}
 }
 
@@ -200,11 +202,13 @@ func (s *State) followNode(change capacity.Change, now time.Time) {
 	}
 }
 
+const awaitsVictims = "; it has preempted pods, and waits for them to exit"
+
 // describe adds to an unschedulable gang's message what is done for it.
 func (s *State) describe(key podgroup.Key, now time.Time) (text string) {
 	switch r := s.reservations.Get(key); r.Kind {
 	case reservation.ForPreemption:
-		return "; it has preempted pods, and waits for them to exit"
+		return awaitsVictims
 	case reservation.AgainstStarvation:
 		// An end that follows the estimate stays out of the message, since each change is a write for every member.
 		if text = fmt.Sprintf("; room on %d nodes is held for it", r.NodeCount()); r.Until.Sub(r.Since) <= s.config.Policy.ReserveFor {

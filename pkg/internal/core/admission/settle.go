@@ -15,7 +15,7 @@ import (
 // settle passes each part's changes to the others, in a fixed order, until none has more. Slots are given out only
 // once the gangs are at rest.
 func (s *State) settle(now time.Time) {
-	for s.passGangs(now) || s.passReservations(now) || s.passWaitlist(now) || s.passSlots(now) {
+	for s.passGangs(now) || s.passReservations(now) || s.passQuotas(now) || s.passWaitlist(now) || s.passSlots(now) {
 		continue
 	}
 }
@@ -25,7 +25,7 @@ func (s *State) passGangs(now time.Time) bool {
 	e, out := s.gangs.Drain(), &s.effects
 	out.Activate, out.Reject, out.Evict = append(out.Activate, e.Activate...), append(out.Reject, e.Reject...), append(out.Evict, e.Evict...)
 	if e.MoreVictims {
-		s.waitlist.Observe(capacity.Change{Cause: capacity.MoreVictims}, now)
+		s.moreVictims(now)
 	}
 	for _, move := range e.Moves {
 		s.followMove(move)
@@ -62,6 +62,9 @@ func (s *State) passReservations(now time.Time) bool {
 			for _, uid := range slices.Sorted(maps.Keys(change.Assignments)) {
 				out.Nominate = append(out.Nominate, change.Assignments[uid].Pod)
 			}
+		}
+		if change.Cause != "" && change.Kind != reservation.ForAttempt {
+			s.retrySoon(now)
 		}
 		if id := s.gangs.Get(change.Order.Gang).ID; change.Kind != reservation.ForAttempt && id.Subject.UID != "" {
 			out.Records = append(out.Records, subject.Change{ID: id})
@@ -101,6 +104,7 @@ func (s *State) sync(key podgroup.Key, now time.Time) {
 	g := s.gangs.Get(key)
 	s.waitlist.Update(waiting(g))
 	s.syncReservation(g, now)
+	s.syncQuota(g)
 	blocked := podgroup.Blocked{Slots: s.runs.Slots.Blocks(key)}
 	if blocked.Capacity, blocked.Head = s.waitlist.Place(key); blocked.Capacity.Reason != "" {
 		blocked.Capacity.Message += s.describe(key, now)

@@ -1,4 +1,4 @@
-// Package admission joins gangs, the waitlist, reservations, limits and usage into one State, and decides what becomes of a gang.
+// Package admission joins gangs, the waitlist, reservations, limits, quotas and usage into one State, and decides what becomes of a gang.
 //
 // Events and the time go in, and Effects come out. The State is not safe for concurrent use.
 package admission
@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
@@ -30,6 +31,7 @@ type State struct {
 	waitlist     *waitlist.List
 	reservations *reservation.Book
 	runs         *pipeline.Registry
+	quotas       *quota.Ledger
 	usage        *usage.Book
 
 	cycle cycle
@@ -62,7 +64,14 @@ type State struct {
 	behindAttempt, awaitingVictims map[types.UID]*v1.Pod
 	// confined holds the further members that found no node in their domains.
 	confined map[types.UID]*v1.Pod
-	effects  Effects
+	// lines holds the pods that wait for their quota, and starting the gangs under one that are about to start.
+	lines    lines
+	starting map[podgroup.Key]startingGang
+	// hopeful holds the single pods that have looked for victims under quotas. They do so again at retryAt, which like
+	// unshieldAt, when a pod that was too young may be reclaimed, is zero if nothing is due.
+	hopeful             map[types.UID]*v1.Pod
+	retryAt, unshieldAt time.Time
+	effects             Effects
 }
 
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
@@ -73,6 +82,7 @@ func NewState(config Config, records usage.Records) *State {
 		confined:  map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
 		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
+		quotas: quota.NewLedger(), lines: newLines(), starting: map[podgroup.Key]startingGang{}, hopeful: map[types.UID]*v1.Pod{},
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),
 		runs: pipeline.NewRegistry(config.Runs), usage: usage.NewBook(config.Usage, records),
 	}
@@ -80,7 +90,8 @@ func NewState(config Config, records usage.Records) *State {
 
 // NextAlarm is when a Tick has work to do, or zero.
 func (s *State) NextAlarm() time.Time {
-	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.estimateDue.Next(), s.recheck.due, s.runs.NextAlarm())
+	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.estimateDue.Next(), s.recheck.due, s.runs.NextAlarm(),
+		s.lines.turnEnds.Next(), s.retryAt, s.unshieldAt)
 }
 
 // gangOf names a pod's gang, if it has one and its profile has Coscheduling.

@@ -80,6 +80,8 @@ func (g *queuedPodGroup) whyUnschedulable() reason.Wait {
 	switch why, name := g.blocked.Capacity, g.key.Name; why.Reason {
 	case v1alpha1.ReasonWaitingForClaims:
 		return why.Prefixf("gang %s cannot start: ", name)
+	case v1alpha1.ReasonQuotaExceeded:
+		return why.Prefixf("gang %s waits for its quota: ", name)
 	case v1alpha1.ReasonWaitingForTopology:
 		return why.Prefixf("gang %s waits until %s for the level that it prefers: ", name, g.prefersUntil().UTC().Format(time.RFC3339))
 	default:

@@ -23,7 +23,7 @@ func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
 	for _, pod := range pods {
 		switch mem := m.members[pod.UID]; {
 		case pod.DeletionTimestamp == nil && m.undeletable.Has(pod.UID):
-		case pod.DeletionTimestamp != nil || m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim:
+		case m.Leaving(pod):
 			victims[pod.UID] = plan.Standing{Leaving: true}
 		case !m.IsMember(pod.UID):
 			victims[pod.UID] = plan.Standing{}
@@ -37,6 +37,12 @@ func (m *Manager) Standings(pods []*v1.Pod, preemptor Key) plan.Victims {
 		}
 	}
 	return victims
+}
+
+// Leaving reports whether a pod terminates, or its eviction is decided and has not been refused.
+func (m *Manager) Leaving(pod *v1.Pod) bool {
+	mem := m.members[pod.UID]
+	return pod.DeletionTimestamp != nil || !m.undeletable.Has(pod.UID) && (m.beingPreempted.Has(pod.UID) || mem != nil && mem.victim)
 }
 
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.

@@ -9,15 +9,18 @@ type Totals struct {
 type Stats struct {
 	Totals
 	Gangs, Pods map[string]int
+	// ByNamespace counts the same gangs.
+	ByNamespace map[string]int
 }
 
 // Stats counts.
 func (m *Manager) Stats() Stats {
-	stats := Stats{Totals: m.totals, Gangs: map[string]int{}, Pods: map[string]int{}}
+	stats := Stats{Totals: m.totals, Gangs: map[string]int{}, Pods: map[string]int{}, ByNamespace: map[string]int{}}
 	for _, g := range m.gangs {
 		if !g.state.mayRun() && g.waiting() > 0 {
 			reason := g.why().Reason
 			stats.Gangs[reason]++
+			stats.ByNamespace[g.key.Namespace]++
 			stats.Pods[reason] += g.waiting()
 		}
 	}

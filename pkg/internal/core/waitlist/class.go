@@ -69,6 +69,15 @@ func (l *List) setRefusal(c *class, refusal Refusal) {
 		}
 		l.respecting[id].Insert(c)
 	}
+	if len(l.underQuota[c.refusal.Namespace].Delete(c)) == 0 {
+		delete(l.underQuota, c.refusal.Namespace)
+	}
+	if refusal.Review != nil && l.underQuota[refusal.Namespace] == nil {
+		l.underQuota[refusal.Namespace] = sets.New[*class]()
+	}
+	if refusal.Review != nil {
+		l.underQuota[refusal.Namespace].Insert(c)
+	}
 	c.refusal = refusal
 	l.setReopenAlarm(c, time.Time{})
 }

@@ -35,6 +35,9 @@ type Refusal struct {
 	Respects, Rivals []capacity.ReservationID
 	// TriedReserving is true when it was asked whether capacity could be reserved for the gang.
 	TriedReserving bool
+	// Review, if set, says what a change of the use under Namespace's quota means for it.
+	Review    func() capacity.Hint
+	Namespace string
 }
 
 // Effects is what the caller must do after events.
@@ -50,6 +53,8 @@ type List struct {
 	// oldestFirst lists the classes, and respecting indexes them by the reservations in their way.
 	oldestFirst []*class
 	respecting  map[capacity.ReservationID]sets.Set[*class]
+	// underQuota indexes by namespace those that have a Review.
+	underQuota map[string]sets.Set[*class]
 	// firstWoken is the foremost head that was woken since NextCycle.
 	firstWoken *plan.Order
 
@@ -66,7 +71,7 @@ type entry struct {
 
 // New returns an empty List.
 func New() *List {
-	return &List{entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}}
+	return &List{entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{}}
 }
 
 // Drain returns the effects of the events since the last call.
@@ -92,7 +97,9 @@ func (l *List) Tick(now time.Time) {
 }
 
 // Size counts the entries that the List holds. It returns to zero when no gang waits.
-func (l *List) Size() int { return len(l.entries) + len(l.classes) + len(l.respecting) }
+func (l *List) Size() int {
+	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota)
+}
 
 // Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
 func (l *List) Place(key types.NamespacedName) (why reason.Wait, head bool) {
@@ -117,6 +124,9 @@ func (l *List) Refuse(gang Gang, name string, refusal Refusal, missed []capacity
 	l.enter(gang, c)
 	for _, change := range missed {
 		l.consider(c, refusal.Shortfall.Observe(change), now)
+	}
+	if refusal.Review != nil && refusal.Review() == capacity.Likely {
+		l.reopen(c)
 	}
 }
 
@@ -179,7 +189,27 @@ func (l *List) Observe(change capacity.Change, now time.Time) {
 
 // ReservationEnded wakes the gangs that it was in the way of.
 func (l *List) ReservationEnded(id capacity.ReservationID) {
-	for _, c := range slices.SortedFunc(maps.Keys(l.respecting[id]), func(a, b *class) int { return cmp.Compare(a.name, b.name) }) {
+	for _, c := range byName(l.respecting[id]) {
+		l.reopen(c)
+	}
+}
+
+func byName(classes sets.Set[*class]) []*class {
+	return slices.SortedFunc(maps.Keys(classes), func(a, b *class) int { return cmp.Compare(a.name, b.name) })
+}
+
+// Review wakes the gangs for which a change of the use under a namespace's quota may matter.
+func (l *List) Review(namespace string, now time.Time) {
+	for _, c := range byName(l.underQuota[namespace]) {
+		if !c.open {
+			l.consider(c, c.refusal.Review(), now)
+		}
+	}
+}
+
+// ReopenAll has every class planned again.
+func (l *List) ReopenAll() {
+	for _, c := range l.oldestFirst {
 		l.reopen(c)
 	}
 }
@@ -215,6 +245,9 @@ func (l *List) Consider(key types.NamespacedName, hint capacity.Hint, now time.T
 
 // NextCycle is called before each pod is taken from the queue: whoever was woken until now is in it.
 func (l *List) NextCycle() { l.firstWoken = nil }
+
+// Woke reports whether any gang was woken after the cycle's pod left the queue.
+func (l *List) Woke() bool { return l.firstWoken != nil }
 
 // WokeBefore reports whether a gang ahead of the given place was woken after the cycle's pod left the queue. The
 // capacity that woke it is its own.

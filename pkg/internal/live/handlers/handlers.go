@@ -31,8 +31,12 @@ type Sources struct {
 	Records *records.Store
 	admission.Config
 	// Pods, which sees finished pods too, Namespaces and Nodes are running. The Handlers run the others.
-	Pods, Namespaces, Nodes          cache.SharedIndexInformer
-	PodGroups, Limits, ClusterLimits cache.SharedIndexInformer
+	Pods, Namespaces, Nodes                  cache.SharedIndexInformer
+	PodGroups, Limits, ClusterLimits, Quotas cache.SharedIndexInformer
+	// ResourceClaims and DeviceClasses are running too, or nil without DRA.
+	ResourceClaims, DeviceClasses cache.SharedIndexInformer
+	// QuotaChanged hears of every version of a namespace's quotas.
+	QuotaChanged func(namespace string)
 }
 
 // Handlers keep the Admitter in step with the cluster.
@@ -64,7 +68,7 @@ func New(a *admitter.Admitter, sources Sources, recorder announce.Recorder) *Han
 
 // Start rebuilds the state, each kind before those that refer to it, and keeps it current until ctx ends.
 func (h *Handlers) Start(ctx context.Context) error {
-	if err := errors.Join(client.Run(ctx, h.PodGroups, h.setPodGroup, h.deletePodGroup), h.followLimits(ctx)); err != nil {
+	if err := errors.Join(client.Run(ctx, h.PodGroups, h.setPodGroup, h.deletePodGroup), h.followLimits(ctx), h.followDevices(ctx), h.followQuotas(ctx)); err != nil {
 		return err
 	}
 	for _, w := range h.runWatches {
@@ -99,6 +103,7 @@ func (h *Handlers) setPod(pod *v1.Pod) {
 	gangs := h.GangProfiles.Has(pod.Spec.SchedulerName)
 	if !gangs && !h.LimitProfiles.Has(pod.Spec.SchedulerName) {
 		h.warnOfOtherScheduler(pod)
+		h.admitter.Step(admission.OtherPodChanged{Pod: pod})
 		return
 	}
 	if podstate.Waiting(pod) {

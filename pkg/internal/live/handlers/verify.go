@@ -25,7 +25,7 @@ type podRef struct {
 
 func (h *Handlers) verify(ctx context.Context, ref podRef) error {
 	binding := h.admitter.UnknownBinding(ref.uid)
-	if binding == 0 {
+	if binding == (admission.UnknownBinding{}) {
 		return nil
 	}
 	pod, err := h.Client.Kube.CoreV1().Pods(ref.namespace).Get(ctx, ref.name, metav1.GetOptions{})

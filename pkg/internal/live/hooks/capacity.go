@@ -35,7 +35,7 @@ func (c *watchedCache) UpdateSnapshot(logger klog.Logger, snapshot *internalcach
 }
 
 func (c *watchedCache) RemovePod(logger klog.Logger, pod *v1.Pod) error {
-	defer c.watch(capacity.Departure(pod))()
+	defer c.watch(capacity.End(pod))()
 	return c.Cache.RemovePod(logger, pod)
 }
 

@@ -16,7 +16,7 @@ type collector struct {
 
 func newCollector(a *admitter.Admitter) *collector {
 	c := &collector{admitter: a, descs: map[string]*metrics.Desc{}}
-	for _, m := range []Definition{leader, entries, waitingGangs, waitingPods, attempts, slotsInUse, slotsWaiting, evictions, preemptions} {
+	for _, m := range []Definition{leader, entries, waitingGangs, waitingPods, attempts, slotsInUse, slotsWaiting, evictions, preemptions, namespaceUse, namespaceGangs, quotaMin, quotaMax} {
 		c.descs[m.Name] = metrics.NewDesc(m.Name, m.Help, m.Labels, nil, metrics.ALPHA, "")
 	}
 	return c
@@ -29,13 +29,14 @@ func (c *collector) DescribeWithStability(out chan<- *metrics.Desc) {
 }
 
 func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
-	emit := func(m Definition, value int, labelValues ...string) {
+	emitFloat := func(m Definition, value float64, labelValues ...string) {
 		kind := metrics.GaugeValue
 		if m.Type == "counter" {
 			kind = metrics.CounterValue
 		}
-		out <- metrics.NewLazyConstMetric(c.descs[m.Name], kind, float64(value), labelValues...)
+		out <- metrics.NewLazyConstMetric(c.descs[m.Name], kind, value, labelValues...)
 	}
+	emit := func(m Definition, value int, labelValues ...string) { emitFloat(m, float64(value), labelValues...) }
 	stats, open := c.admitter.Stats()
 	if !open {
 		emit(leader, 0)
@@ -55,6 +56,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	emit(evictions, stats.PreemptedGangs, v1alpha1.ReasonPreempted)
 	emit(evictions, stats.Parked, v1alpha1.ReasonDeactivated)
 	emit(preemptions, stats.PreemptedPods)
+	collectNamespaces(stats, emitFloat)
 	for _, use := range stats.Limits {
 		emit(slotsInUse, use.InUse, use.Kind, use.Namespace, use.Name)
 		emit(slotsWaiting, use.Waiting, use.Kind, use.Namespace, use.Name)

@@ -21,10 +21,10 @@ type Definition struct {
 
 var (
 	leader  = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
-	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, usage or cycles. Each returns to 0 when the work is gone.", []string{"part"}}
+	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, quotas, usage or cycles. Each returns to 0 when the work is gone.", []string{"part"}}
 
 	waitingGangs = Definition{"muster_waiting_gangs", "gauge", "Gangs that have pods and wait.", []string{"reason"}}
-	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang or for a limit.", []string{"reason"}}
+	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang, a limit or a quota.", []string{"reason"}}
 	podWait      = Definition{"muster_pod_wait_seconds", "histogram", "Time from a pod's creation to its binding. kind is member or single.", []string{"kind"}}
 	attempts     = Definition{"muster_gang_attempts_total", "counter", "Attempts that reserved a node. result is admitted or failed.", []string{"result"}}
 
@@ -41,7 +41,7 @@ var (
 )
 
 // All lists Muster's metrics.
-var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, cancelled, evictions, preemptions, usageHours, usageCost}
+var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, namespaceUse, namespaceGangs, quotaMin, quotaMax, cancelled, evictions, preemptions, usageHours, usageCost}
 
 var (
 	usageHoursCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageHours.Name, Help: usageHours.Help}, usageHours.Labels)

@@ -11,6 +11,7 @@ import (
 
 // Order is a place in the scheduling queue. It is a value: a pod keeps the one it entered the queue with.
 type Order struct {
+	Share
 	Priority int32
 	// Promotion is 0 unless an administrator has put it ahead.
 	Promotion int64
@@ -22,14 +23,31 @@ type Order struct {
 	Unplanned bool
 }
 
-// Compare is negative when a goes first: by priority, promotion, timestamp and key. A gang goes before a plain pod of
-// its timestamp.
+// Share is where a gang or a pod stands with its namespace's quota. Without one it is the zero value.
+type Share struct {
+	// WithinMin is true if the namespace stays within its min with it. Any other borrows.
+	WithinMin bool
+	// Borrowed is the namespace's largest use above its min, as a fraction of the cluster.
+	Borrowed float64
+}
+
+// IsPlace is false for the order of a plain pod that has at most a Share. The queue knows the rest.
+func (a Order) IsPlace() bool { return a != Order{Share: a.Share} }
+
+// Compare is negative when a goes first: within min, by priority, promotion, least borrowing, timestamp and key. A gang
+// goes before a plain pod of its timestamp.
 func (a Order) Compare(b Order) int {
 	switch {
+	case a.WithinMin && !b.WithinMin:
+		return -1
+	case b.WithinMin && !a.WithinMin:
+		return 1
 	case a.Priority != b.Priority:
 		return cmp.Compare(b.Priority, a.Priority)
 	case a.Promotion != b.Promotion:
 		return cmp.Compare(b.Promotion, a.Promotion)
+	case a.Borrowed != b.Borrowed:
+		return cmp.Compare(a.Borrowed, b.Borrowed)
 	case a.Timestamp != b.Timestamp:
 		return cmp.Compare(a.Timestamp, b.Timestamp)
 	case a.Gang.Name == "" || b.Gang.Name == "":

@@ -142,6 +142,8 @@ type Preemption struct {
 	// Pods go one by one, and Gangs go whole. Both are empty when enough pods are leaving already.
 	Pods  []*v1.Pod
 	Gangs []types.NamespacedName
+	// Reclaimed holds the namespaces whose victims are taken back for a quota's min.
+	Reclaimed sets.Set[string]
 	// Leaving counts the pods that must go, earlier victims included, and Grace is the longest that any has to exit.
 	Leaving int
 	Grace   time.Duration
@@ -160,4 +162,11 @@ type Standing struct {
 	// Role is empty if it has none. No more than RoleSurplus of that role may go without the rest.
 	Role        string
 	RoleSurplus int
+	// Allowance is set if its namespace has a quota, and Holds is then what it counts for in that.
+	Allowance *Allowance
+	Holds     Amounts
+	// Outranked is true if the preemptor has a higher priority, and Reclaimable if it may take the pod back at any.
+	Outranked, Reclaimable bool
+	// Task is true for a pod that fails its pipeline when it is deleted.
+	Task bool
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
-// sortKeys holds the key of each member, or pod of a promoted run, in a heap. A key is set as the pod enters and dropped after it has left,
+// sortKeys holds the key of each pod in a heap that is in a gang, in a promoted run or under a quota. A key is set as the pod enters and dropped after it has left,
 // so it never changes in between. Its lock is a leaf.
 type sortKeys struct {
 	mu    sync.RWMutex
@@ -42,9 +42,11 @@ func (k *sortKeys) of(entity fwk.QueuedEntityInfo) plan.SortKey {
 		return key
 	}
 	pod := single.GetPodInfo().GetPod()
-	if stored, member := k.byUID[pod.UID]; member {
+	stored := k.byUID[pod.UID]
+	if stored.IsPlace() {
 		return stored
 	}
+	key.Share = stored.Share
 	// After a restart the queue's own time is that of the restart, and every gang would go first.
 	if entity.GetAttempts() == 0 {
 		key.Timestamp = pod.CreationTimestamp.UnixMicro()

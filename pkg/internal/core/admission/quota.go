@@ -1,0 +1,208 @@
+package admission
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
+)
+
+// Quota is how a request stands with the quotas.
+type Quota struct {
+	// InForce is true if any namespace has one. A decision is void once they have another Revision.
+	InForce  bool
+	Revision uint64
+	// Applies is true if one does to the request. The Assessment is then that of its Demand, which asks for Need.
+	Applies bool
+	quota.Assessment
+	Demand quota.Demand
+	Need   capacity.Resources
+	// Partial is true if max has kept some of the gang's spares out of the request.
+	Partial bool
+	// Reclaims is true if the pods may take room back, from Borrowers. Claimants, if set, is those of them that may.
+	Reclaims  bool
+	Borrowers sets.Set[string]
+	Claimants *plan.Request
+}
+
+// underQuota reports whether a quota applies to a pod. kube-scheduler places a native group as a whole, so none holds those.
+func (s *State) underQuota(pod *v1.Pod) bool {
+	return s.quotas.Has(pod.Namespace) && pod.Spec.SchedulingGroup == nil && s.config.QuotaProfiles.Has(pod.Spec.SchedulerName)
+}
+
+func (s *State) demand(holder types.NamespacedName, pods ...*v1.Pod) quota.Demand {
+	return s.quotas.With(quota.Demand{Holder: holder, Below: lowestPriority(pods)}, pods...)
+}
+
+// startingGang is the demand of a gang that has not started, at one of its revisions.
+type startingGang struct {
+	revision uint64
+	demand   quota.Demand
+	// share is the one with which its attempt began.
+	share plan.Share
+}
+
+// shareOf is where a pod stands with its quota: with its quorum until its gang has started, and then on its own.
+func (s *State) shareOf(pod *v1.Pod) plan.Share {
+	if !s.underQuota(pod) {
+		return plan.Share{}
+	}
+	key, member := s.gangOf(pod)
+	switch g, known := s.gangs.Get(key), s.starting[key]; {
+	case !member || g.State == podgroup.Admitted:
+		return s.quotas.Assess(s.demand(holderOf(pod), pod)).Share
+	case g.State == podgroup.Placing:
+		return known.share
+	case !g.State.AwaitsPlan() && g.State != podgroup.Limited:
+		return plan.Share{}
+	case known.revision != g.Revision || known.demand.Holder != key:
+		quorum, _ := cheapestQuorum(s.gangs.Quorum(key))
+		s.starting[key] = startingGang{revision: g.Revision, demand: s.demand(key, quorum...)}
+	}
+	return s.quotas.Assess(s.starting[key].demand).Share
+}
+
+// cheapestQuorum splits a request's pods into the smallest that make up its quorum, and the spares, the smallest first.
+func cheapestQuorum(r plan.Request) (quorum, spares []*v1.Pod) {
+	pods := r.Pods()
+	if len(pods) <= r.Min() {
+		return pods, nil
+	}
+	weights := make(map[*v1.Pod]float64, len(pods))
+	for _, pod := range pods {
+		weights[pod] = capacity.Requests(pod).Weight()
+	}
+	smaller := func(a, b *v1.Pod) int {
+		return cmp.Or(cmp.Compare(weights[a], weights[b]), topology.PositionOf(a).Compare(topology.PositionOf(b)))
+	}
+	for _, set := range r.PodSets {
+		sorted, least := slices.SortedStableFunc(slices.Values(set.Pods), smaller), min(set.Min, len(set.Pods))
+		quorum, spares = append(quorum, sorted[:least]...), append(spares, sorted[least:]...)
+	}
+	slices.SortStableFunc(spares, smaller)
+	more := max(0, r.Min()-len(quorum))
+	return append(quorum, spares[:more]...), spares[more:]
+}
+
+// without is a request less some of its pods.
+func without(r plan.Request, pods []*v1.Pod) plan.Request {
+	out := sets.New(pods...)
+	r.PodSets = slices.Clone(r.PodSets)
+	for i, set := range r.PodSets {
+		r.PodSets[i].Pods = slices.DeleteFunc(slices.Clone(set.Pods), out.Has)
+	}
+	return r
+}
+
+// beyond adds spares to a demand one by one, and lists those with which it would fail a test.
+func (s *State) beyond(d quota.Demand, spares []*v1.Pod, test func(quota.Assessment) bool) (left []*v1.Pod) {
+	for _, spare := range spares {
+		if more := s.quotas.With(d, spare); test(s.quotas.Assess(more)) {
+			d = more
+		} else {
+			left = append(left, spare)
+		}
+	}
+	return left
+}
+
+// setQuota gives a request its Quota, and leaves out the spares that max has no room for.
+func (s *State) setQuota(r *Request) {
+	q, first := &r.Quota, r.Pods()[0]
+	q.InForce, q.Revision = s.quotas.Any(), s.quotas.Revision()
+	if q.InForce {
+		r.LowestMember = s.quotas.LowestPriority(r.LowestMember)
+	}
+	if q.Applies = r.Goal != Recover && r.Goal != Join && s.underQuota(first); !q.Applies {
+		return
+	}
+	quorum, spares := cheapestQuorum(r.Request)
+	q.Demand = s.demand(r.Gang, quorum...)
+	if r.Goal != Start && r.Goal != AwaitSlots {
+		// Further members are charged one by one, even where they look for nodes together.
+		q.Demand, spares = s.demand(holderOf(r.Pod), r.Pod), nil
+	}
+	q.Assessment, q.Need = s.quotas.Assess(q.Demand), s.quotas.Need(q.Demand)
+	r.Order.WithinMin = q.WithinMin
+	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return !a.Held() }); len(left) > 0 {
+		r.Request, q.Partial = without(r.Request, left), true
+	}
+	if q.Reclaims = q.WithinMin && (r.Goal == Start || r.Goal == Replace || r.Goal == Place && r.Gang.Name == ""); !q.Reclaims {
+		return
+	}
+	q.Borrowers = s.quotas.Borrowers()
+	// Members that are alike make up the same quorum, whichever the plan takes.
+	differs := func(pod *v1.Pod) bool { return !maps.Equal(capacity.Requests(pod), capacity.Requests(first)) }
+	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return a.WithinMin }); len(left) > 0 && slices.ContainsFunc(r.Pods(), differs) {
+		q.Claimants = new(without(r.Request, left))
+	}
+}
+
+// review says what a change of its namespace's use means for a gang that was refused.
+func (s *State) review(q Quota) capacity.Hint {
+	switch now := s.quotas.Assess(q.Demand); {
+	case now.Why != q.Why || now.WithinMin != q.WithinMin || now.MayPreempt != q.MayPreempt:
+		return capacity.Likely
+	case q.Partial || q.MayPreempt:
+		return capacity.Possible
+	default:
+		return capacity.Unchanged
+	}
+}
+
+// overMax is the shortfall of pods that their quota holds. No change of the nodes ends it.
+type overMax reason.Wait
+
+func (o overMax) Why() reason.Wait                    { return reason.Wait(o) }
+func (overMax) Concerns(string) bool                  { return true }
+func (overMax) Observe(capacity.Change) capacity.Hint { return capacity.Unchanged }
+
+// promise charges the pods that a decision has found nodes for.
+func (s *State) promise(holder types.NamespacedName, d Decision, planned func(types.UID) bool) {
+	s.quotas.Release(holder)
+	if d.Quota.Applies {
+		s.quotas.Promise(holder, slices.DeleteFunc(d.Pods(), func(pod *v1.Pod) bool { return !planned(pod.UID) }))
+	}
+}
+
+// syncQuota ends a promise with the attempt or the reservation that it came with.
+func (s *State) syncQuota(g podgroup.Gang) {
+	key := g.Order.Gang
+	if kind := s.reservations.Get(key).Kind; g.State != podgroup.Placing && kind != reservation.ForPreemption && kind != reservation.ForMembers {
+		s.quotas.Release(key)
+	}
+	if g.State != podgroup.Placing && g.State != podgroup.Limited && !g.State.AwaitsPlan() {
+		delete(s.starting, key)
+	}
+}
+
+func (s *State) passQuotas(now time.Time) bool {
+	e := s.quotas.Drain()
+	s.effects.Verify, s.effects.Quotas = append(s.effects.Verify, e.Verify...), append(s.effects.Quotas, e.Changed...)
+	for _, namespace := range e.Changed {
+		s.waitlist.Review(namespace, now)
+		s.reviewLine(namespace)
+	}
+	if e.MoreVictims {
+		s.moreVictims(now)
+	}
+	return s.releaseLines(now) || len(e.Changed) > 0 || e.MoreVictims
+}
+
+// quotasChanged has all that waits decided again, since any quota bears on whom anybody may preempt.
+func (s *State) quotasChanged(now time.Time) {
+	s.waitlist.ReopenAll()
+	s.retrySoon(now)
+}

@@ -1,0 +1,103 @@
+package quota
+
+import (
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+)
+
+// Borrowers holds the namespaces that are above their min.
+func (l *Ledger) Borrowers() sets.Set[string] { return l.borrowers.Clone() }
+
+// Holds is what a pod counts for in its quota. A claim that it shares counts in part.
+func (l *Ledger) Holds(uid types.UID) plan.Amounts {
+	e, holds := l.pods[uid], plan.Amounts{}
+	if e == nil || !e.inUse() {
+		return nil
+	}
+	for _, named := range e.team.named {
+		for _, name := range append([]v1.ResourceName{named}, l.aliases[named]...) {
+			holds[named] += float64(e.requests[name])
+			for _, claim := range e.claims {
+				holds[named] += float64(e.team.claims[claim][name]) / float64(e.team.holders[claim])
+			}
+		}
+	}
+	return holds
+}
+
+// Tenure is how sure a pod in use is to stay so.
+type Tenure int
+
+// The tenures.
+const (
+	Staying Tenure = iota
+	// Tentative is for a pod that waits for the rest of its gang, and Leaving for one that terminates or is a victim.
+	Tentative
+	Leaving
+)
+
+// Allowance is what a demand's pods may take from a namespace, or nil if that has no quota. With reclaim, they are
+// within their min and may take back what it names.
+func (l *Ledger) Allowance(namespace string, d Demand, reclaim bool, tenure func(*v1.Pod) Tenure) *plan.Allowance {
+	if !l.Has(namespace) {
+		return nil
+	}
+	t := l.teams[namespace]
+	held := l.byTenure(t, tenure)
+	if namespace == d.Holder.Namespace {
+		return l.owed(t, d, held[Leaving])
+	}
+	a := &plan.Allowance{Excess: plan.Amounts{}, Guaranteed: sets.KeySet(t.spec.Min)}
+	for _, name := range t.named {
+		if t.spec.Lends(name) {
+			a.Excess[name] = held[Staying][name] - float64(t.spec.Min[name])
+			a.Borrowed = max(a.Borrowed, l.fraction(name, a.Excess[name]))
+		}
+	}
+	if reclaim && l.Has(d.Holder.Namespace) {
+		l.claim(a, l.teams[d.Holder.Namespace], d)
+	}
+	return a
+}
+
+func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.Amounts {
+	held := map[Tenure]plan.Amounts{Staying: {}, Tentative: {}, Leaving: {}}
+	for uid, e := range t.pods {
+		if e.inUse() {
+			held[tenure(e.pod)].Add(l.Holds(uid), 1)
+		}
+	}
+	return held
+}
+
+// Owes reports whether a demand would be above max even once the pods that are leaving have gone.
+func (l *Ledger) Owes(d Demand, tenure func(*v1.Pod) Tenure) bool {
+	a := l.Allowance(d.Holder.Namespace, d, false, tenure)
+	return a != nil && len(a.Owed) > 0
+}
+
+func (l *Ledger) owed(t *team, d Demand, leaving plan.Amounts) *plan.Allowance {
+	a := &plan.Allowance{Own: true, Owed: plan.Amounts{}}
+	for _, b := range l.balances(t, d, true) {
+		if most, capped := t.spec.Max[b.name]; capped && b.need > 0 && float64(b.after()-most) > leaving[b.name] {
+			a.Owed[b.name] = float64(b.after()-most) - leaving[b.name]
+		}
+	}
+	return a
+}
+
+// claim adds to an allowance what the claimant's min names, under any of its names.
+func (l *Ledger) claim(a *plan.Allowance, claimant *team, d Demand) {
+	for _, b := range l.balances(claimant, d, true) {
+		switch _, guaranteed := claimant.spec.Min[b.name]; {
+		case b.need == 0:
+		case guaranteed:
+			a.Claimed = append(append(a.Claimed, b.name), l.aliases[b.name]...)
+		default:
+			a.SparesWithinMin = true
+		}
+	}
+}

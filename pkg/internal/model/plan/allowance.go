@@ -1,0 +1,74 @@
+package plan
+
+import (
+	"slices"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Amounts are in the scheduler's units. They have fractions, since pods that share a claim each count for a part of it.
+type Amounts map[v1.ResourceName]float64
+
+// rounding is how far such parts may be from adding up.
+const rounding = 1e-6
+
+// Add adds other so many times.
+func (a Amounts) Add(other Amounts, times float64) {
+	for name, amount := range other {
+		a[name] += amount * times
+	}
+}
+
+// Allowance is what one preemptor may take from one namespace that has a quota, all victims together.
+type Allowance struct {
+	// Own is true for the preemptor's own namespace, which is not protected from it. The victims there must free Owed,
+	// for the preemptor to stay under max.
+	Own  bool
+	Owed Amounts
+	// Excess is the use above min of each named resource, without the pods that are leaving. It is negative below min.
+	// Guaranteed holds the resources that min names.
+	Excess     Amounts
+	Guaranteed sets.Set[v1.ResourceName]
+	// Borrowed is as in Share. The namespace that borrows most loses first.
+	Borrowed float64
+	// Claimed lists the resources that the preemptor may take back.
+	Claimed []v1.ResourceName
+	// SparesWithinMin is true when the preemptor itself borrows a resource that its min does not name. It then leaves
+	// alone what is within min, which could take that back in turn.
+	SparesWithinMin bool
+}
+
+// Paid reports whether victims that hold so much are enough for Owed.
+func (a *Allowance) Paid(gone Amounts) bool {
+	for name, owed := range a.Owed {
+		if gone[name] < owed-rounding {
+			return false
+		}
+	}
+	return true
+}
+
+// LetsPreempt reports whether a pod or a whole gang may go for its lower priority, after victims that hold gone.
+func (a *Allowance) LetsPreempt(holds, gone Amounts) bool {
+	for name := range a.Guaranteed {
+		if !a.Own && holds[name] > 0 && a.Excess[name]-gone[name]-holds[name] < -rounding {
+			return false
+		}
+	}
+	return true
+}
+
+// LetsReclaim reports whether a pod or a whole gang may be taken back, after victims that hold gone. lacks says whether
+// the preemptor lacks a resource where the victim is.
+func (a *Allowance) LetsReclaim(holds, gone Amounts, lacks func(v1.ResourceName) bool) bool {
+	borrows := func(name v1.ResourceName) bool { return holds[name] > 0 && a.Excess[name]-gone[name] > rounding }
+	guaranteed, above := false, false
+	for name := range a.Guaranteed {
+		guaranteed, above = guaranteed || holds[name] > 0, above || borrows(name)
+	}
+	if a.SparesWithinMin && guaranteed && !above {
+		return false
+	}
+	return slices.ContainsFunc(a.Claimed, func(name v1.ResourceName) bool { return borrows(name) && lacks(name) })
+}

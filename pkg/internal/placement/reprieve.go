@@ -103,7 +103,7 @@ func (pr *preemptor) movesAside(unit []*victim) bool {
 	pr.setVictims(false, unit)
 	// Most victims are needed, which arithmetic shows at less cost.
 	var placed []step
-	if pr.countCapacity(); pr.mayFit(pr.shapes, pr.all) {
+	if pr.countCapacity(); pr.underMax() && pr.mayFit(pr.shapes, pr.all) {
 		placed = pr.solveInAll(anyNode, nil)
 	}
 	if placed == nil {

@@ -204,7 +204,7 @@ func (c *controllers) generate(pod *v1.Pod) {
 	for _, entry := range pod.Spec.ResourceClaims {
 		if devices, found := c.templates[entry.Name]; found && entry.ResourceClaimTemplateName != nil {
 			generated := resourceClaim(pod.Name+"-"+entry.Name, devices)
-			generated.OwnerReferences = controlledBy(pod)
+			generated.Namespace, generated.OwnerReferences = pod.Namespace, controlledBy(pod)
 			c.SetObject(generated)
 			c.Edit(pod.UID, func(pod *v1.Pod) {
 				pod.Status.ResourceClaimStatuses = append(pod.Status.ResourceClaimStatuses, v1.PodResourceClaimStatus{Name: entry.Name, ResourceClaimName: &generated.Name})

@@ -40,7 +40,7 @@ func countGang(pods []*v1.Pod, gang string) int {
 	return len(slices.DeleteFunc(slices.Clone(pods), func(pod *v1.Pod) bool { return gangOf(pod) != gang }))
 }
 
-// do checks what a scheduling cycle releases against P1 and P7, and what it preempts against P6.
+// do checks what a scheduling cycle releases against P1 and P7, and what it preempts against P6 and P10.
 func (w *world) do(work Work) {
 	w.t.Helper()
 	if work.Kind != Cycle {
@@ -49,8 +49,9 @@ func (w *world) do(work Work) {
 	}
 	before, evictions := w.placed(), len(w.pending(Evict))
 	first, _ := w.active.Min()
-	preemptor := w.Pod(first.uid)
+	preemptor, staying := w.Pod(first.uid), w.staying()
 	w.Do(work)
+	w.checkShared(preemptor, staying)
 	after := w.placed()
 	for _, pod := range after {
 		if slices.ContainsFunc(before, func(old *v1.Pod) bool { return old.UID == pod.UID }) {
@@ -58,10 +59,11 @@ func (w *world) do(work Work) {
 		}
 		w.checkWhole(pod, before, after)
 		w.checkLimit(pod)
+		w.checkMax(pod)
 		w.checkTogether(pod, after)
 	}
 	for _, eviction := range w.pending(Evict)[evictions:] {
-		if victim := w.Pod(eviction.Pod); victim != nil && corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
+		if victim := w.Pod(eviction.Pod); victim != nil && !w.isTeamApart(victim, preemptor) && corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
 			w.t.Fatalf("P6: %s is preempted for %s", victim.Name, preemptor.Name)
 		}
 	}

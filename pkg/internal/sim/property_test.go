@@ -92,6 +92,7 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 			w.Exit(pick(t, w.where("", occupies)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
 		},
 		"limit":   func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
+		"quota":   func(t *rapid.T) { w.SetQuota(w.namespace, drawQuota(t)) },
 		"promote": func(t *rapid.T) { w.promote(gang.Draw(t, "gang")) },
 		"pause":   func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), pausing(rapid.Bool().Draw(t, "evict"))) },
 		"resume":  func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), resuming) },
@@ -125,6 +126,10 @@ func (w *world) checkAtRest() {
 				continue
 			}
 			need = spec.MinMember
+		}
+		// Of a gang with spares the quota picks the members, so only one that has room for all of them is out of the way.
+		if w.used(pod.Namespace)+gpusOf(pod.Namespace, pods) > w.maxOf(pod.Namespace) {
+			continue
 		}
 		// The oracle does not know how unranked members are cut.
 		if pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && pod.Labels[rankLabel] == "" {

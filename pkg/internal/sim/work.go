@@ -98,6 +98,7 @@ func (c *Cluster) Do(w Work) {
 // FailBinding has the API server refuse a pending Bind.
 func (c *Cluster) FailBinding(w Work) {
 	c.take(w)
+	c.admitter.Sending(w.Pod)
 	c.admitter.MayBind(c.assumed[w.Pod])
 	c.unreserve(w.Pod)
 }

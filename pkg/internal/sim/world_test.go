@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -53,6 +54,8 @@ type world struct {
 	controllers *controllers
 	// namespace is empty but for claims, which the stock plugins do not find without one.
 	namespace string
+	// teams holds the namespaces that a gang or a pod is in if its name starts with one, as a-high does.
+	teams sets.Set[string]
 }
 
 // settingsWith is the default configuration, with the given arguments of Coscheduling in YAML's flow style.
@@ -76,7 +79,7 @@ func newWorldIn(ctx context.Context, t tester, args string, gpus ...int) *world 
 	if err != nil {
 		t.Fatalf("%v", err)
 	}
-	w := &world{Cluster: c, t: t, succeeded: map[string]int{}}
+	w := &world{Cluster: c, t: t, succeeded: map[string]int{}, teams: sets.New[string]()}
 	c.Watch(w.observe)
 	for i, n := range gpus {
 		c.SetNode(nodeOf(fmt.Sprint("n", i), n))
@@ -139,7 +142,7 @@ func (w *world) plain(prefix string, n int, options ...option) (uids []types.UID
 		if n := amount(pod.Spec.Containers[0].Resources.Requests, gpu); w.controllers != nil && w.controllers.byClaim && n > 0 {
 			claimsGPUs(int(n))(pod)
 		}
-		pod.Namespace, pod.Name = w.namespace, fmt.Sprintf("%s-%03d", prefix, w.serial)
+		pod.Namespace, pod.Name = w.key(prefix).Namespace, fmt.Sprintf("%s-%03d", prefix, w.serial)
 		uids = append(uids, w.Create(pod))
 	}
 	return uids
@@ -150,6 +153,9 @@ func (w *world) members(gang string, n int, options ...option) []types.UID {
 }
 
 func (w *world) key(gang string) podgroup.Key {
+	if team, _, _ := strings.Cut(gang, "-"); w.teams.Has(team) {
+		return podgroup.Key{Namespace: team, Name: gang}
+	}
 	return podgroup.Key{Namespace: w.namespace, Name: gang}
 }
 

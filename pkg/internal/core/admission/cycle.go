@@ -77,6 +77,7 @@ func (s *State) ask(r *Request, pod *v1.Pod) Verdict {
 
 // Begin starts a pod's cycle. The first member of a gang has the whole gang decided.
 func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
+	s.lines.cycleBegan(pod)
 	if r := s.nextRecovery(now); r != nil {
 		return s.ask(r, pod)
 	}
@@ -223,7 +224,7 @@ const (
 
 // Failed is called last for every cycle that does not bind its pod.
 func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
-	s.lines.endTurn(pod)
+	s.lines.cycleEnded(pod)
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
 		return Gate

@@ -95,7 +95,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Need)
+	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Demand.Holder.Namespace, r.Quota.Need)
 	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}

@@ -52,6 +52,8 @@ type heldPod struct {
 	// why is empty for a pod that waits only for its turn. demand is set otherwise.
 	why    reason.Wait
 	demand quota.Demand
+	// began is true once it has the cycle that it was let go for. It can be let go during the one that held it.
+	began bool
 }
 
 type unfitPod struct {
@@ -62,6 +64,10 @@ type unfitPod struct {
 
 func (a *heldPod) before(b *heldPod) bool {
 	return cmp.Or(a.order.Compare(b.order), podstate.Compare(a.pod, b.pod)) < 0
+}
+
+func (a *heldPod) outranks(b *heldPod) bool {
+	return cmp.Or(cmp.Compare(a.order.Priority, b.order.Priority), cmp.Compare(a.order.Promotion, b.order.Promotion)) > 0
 }
 
 func newLines() lines {
@@ -89,14 +95,30 @@ func (l *lines) leave(pod *v1.Pod) {
 		delete(l.held, pod.UID)
 	}
 	delete(own.unfit, pod.UID)
-	l.endTurn(pod)
+	if l.turnOf(pod) != nil {
+		l.nextTurn(pod.Namespace)
+	}
 	if own.pods.Len()+len(own.unfit) == 0 {
 		l.due.Insert(pod.Namespace)
 	}
 }
 
-func (l *lines) endTurn(pod *v1.Pod) {
+// turnOf is nil unless the pod has its line's turn.
+func (l *lines) turnOf(pod *v1.Pod) *heldPod {
 	if own := l.byNamespace[pod.Namespace]; own != nil && own.turn != nil && own.turn.pod.UID == pod.UID {
+		return own.turn
+	}
+	return nil
+}
+
+func (l *lines) cycleBegan(pod *v1.Pod) {
+	if turn := l.turnOf(pod); turn != nil {
+		turn.began = true
+	}
+}
+
+func (l *lines) cycleEnded(pod *v1.Pod) {
+	if turn := l.turnOf(pod); turn != nil && turn.began {
 		l.nextTurn(pod.Namespace)
 	}
 }
@@ -258,12 +280,12 @@ func (s *State) releaseLines(now time.Time) (released bool) {
 	return released
 }
 
-// releaseFirst lets the first pod go that may, unless the one whose turn it is comes before it. A pod that something
+// releaseFirst lets the first pod go that may, if no other has the turn or it outranks that one. A pod that something
 // else gates takes no turn.
 func (s *State) releaseFirst(now time.Time, own *line) bool {
 	var first *heldPod
 	own.pods.Ascend(func(h *heldPod) bool {
-		if own.turn != nil && !h.before(own.turn) {
+		if own.turn != nil && !h.outranks(own.turn) {
 			return false
 		}
 		if h.why.Reason == "" || !s.stillHeld(h) {

@@ -27,11 +27,11 @@ type Policy struct {
 }
 
 // MayUse reports whether a pod with the given place may take reserved capacity. began is when its gang or run started,
-// or zero. A pod within its min goes before a borrower of any priority. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
+// or zero. A pod within its min goes before a borrower, unless that is of a system class. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
 // end. Later work can start beside it without end, and so gets no such right.
 func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
-	if order.Priority >= systemPriority {
-		order.WithinMin = order.WithinMin || r.Order.WithinMin
+	if max(order.Priority, r.Order.Priority) >= systemPriority {
+		order.WithinMin = r.Order.WithinMin
 	}
 	rank := plan.Order{Share: order.Share, Priority: order.Priority}.Compare(plan.Order{Share: r.Order.Share, Priority: r.Order.Priority})
 	if order.Gang == r.Order.Gang || rank < 0 {

@@ -16,7 +16,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
-// systemPriority is the least of the system priority classes, which no min protects from.
+// systemPriority is the least of the system priority classes, which no min protects from, and which are never reclaimed.
 const systemPriority = 2_000_000_000
 
 // retryPause is how long single pods wait for more changes, before they look for victims again.
@@ -51,7 +51,8 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 		victim.Outranked = int64(corehelpers.PodPriority(pod)) < below
 		if a := allowances[pod.Namespace]; a != nil && (a.Own || below < systemPriority || !victim.Outranked) {
 			victim.Allowance, victim.Holds = a, s.quotas.Holds(pod.UID)
-			victim.Reclaimable = len(a.Claimed) > 0 && s.underQuota(pod) && !c.shields(s.shieldedUntil(pod, r.Now), r.Now)
+			victim.Reclaimable = len(a.Claimed) > 0 && s.underQuota(pod) && corehelpers.PodPriority(pod) < systemPriority &&
+				!c.shields(s.shieldedUntil(pod, r.Now), r.Now)
 			_, victim.Task = s.runs.RunOf(pod.UID)
 			c.Protected, paying = c.Protected || !a.Own, paying || a.Own
 		}

@@ -1,0 +1,257 @@
+package sim
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// evicts fails unless the count is as wanted after an hour.
+func (w *world) evicts(count *int, want int) {
+	w.t.Helper()
+	if w.wait(time.Hour); *count != want {
+		w.t.Fatalf("%d evictions, want %d:\n%s", *count, want, w.describe())
+	}
+}
+
+func TestOwnerReclaimsOnePodThoughItsQuotaDoesNotNameCPU(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 5)
+		w.quota("a", "{min: {gpu: 4}}")
+		w.quota("b", "{min: {gpu: 1}}")
+		evictions := w.recreating()
+		w.bound(5, w.plain("a-pod", 5, cpus(1), priority(100))...)
+		w.bound(1, submit(w, "b-owner", 1, cpus(1))...)
+		w.evicts(evictions, 1)
+	})
+}
+
+func TestEvictionsStopOnceEachTeamHasWhatItCanGet(t *testing.T) {
+	w := newWorld(t, "{}", 11)
+	w.quota("a", "{min: {gpu: 5}}")
+	w.quota("b", "{min: {gpu: 5}}")
+	evictions := w.recreating()
+	w.bound(5, w.plain("a-pod", 5, gpus(2), grace(10))...)
+	w.plain("b-pod", 5, gpus(2), grace(10))
+	w.evicts(evictions, 2)
+	w.hasGPUs("a", 6)
+	w.hasGPUs("b", 4)
+}
+
+func TestBorrowersReservationDoesNotKeepOutAGangWithinMin(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 10}", 2, 2)
+		w.quota("a", "{min: {gpu: 0}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		evictions := w.recreating()
+		w.bound(1, w.plain("a-running", 1, gpus(2), priority(5))...)
+		old := w.gang("a-old", 4, priority(5))
+		w.wait(time.Minute)
+		w.says(old[0], "is held for it")
+		owner := submit(w, "b-owner", 2)
+		w.bound(len(owner), owner...)
+		w.evicts(evictions, 0)
+	})
+}
+
+func TestOnlyAQuorumWithinMinReclaimsAndVictimsDoNotGetTheRoomBack(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		for _, crash := range []bool{false, true} {
+			w := newWorld(t, "{}", 8)
+			w.quota("a", "{min: {gpu: 0}}")
+			w.quota("b", "{min: {gpu: 4}}")
+			evictions := w.recreating()
+			w.bound(8, slices.Concat(w.plain("a-slow", 6, grace(40), priority(9)), w.plain("a-fast", 2, priority(8)))...)
+			submit(w, "b-large", 6)
+			submit(w, "b-meek", 4, never)
+			w.evicts(evictions, 0)
+
+			owner := submit(w, "b-owner", 4, priority(1))
+			if w.wait(10 * time.Second); crash {
+				w.Restart()
+			}
+			w.says(owner[0], "waits for them to exit")
+			w.hasGPUs("a", 4)
+			w.wait(30 * time.Second)
+			w.bound(len(owner), owner...)
+			w.evicts(evictions, 4)
+		}
+	})
+}
+
+func TestGangGoesWholeAndDoesNotReclaimInReturn(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.quota("a", "{min: {gpu: 4}}")
+	w.quota("b", "{min: {gpu: 4}}")
+	evictions := w.recreating()
+	w.bound(8, w.gang("a-g", 8)...)
+	w.bound(4, w.gang("b-g", 4)...)
+	w.evicts(evictions, 8)
+	w.hasGPUs("a", 0)
+	evicted := w.status("a-g").Conditions[slices.IndexFunc(w.status("a-g").Conditions, func(c metav1.Condition) bool { return c.Type == v1alpha1.ConditionEvicted })]
+	if want := "gang b/b-g, which is within its quota's min"; !strings.Contains(evicted.Message, want) {
+		t.Errorf("the record says %q, want %q", evicted.Message, want)
+	}
+}
+
+func TestNobodyIsReclaimedUnlessTheBorrowersHaveEnough(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 8)
+		w.quota("a", "{min: {gpu: 2}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		w.quota("c", "{min: {gpu: 0}}")
+		evictions := w.recreating()
+		untouchable := slices.Concat(w.plain("none", 2), w.plain("c-foreign", 2, foreign))
+		w.bound(8, append(w.plain("a-pod", 4), untouchable...)...)
+		owner := submit(w, "b-owner", 3)
+		w.evicts(evictions, 0)
+		w.end(untouchable[0])
+		w.evicts(evictions, 2)
+		w.bound(len(owner), owner...)
+	})
+}
+
+func TestVictimsComeFromTheTeamThatBorrowsMostWithTasksLast(t *testing.T) {
+	w := newWorld(t, "{}", 9)
+	w.quota("a", "{min: {gpu: 2}}")
+	w.quota("b", "{min: {gpu: 1}}")
+	w.quota("c", "{min: {gpu: 9}}")
+	little := w.plain("a-pod", 4)
+	tasks := w.plain("b-task", 2, label(v1alpha1.LabelPipeline, "p"), label(v1alpha1.LabelRun, "r"))
+	low, high := w.plain("b-low", 1, priority(1)), w.plain("b-high", 2, priority(2))
+	w.bound(9, slices.Concat(little, tasks, low, high)...)
+	w.bound(1, w.gang("c-one", 1)...)
+	w.bound(0, low...)
+	w.bound(2, w.gang("c-two", 2)...)
+	w.bound(0, high...)
+	w.bound(3, w.gang("c-three", 3)...)
+	w.hasGPUs("a", 2)
+	w.hasGPUs("b", 1)
+}
+
+func TestSparesDoNotReclaimButAReplacementDoes(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.quota("a", "{min: {gpu: 0}}")
+	w.quota("b", "{min: {gpu: 4}}")
+	evictions := w.recreating()
+	w.bound(8, w.plain("a-pod", 8)...)
+	w.group("b-g", 2)
+	members := slices.Concat(w.members("b-g", 3), w.members("b-g", 1, gpus(4)))
+	w.evicts(evictions, 2)
+	w.bound(2, members...)
+
+	w.Remove(members[2])
+	w.Remove(members[3])
+	w.Exit(members[0], v1.PodFailed)
+	w.hasGPUs("a", 7)
+	w.bound(1, w.members("b-g", 1)...)
+}
+
+func TestYoungGangIsShieldedUntilItsMinimumRuntimeIsOver(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{quota: {minRuntimeSeconds: 300}}", 4)
+		w.quota("a", "{min: {gpu: 0}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		submit(w, "a-young", 4)
+		w.wait(100 * time.Second)
+		owner := submit(w, "b-owner", 2)
+		w.run()
+		w.Restart()
+		w.wait(199 * time.Second)
+		w.hasGPUs("a", 4)
+		w.wait(time.Second)
+		w.bound(len(owner), owner...)
+	})
+}
+
+func TestPriorityDoesNotTakeATeamBelowItsMin(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		for _, name := range []string{"b", "none"} {
+			w := newWorld(t, "{}", 4)
+			w.quota("a", "{min: {gpu: 3}}")
+			w.quota("b", "{min: {gpu: 0}}")
+			evictions := w.recreating()
+			w.bound(4, w.plain("a-pod", 4)...)
+			submit(w, name+"-two", 2, priority(100))
+			w.evicts(evictions, 0)
+			w.bound(1, submit(w, name+"-one", 1, priority(200))...)
+			w.hasGPUs("a", 3)
+			system := submit(w, name+"-system", 2, priority(2e9))
+			w.wait(time.Hour)
+			w.bound(len(system), system...)
+		}
+	})
+}
+
+func TestTeamThatComesToBorrowIsReclaimedFrom(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 2, 2)
+		tainted := w.nodes["n1"].DeepCopy()
+		taint(tainted)
+		w.SetNode(tainted)
+		w.quota("a", "{min: {gpu: 2}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		w.bound(2, w.plain("a-pod", 2)...)
+		owner := submit(w, "b-owner", 2)
+		w.wait(time.Hour)
+		w.bound(0, owner...)
+		w.plain("a-more", 2, tolerant)
+		w.wait(5 * time.Second)
+		w.bound(len(owner), owner...)
+	})
+}
+
+func TestBorrowerOfWhatIsNotLackingStays(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 4)
+		w.quota("a", "{min: {gpu: 4, cpu: 1}}")
+		w.quota("b", "{min: {gpu: 4, cpu: 20}}")
+		evictions := w.recreating()
+		w.bound(4, w.plain("a-pod", 4, cpus(2))...)
+		submit(w, "b-owner", 2, cpus(1))
+		w.evicts(evictions, 0)
+	})
+}
+
+func TestTeamsThatEachBorrowWhatTheOtherOwnsLeaveEachOtherAlone(t *testing.T) {
+	for _, specs := range [][2]string{
+		{"{min: {gpu: 4}, max: {cpu: 64}}", "{min: {cpu: 64}, max: {gpu: 4}}"},
+		{"{min: {gpu: 4}, max: {cpu: 64}}", "{min: {gpu: 4}, max: {cpu: 64}}"},
+	} {
+		w := newWorld(t, "{}", 4)
+		w.quota("a", specs[0])
+		w.quota("b", specs[1])
+		evictions := w.recreating()
+		w.bound(1, w.plain("a-pod", 1, gpus(4), cpus(64))...)
+		w.plain("b-pod", 1, gpus(4), cpus(64))
+		w.evicts(evictions, 0)
+	}
+}
+
+func TestResourceThatOnlyMaxNamesIsBorrowed(t *testing.T) {
+	w := newWorld(t, "{}", 4)
+	w.quota("a", "{min: {cpu: 64}, max: {gpu: 4}}")
+	w.quota("b", "{min: {gpu: 4}}")
+	w.bound(4, w.plain("a-pod", 4, cpus(1))...)
+	w.bound(2, w.gang("b-owner", 2, cpus(1))...)
+}
+
+func TestDevicesAreReclaimed(t *testing.T) {
+	bothWays(t, "{}", []int{4}, func(t *testing.T, c *controllers) {
+		c.quota("a", "{min: {gpu: 2}}")
+		c.quota("b", "{min: {gpu: 2}}")
+		c.lag = 2 * time.Second
+		evictions := c.recreating()
+		c.bound(4, c.plain("a-pod", 4, priority(9))...)
+		owners := []types.UID{c.gang("b-g", 1)[0], c.plain("b-pod", 1)[0]}
+		c.evicts(evictions, 2)
+		c.bound(2, owners...)
+	})
+}

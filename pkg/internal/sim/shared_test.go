@@ -51,8 +51,9 @@ func teamEvents(w *world, quota func(*rapid.T) *elasticquota.Spec) map[string]fu
 			w.group(gang, quorum)
 			w.members(gang, quorum+rapid.IntRange(0, 1).Draw(t, "spares"), options(t)...)
 		},
-		"plain":         func(t *rapid.T) { w.plain(name(t)+"-pod", rapid.IntRange(1, 3).Draw(t, "pods"), options(t)...) },
-		"foreign":       func(t *rapid.T) { w.plain(name(t)+"-foreign", 1, foreign) },
+		"plain": func(t *rapid.T) { w.plain(name(t)+"-pod", rapid.IntRange(1, 3).Draw(t, "pods"), options(t)...) },
+		// Another scheduler's victim would come back into reserved room, and be preempted again after each backoff.
+		"foreign":       func(t *rapid.T) { w.plain(name(t)+"-foreign", 1, foreign, priority(2)) },
 		"quota":         func(t *rapid.T) { w.SetQuota(rapid.SampledFrom(gangNames).Draw(t, "team"), quota(t)) },
 		"limit":         func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
 		"exit":          func(t *rapid.T) { w.Exit(pick(t, w.where("", occupies)).UID, v1.PodFailed) },
@@ -68,7 +69,10 @@ func teamEvents(w *world, quota func(*rapid.T) *elasticquota.Spec) map[string]fu
 // shareCluster lets the teams loose, and fails unless evictions stop once nothing more arrives.
 func shareCluster(t *rapid.T, reserveAfter int, quota func(*rapid.T) *elasticquota.Spec) *world {
 	args := fmt.Sprintf("{reserveAfterSeconds: %d, reserveForSeconds: 100, quota: {minRuntimeSeconds: %d}}", reserveAfter, 45*rapid.IntRange(0, 1).Draw(t, "shield"))
-	w := newWorld(t, args, rapid.SliceOfN(rapid.IntRange(2, 6), 1, 3).Draw(t, "nodes")...)
+	var w *world
+	ctx, log := logged(t.Context(), 2, &w)
+	w = newWorldIn(ctx, t, args, rapid.SliceOfN(rapid.IntRange(2, 6), 1, 3).Draw(t, "nodes")...)
+	w.log = log
 	w.teams.Insert(gangNames...)
 	for _, team := range gangNames {
 		w.SetQuota(team, quota(t))

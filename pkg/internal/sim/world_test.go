@@ -255,6 +255,9 @@ func (w *world) describe() string {
 		node := w.nodes[name]
 		fmt.Fprintf(&out, "%s gpus=%d cpus=%d rack=%s zone=%s taints=%d\n", name, has(node, gpu), amount(node.Status.Allocatable, v1.ResourceCPU), node.Labels[rack], node.Labels[zone], len(node.Spec.Taints))
 	}
+	for _, team := range slices.Sorted(maps.Keys(w.quotas)) {
+		fmt.Fprintf(&out, "quota of %q: min=%v max=%v\n", team, w.quotas[team].Min, w.quotas[team].Max)
+	}
 	for _, pod := range w.Pods() {
 		fmt.Fprintf(&out, "%s %s node=%q %s deleted=%t: %s\n", pod.Name, traitsOf(pod), pod.Spec.NodeName, pod.Status.Phase,
 			pod.DeletionTimestamp != nil, cmp.Or(w.Admitter().Why(pod.UID).Message, podstate.Told(pod).Message))

@@ -27,21 +27,27 @@ type Policy struct {
 }
 
 // MayUse reports whether a pod with the given place may take reserved capacity. began is when its gang or run started,
-// or zero. A pod within its min goes before a borrower, unless that is of a system class. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
+// or zero. A reservation against starvation yields to older pods, and to what work that ran before it needs in order to
 // end. Later work can start beside it without end, and so gets no such right.
-func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation) bool {
-	if max(order.Priority, r.Order.Priority) >= systemPriority {
+// namespace is the pod's, and underQuota is true if the reservation's has a quota.
+func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation, namespace string, underQuota bool) bool {
+	starving := r.Kind == reservation.AgainstStarvation
+	switch own := namespace == r.Order.Gang.Namespace; {
+	case order.Gang == r.Order.Gang:
+		return true
+	case max(order.Priority, r.Order.Priority) >= systemPriority, own && (!starving || order.Priority > r.Order.Priority):
+		// Only priority counts, or the victims would come back within their min and take the room.
 		order.WithinMin = r.Order.WithinMin
+	case underQuota && !starving:
+		// Priority does not count: the room may have been freed where it could not have preempted, or by evicting it.
+		return order.WithinMin && !r.Order.WithinMin
 	}
 	rank := plan.Order{Share: order.Share, Priority: order.Priority}.Compare(plan.Order{Share: r.Order.Share, Priority: r.Order.Priority})
-	if order.Gang == r.Order.Gang || rank < 0 {
-		return true
-	}
 	if rank > 0 {
 		order.Priority, order.Promotion = r.Order.Priority, 0
 	}
 	ranBefore := !began.IsZero() && !began.After(r.Since)
-	return r.Kind == reservation.AgainstStarvation && (ranBefore || order.Compare(r.Order) < 0)
+	return rank < 0 || starving && (ranBefore || order.Compare(r.Order) < 0)
 }
 
 // lastsUntil is the end of a term if the gang is to start at the given time, which is zero if it is not known.

@@ -39,7 +39,7 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 	own := holderOf(pod)
 	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
-		return r.Order.Gang == own || s.config.Policy.MayUse(order, began, r)
+		return r.Order.Gang == own || s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
 	})
 }
 

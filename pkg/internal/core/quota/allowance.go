@@ -34,7 +34,7 @@ type Tenure int
 // The tenures.
 const (
 	Staying Tenure = iota
-	// Tentative is for a pod that waits for the rest of its gang, and Leaving for one that terminates or is a victim.
+	// Tentative is for a pod that waits for the rest of its gang or may not be bound, and Leaving for one that terminates or is a victim.
 	Tentative
 	Leaving
 )
@@ -66,7 +66,9 @@ func (l *Ledger) Allowance(namespace string, d Demand, reclaim bool, tenure func
 func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.Amounts {
 	held := map[Tenure]plan.Amounts{Staying: {}, Tentative: {}, Leaving: {}}
 	for uid, e := range t.pods {
-		if e.inUse() {
+		if l.UnknownBinding(uid) != 0 {
+			held[Tentative].Add(l.Holds(uid), 1)
+		} else if e.inUse() {
 			held[tenure(e.pod)].Add(l.Holds(uid), 1)
 		}
 	}

@@ -87,8 +87,10 @@ func (s *State) Stats() (Stats, bool) {
 	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
 	entries["quotas"] = s.quotas.Size() + s.lines.size() + len(s.starting) + len(s.hopeful)
 	limited := s.runs.Slots.Waiting()
-	for _, h := range s.lines.held {
-		limited[h.why.Reason]++
+	for _, p := range s.lines.held {
+		if s.single(p.pod) {
+			limited[p.assessment.Why.Reason]++
+		}
 	}
 	return Stats{Stats: s.gangs.Stats(), Entries: entries, Limited: limited, Limits: s.runs.LimitUses(), Namespaces: s.quotas.Uses()}, true
 }

@@ -193,7 +193,7 @@ func (s *State) passQuotas(now time.Time) bool {
 	s.effects.Verify, s.effects.Quotas = append(s.effects.Verify, e.Verify...), append(s.effects.Quotas, e.Changed...)
 	for _, namespace := range e.Changed {
 		s.waitlist.Review(namespace, now)
-		s.reviewLine(namespace)
+		s.lines.due.Insert(namespace)
 	}
 	if e.MoreVictims {
 		s.moreVictims(now)

@@ -19,8 +19,8 @@ import (
 // systemPriority is the least of the system priority classes, which no min protects from, and which are never reclaimed.
 const systemPriority = 2_000_000_000
 
-// retryPause is how long single pods wait for more changes, before they look for victims again.
-const retryPause = time.Second
+// Single pods look for victims again no sooner than retryPause, or pausePerPlan for each of them, since each costs a plan.
+const retryPause, pausePerPlan = time.Second, 20 * time.Millisecond
 
 // Candidates are the pods that a request may evict.
 type Candidates struct {
@@ -108,10 +108,10 @@ func (s *State) moreVictims(now time.Time) {
 	s.retrySoon(now)
 }
 
-// retrySoon has the hopeful pods look for victims again, but at most once a second, since each costs a plan.
+// retrySoon has the hopeful pods look for victims again.
 func (s *State) retrySoon(now time.Time) {
 	if len(s.hopeful) > 0 && s.retryAt.IsZero() {
-		s.retryAt = now.Add(retryPause)
+		s.retryAt = now.Add(max(retryPause, time.Duration(len(s.hopeful))*pausePerPlan))
 	}
 }
 

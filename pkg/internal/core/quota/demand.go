@@ -1,12 +1,14 @@
 package quota
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -192,4 +194,18 @@ func (l *Ledger) Need(d Demand) capacity.Resources {
 		need[b.name] = b.need
 	}
 	return need
+}
+
+// Shape is the same for two single pods of a namespace that its quota cannot tell apart, given their demands.
+func (l *Ledger) Shape(d Demand, pod *v1.Pod) string {
+	if l.promises[d.Holder] != nil || len(d.unsettled) > 0 {
+		return string(pod.UID)
+	}
+	t := l.teams[pod.Namespace]
+	// What a claim adds changes when it comes to be known, or when another pod that shares it is charged.
+	changing := slices.DeleteFunc(sets.List(d.claims), func(name string) bool {
+		shared := func(c v1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimName, "") == name }
+		return t.claims[name] != nil && !slices.ContainsFunc(pod.Spec.ResourceClaims, shared)
+	})
+	return fmt.Sprint(d.Below, t.need(d), changing)
 }

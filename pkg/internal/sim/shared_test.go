@@ -49,7 +49,7 @@ func teamEvents(w *world, quota func(*rapid.T) *elasticquota.Spec) map[string]fu
 		"gang": func(t *rapid.T) {
 			gang, quorum := fmt.Sprint(name(t), "-g", w.serial), rapid.IntRange(1, 3).Draw(t, "minMember")
 			w.group(gang, quorum)
-			w.members(gang, quorum+rapid.IntRange(0, 1).Draw(t, "spares"), options(t)...)
+			w.members(gang, quorum+rapid.IntRange(0, 1).Draw(t, "spares"), append(options(t), drawRules(t, w)...)...)
 		},
 		"plain": func(t *rapid.T) { w.plain(name(t)+"-pod", rapid.IntRange(1, 3).Draw(t, "pods"), options(t)...) },
 		// Another scheduler's victim would come back into reserved room, and be preempted again after each backoff.
@@ -68,11 +68,17 @@ func teamEvents(w *world, quota func(*rapid.T) *elasticquota.Spec) map[string]fu
 
 // shareCluster lets the teams loose, and fails unless evictions stop once nothing more arrives.
 func shareCluster(t *rapid.T, reserveAfter int, quota func(*rapid.T) *elasticquota.Spec) *world {
-	args := fmt.Sprintf("{reserveAfterSeconds: %d, reserveForSeconds: 100, quota: {minRuntimeSeconds: %d}}", reserveAfter, 45*rapid.IntRange(0, 1).Draw(t, "shield"))
+	args := fmt.Sprintf("{reserveAfterSeconds: %d, reserveForSeconds: 100, quota: {minRuntimeSeconds: %d}, %s}", reserveAfter, 45*rapid.IntRange(0, 1).Draw(t, "shield"), levels)
 	var w *world
 	ctx, log := logged(t.Context(), 2, &w)
-	w = newWorldIn(ctx, t, args, rapid.SliceOfN(rapid.IntRange(2, 6), 1, 3).Draw(t, "nodes")...)
+	w = newWorldIn(ctx, t, args)
 	w.log = log
+	for i, n := range rapid.SliceOfN(rapid.IntRange(2, 6), 1, 3).Draw(t, "nodes") {
+		node := nodeOf(fmt.Sprint("n", i), n)
+		node.Labels[rack], node.Labels[zone] = fmt.Sprint(i/2), "0"
+		w.SetNode(node)
+	}
+	drawClaims(t, w)
 	w.teams.Insert(gangNames...)
 	for _, team := range gangNames {
 		w.SetQuota(team, quota(t))

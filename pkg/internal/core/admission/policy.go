@@ -39,8 +39,9 @@ func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservati
 		// Only priority counts, or the victims would come back within their min and take the room.
 		order.WithinMin = r.Order.WithinMin
 	case underQuota && !starving:
-		// Priority does not count: the room may have been freed where it could not have preempted, or by evicting it.
-		return order.WithinMin && !r.Order.WithinMin
+		// Priority does not count: the room may have been freed where it could not have preempted, or by evicting it. Two
+		// teams that each swap pods of their own would take the room from one another for ever.
+		return order.WithinMin && !r.Order.WithinMin && !r.OwnVictims && r.Kind != reservation.ForAttempt
 	}
 	rank := plan.Order{Share: order.Share, Priority: order.Priority}.Compare(plan.Order{Share: r.Order.Share, Priority: r.Order.Priority})
 	if rank > 0 {

@@ -149,7 +149,8 @@ func (s *State) claimRoom(now time.Time, d Decision) {
 		until = now.Add(victims.Grace + time.Minute)
 	}
 	s.reservations.Set(reservation.Reservation{
-		Kind: reservation.ForMembers, Order: order, Until: until, Assignments: capacity.Assignments{d.Pod.UID: d.Plan.Assignments[d.Pod.UID]},
+		Kind: reservation.ForMembers, Order: order, Until: until, OwnVictims: d.hasOwnVictims(),
+		Assignments: capacity.Assignments{d.Pod.UID: d.Plan.Assignments[d.Pod.UID]},
 	})
 	s.promise(holder, d, func(uid types.UID) bool { return uid == d.Pod.UID })
 	s.effects.Nominate = append(s.effects.Nominate, d.Pod)

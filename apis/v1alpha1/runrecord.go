@@ -6,7 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// RunRecord is Muster's durable record of one gang or pipeline run. Muster creates it and writes its status.
+// RunRecord is Muster's durable record of one gang or pipeline run. Muster creates it and writes its status. With
+// usage.enabled, one of the kind Pods holds the usage of a namespace's other pods that were created in one hour.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -158,6 +159,9 @@ type RunRecordStatus struct {
 	// counted says which of the existing pods are in the figures.
 	// +optional
 	Counted CountedPods `json:"counted,omitzero"`
+	// breakdown says when the pods ran and which labels they had. Unlike usage, it has those that still run.
+	// +optional
+	Breakdown *UsageBreakdown `json:"breakdown,omitempty"`
 }
 
 // RequeueState is a gang's backoff after evictions.

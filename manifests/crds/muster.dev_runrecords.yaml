@@ -56,8 +56,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: RunRecord is Muster's durable record of one gang or pipeline
-          run. Muster creates it and writes its status.
+        description: |-
+          RunRecord is Muster's durable record of one gang or pipeline run. Muster creates it and writes its status. With
+          usage.enabled, one of the kind Pods holds the usage of a namespace's other pods that were created in one hour.
         properties:
           apiVersion:
             description: |-
@@ -136,6 +137,226 @@ spec:
                   It is stored before the binding, and keeps the later pods from counting as work that had started before the hold.
                 format: date-time
                 type: string
+              breakdown:
+                description: breakdown says when the pods ran and which labels they
+                  had. Unlike usage, it has those that still run.
+                properties:
+                  droppedLabels:
+                    description: |-
+                      droppedLabels are the keys that were left out to keep the record small, those with the most values first. "*"
+                      stands for further ones.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: labels are those that all the pod sets have.
+                    type: object
+                  observedAt:
+                    description: observedAt is a time at which the scheduler knew
+                      this to be true.
+                    format: date-time
+                    type: string
+                  podSets:
+                    description: podSets have the pods of one task and the same labels
+                      each.
+                    items:
+                      description: UsagePodSet is the usage of pods that no report
+                        tells apart.
+                      properties:
+                        ended:
+                          description: ended is the usage of the pods that have ended.
+                            Over all pod sets, it adds up to the record's usage.
+                          items:
+                            description: UsageInterval is usage that is spread over
+                              a time.
+                            properties:
+                              amounts:
+                                additionalProperties:
+                                  type: number
+                                description: amounts are in core-hours, GiB-hours,
+                                  GPU-hours or unit-hours.
+                                type: object
+                              continued:
+                                description: continued counts those that were running
+                                  at its start, and are among the pods of an earlier
+                                  one.
+                                format: int64
+                                type: integer
+                              costs:
+                                additionalProperties:
+                                  type: number
+                                description: costs are the amounts x their prices.
+                                type: object
+                              end:
+                                description: end is when it ended.
+                                format: date-time
+                                type: string
+                              pods:
+                                description: pods counts those that were bound in
+                                  the interval.
+                                format: int64
+                                type: integer
+                              resourcesDuration:
+                                additionalProperties:
+                                  format: int64
+                                  type: integer
+                                description: resourcesDuration is Argo Workflows'
+                                  figure, for pods that have ended.
+                                type: object
+                              start:
+                                description: start is when it began.
+                                format: date-time
+                                type: string
+                              uneven:
+                                description: uneven is true if it sums up pods that
+                                  did not all run from start to end.
+                                type: boolean
+                            required:
+                            - end
+                            - start
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        labels:
+                          additionalProperties:
+                            type: string
+                          description: labels are their further labels. For pods in
+                            no gang or run, "(owner)" is their controller, or the
+                            pod itself.
+                          type: object
+                        origin:
+                          description: |-
+                            origin is Totals for usage that an older release stored without times or labels, and Vanished for pods that were
+                            deleted while no scheduler ran, which count until one last did.
+                          type: string
+                        running:
+                          description: running is set while some are bound and have
+                            not ended.
+                          properties:
+                            before:
+                              description: before is their usage until then.
+                              items:
+                                description: UsageInterval is usage that is spread
+                                  over a time.
+                                properties:
+                                  amounts:
+                                    additionalProperties:
+                                      type: number
+                                    description: amounts are in core-hours, GiB-hours,
+                                      GPU-hours or unit-hours.
+                                    type: object
+                                  continued:
+                                    description: continued counts those that were
+                                      running at its start, and are among the pods
+                                      of an earlier one.
+                                    format: int64
+                                    type: integer
+                                  costs:
+                                    additionalProperties:
+                                      type: number
+                                    description: costs are the amounts x their prices.
+                                    type: object
+                                  end:
+                                    description: end is when it ended.
+                                    format: date-time
+                                    type: string
+                                  pods:
+                                    description: pods counts those that were bound
+                                      in the interval.
+                                    format: int64
+                                    type: integer
+                                  resourcesDuration:
+                                    additionalProperties:
+                                      format: int64
+                                      type: integer
+                                    description: resourcesDuration is Argo Workflows'
+                                      figure, for pods that have ended.
+                                    type: object
+                                  start:
+                                    description: start is when it began.
+                                    format: date-time
+                                    type: string
+                                  uneven:
+                                    description: uneven is true if it sums up pods
+                                      that did not all run from start to end.
+                                    type: boolean
+                                required:
+                                - end
+                                - start
+                                type: object
+                              type: array
+                              x-kubernetes-list-type: atomic
+                            digests:
+                              description: digests holds an 8-character digest for
+                                each pod, unless that would take the record past 8,192
+                                of them.
+                              maxLength: 65536
+                              type: string
+                            perHour:
+                              description: perHour is their usage in each hour from
+                                then on.
+                              properties:
+                                amounts:
+                                  additionalProperties:
+                                    type: number
+                                  description: amounts are in core-hours, GiB-hours,
+                                    GPU-hours or unit-hours.
+                                  type: object
+                                continued:
+                                  description: continued counts those that were running
+                                    at its start, and are among the pods of an earlier
+                                    one.
+                                  format: int64
+                                  type: integer
+                                costs:
+                                  additionalProperties:
+                                    type: number
+                                  description: costs are the amounts x their prices.
+                                  type: object
+                                pods:
+                                  description: pods counts those that were bound in
+                                    the interval.
+                                  format: int64
+                                  type: integer
+                                resourcesDuration:
+                                  additionalProperties:
+                                    format: int64
+                                    type: integer
+                                  description: resourcesDuration is Argo Workflows'
+                                    figure, for pods that have ended.
+                                  type: object
+                              type: object
+                            since:
+                              description: since is when the last of them was bound.
+                              format: date-time
+                              type: string
+                          required:
+                          - perHour
+                          - since
+                          type: object
+                        task:
+                          description: task is their task's name in a run.
+                          type: string
+                      type: object
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  retentionSeconds:
+                    description: retentionSeconds is the scheduler's recordRetentionSeconds
+                      at observedAt.
+                    format: int64
+                    type: integer
+                  suspendedAt:
+                    description: suspendedAt is set while no scheduler accounts for
+                      the running pods. They accrue nothing after it.
+                    format: date-time
+                    type: string
+                required:
+                - observedAt
+                type: object
+                x-kubernetes-map-type: atomic
               conditions:
                 description: conditions are the latest observations.
                 items:

@@ -64,6 +64,13 @@ func (s *stream) store(status v1alpha1.RunRecordStatus) {
 	}, false, s.now)
 }
 
+// storePlain changes the record of the plain pods.
+func (s *stream) storePlain(status v1alpha1.RunRecordStatus) {
+	s.record(&v1alpha1.RunRecord{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "ns", UID: "pods"}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Kind: v1alpha1.KindPods, Name: "pods"}}, Status: status,
+	}, false, s.now)
+}
+
 var (
 	bind    = On("node")
 	succeed = func(pod *v1.Pod) { pod.Status.Phase = v1.PodSucceeded }
@@ -170,6 +177,18 @@ var stories = map[string]func(s *stream, broken bool){
 		s.edit(bind, "g1")
 		s.edit(succeed, "g1")
 		s.store(usage(pick[int64](broken, 0, 1)))
+	},
+	"P8: namespace ns is charged for 1 plain pods of 2, with 1 bound": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.store(usage(1))
+		s.storePlain(usage(pick[int64](broken, 1, 0)))
+	},
+	"P8: namespace ns is charged for 0 plain pods": func(s *stream, broken bool) {
+		s.create("plain", 0)
+		s.edit(bind, "plain")
+		s.edit(succeed, "plain")
+		s.storePlain(usage(pick[int64](broken, 0, 1)))
 	},
 	"P8: the requeue count of g fell": func(s *stream, broken bool) {
 		s.gang("g", 1, 0)

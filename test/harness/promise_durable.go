@@ -18,8 +18,10 @@ type durable struct {
 	records map[types.UID]*storedRecord
 	// bound counts the pods of each gang or run that had a node, and finished those of them that ended and still exist.
 	bound, finished map[string]int
-	found           []string
-	lostPlaces      []lostPlace
+	// ourBound and ourFinished count the same of all Muster's pods, and of its plain ones, by namespace.
+	ourBound, ourFinished map[string]int
+	found                 []string
+	lostPlaces            []lostPlace
 }
 
 // lostPlace is a gang that had not been seen to start, and the revision at which its record went back in the queue. The
@@ -38,6 +40,7 @@ type storedRecord struct {
 func newDurable(w *world) *durable {
 	return &durable{
 		world: w, records: map[types.UID]*storedRecord{}, bound: map[string]int{}, finished: map[string]int{},
+		ourBound: map[string]int{}, ourFinished: map[string]int{},
 	}
 }
 
@@ -88,11 +91,17 @@ func (d *durable) record(record *v1alpha1.RunRecord, deleted bool, at time.Time)
 
 func (d *durable) pod(e Event) {
 	pod := e.Pod()
-	run := runOf(pod)
+	run, finished := runOf(pod), 0
 	if ended := func(pod *v1.Pod) bool { return pod != nil && pod.Spec.NodeName != "" && Finished(pod) }; ended(e.New) && !ended(e.Old) {
-		d.finished[run]++
+		finished = 1
 	} else if ended(e.Old) && e.New == nil {
-		d.finished[run]--
+		finished = -1
+	}
+	if d.finished[run] += finished; isMusters(pod) && run == pod.Namespace+"/"+pod.Name {
+		d.ourFinished[pod.Namespace] += finished
+	}
+	if e.IsBinding() && isMusters(pod) {
+		d.ourBound[pod.Namespace]++
 	}
 	if e.IsBinding() {
 		d.bound[run]++
@@ -113,7 +122,7 @@ func (d *durable) checkBackoff(e Event) {
 }
 
 func (d *durable) violations(time.Time) []string {
-	found := slices.Concat(d.found, d.miscounted())
+	found := slices.Concat(d.found, d.miscounted(), d.miscountedPlain())
 	for _, lost := range d.lostPlaces {
 		if lost.starts == 0 || lost.firstBinding >= lost.revision {
 			found = append(found, fmt.Sprintf("P8: gang %s lost its place in the queue without failing", lost.key.Name))
@@ -126,6 +135,9 @@ func (d *durable) miscounted() []string {
 	var found []string
 	pods := map[types.NamespacedName]int{}
 	for _, record := range d.records {
+		if record.Spec.Subject.Kind == v1alpha1.KindPods {
+			continue
+		}
 		key := types.NamespacedName{Namespace: record.Namespace, Name: record.Spec.Subject.Name}
 		pods[key] += charged(record.RunRecord)
 		if requeues(record.RunRecord) > d.gang(key.Namespace, key.Name).starts {
@@ -135,6 +147,24 @@ func (d *durable) miscounted() []string {
 	for key, n := range pods {
 		if run := key.String(); n > d.bound[run] || n < d.finished[run] && !d.gang(key.Namespace, key.Name).recreated {
 			found = append(found, fmt.Sprintf("P8: %s is charged for %d pods, of %d bound and at least %d finished", key, n, d.bound[run], d.finished[run]))
+		}
+	}
+	return found
+}
+
+// miscountedPlain goes by namespace, since the records of plain pods also get the members of gangs that are gone.
+func (d *durable) miscountedPlain() []string {
+	var found []string
+	all, plain := map[string]int{}, map[string]int{}
+	for _, record := range d.records {
+		if all[record.Namespace] += charged(record.RunRecord); record.Spec.Subject.Kind == v1alpha1.KindPods {
+			plain[record.Namespace] += charged(record.RunRecord)
+		}
+	}
+	for namespace, n := range plain {
+		if all[namespace] > d.ourBound[namespace] || n < d.ourFinished[namespace] {
+			found = append(found, fmt.Sprintf("P8: namespace %s is charged for %d plain pods of %d, with %d bound and at least %d plain ones finished",
+				namespace, n, all[namespace], d.ourBound[namespace], d.ourFinished[namespace]))
 		}
 	}
 	return found

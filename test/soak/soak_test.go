@@ -204,6 +204,9 @@ func (s *soak) leaveNothing(idleGoroutines float64) {
 		if run := record.Status.Run; run != nil && len(run.Slots) > 0 {
 			s.fail("the record of " + record.Spec.Subject.Name + " keeps a run slot")
 		}
+		if stored := record.Status.Breakdown; stored != nil && slices.ContainsFunc(stored.PodSets, func(set v1alpha1.UsagePodSet) bool { return set.Running != nil }) {
+			s.fail("the record of " + record.Spec.Subject.Name + " goes on accruing usage")
+		}
 	}
 }
 

@@ -29,7 +29,11 @@ func (s *State) Step(now time.Time, event Event) { event.apply(s, now) }
 // Opened says that this process leads, and has sent an event for every object. Decisions start with it.
 type Opened struct{}
 
-func (Opened) apply(s *State, _ time.Time) { s.open, s.recovering = true, s.gangs.Admitted() }
+func (Opened) apply(s *State, now time.Time) {
+	s.open, s.recovering = true, s.gangs.Admitted()
+	s.accountUnclaimed(now)
+	s.usage.Open(now)
+}
 
 // Tick ends whatever is due.
 type Tick struct{}
@@ -240,6 +244,7 @@ func (e RunChanged) apply(s *State, now time.Time) {
 	if s.runs.Deadlines(e.Key) != before {
 		s.endChanged("", now)
 	}
+	s.accountUnclaimed(now)
 }
 
 // RunRead answers one of Questions from a live read. Details is nil if that did not find the UID.
@@ -254,6 +259,7 @@ func (e RunRead) apply(s *State, now time.Time) {
 	} else {
 		s.runs.SetDetails(e.Question, *e.Details, now)
 	}
+	s.accountUnclaimed(now)
 }
 
 // CancelRefused says that the API server will not let the scheduler cancel a run.
@@ -267,4 +273,7 @@ func (e CancelRefused) apply(s *State, now time.Time) { s.runs.CancelRefused(e.R
 // RecordFound is a record of an earlier process. It must come after the limits and before the pods.
 type RecordFound struct{ Record *v1alpha1.RunRecord }
 
-func (e RecordFound) apply(s *State, now time.Time) { s.runs.Restore(e.Record, now) }
+func (e RecordFound) apply(s *State, now time.Time) {
+	s.runs.Restore(e.Record, now)
+	s.usage.Restore(e.Record)
+}

@@ -15,15 +15,18 @@ import (
 // there is none, and wanted then says whether to create it.
 func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecord) (status *v1alpha1.RunRecordStatus, wanted bool) {
 	status = &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
-	key, isGang := id.Gang()
 	if record != nil {
 		record.Status.DeepCopyInto(status)
 		status.ObservedGeneration = record.Generation
-		if isGang {
-			s.gangs.SetRecord(record, now)
-		} else {
-			s.runs.SetRecord(record, now)
-		}
+	}
+	if id.Subject.Kind == v1alpha1.KindPods {
+		return status, s.usage.DescribePlain(id, status, now)
+	}
+	key, isGang := id.Gang()
+	if record != nil && isGang {
+		s.gangs.SetRecord(record, now)
+	} else if record != nil {
+		s.runs.SetRecord(record, now)
 	}
 	var lastEnd time.Time
 	if isGang {
@@ -88,13 +91,4 @@ func (s *State) Stored(now time.Time, id subject.ID, status *v1alpha1.RunRecordS
 		s.runs.Stored(id, status, now)
 	}
 	return s.usage.Stored(id, status)
-}
-
-// account charges a pod that is in both a run and a gang to the run alone.
-func (s *State) account(pod *v1.Pod, now time.Time) {
-	charge, inRun := s.runs.ChargeOf(pod.UID)
-	if !inRun {
-		charge.Payer = s.gangs.PayerOf(pod.UID)
-	}
-	s.usage.SetPod(pod, charge, now)
 }

@@ -1,4 +1,4 @@
-// Package usage works out what pods kept from others, and keeps the totals of each gang and run.
+// Package usage works out what pods kept from others, and keeps the totals of each record, by time and by labels.
 package usage
 
 import (

@@ -3,7 +3,6 @@ package usage
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -16,9 +15,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
-
-// tasksListed is how many of a run's tasks get figures of their own.
-const tasksListed = 100
 
 // Config holds the settings of the accounts.
 type Config struct {
@@ -44,41 +40,29 @@ type Charge struct {
 	Guessed bool
 }
 
-// Book charges each pod once, when it ends. It is a state machine, and not safe for concurrent use.
+// Book notes each pod when it is bound, and charges it once, when it ends. It is a state machine, and not safe for
+// concurrent use.
 type Book struct {
 	config   Config
 	records  Records
 	accounts map[subject.ID]*account
 	pods     map[types.UID]*entry
-	changes  []subject.Change
-}
-
-type account struct {
-	total   v1alpha1.Accounts
-	tasks   []v1alpha1.TaskAccounts
-	counted tally.Tally
-	pods    int
-	// published is the usage that is known to be stored.
-	published *v1alpha1.Usage
-}
-
-func (a *account) unstored() bool { return pods(a.total.Usage) != pods(a.published) }
-
-func pods(usage *v1alpha1.Usage) int64 {
-	if usage == nil {
-		return 0
-	}
-	return usage.Pods
+	// unclaimed holds the bound pods whose payer is unknown.
+	unclaimed map[types.UID]*v1.Pod
+	earlier   earlier
+	changes   []subject.Change
 }
 
 type entry struct {
 	Charge
 	seenUnfinished bool
+	// storedAsRunning is true if an earlier process did that, and so has not charged the pod.
+	storedAsRunning bool
 }
 
 // NewBook returns a Book that takes up each payer's figures from its record.
 func NewBook(config Config, records Records) *Book {
-	return &Book{config: config, records: records, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}}
+	return &Book{config: config, records: records, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}, unclaimed: map[types.UID]*v1.Pod{}}
 }
 
 // Drain returns the changes since the last call.
@@ -89,36 +73,78 @@ func (b *Book) Drain() []subject.Change {
 }
 
 // Size counts the entries that the Book holds. It returns to zero when every pod is gone and its charge stored.
-func (b *Book) Size() int { return len(b.accounts) + len(b.pods) }
+func (b *Book) Size() int { return len(b.accounts) + len(b.pods) + len(b.unclaimed) }
 
-// SetPod takes a version of a pod. It stays with the first payer that it is given once it is bound.
+// Unclaimed lists the pods that were last set without a payer.
+func (b *Book) Unclaimed() []*v1.Pod {
+	if len(b.unclaimed) == 0 {
+		return nil
+	}
+	return slices.SortedFunc(maps.Values(b.unclaimed), podstate.Compare)
+}
+
+// SetPod takes a version of a pod. It stays with the first payer that it is given once it is bound, by any process.
 func (b *Book) SetPod(pod *v1.Pod, charge Charge, now time.Time) {
 	if !b.config.Enabled || pod.Spec.NodeName == "" {
 		return
 	}
 	e := b.pods[pod.UID]
-	if e == nil {
-		// A pod older than the retention time was in a record that has been removed since.
-		if charge.Payer.Subject.Kind == "" || podstate.Finished(pod) && b.records.Get(charge.Payer) == nil && (charge.Guessed || now.Sub(podstate.EndedAt(pod)) >= b.config.Retention) {
+	isNew := e == nil
+	if isNew {
+		if e = b.enter(pod, charge, now); e == nil {
 			return
 		}
-		e = &entry{Charge: charge}
-		b.pods[pod.UID] = e
-		b.account(e.Payer).pods++
 	}
 	if !podstate.Finished(pod) {
 		e.seenUnfinished = true
+		a := b.accounts[e.Payer]
+		if a.setRunning(pod, e.Task, b.config.Prices) {
+			b.changes = append(b.changes, subject.Change{ID: e.Payer})
+			// A restart leaves a record as it is, if its pods are.
+			if !isNew || !e.storedAsRunning {
+				a.observe(now)
+			}
+		}
 		return
 	}
 	end := podstate.EndedAt(pod)
 	if e.seenUnfinished && !podstate.HasEndTime(pod) {
 		end = now
 	}
-	b.charge(pod, e, end)
+	b.charge(pod, e, end, now)
+}
+
+// enter returns nil for a pod that is not to be charged, or not yet.
+func (b *Book) enter(pod *v1.Pod, charge Charge, now time.Time) *entry {
+	delete(b.unclaimed, pod.UID)
+	e := b.earlier.claim(pod, b.config.Prices)
+	if e == nil && charge.Payer.Subject.Kind == "" {
+		b.unclaimed[pod.UID] = pod
+		return nil
+	}
+	if e == nil {
+		e = &entry{Charge: charge}
+		// A pod older than the retention time was in a record that has been removed since.
+		if podstate.Finished(pod) && b.records.Get(charge.Payer) == nil && (charge.Guessed || b.outlived(pod, now)) {
+			return nil
+		}
+	}
+	b.pods[pod.UID] = e
+	a := b.account(e.Payer, now)
+	a.pods++
+	e.Task = a.listedTask(e.Task)
+	return e
+}
+
+func (b *Book) outlived(pod *v1.Pod, now time.Time) bool {
+	return now.Sub(podstate.EndedAt(pod)) >= b.config.Retention
 }
 
 // DeletePod charges a pod that had not finished until now, or until its grace period ended if that is earlier.
 func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
+	if b.unclaimed[pod.UID] != nil {
+		b.SetPod(pod, Charge{Payer: PlainPayer(pod)}, now)
+	}
 	e := b.pods[pod.UID]
 	if e == nil {
 		return
@@ -129,74 +155,66 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 	} else if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
 		end = alarm.Earliest(now, pod.DeletionTimestamp.Time)
 	}
-	b.charge(pod, e, end)
+	b.charge(pod, e, end, now)
 	a := b.accounts[e.Payer]
 	a.counted.Forget(pod.UID)
 	delete(b.pods, pod.UID)
 	a.pods--
 	if a.unstored() {
-		b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: true})
+		b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: a.mayHurry(now)})
 	} else if a.pods == 0 {
 		delete(b.accounts, e.Payer)
 	}
 }
 
-func (b *Book) account(payer subject.ID) *account {
+func (b *Book) account(payer subject.ID, now time.Time) *account {
 	if b.accounts[payer] == nil {
-		a := &account{}
-		if record := b.records.Get(payer); record != nil {
-			status := record.Status.DeepCopy()
-			a.total, a.tasks, a.counted, a.published = status.Accounts, status.Tasks, tally.Restore(status.Counted), record.Status.Usage
-		}
-		b.accounts[payer] = a
+		b.accounts[payer] = newAccount(payer, b.records.Get(payer), now)
 	}
 	return b.accounts[payer]
 }
 
-func (b *Book) charge(pod *v1.Pod, e *entry, end time.Time) {
-	a := b.accounts[e.Payer]
-	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), e.seenUnfinished) || !e.seenUnfinished && b.chargedToNamesake(pod, e.Payer) {
+func (b *Book) charge(pod *v1.Pod, e *entry, end, now time.Time) {
+	a, uncharged := b.accounts[e.Payer], e.seenUnfinished || e.storedAsRunning
+	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), uncharged) || !uncharged && b.chargedElsewhere(pod, e.Payer, now) {
 		return
 	}
 	figures := v1alpha1.Accounts{ResourcesDuration: ResourcesDuration(pod, end), Usage: Requested(pod, end, b.config.Prices)}
-	Add(&a.total, figures)
-	if e.Task != "" {
-		Add(a.task(e.Task), figures)
-	}
-	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil})
+	delete(a.running, pod.UID)
+	a.add(v1alpha1.UsagePodSet{Task: e.Task, Labels: a.labelsOf(pod), Ended: []interval{intervalOf(podstate.BoundAt(pod), end, figures)}}, now)
+	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil && a.mayHurry(now)})
 }
 
-// chargedToNamesake reports whether an earlier process charged a pod to another payer of the same name. When a
-// PodGroup is replaced, times cannot always tell under which one a pod was bound.
-func (b *Book) chargedToNamesake(pod *v1.Pod, payer subject.ID) bool {
+// chargedElsewhere reports whether an earlier process charged a finished pod to another payer, whose record has no room
+// to list it or has expired. When a PodGroup is replaced, times cannot always tell under which one a pod was bound, and
+// when it is gone its members look like plain pods.
+func (b *Book) chargedElsewhere(pod *v1.Pod, payer subject.ID, now time.Time) bool {
+	if payer.Subject.Kind == v1alpha1.KindPods {
+		if b.outlived(pod, now) {
+			return true
+		}
+		payer = gangNamedBy(pod)
+	}
 	return slices.ContainsFunc(b.records.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
 		counted := tally.Restore(record.Status.Counted)
 		return !counted.Add(pod.UID, podstate.EndedAt(pod), false)
 	})
 }
 
-func (a *account) task(name string) *v1alpha1.Accounts {
-	const longest = 253
-	name = strings.ToValidUTF8(name[:min(len(name), longest)], "")
-	i := slices.IndexFunc(a.tasks, func(task v1alpha1.TaskAccounts) bool { return task.Name == name })
-	if i < 0 && len(a.tasks) >= tasksListed && name != v1alpha1.OtherTasks {
-		return a.task(v1alpha1.OtherTasks)
-	}
-	if i < 0 {
-		i, a.tasks = len(a.tasks), append(a.tasks, v1alpha1.TaskAccounts{Name: name})
-	}
-	return &a.tasks[i].Accounts
-}
-
-// Describe fills in a record's figures, and reports whether it has some that are not stored yet.
+// Describe fills in a record's figures, and reports whether it needs to exist for them.
 func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool {
 	a := b.accounts[payer]
 	if a == nil {
+		b.earlier.suspend(status.Breakdown)
 		return false
 	}
 	own := (&v1alpha1.RunRecordStatus{Accounts: a.total, Tasks: a.tasks}).DeepCopy()
 	status.Accounts, status.Tasks, status.Counted = own.Accounts, own.Tasks, a.counted.Snapshot()
-	return a.unstored()
+	// What only an older release has written stays as it is.
+	if !a.observed.IsZero() {
+		status.Breakdown = a.breakdown(b.config.Retention)
+	}
+	return a.unstored() || len(a.running) > 0
 }
 
 // Stored says that a status from Describe is what the record holds now. It returns by how much each resource has

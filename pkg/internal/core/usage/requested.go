@@ -33,7 +33,14 @@ func Unit(name v1.ResourceName) (unit string, size float64) {
 
 // Requested is a pod's effective request x the time from its binding to end.
 func Requested(pod *v1.Pod, end time.Time, prices Prices) *v1alpha1.Usage {
-	hours := float64(max(0, end.Unix()-podstate.BoundAt(pod).Unix())) / 3600
+	return requestedFor(pod, hoursBetween(podstate.BoundAt(pod), end), prices)
+}
+
+func hoursBetween(start, end time.Time) float64 {
+	return float64(max(0, end.Unix()-start.Unix())) / 3600
+}
+
+func requestedFor(pod *v1.Pod, hours float64, prices Prices) *v1alpha1.Usage {
 	usage := &v1alpha1.Usage{Basis: v1alpha1.UsageBasis, Pods: 1, Resources: map[v1.ResourceName]v1alpha1.ResourceUsage{}}
 	for name, request := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
 		if request.Sign() > 0 {
@@ -61,13 +68,13 @@ func Add(total *v1alpha1.Accounts, more v1alpha1.Accounts) {
 		total.ResourcesDuration[name] = sum(total.ResourcesDuration[name], seconds)
 	}
 	u := total.Usage
-	u.Pods, u.Cost = u.Pods+more.Usage.Pods, tidy(u.Cost+more.Usage.Cost)
+	u.Pods, u.Cost = u.Pods+more.Usage.Pods, Tidy(u.Cost+more.Usage.Cost)
 	for name, extra := range more.Usage.Resources {
 		if u.Resources == nil {
 			u.Resources = map[v1.ResourceName]v1alpha1.ResourceUsage{}
 		}
 		u.Resources[name] = v1alpha1.ResourceUsage{
-			Amount: tidy(u.Resources[name].Amount + extra.Amount), Unit: extra.Unit, Cost: tidy(u.Resources[name].Cost + extra.Cost),
+			Amount: Tidy(u.Resources[name].Amount + extra.Amount), Unit: extra.Unit, Cost: Tidy(u.Resources[name].Cost + extra.Cost),
 		}
 	}
 }
@@ -89,8 +96,8 @@ func Less(total, part v1alpha1.Accounts) v1alpha1.Accounts {
 	return rest
 }
 
-// tidy rounds to 13 digits, so that 0.1 + 0.2 is shown as 0.3.
-func tidy(x float64) float64 {
+// Tidy rounds to 13 digits, so that 0.1 + 0.2 is shown as 0.3.
+func Tidy(x float64) float64 {
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(x, 'g', 13, 64), 64)
 	return rounded
 }

@@ -207,7 +207,7 @@ func TestRecordStaysSmallForTenThousandPods(t *testing.T) {
 	b.restart()
 	b.store()
 	encoded, err := json.Marshal(b.record)
-	if got := pods(b.record.Status.Usage); err != nil || got != 10000 || len(encoded) > 48<<10 {
+	if got := pods(b.record.Status.Usage); err != nil || got != 10000 || len(encoded) > 64<<10 {
 		t.Errorf("%d pods take %d bytes: %v", got, len(encoded), err)
 	}
 }

@@ -9,12 +9,12 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
@@ -131,12 +131,12 @@ func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord) error {
 	if record == nil {
 		return nil
 	}
-	finished := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionFinished)
-	if finished == nil {
+	idle := usage.IdleSince(&record.Status)
+	if idle.IsZero() {
 		return nil
 	}
-	// The condition's time is cut to the second.
-	if left := time.Until(finished.LastTransitionTime.Add(time.Second + w.retention)); left > 0 {
+	// That time is cut to the second.
+	if left := time.Until(idle.Add(time.Second + w.retention)); left > 0 {
 		w.descriptive.AddAfter(subject.Of(record), left)
 		return nil
 	}

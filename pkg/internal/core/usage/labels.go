@@ -1,0 +1,148 @@
+package usage
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+)
+
+// identifiers are the labels by which controllers tell their pods apart. Kept, they would give each pod figures of its own.
+var identifiers = sets.New(
+	batchv1.JobCompletionIndexAnnotation, batchv1.ControllerUidLabel, "controller-uid", appsv1.PodIndexLabel, appsv1.StatefulSetPodNameLabel,
+	"tekton.dev/taskRun", "tekton.dev/taskRunUID", "training.kubeflow.org/replica-index", "leaderworkerset.sigs.k8s.io/worker-index",
+)
+
+// IsIdentifier reports whether a label is one that no record keeps.
+func IsIdentifier(key string) bool { return identifiers.Has(key) }
+
+// labelsOf are those of a pod that the account keeps.
+func (a *account) labelsOf(pod *v1.Pod) map[string]string {
+	labels := a.kept(pod.Labels)
+	if len(labels) > mostKeys {
+		for _, key := range slices.Sorted(maps.Keys(labels))[mostKeys:] {
+			delete(labels, key)
+		}
+		a.noteDropped(v1alpha1.AnyKey)
+	}
+	if a.plain && !slices.Contains(a.dropped, v1alpha1.OwnerKey) {
+		labels[v1alpha1.OwnerKey] = ownerOf(pod)
+	}
+	return labels
+}
+
+func (a *account) kept(labels map[string]string) map[string]string {
+	kept := make(map[string]string, len(labels))
+	for key, value := range labels {
+		if !identifiers.Has(key) && !slices.Contains(a.dropped, key) {
+			kept[key] = value
+		}
+	}
+	return kept
+}
+
+func (a *account) noteDropped(key string) {
+	if len(a.dropped) >= mostKeys {
+		key = v1alpha1.AnyKey
+	}
+	if !slices.Contains(a.dropped, key) {
+		a.dropped = append(a.dropped, key)
+	}
+}
+
+// dropWidestLabel drops the label with the most values if the pod sets are too many or too large, and reports whether it did.
+func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
+	all, size := map[setKey]map[string]string{}, 0
+	for key, set := range a.ended {
+		all[key] = set.Labels
+	}
+	for key, pods := range running {
+		all[key] = pods[0].labels
+	}
+	for key := range all {
+		size += len(key)
+	}
+	if len(all) <= mostPodSets && size <= mostLabelBytes {
+		return false
+	}
+	widest, found := widestLabel(slices.Collect(maps.Values(all)), len(all) > mostPodSets)
+	if !found {
+		return false
+	}
+	a.noteDropped(widest)
+	without := func(labels map[string]string) map[string]string {
+		labels = maps.Clone(labels)
+		delete(labels, widest)
+		return labels
+	}
+	before := a.ended.sorted()
+	a.ended = podSets{}
+	for _, set := range before {
+		set.Labels = without(set.Labels)
+		a.ended.add(*set)
+	}
+	for _, pod := range a.running {
+		pod.setLabels(without(pod.labels))
+	}
+	return true
+}
+
+// widestLabel is the one with the most values, and of those the longest. One that all have alike is stored only once,
+// and so is never chosen. It finds none if the sets are few enough, and the others take little room.
+func widestLabel(all []map[string]string, tooMany bool) (widest string, found bool) {
+	values, uses := map[string]sets.Set[string]{}, map[string]int{}
+	for _, labels := range all {
+		for key, value := range labels {
+			if uses[key]++; values[key] == nil {
+				values[key] = sets.New[string]()
+			}
+			values[key].Insert(value)
+		}
+	}
+	size := 0
+	for key, seen := range values {
+		if len(seen) == 1 && uses[key] == len(all) {
+			delete(values, key)
+			continue
+		}
+		for value := range seen {
+			size += (len(key) + len(value)) * uses[key] / len(seen)
+		}
+	}
+	if len(values) == 0 || !tooMany && size <= mostLabelBytes {
+		return "", false
+	}
+	return slices.MaxFunc(slices.Collect(maps.Keys(values)), func(a, b string) int {
+		return cmp.Or(cmp.Compare(len(values[a]), len(values[b])), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	}), true
+}
+
+// hoistLabels stores the labels that all the pod sets have only once.
+func hoistLabels(breakdown *v1alpha1.UsageBreakdown) {
+	first := true
+	for _, set := range breakdown.PodSets {
+		if set.Origin == v1alpha1.OriginTotals {
+			continue
+		}
+		if first {
+			breakdown.Labels, first = maps.Clone(set.Labels), false
+		}
+		maps.DeleteFunc(breakdown.Labels, func(key, value string) bool {
+			own, has := set.Labels[key]
+			return !has || own != value
+		})
+	}
+	for i := range breakdown.PodSets {
+		set := &breakdown.PodSets[i]
+		set.Labels = maps.Clone(set.Labels)
+		for key := range breakdown.Labels {
+			delete(set.Labels, key)
+		}
+	}
+}

@@ -1,0 +1,151 @@
+package usage
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
+)
+
+// HeartbeatPeriod is how often one record of the cluster is written while pods run. A pod that is deleted while no
+// scheduler runs is charged until the latest write, and so for up to this long less than is known.
+const HeartbeatPeriod = time.Minute
+
+// earlier is what the records of earlier processes say of the pods that may still exist. Only lastSeen outlives Open.
+type earlier struct {
+	// lastSeen is the latest time at which one of those processes is known to have run.
+	lastSeen time.Time
+	pods     map[podDigest]*storedSet
+	running  []*storedSet
+}
+
+type podDigest struct{ namespace, digest string }
+
+// storedSet is some pods of a record. Running is nil for those that it has charged.
+type storedSet struct {
+	payer subject.ID
+	v1alpha1.UsagePodSet
+	suspendedAt *metav1.Time
+	// found are the running pods that this process has seen.
+	found []*runningPod
+}
+
+// Restore takes a record of an earlier process. It must come before the pods.
+func (b *Book) Restore(record *v1alpha1.RunRecord) {
+	e, stored := &b.earlier, record.Status.Breakdown
+	if stored != nil && stored.ObservedAt.After(e.lastSeen) {
+		e.lastSeen = stored.ObservedAt.Time
+	}
+	if !b.config.Enabled {
+		return
+	}
+	if e.pods == nil {
+		e.pods = map[podDigest]*storedSet{}
+	}
+	index := func(digests string, set *storedSet) {
+		for digest := range tally.Split(digests) {
+			e.pods[podDigest{record.Namespace, digest}] = set
+		}
+	}
+	index(record.Status.Counted.Recent, &storedSet{payer: subject.Of(record)})
+	if !HasRunning(stored) {
+		return
+	}
+	for _, set := range podSetsOf(record, time.Time{}) {
+		if set.Running != nil && set.Running.Digests != "" {
+			e.running = append(e.running, &storedSet{payer: subject.Of(record), UsagePodSet: set, suspendedAt: stored.SuspendedAt})
+			index(set.Running.Digests, e.running[len(e.running)-1])
+		}
+	}
+}
+
+// claim returns the entry of a pod that a record lists, or nil. Its labels or its gang may say otherwise by now.
+func (e *earlier) claim(pod *v1.Pod, prices Prices) *entry {
+	if len(e.pods) == 0 {
+		return nil
+	}
+	set := e.pods[podDigest{pod.Namespace, tally.Digest(pod.UID)}]
+	if set == nil {
+		return nil
+	}
+	if set.Running != nil {
+		set.found = append(set.found, newRunningPod(pod, prices))
+	}
+	return &entry{Charge: Charge{Payer: set.payer, Task: set.Task}, storedAsRunning: set.Running != nil}
+}
+
+// Open says that every pod has been set. It charges those that are stored as running, and are gone.
+func (b *Book) Open(now time.Time) {
+	for _, set := range b.earlier.running {
+		if int64(len(set.found)) >= CountOf(set.Running) {
+			continue
+		}
+		until := b.earlier.lastSeen
+		if set.suspendedAt != nil {
+			until = set.suspendedAt.Time
+		}
+		a := b.account(set.payer, now)
+		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.vanished(until)}, now)
+		b.changes = append(b.changes, subject.Change{ID: set.payer, Durable: true})
+	}
+	b.earlier = earlier{lastSeen: b.earlier.lastSeen}
+}
+
+// vanished is the usage of the set's pods until a time, less that of those that were found.
+func (s *storedSet) vanished(until time.Time) []interval {
+	all := accrued(s.Running, until)
+	if len(s.found) == 0 {
+		return all
+	}
+	rest := mergeBy(all, func(interval) span { return span{} })[0]
+	rest.Pods, rest.Continued = CountOf(s.Running)-int64(len(s.found)), 0
+	amounts, costs := maps.Clone(rest.Amounts), maps.Clone(rest.Costs)
+	for name, whole := range rest.Amounts {
+		for _, pod := range s.found {
+			amounts[name] -= pod.perHour.Amounts[name] * hoursBetween(pod.bound, rest.End.Time)
+		}
+		// What only the others asked for is left as a rounding error.
+		if amounts[name] <= whole*1e-9 {
+			delete(amounts, name)
+			delete(costs, name)
+		} else if cost, priced := costs[name]; priced {
+			costs[name] = cost * amounts[name] / whole
+		}
+	}
+	rest.Amounts, rest.Costs = tidied(amounts), tidied(costs)
+	return []interval{rest}
+}
+
+// suspend stops running pods from accruing in a record that this process has no account for: accounting is off, or
+// none of the pods is left.
+func (e *earlier) suspend(breakdown *v1alpha1.UsageBreakdown) {
+	if HasRunning(breakdown) && breakdown.SuspendedAt == nil {
+		breakdown.SuspendedAt = new(second(slices.MaxFunc([]time.Time{e.lastSeen, breakdown.ObservedAt.Time}, time.Time.Compare)))
+	}
+}
+
+// Heartbeat has one of the records with running pods brought up to date: the one that has waited longest, so that
+// one which cannot be written does not keep the turn.
+func (b *Book) Heartbeat(now time.Time) {
+	var payers []subject.ID
+	for payer, a := range b.accounts {
+		if len(a.running) > 0 {
+			payers = append(payers, payer)
+		}
+	}
+	if len(payers) == 0 {
+		return
+	}
+	payer := slices.MinFunc(payers, func(x, y subject.ID) int {
+		return cmp.Or(b.accounts[x].observed.Compare(b.accounts[y].observed), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Subject.UID, y.Subject.UID))
+	})
+	b.accounts[payer].observe(now)
+	b.changes = append(b.changes, subject.Change{ID: payer})
+}

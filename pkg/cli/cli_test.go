@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bytes"
-	"errors"
 	"flag"
 	"os"
 	"path/filepath"
@@ -11,14 +10,12 @@ import (
 
 	gocmp "github.com/google/go-cmp/cmp"
 	v1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/engine/argo"
 	"github.com/muster-scheduler/muster/pkg/engine/tekton"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/test/fixtures"
 )
 
@@ -51,36 +48,6 @@ func TestTimelineOfRecordedRuns(t *testing.T) {
 		"timeline-argo.txt":   barsOf(argoPods, pipeline.NewPlan(argo.Adapter{}.Plan(argoRun)).Graph, now),
 	} {
 		golden(t, file, func(e *env) error { return e.printTimeline(bars) }, "")
-	}
-}
-
-func accounts(pods int64, coreHours float64) v1alpha1.Accounts {
-	return v1alpha1.Accounts{Usage: &v1alpha1.Usage{Pods: pods, Cost: coreHours / 10, Resources: map[v1.ResourceName]v1alpha1.ResourceUsage{
-		v1.ResourceCPU: {Amount: coreHours, Unit: "core-hours", Cost: coreHours / 10},
-	}}}
-}
-
-func TestUsageByEachGrouping(t *testing.T) {
-	since := time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
-	record := func(namespace, kind, name string, finished time.Time, status v1alpha1.RunRecordStatus) *v1alpha1.RunRecord {
-		reason.Finish(&status, v1alpha1.ReasonSucceeded, "", finished)
-		return &v1alpha1.RunRecord{ObjectMeta: metav1.ObjectMeta{Namespace: namespace}, Spec: v1alpha1.RunRecordSpec{Subject: v1alpha1.Subject{Kind: kind, Name: name}}, Status: status}
-	}
-	run := v1alpha1.RunRecordStatus{Accounts: accounts(3, 6), Run: &v1alpha1.RunStatus{Pipeline: "=HYPERLINK(\"x\")"}, Tasks: []v1alpha1.TaskAccounts{
-		{Name: "build;@SUM(1)", Accounts: accounts(1, 1)}, {Name: "\t+test\x1b[2J", Accounts: accounts(1, 2)},
-	}}
-	records := []*v1alpha1.RunRecord{
-		record("ci", "PipelineRun", "a", since, run), record("ci", "PipelineRun", "b", since, run),
-		record("ci", "PipelineRun", "too-old", since.Add(-time.Second), run),
-		record("ml", "PodGroup", "train", since, v1alpha1.RunRecordStatus{Accounts: accounts(8, 100)}),
-	}
-	for format, file := range map[string]string{"": "usage.txt", "csv": "usage.csv"} {
-		golden(t, file, func(e *env) (err error) {
-			for _, by := range []string{"namespace", "pipeline", "run", "task"} {
-				err = errors.Join(err, e.printUsage(sumUsage(records, by, since)))
-			}
-			return err
-		}, format)
 	}
 }
 

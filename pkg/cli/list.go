@@ -21,8 +21,15 @@ import (
 // lister lists objects of one kind in a namespace, or in all if it is empty.
 type lister[T runtime.Object] func(namespace string) ([]T, error)
 
+// records lists those of gangs and runs.
 func (e *env) records(namespace string) ([]*v1alpha1.RunRecord, error) {
-	return listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List, "")
+	records, err := listAll[*v1alpha1.RunRecord](e, e.RunRecords(namespace).List, "")
+	return slices.DeleteFunc(records, ofPlainPods), err
+}
+
+// ofPlainPods is true for a record that holds nothing but usage.
+func ofPlainPods(record *v1alpha1.RunRecord) bool {
+	return record.Spec.Subject.Kind == v1alpha1.KindPods
 }
 
 // unfinished has the API server leave out the finished records, which are most.
@@ -37,7 +44,7 @@ func (e *env) selectRecords(namespace string, selector fields.Selector) ([]*v1al
 		records, err = e.records(namespace)
 	}
 	return slices.DeleteFunc(records, func(record *v1alpha1.RunRecord) bool {
-		return !selector.Matches(fields.Set{"status.phase": string(record.Status.Phase), "spec.subject.name": record.Spec.Subject.Name})
+		return ofPlainPods(record) || !selector.Matches(fields.Set{"status.phase": string(record.Status.Phase), "spec.subject.name": record.Spec.Subject.Name})
 	}), err
 }
 

@@ -2,20 +2,15 @@ package cli
 
 import (
 	"cmp"
-	"encoding/csv"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/prometheus/common/model"
 	"github.com/spf13/cobra"
-	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
@@ -24,17 +19,23 @@ import (
 type usageReport struct {
 	Basis string `json:"basis"`
 	By    string `json:"by"`
-	// Since is when the oldest gang or run in the report may have finished.
-	Since time.Time  `json:"since"`
-	Rows  []usageRow `json:"rows"`
+	// Since and Until are the edges of the period. Without Until it ends now.
+	Since time.Time         `json:"since"`
+	Until time.Time         `json:"until,omitzero"`
+	Rows  []usageRow        `json:"rows"`
+	Total v1alpha1.Accounts `json:"total"`
+	// Notes say what the figures lack.
+	Notes []string `json:"notes,omitempty"`
 }
 
 type usageKey struct {
-	Namespace string `json:"namespace"`
+	Namespace string `json:"namespace,omitempty"`
 	Pipeline  string `json:"pipeline,omitempty"`
 	Kind      string `json:"kind,omitempty"`
 	Run       string `json:"run,omitempty"`
 	Task      string `json:"task,omitempty"`
+	// Label is the value of the label that the report is by.
+	Label string `json:"label,omitempty"`
 }
 
 type usageRow struct {
@@ -42,12 +43,27 @@ type usageRow struct {
 	v1alpha1.Accounts
 }
 
-// groupings gives the columns of each value of --by.
+// unknown stands for a label or an owner that a record does not have. No label can have this value.
+const unknown = "(unknown)"
+
+// groupings gives the columns of each value of --by, other than a label.
 var groupings = map[string][]string{
 	"namespace": {"namespace"}, "pipeline": {"namespace", "pipeline"}, "run": {"namespace", "kind", "run"}, "task": {"namespace", "pipeline", "task"},
 }
 
+const labelPrefix = "label:"
+
+func usageColumns(by string) []string {
+	if columns := groupings[by]; columns != nil {
+		return slices.Clone(columns)
+	}
+	return []string{by}
+}
+
 func (k usageKey) cells(by string) []string {
+	if strings.HasPrefix(by, labelPrefix) {
+		return []string{k.Label}
+	}
 	values := map[string]string{"namespace": k.Namespace, "pipeline": k.Pipeline, "kind": k.Kind, "run": k.Run, "task": k.Task}
 	var cells []string
 	for _, column := range groupings[by] {
@@ -56,123 +72,92 @@ func (k usageKey) cells(by string) []string {
 	return cells
 }
 
+func checkGrouping(by string) error {
+	key, byLabel := strings.CutPrefix(by, labelPrefix)
+	switch problems := validation.IsQualifiedName(key); {
+	case !byLabel && groupings[by] == nil:
+		return fmt.Errorf("--by is %q, and must be namespace, pipeline, run, task or label:KEY", by)
+	case len(problems) > 0:
+		return fmt.Errorf("--by is %q, and %q is not the key of a label: %s", by, key, problems[0])
+	case usage.IsIdentifier(key):
+		return fmt.Errorf("--by is %q, and that label is not recorded, since it only tells a workload's pods apart; try --by run or --by task", by)
+	}
+	return nil
+}
+
 func usageCommand(e *env) *cobra.Command {
-	var by, since string
+	var by, since, until string
 	cmd := e.command(&cobra.Command{
-		Use: "usage", Short: "Sum up what gangs and runs requested",
-		Long: "Sum up what gangs and runs kept from others: requested, not measured.\nA gang or run counts whole if it is unfinished, or finished within --since.",
+		Use: "usage", Short: "Sum up what pods requested",
+		Long:    "Sum up what pods kept from others: requested, not measured.\nRunning pods count until now, and a pod that crosses an edge of the period counts for its part within.",
+		Example: "  # November's bill by the pods' label team.\n  kubectl muster usage -A --by label:team --since 2026-11-01 --until 2026-12-01",
 	}, func([]string) error {
-		if groupings[by] == nil {
-			return fmt.Errorf("--by is %q, and must be namespace, pipeline, run or task", by)
+		period, err := parsePeriod(since, until, e.now)
+		if err = cmp.Or(checkGrouping(by), err); err != nil {
+			return err
 		}
-		window, err := model.ParseDuration(since)
-		if err != nil {
-			return fmt.Errorf("--since is %q, and must be a time such as 30d or 12h", since)
-		}
-		records, err := e.records(e.namespace)
+		records, err := listAll[*v1alpha1.RunRecord](e, e.RunRecords(e.namespace).List, "")
 		if err != nil {
 			return err
 		}
-		return e.printUsage(sumUsage(records, by, e.now.Add(-time.Duration(window)).Truncate(time.Second)))
+		report := sumUsage(records, by, period, e.now)
+		if pods, err := e.bound(e.namespace); err != nil {
+			report.Notes = append(report.Notes, "the records could not be checked against the running pods: "+err.Error())
+		} else {
+			report.Notes = append(report.Notes, notesOnPods(records, pods, e.profiles, period, e.now)...)
+		}
+		return e.printUsage(report)
 	}, "csv")
-	cmd.Flags().StringVar(&by, "by", "run", "What to sum by: namespace, pipeline, run or task")
-	cmd.Flags().StringVar(&since, "since", "30d", "How far to look back")
-	utilruntime.Must(cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(slices.Sorted(maps.Keys(groupings)), cobra.ShellCompDirectiveNoFileComp)))
+	cmd.Flags().StringVar(&by, "by", "run", "What to sum by: namespace, pipeline, run, task, or label:KEY for a label of the pods")
+	cmd.Flags().StringVar(&since, "since", "", "When the period starts: "+timeForms+" (default 30d before its end)")
+	cmd.Flags().StringVar(&until, "until", "", "When the period ends, in the same forms. A date means the start of that day. (default now)")
+	choices := append(slices.Sorted(maps.Keys(groupings)), labelPrefix)
+	utilruntime.Must(cmd.RegisterFlagCompletionFunc("by", cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 	return cmd
 }
 
-// sumUsage gives every grouping the same total: what has no pipeline or task goes under an empty name.
-func sumUsage(records []*v1alpha1.RunRecord, by string, since time.Time) usageReport {
-	totals := map[usageKey]*v1alpha1.Accounts{}
-	add := func(key usageKey, accounts v1alpha1.Accounts) {
-		if accounts.Usage != nil && accounts.Usage.Pods > 0 {
-			totals[key] = cmp.Or(totals[key], &v1alpha1.Accounts{})
-			usage.Add(totals[key], accounts)
+// usageKeyOf gives every grouping the same total: what has no pipeline, task or label goes under an empty name.
+func usageKeyOf(record *v1alpha1.RunRecord, share usage.Share, by string) usageKey {
+	if label, byLabel := strings.CutPrefix(by, labelPrefix); byLabel {
+		value, known := share.Label(label)
+		if !known {
+			value = unknown
 		}
+		return usageKey{Label: value}
 	}
+	key := usageKey{Namespace: record.Namespace}
+	switch {
+	case by == "run" && ofPlainPods(record):
+		owner, _ := share.Label(v1alpha1.OwnerKey)
+		key.Kind, key.Run, _ = strings.Cut(cmp.Or(owner, v1alpha1.KindPods+"/"+unknown), "/")
+	case by == "run":
+		key.Kind, key.Run = record.Spec.Subject.Kind, record.Spec.Subject.Name
+	case by != "namespace" && record.Status.Run != nil:
+		key.Pipeline = record.Status.Run.Pipeline
+	}
+	if by == "task" {
+		key.Task = share.Task
+	}
+	return key
+}
+
+func sumUsage(records []*v1alpha1.RunRecord, by string, period usage.Period, now time.Time) usageReport {
+	report := usageReport{Basis: v1alpha1.UsageBasis, By: by, Since: period.Since, Until: period.Until, Rows: []usageRow{}}
+	report.Total.Usage = &v1alpha1.Usage{Basis: v1alpha1.UsageBasis}
+	totals, gaps := map[usageKey]*v1alpha1.Accounts{}, usageGaps{by: by, period: period, now: now}
 	for _, record := range records {
-		status := record.Status
-		if finished := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFinished); finished != nil && finished.LastTransitionTime.Time.Before(since) {
-			continue
+		gaps.addRecord(record)
+		for _, share := range period.Shares(record, now) {
+			key := usageKeyOf(record, share, by)
+			totals[key] = cmp.Or(totals[key], &v1alpha1.Accounts{})
+			usage.Add(totals[key], share.Accounts)
+			usage.Add(&report.Total, share.Accounts)
+			gaps.addShare(share, key)
 		}
-		key, rest := usageKey{Namespace: record.Namespace}, status.Accounts
-		if by == "run" {
-			key.Kind, key.Run = record.Spec.Subject.Kind, record.Spec.Subject.Name
-		} else if by != "namespace" && status.Run != nil {
-			key.Pipeline = status.Run.Pipeline
-		}
-		for i := 0; by == "task" && i < len(status.Tasks); i++ {
-			add(usageKey{Namespace: key.Namespace, Pipeline: key.Pipeline, Task: status.Tasks[i].Name}, status.Tasks[i].Accounts)
-			rest = usage.Less(rest, status.Tasks[i].Accounts)
-		}
-		add(key, rest)
 	}
-	report := usageReport{Basis: v1alpha1.UsageBasis, By: by, Since: since, Rows: []usageRow{}}
 	for _, key := range slices.SortedFunc(maps.Keys(totals), func(a, b usageKey) int { return slices.Compare(a.cells(by), b.cells(by)) }) {
 		report.Rows = append(report.Rows, usageRow{key, *totals[key]})
 	}
+	report.Notes = gaps.notes()
 	return report
-}
-
-// grid lays the report out, with names passed through text and figures through number.
-func (r usageReport) grid(text func(string) string, number func(float64) string) (header []string, rows [][]string) {
-	resources := sets.New[v1.ResourceName]()
-	for _, row := range r.Rows {
-		resources.Insert(slices.Collect(maps.Keys(row.Usage.Resources))...)
-	}
-	header = append(slices.Clone(groupings[r.By]), "pods")
-	for _, resource := range sets.List(resources) {
-		unit, _ := usage.Unit(resource)
-		header = append(header, text(string(resource)+" "+unit))
-	}
-	for _, row := range r.Rows {
-		var cells []string
-		for _, cell := range row.cells(r.By) {
-			cells = append(cells, text(cell))
-		}
-		cells = append(cells, fmt.Sprint(row.Usage.Pods))
-		for _, resource := range sets.List(resources) {
-			cells = append(cells, number(row.Usage.Resources[resource].Amount))
-		}
-		rows = append(rows, append(cells, number(row.Usage.Cost)))
-	}
-	return append(header, "cost"), rows
-}
-
-// inert keeps a spreadsheet from taking a name for a formula, also one that splits cells at semicolons.
-func inert(text string) string {
-	parts := strings.Split(plain(text), ";")
-	for i, part := range parts {
-		if start := strings.TrimLeft(part, ` "`); start != "" && strings.ContainsRune("=+-@＝＋－＠", []rune(start)[0]) {
-			parts[i] = "'" + part
-		}
-	}
-	return strings.Join(parts, ";")
-}
-
-func (e *env) printUsage(report usageReport) error {
-	if done, err := structured(&e.printer, report); done {
-		return err
-	}
-	if e.format == "csv" {
-		header, rows := report.grid(inert, func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) })
-		lines := [][]string{append(header, "basis")}
-		for _, row := range rows {
-			lines = append(lines, append(row, report.Basis))
-		}
-		return csv.NewWriter(e.out).WriteAll(lines)
-	}
-	header, rows := report.grid(func(text string) string { return text }, func(x float64) string { return strconv.FormatFloat(x, 'f', 3, 64) })
-	for i := range header {
-		header[i] = strings.ToUpper(header[i])
-	}
-	hidden := map[string]bool{
-		"NAMESPACE": !e.all && e.format != "wide" && report.By != "namespace",
-		"COST":      !slices.ContainsFunc(report.Rows, func(row usageRow) bool { return row.Usage.Cost > 0 }),
-	}
-	err := e.table(header, rows, hidden, "No usage is recorded "+e.scope()+". It is recorded as pods end, if the argument usage.enabled is true.")
-	if len(rows) > 0 {
-		fmt.Fprintf(e.out, "\nThe figures are %s.\n", report.Basis)
-	}
-	return err
 }

@@ -78,6 +78,28 @@ func TestUsageCountsEachPodOnceThroughRetriesRestartsAndDeletion(t *testing.T) {
 	}
 }
 
+func TestUsageHasRunningWorkAndPlainPods(t *testing.T) {
+	s := scenario.New(t)
+	s.Nodes(8)
+	s.Configure(`{usage: {enabled: true, prices: {nvidia.com/gpu: 2}}}`)
+	s.Start()
+	viewer := plugin(s, "viewer", "muster-viewer")
+	training, notebook := s.Gang("train", 2, manual, h.Label("team", "speech")), s.Pod("notebook", manual, h.Label("team", "vision"))
+	ranFor(s, 30*time.Minute, 0, notebook)
+	s.Delete(notebook)
+	s.Bind(training...)
+	// They have run since long before, in a status that only a test can write.
+	s.Report(func(pod *v1.Pod) {
+		pod.Status.Conditions = []v1.PodCondition{{Type: v1.PodScheduled, Status: v1.ConditionTrue, LastTransitionTime: metav1.Date(2025, 11, 30, 21, 0, 0, 0, time.UTC)}}
+	}, training...)
+	prints(s, viewer, "usage", true, `Pod notebook 1 .*0\.500 1\.000\nPodGroup train 2 .*\nTOTAL 3 `)
+
+	s.Restart()
+	prints(s, viewer, "usage --by label:team --since 2025-11-01 --until 2025-12-01", true, `\nspeech 2 .*6\.000 12\.000\nTOTAL 2 .*records expire after 30d`)
+	prints(s, viewer, "usage --by label:team", true, `\nvision 1 .*0\.500 1\.000\nTOTAL 3 `)
+	prints(s, viewer, "queue", true, "Nothing waits")
+}
+
 func TestPodIsNotChargedAgainToAPodGroupOfTheSameName(t *testing.T) {
 	s := scenario.New(t)
 	s.Configure(`{usage: {enabled: true}}`)

@@ -58,7 +58,7 @@ test-e2e: build $(ASSETS) bin/tekton-controller bin/argo-controller ## Drive the
 test-operators: build $(ASSETS) $(OPERATORS:%=bin/%-operator) ## Drive the real controllers of OPERATORS with the manual's recipes
 	go test -count=1 -timeout 30m -parallel 12 ./test/operators -operators '$(OPERATORS)'
 
-test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/release-$(RELEASED) ## Test the chart, image and archive, an upgrade, and Kubernetes 1.34
+test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/prometheus-2.34 bin/release-$(RELEASED) ## Test the chart, image and archive, an upgrade, the monitoring, and Kubernetes 1.34
 	go test -count=1 -parallel 3 ./test/release/...
 
 soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
@@ -131,6 +131,9 @@ bin/release-$(RELEASED):
 
 bin/kubernetes-1.34:
 	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge kubernetes-server=1.34
+
+bin/prometheus-2.34:
+	micromamba create --quiet --yes --prefix $(CURDIR)/$@ --channel conda-forge prometheus=2.34
 
 bin/helm:
 	GOBIN=$(CURDIR)/bin go install helm.sh/helm/v4/cmd/helm@$(HELM)

@@ -109,6 +109,7 @@ func (l *leader) start(ctx context.Context) error {
 	l.Activate(l.waitingPods())
 
 	l.events.Start(ctx)
+	l.startUsage(ctx)
 	l.records.Start(ctx)
 	l.explain.Start(ctx)
 	l.limits.Start(ctx)

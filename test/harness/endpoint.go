@@ -17,9 +17,10 @@ import (
 type Endpoint struct {
 	// Flags make a scheduler serve it.
 	Flags []string
+	// Address is its host and port, and CertFile the certificate to trust.
+	Address, CertFile string
 
 	client *http.Client
-	url    string
 }
 
 // NewEndpoint chooses a port and makes a certificate.
@@ -32,7 +33,7 @@ func (c *Cluster) NewEndpoint() (*Endpoint, error) {
 	keyFile, keyErr := c.WriteFile("endpoint-*.key", key)
 	port, portErr := FreePort()
 	trusting, clientErr := rest.HTTPClientFor(&rest.Config{TLSClientConfig: rest.TLSClientConfig{CAData: cert}})
-	return &Endpoint{client: trusting, url: fmt.Sprint("https://127.0.0.1:", port), Flags: []string{
+	return &Endpoint{client: trusting, Address: fmt.Sprint("127.0.0.1:", port), CertFile: certFile, Flags: []string{
 		fmt.Sprint("--secure-port=", port), "--tls-cert-file", certFile, "--tls-private-key-file", keyFile,
 		"--authorization-always-allow-paths=/metrics,/livez,/readyz,/debug/pprof/*",
 	}}, errors.Join(certErr, keyErr, portErr, clientErr)
@@ -40,7 +41,7 @@ func (c *Cluster) NewEndpoint() (*Endpoint, error) {
 
 // Get reads a page, such as /metrics.
 func (e *Endpoint) Get(ctx context.Context, path string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.url+path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+e.Address+path, nil)
 	if err != nil {
 		return "", err
 	}

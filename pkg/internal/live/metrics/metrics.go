@@ -36,37 +36,28 @@ var (
 	evictions   = Definition{"muster_gang_evictions_total", "counter", "Gangs evicted whole. reason is PodsReadyTimeout or Preempted.", []string{"reason"}}
 	preemptions = Definition{"muster_preempted_pods_total", "counter", "Pods preempted for a gang, or from among gangs. Others are in scheduler_preemption_victims.", nil}
 
-	usageHours = Definition{"muster_usage_unit_hours_total", "counter", "Request x hours from binding to end, of the pods of gangs and runs. Requested, not measured.", []string{"namespace", "resource", "unit"}}
+	usageHours = Definition{"muster_usage_unit_hours_total", "counter", "Request x hours since binding, of all pods, as it accrues. Each leader starts at 0. Requested, not measured.", []string{"namespace", "resource", "unit"}}
 	usageCost  = Definition{"muster_usage_cost_total", "counter", "Usage x the configured price. Requested, not measured.", []string{"namespace", "resource"}}
+
+	lastDayHours = Definition{"muster_usage_last_day_unit_hours", "gauge", "Usage in the last 24 hours, as kubectl muster usage --since 1d has it. A new leader reports the same.", usageHours.Labels}
+	lastDayCost  = Definition{"muster_usage_last_day_cost", "gauge", "The cost of that usage.", usageCost.Labels}
 )
 
 // All lists Muster's metrics.
-var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, namespaceUse, namespaceGangs, quotaMin, quotaMax, cancelled, evictions, preemptions, usageHours, usageCost}
+var All = []Definition{leader, entries, waitingGangs, waitingPods, podWait, attempts, slotsInUse, slotsWaiting, namespaceUse, namespaceGangs, quotaMin, quotaMax, cancelled, evictions, preemptions, usageHours, usageCost, lastDayHours, lastDayCost}
 
 var (
-	usageHoursCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageHours.Name, Help: usageHours.Help}, usageHours.Labels)
-	usageCostCounter  = metrics.NewCounterVec(&metrics.CounterOpts{Name: usageCost.Name, Help: usageCost.Help}, usageCost.Labels)
-	cancelledCounter  = metrics.NewCounterVec(&metrics.CounterOpts{Name: cancelled.Name, Help: cancelled.Help}, cancelled.Labels)
-	podWaitHistogram  = metrics.NewHistogramVec(&metrics.HistogramOpts{Name: podWait.Name, Help: podWait.Help, Buckets: metrics.ExponentialBuckets(1, 2, 18)}, podWait.Labels)
+	cancelledCounter = metrics.NewCounterVec(&metrics.CounterOpts{Name: cancelled.Name, Help: cancelled.Help}, cancelled.Labels)
+	podWaitHistogram = metrics.NewHistogramVec(&metrics.HistogramOpts{Name: podWait.Name, Help: podWait.Help, Buckets: metrics.ExponentialBuckets(1, 2, 18)}, podWait.Labels)
 )
 
 // Register adds the metrics to the scheduler's endpoint.
 func Register(a *admitter.Admitter) {
-	legacyregistry.MustRegister(usageHoursCounter, usageCostCounter, cancelledCounter, podWaitHistogram)
+	legacyregistry.MustRegister(cancelledCounter, podWaitHistogram)
 	for _, reason := range []string{v1alpha1.ReasonSuperseded, v1alpha1.ReasonSkipped} {
 		cancelledCounter.WithLabelValues(reason)
 	}
-	legacyregistry.CustomMustRegister(newCollector(a))
-}
-
-// AddUsage counts usage that has been stored.
-func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
-	for name, more := range growth {
-		usageHoursCounter.WithLabelValues(namespace, string(name), more.Unit).Add(more.Amount)
-		if more.Cost > 0 {
-			usageCostCounter.WithLabelValues(namespace, string(name)).Add(more.Cost)
-		}
-	}
+	legacyregistry.CustomMustRegister(newCollector(a), usageMetrics)
 }
 
 // RunCancelled counts a run whose object has been patched.

@@ -1,0 +1,80 @@
+package metrics
+
+import (
+	"sync"
+	"time"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/component-base/metrics"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
+)
+
+// usageCollector works usage out from the records when it is scraped, as the kubectl plugin does. It reports nothing
+// before StartUsage.
+type usageCollector struct {
+	metrics.BaseStableCollector
+	descs map[string]*metrics.Desc
+
+	mu      sync.Mutex
+	meter   *usage.Meter
+	records func() []*v1alpha1.RunRecord
+	prices  usage.Prices
+}
+
+var usageMetrics = newUsageCollector()
+
+func newUsageCollector() *usageCollector {
+	c := &usageCollector{descs: map[string]*metrics.Desc{}}
+	for _, m := range []Definition{usageHours, usageCost, lastDayHours, lastDayCost} {
+		c.descs[m.Name] = metrics.NewDesc(m.Name, m.Help, m.Labels, nil, metrics.ALPHA, "")
+	}
+	return c
+}
+
+// StartUsage has the usage metrics reported. It must come after the records are loaded, and before any is written.
+func StartUsage(records func() []*v1alpha1.RunRecord, prices usage.Prices) {
+	c := usageMetrics
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.meter, c.records, c.prices = usage.NewMeter(records(), time.Now()), records, prices
+}
+
+// AddUsage counts usage that has been stored.
+func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
+	if len(growth) == 0 {
+		return
+	}
+	c := usageMetrics
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.meter.Add(namespace, growth)
+}
+
+func (c *usageCollector) DescribeWithStability(out chan<- *metrics.Desc) {
+	for _, desc := range c.descs {
+		out <- desc
+	}
+}
+
+func (c *usageCollector) CollectWithStability(out chan<- metrics.Metric) {
+	c.mu.Lock()
+	if c.meter == nil {
+		c.mu.Unlock()
+		return
+	}
+	records, prices, now := c.records(), c.prices, time.Now().Truncate(time.Second)
+	emit := func(hours, cost Definition, kind metrics.ValueType, readings usage.Readings) {
+		for series, reading := range readings {
+			unit, _ := usage.Unit(series.Resource)
+			out <- metrics.NewLazyConstMetric(c.descs[hours.Name], kind, usage.Tidy(reading.Amount), series.Namespace, string(series.Resource), unit)
+			if reading.Cost > 0 || prices[series.Resource] > 0 {
+				out <- metrics.NewLazyConstMetric(c.descs[cost.Name], kind, usage.Tidy(reading.Cost), series.Namespace, string(series.Resource))
+			}
+		}
+	}
+	emit(usageHours, usageCost, metrics.CounterValue, c.meter.Read(records, now))
+	c.mu.Unlock()
+	emit(lastDayHours, lastDayCost, metrics.GaugeValue, usage.Period{Since: now.Add(-24 * time.Hour)}.Totals(records, now))
+}

@@ -78,7 +78,7 @@ func (e *env) printUsageTable(report usageReport) error {
 		period = "from " + formatTime(report.Since) + " until " + formatTime(report.Until)
 	}
 	if len(rows) == 0 {
-		return e.table(header, nil, hidden, "No usage is recorded "+e.scope()+" "+period+". It is recorded only while the argument usage.enabled is true.")
+		return e.table(header, nil, hidden, "No usage is recorded "+e.scope()+" "+period+". It is recorded while the argument usage.enabled is true, and kept for recordRetentionSeconds.")
 	}
 	names := slices.Repeat([]string{" "}, len(header)-len(total))
 	names[slices.IndexFunc(header, func(column string) bool { return !hidden[column] })] = "TOTAL"

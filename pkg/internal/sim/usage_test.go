@@ -193,18 +193,20 @@ func TestMembersOfAGangThatIsGoneAreNotChargedAgainAsPlainPods(t *testing.T) {
 	}
 }
 
-func TestRunningPodsOfARunAreCountedOnceAccountingIsOn(t *testing.T) {
+func TestRunningPodsCountOnceAccountingIsOnThoughTheirRunOrGangIsGone(t *testing.T) {
 	w := newWorld(t, "{"+accounting+"}", 8)
 	w.config.Usage.Enabled = false
 	w.Restart()
 	w.declare("deploy").begin(billedTo("a"))
-	w.gang("train", 1, billedTo("b"))
+	run := w.declare("gone").begin(billedTo("b"))
+	w.gang("gone", 1, billedTo("c"))
 	w.wait(time.Hour)
+	w.DeleteRun(run.key)
+	w.DeleteGang(w.key("gone"))
 	w.config.Usage.Enabled = true
-	w.Restart()
-	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 1}})
-	if len(w.records) != 2 {
-		t.Errorf("%d records", len(w.records))
+	for range 2 {
+		w.Restart()
+		w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 1}, "c": {1, 1}})
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	corelisters "k8s.io/client-go/listers/core/v1"
+	resourcelisters "k8s.io/client-go/listers/resource/v1"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/retry"
 	"k8s.io/klog/v2"
@@ -33,6 +34,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/handlers"
 	"github.com/muster-scheduler/muster/pkg/internal/live/hooks"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/placement"
 	"github.com/muster-scheduler/muster/pkg/internal/settings"
@@ -143,6 +145,19 @@ func (l *leader) publishLevels(ctx context.Context) {
 	}); err != nil {
 		utilruntime.HandleErrorWithContext(ctx, err, "Writing the topology levels to the lease failed, so the kubectl plugin may not know them")
 	}
+}
+
+// ResourceClaimsOf implements admitter.Scheduler.
+func (l *leader) ResourceClaimsOf(pod *v1.Pod) (found []*resourceapi.ResourceClaim) {
+	for _, name := range claim.Names(pod) {
+		if l.resourceClaims == nil {
+			break
+		}
+		if stored, err := resourcelisters.NewResourceClaimLister(l.resourceClaims.GetIndexer()).ResourceClaims(pod.Namespace).Get(name); err == nil {
+			found = append(found, stored)
+		}
+	}
+	return found
 }
 
 func (l *leader) waitingPods() []*v1.Pod {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 	"k8s.io/utils/clock"
@@ -26,9 +27,10 @@ type Scheduler interface {
 	plan.Planner
 	// Apply carries out effects. It may call the Admitter, and be called by several goroutines at once.
 	Apply(admission.Effects)
-	// Current is the latest version of a pod, or nil if it is gone, and InPermit reports whether it waits there. Both
-	// are called under the lock.
+	// Current is the latest version of a pod, or nil if it is gone, and InPermit reports whether it waits there.
+	// ResourceClaimsOf lists the latest versions of those that it names. All are called under the lock.
 	Current(*v1.Pod) *v1.Pod
+	ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim
 	InPermit(types.UID) bool
 }
 

@@ -111,6 +111,11 @@ func (v view) Candidates(r admission.Request, pods []*v1.Pod, below int64) admis
 	return v.state.Candidates(r, pods, below)
 }
 
+func (v view) Borrowers() sets.Set[string] {
+	defer v.read().Unlock()
+	return v.state.Borrowers()
+}
+
 func (v view) Ends(pods []*v1.Pod) admission.Ends {
 	defer v.read().Unlock()
 	return v.state.Ends(v.clock.Now(), pods)
@@ -134,12 +139,13 @@ func (a *Admitter) TakeSlots(pod *v1.Pod) bool {
 func (a *Admitter) TakeQuota(pod *v1.Pod) bool {
 	now := a.lock()
 	defer a.unlock(now)
-	return a.state.TakeQuota(now, pod)
+	return a.state.TakeQuota(now, pod, a.scheduler.ResourceClaimsOf(pod))
 }
 
 // Sending is called just before the binding of a pod that has passed TakeQuota.
 func (a *Admitter) Sending(uid types.UID) {
-	defer a.read().Unlock()
+	a.mu.Lock()
+	defer a.mu.Unlock()
 	a.state.Sending(uid)
 }
 

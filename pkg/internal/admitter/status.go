@@ -45,10 +45,10 @@ func (a *Admitter) Nomination(pod *v1.Pod) (node string, forGang bool) {
 	return a.state.Nomination(pod)
 }
 
-// Protects reports whether kube-scheduler's preemption must leave a pod alone.
-func (a *Admitter) Protects(pod *v1.Pod) bool {
+// Protects reports whether kube-scheduler's preemption must leave a victim alone.
+func (a *Admitter) Protects(victim, preemptor *v1.Pod) bool {
 	defer a.read().Unlock()
-	return a.state.Protects(pod)
+	return a.state.Protects(victim, preemptor)
 }
 
 // QuotaUsed is the use of each resource that a namespace's quota names, or nil if it has none.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/component-helpers/storage/volume"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
@@ -84,11 +83,9 @@ func (c *Cluster) listPod(old, pod *v1.Pod) {
 
 // ResourceClaimsOf lists those that a pod names, as far as they exist.
 func (c *Cluster) ResourceClaimsOf(pod *v1.Pod) (claims []*resourceapi.ResourceClaim) {
-	for i := range pod.Spec.ResourceClaims {
-		if name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); name != nil {
-			if found, err := c.ResourceClaims().Get(pod.Namespace, *name); err == nil {
-				claims = append(claims, found)
-			}
+	for _, name := range claim.Names(pod) {
+		if found, err := c.ResourceClaims().Get(pod.Namespace, name); err == nil {
+			claims = append(claims, found)
 		}
 	}
 	return claims

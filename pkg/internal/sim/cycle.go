@@ -154,7 +154,7 @@ func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Ve
 	}
 	victims := plan.Victims{}
 	for _, other := range problem.Occupants(func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) }) {
-		if !c.admitter.Protects(other) {
+		if !c.admitter.Protects(other, pod) {
 			victims[other.UID] = plan.Standing{Leaving: other.DeletionTimestamp != nil}
 		}
 	}

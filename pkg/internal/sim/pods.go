@@ -118,7 +118,7 @@ func (c *Cluster) store(old, pod *v1.Pod) {
 func (c *Cluster) reportPod(pod *v1.Pod) {
 	if pod.Spec.SchedulerName == SchedulerName {
 		c.admitter.Step(admission.PodChanged{Pod: pod})
-	} else {
+	} else if pod.Spec.NodeName != "" {
 		c.admitter.Step(admission.OtherPodChanged{Pod: pod})
 	}
 }

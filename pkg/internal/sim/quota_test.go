@@ -268,3 +268,17 @@ func TestHugeRequestsLeaveTheUseExact(t *testing.T) {
 	w.end(huge...)
 	w.bound(1, pods...)
 }
+
+func TestMemberWhoseBindingFailsKeepsItsCharge(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.quota("a", "{max: {gpu: 4}}")
+	gang := w.gang("a-g", 4)
+	for len(w.pending(Bind)) == 0 {
+		w.do(w.Pending()[0])
+	}
+	rival := w.plain("a-rival", 1)
+	w.FailBinding(w.pending(Bind)[0])
+	w.wait(2 * time.Second)
+	w.bound(4, gang...)
+	w.held(rival...)
+}

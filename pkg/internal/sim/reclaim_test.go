@@ -255,3 +255,51 @@ func TestDevicesAreReclaimed(t *testing.T) {
 		c.bound(2, owners...)
 	})
 }
+
+func TestClaimantKeepsItsRoomWhileTheLastOfItsVictimsExit(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 8, 4)
+		w.quota("a", "{min: {gpu: 6}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		w.quota("c", "{min: {gpu: 3}}")
+		w.group("a-g", 8)
+		w.bound(8, append(w.members("a-g", 2, grace(20)), w.members("a-g", 6, grace(50))...)...)
+		bystander := w.plain("c-pod", 1, gpus(4))
+		w.bound(1, bystander...)
+		owner := submit(w, "b-owner", 4)
+		w.wait(49 * time.Second)
+		w.says(owner[0], "waits for them to exit")
+		w.wait(time.Second)
+		w.bound(len(owner)+1, append(owner, bystander...)...)
+	})
+}
+
+func TestPodThatWaitsReclaimsAsSoonAsThereAreQuotas(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 4)
+		w.teams.Insert("a", "b")
+		w.bound(4, w.plain("a-pod", 4)...)
+		owner := submit(w, "b-owner", 2)
+		w.bound(0, owner...)
+		w.quota("a", "{min: {gpu: 2}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		w.bound(len(owner), owner...)
+	})
+}
+
+func TestRoomIsNotKeptForEverForVictimsThatOutstayTheirGrace(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 0}", 4)
+		w.quota("a", "{min: {gpu: 0}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		stuck := w.plain("a-stuck", 1, gpus(2))
+		w.bound(1, stuck...)
+		w.Edit(stuck[0], func(pod *v1.Pod) { pod.DeletionTimestamp = new(w.timestamp()) })
+		submit(w, "b-owner", 4)
+		w.run()
+		small := w.plain("small", 1)
+		w.bound(0, small...)
+		w.wait(2 * time.Minute)
+		w.bound(1, small...)
+	})
+}

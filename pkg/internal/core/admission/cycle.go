@@ -35,8 +35,8 @@ type cycle struct {
 	// is set if the pod may have none.
 	joined           bool
 	nearest, refusal string
-	// quotaChecked is true once the pod's quota has let the cycle go on, and withinMin if it asked for victims as such.
-	quotaChecked, withinMin bool
+	// quotaChecked is true once the pod's quota has let the cycle go on.
+	quotaChecked bool
 }
 
 // Verdict tells a pod what to do with its scheduling cycle. The zero value leaves it to kube-scheduler.
@@ -165,9 +165,11 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 	}
 	r := &Request{Request: pods, Now: now, Goal: goal, Pod: pod, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order, LowestMember: placed}
 	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
+	r.BacksOff = now.Before(s.reservations.Term(holderOf(pod)).PreemptAfter)
 	s.setQuota(r)
+	s.noteUnfit(pod, r.Quota)
 	preempts := s.config.Policy.preemptsBelow(*r) != nobody
-	if s.cycle.withinMin = r.Quota.WithinMin; r.Quota.InForce && (preempts || r.Quota.Held()) && s.quotas.Knows(pod.UID) {
+	if r.Quota.InForce && (preempts || r.Quota.Held()) && s.quotas.Knows(pod.UID) {
 		s.hopeful[pod.UID] = pod
 	}
 	if goal == Place && !preempts && !r.Quota.Held() && s.claimedNode(pod) == "" {
@@ -189,7 +191,10 @@ func (s *State) activate(pods map[types.UID]*v1.Pod) {
 // forget is called for a pod that no longer waits.
 func (s *State) forget(pod *v1.Pod) {
 	s.reservations.Forget(pod.UID)
-	s.reservations.End(holderOf(pod), "its pod waits no more")
+	holder := holderOf(pod)
+	s.reservations.End(holder, "its pod waits no more")
+	s.reservations.SetTerm(holder, reservation.Term{})
+	s.mayPreempt.Set(holder, time.Time{})
 	delete(s.behindAttempt, pod.UID)
 	delete(s.confined, pod.UID)
 	delete(s.awaitingVictims, pod.UID)
@@ -240,9 +245,6 @@ func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 		if s.cycle.rechecked {
 			s.recheckEnds(now)
 		}
-	}
-	if failure.Unschedulable {
-		s.noteUnfit(pod)
 	}
 	s.settle(now)
 	outcome, claims := limit.Erred, failure.Unschedulable && s.claimedNode(pod) != ""

@@ -82,6 +82,8 @@ type View interface {
 	// Candidates says what pods on nodes are to a request that preempts below a priority. It leaves out those that
 	// their gangs or their quotas protect.
 	Candidates(r Request, pods []*v1.Pod, below int64) Candidates
+	// Borrowers holds the namespaces that are above their min.
+	Borrowers() sets.Set[string]
 	// Ends says when pods on nodes will have left them.
 	Ends(pods []*v1.Pod) Ends
 }
@@ -168,7 +170,7 @@ func (d *Decision) attempt(ctx context.Context, problem plan.Problem) error {
 
 // preemptOrReclaim plans with only those members that stay within min, if others of the gang's quorums would not.
 func (d *Decision) preemptOrReclaim(ctx context.Context, problem plan.Problem, planner plan.Planner, view View, policy Policy) (err error) {
-	if claimants := d.Quota.Claimants; claimants != nil && len(d.Quota.Borrowers) > 0 {
+	if claimants := d.Quota.Claimants; claimants != nil && len(view.Borrowers()) > 0 {
 		narrower := d.Request.Request
 		narrower.PodSets = claimants.PodSets
 		if problem, err = planner.Prepare(narrower); err != nil {

@@ -25,7 +25,7 @@ type Effects struct {
 	Records []subject.Change
 	Gangs   []podgroup.Key
 	Limits  []types.NamespacedName
-	// Quotas lists the namespaces of which the same goes for their quota.
+	// Quotas lists the namespaces whose ElasticQuota's status may.
 	Quotas []string
 	// Explain lists single pods whose reason for waiting has changed, and Nominate members whose Nomination has.
 	Explain, Nominate []*v1.Pod

@@ -49,6 +49,7 @@ func (Tick) apply(s *State, now time.Time) {
 	for _, key := range s.mayPreempt.Due(now) {
 		s.waitlist.Consider(key, capacity.Likely, now)
 		s.sync(key, now)
+		s.retrySoon(now)
 	}
 	for _, key := range s.estimateDue.Due(now) {
 		s.waitlist.Consider(key, capacity.Likely, now)

@@ -1,21 +1,15 @@
 package admission
 
 import (
-	"cmp"
-	"maps"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/limit"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
-	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
-	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
 // single reports whether a pod is charged on its own, as a plain pod and a further member are.
@@ -112,49 +106,4 @@ func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) 
 		return s.placeAlone(now, pod, s.gangs.Get(key), false), false
 	}
 	return Verdict{}, true
-}
-
-// TakeQuota is the last word on the quota of a pod that has a node. It ends the cycle if that refuses.
-func (s *State) TakeQuota(now time.Time, pod *v1.Pod) bool {
-	if s.underQuota(pod) && !s.quotas.Knows(pod.UID) {
-		return !s.gate(pod).Gated
-	}
-	if s.underQuota(pod) {
-		if why := s.quotas.Refuses(pod); why.Reason != "" {
-			key, _ := s.gangOf(pod)
-			s.gangs.MemberFailed(key, pod.UID, why, false, now)
-			return !s.gate(pod).Gated
-		}
-		s.reservations.End(holderOf(pod), "its pod has a node")
-	}
-	s.quotas.Assume(pod.UID)
-	s.lines.leave(pod)
-	return true
-}
-
-// Sending is called just before the binding of a pod that has passed TakeQuota.
-func (s *State) Sending(uid types.UID) { s.quotas.Sending(uid) }
-
-// chargeQuota takes a version of a pod of ours. kube-scheduler may have had it first, and been told to wait.
-func (s *State) chargeQuota(pod *v1.Pod) {
-	known := s.quotas.Knows(pod.UID)
-	s.quotas.SetPod(pod)
-	p := s.lines.held[pod.UID]
-	edited := p != nil && (p.pod.Generation != pod.Generation || !maps.Equal(p.pod.Labels, pod.Labels) || claim.Ungenerated(p.pod) != claim.Ungenerated(pod))
-	if edited || !known && s.quotas.Revision() > 0 && podstate.Waiting(pod) && s.single(pod) {
-		s.lines.leave(pod)
-		s.effects.Activate = append(s.effects.Activate, pod)
-	}
-}
-
-// whyQuota says what a single pod waits for, if its quota holds it or it has preempted under one.
-func (s *State) whyQuota(uid types.UID) (why reason.Wait) {
-	if p := s.lines.held[uid]; p != nil {
-		why = p.assessment.Why
-	}
-	if pod := s.awaitingVictims[uid]; pod != nil && s.claimedNode(pod) != "" {
-		why = cmp.Or(why, reason.Waitf(v1alpha1.ReasonUnschedulable, "no node has room for it yet"))
-		why.Message += awaitsVictims
-	}
-	return why
 }

@@ -4,10 +4,12 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/elasticquota"
 )
 
 // TakeSlots is the last word on the limits of a pod's latest version, once it has a node. It ends the cycle if they refuse.
@@ -66,3 +68,29 @@ func (s *State) Unreserve(now time.Time, pod *v1.Pod) {
 	s.settle(now)
 	s.runs.Slots.Unreserve(pod.UID)
 }
+
+// TakeQuota is the last word on the quota of a pod that has a node. It ends the cycle if that refuses.
+// The pod and its claims can be ahead of the events.
+func (s *State) TakeQuota(now time.Time, pod *v1.Pod, claims []*resourceapi.ResourceClaim) bool {
+	s.quotas.SetClaimsOf(pod)
+	for _, own := range claims {
+		s.quotas.SetClaim(types.NamespacedName{Namespace: own.Namespace, Name: own.Name}, elasticquota.Devices(own))
+	}
+	if s.underQuota(pod) && !s.quotas.Knows(pod.UID) {
+		return !s.gate(pod).Gated
+	}
+	if s.underQuota(pod) {
+		if why := s.quotas.Refuses(pod); why.Reason != "" {
+			key, _ := s.gangOf(pod)
+			s.gangs.MemberFailed(key, pod.UID, why, false, now)
+			return !s.gate(pod).Gated
+		}
+		s.reservations.End(holderOf(pod), "its pod has a node")
+	}
+	s.quotas.Assume(pod.UID)
+	s.lines.leave(pod)
+	return true
+}
+
+// Sending is called just before the binding of a pod that has passed TakeQuota.
+func (s *State) Sending(uid types.UID) { s.quotas.Sending(uid) }

@@ -101,8 +101,14 @@ func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates,
 	if below == nobody || !problem.MayPreempt() {
 		return Candidates{}, nil
 	}
+	var borrowers sets.Set[string]
+	if r.Quota.Reclaims {
+		borrowers = view.Borrowers().Delete(r.Pod.Namespace)
+	}
 	pods := problem.Occupants(func(pod *v1.Pod) bool {
-		return int64(corehelpers.PodPriority(pod)) < below || r.Quota.Borrowers.Has(pod.Namespace) && pod.Namespace != r.Pod.Namespace
+		// A namespace stops borrowing while the last victims of a reclaim are still to go.
+		mayLeave := r.Quota.Reclaims && pod.DeletionTimestamp != nil || r.Quota.Applies && r.HasPreempted
+		return int64(corehelpers.PodPriority(pod)) < below || borrowers.Has(pod.Namespace) || mayLeave
 	})
 	if len(pods) == 0 {
 		return Candidates{}, &hope{below: below, protected: r.Quota.Reclaims}
@@ -110,6 +116,19 @@ func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates,
 	c := view.Candidates(r, pods, below)
 	maps.DeleteFunc(c.Victims, func(_ types.UID, victim plan.Standing) bool { return r.BacksOff && !victim.Leaving })
 	return c, &hope{below: below, armed: true, protected: c.Protected || r.Quota.Reclaims}
+}
+
+// afterPreemption is a term once its holder waits for victims. It lasts for their grace, and then for an attempt.
+func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, attempt time.Duration, now time.Time) reservation.Term {
+	evicts := len(victims.Pods)+len(victims.Gangs) > 0
+	if evicts || term.Preemption.IsZero() {
+		term.Preemption = now.Add(victims.Grace + attempt)
+	}
+	if evicts {
+		term.Preemptions = max(term.Preemptions, term.Preemptions+1) // stays at the largest int32
+		term.PreemptAfter = now.Add(p.preemptionBackoff(term.Preemptions))
+	}
+	return term
 }
 
 // preemptionBackoff is the wait after a gang's nth preemption since it last started.

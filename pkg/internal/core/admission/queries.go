@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
@@ -24,8 +25,9 @@ func (s *State) Why(uid types.UID) reason.Wait {
 // GatedMembers lists the members that wait with a gang which may not run, and why.
 func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
 
-// Nomination is the node on which a member's gang has preempted for it, or a single pod under a quota has, if any. forGang
-// is true for that pod, and any member of a gang that has not started: within this scheduler a reservation stands for its nomination, which must not count again.
+// Nomination is the node that victims are to free for a pod, if a reservation has it. forGang is true where a
+// reservation would stand for a nomination, which must then not count again: for a member of a gang that has not
+// started, and for a single pod that has preempted under a quota.
 func (s *State) Nomination(pod *v1.Pod) (node string, forGang bool) {
 	if node = s.claimedNode(pod); node != "" {
 		return node, true
@@ -40,9 +42,9 @@ func (s *State) Nomination(pod *v1.Pod) (node string, forGang bool) {
 // IsMember reports whether a pod is in a gang, so that it may not be preempted on its own.
 func (s *State) IsMember(uid types.UID) bool { return s.gangs.IsMember(uid) }
 
-// Protects reports whether kube-scheduler's preemption must leave a pod alone: it knows neither gangs nor quotas.
-func (s *State) Protects(pod *v1.Pod) bool {
-	return s.gangs.IsMember(pod.UID) || s.quotas.Has(pod.Namespace)
+// Protects reports whether kube-scheduler's preemption must leave a victim alone: it knows neither gangs nor quotas.
+func (s *State) Protects(victim, preemptor *v1.Pod) bool {
+	return s.gangs.IsMember(victim.UID) || s.quotas.Has(victim.Namespace) && corehelpers.PodPriority(preemptor) < systemPriority
 }
 
 // QuotaUsed is the use of each resource that a namespace's quota names, or nil if it has none.

@@ -1,14 +1,12 @@
 package admission
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
@@ -16,7 +14,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
-	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
 // Quota is how a request stands with the quotas.
@@ -31,9 +28,8 @@ type Quota struct {
 	Need   capacity.Resources
 	// Partial is true if max has kept some of the gang's spares out of the request.
 	Partial bool
-	// Reclaims is true if the pods may take room back, from Borrowers. Claimants, if set, is those of them that may.
+	// Reclaims is true if the pods may take room back. Claimants, if set, is those of them that may.
 	Reclaims  bool
-	Borrowers sets.Set[string]
 	Claimants *plan.Request
 }
 
@@ -68,42 +64,10 @@ func (s *State) shareOf(pod *v1.Pod) plan.Share {
 	case !g.State.AwaitsPlan() && g.State != podgroup.Limited:
 		return plan.Share{}
 	case known.revision != g.Revision || known.demand.Holder != key:
-		quorum, _ := cheapestQuorum(s.gangs.Quorum(key))
+		quorum, _ := s.gangs.Quorum(key).SmallestQuorum()
 		s.starting[key] = startingGang{revision: g.Revision, demand: s.demand(key, quorum...)}
 	}
 	return s.quotas.Assess(s.starting[key].demand).Share
-}
-
-// cheapestQuorum splits a request's pods into the smallest that make up its quorum, and the spares, the smallest first.
-func cheapestQuorum(r plan.Request) (quorum, spares []*v1.Pod) {
-	pods := r.Pods()
-	if len(pods) <= r.Min() {
-		return pods, nil
-	}
-	weights := make(map[*v1.Pod]float64, len(pods))
-	for _, pod := range pods {
-		weights[pod] = capacity.Requests(pod).Weight()
-	}
-	smaller := func(a, b *v1.Pod) int {
-		return cmp.Or(cmp.Compare(weights[a], weights[b]), topology.PositionOf(a).Compare(topology.PositionOf(b)))
-	}
-	for _, set := range r.PodSets {
-		sorted, least := slices.SortedStableFunc(slices.Values(set.Pods), smaller), min(set.Min, len(set.Pods))
-		quorum, spares = append(quorum, sorted[:least]...), append(spares, sorted[least:]...)
-	}
-	slices.SortStableFunc(spares, smaller)
-	more := max(0, r.Min()-len(quorum))
-	return append(quorum, spares[:more]...), spares[more:]
-}
-
-// without is a request less some of its pods.
-func without(r plan.Request, pods []*v1.Pod) plan.Request {
-	out := sets.New(pods...)
-	r.PodSets = slices.Clone(r.PodSets)
-	for i, set := range r.PodSets {
-		r.PodSets[i].Pods = slices.DeleteFunc(slices.Clone(set.Pods), out.Has)
-	}
-	return r
 }
 
 // beyond adds spares to a demand one by one, and lists those with which it would fail a test.
@@ -128,7 +92,7 @@ func (s *State) setQuota(r *Request) {
 	if q.Applies = r.Goal != Recover && r.Goal != Join && s.underQuota(first); !q.Applies {
 		return
 	}
-	quorum, spares := cheapestQuorum(r.Request)
+	quorum, spares := r.SmallestQuorum()
 	q.Demand = s.demand(r.Gang, quorum...)
 	if r.Goal != Start && r.Goal != AwaitSlots {
 		// Further members are charged one by one, even where they look for nodes together.
@@ -137,16 +101,15 @@ func (s *State) setQuota(r *Request) {
 	q.Assessment, q.Need = s.quotas.Assess(q.Demand), s.quotas.Need(q.Demand)
 	r.Order.WithinMin = q.WithinMin
 	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return !a.Held() }); len(left) > 0 {
-		r.Request, q.Partial = without(r.Request, left), true
+		r.Request, q.Partial = r.Without(left), true
 	}
 	if q.Reclaims = q.WithinMin && (r.Goal == Start || r.Goal == Replace || r.Goal == Place && r.Gang.Name == ""); !q.Reclaims {
 		return
 	}
-	q.Borrowers = s.quotas.Borrowers()
 	// Members that are alike make up the same quorum, whichever the plan takes.
 	differs := func(pod *v1.Pod) bool { return !maps.Equal(capacity.Requests(pod), capacity.Requests(first)) }
 	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return a.WithinMin }); len(left) > 0 && slices.ContainsFunc(r.Pods(), differs) {
-		q.Claimants = new(without(r.Request, left))
+		q.Claimants = new(r.Without(left))
 	}
 }
 
@@ -199,10 +162,4 @@ func (s *State) passQuotas(now time.Time) bool {
 		s.moreVictims(now)
 	}
 	return s.releaseLines(now) || len(e.Changed) > 0 || e.MoreVictims
-}
-
-// quotasChanged has all that waits decided again, since any quota bears on whom anybody may preempt.
-func (s *State) quotasChanged(now time.Time) {
-	s.waitlist.ReopenAll()
-	s.retrySoon(now)
 }

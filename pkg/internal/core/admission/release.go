@@ -11,13 +11,11 @@ import (
 )
 
 // noteUnfit has a single pod that found no node woken when it comes to stand otherwise with its quota.
-func (s *State) noteUnfit(pod *v1.Pod) {
-	if s.underQuota(pod) && s.single(pod) && s.quotas.Knows(pod.UID) && s.lines.held[pod.UID] == nil {
-		p := s.assessed(pod)
-		p.assessment.WithinMin = s.cycle.withinMin
-		p.shape = fmt.Sprint(s.cycle.withinMin, s.quotas.Shape(p.demand, pod))
+func (s *State) noteUnfit(pod *v1.Pod, q Quota) {
+	if q.Applies && !q.Held() && s.quotas.Knows(pod.UID) {
+		p := s.inTurn(pod)
+		p.demand, p.assessment, p.shape = q.Demand, q.Assessment, fmt.Sprint(q.WithinMin, s.quotas.Shape(q.Demand, pod))
 		s.lines.addUnfit(p)
-		s.lines.due.Insert(pod.Namespace)
 	}
 }
 

@@ -103,15 +103,7 @@ func (d Decision) hasOwnVictims() bool {
 // awaitVictims reserves what preemption frees, until the victims have had their grace and the gang its attempt. Victims
 // that outstay that time get the gang no second reservation.
 func (s *State) awaitVictims(now time.Time, d Decision, g podgroup.Gang) {
-	term, victims := s.reservations.Term(d.Gang), d.Plan.Preemption
-	evicts := len(victims.Pods)+len(victims.Gangs) > 0
-	if evicts || term.Preemption.IsZero() {
-		term.Preemption = now.Add(victims.Grace + max(g.Timeout, time.Minute))
-	}
-	if evicts {
-		term.Preemptions = max(term.Preemptions, term.Preemptions+1) // stays at the largest int32
-		term.PreemptAfter = now.Add(s.config.Policy.preemptionBackoff(term.Preemptions))
-	}
+	term := s.config.Policy.afterPreemption(s.reservations.Term(d.Gang), d.Plan.Preemption, max(g.Timeout, time.Minute), now)
 	s.setTerm(g, term)
 	if now.Before(term.Preemption) {
 		s.reserve(reservation.ForPreemption, d, term.Preemption)

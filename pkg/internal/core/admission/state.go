@@ -68,9 +68,11 @@ type State struct {
 	lines    lines
 	starting map[podgroup.Key]startingGang
 	// hopeful holds the single pods that have looked for victims under quotas. They do so again at retryAt, which like
-	// unshieldAt, when a pod that was too young may be reclaimed, is zero if nothing is due.
+	// unshieldAt, when a pod that was too young may be reclaimed, is zero if nothing is due. Without retryAll, only
+	// those do that max holds.
 	hopeful             map[types.UID]*v1.Pod
 	retryAt, unshieldAt time.Time
+	retryAll            bool
 	effects             Effects
 }
 

@@ -65,11 +65,20 @@ func (l *Ledger) Allowance(namespace string, d Demand, reclaim bool, tenure func
 
 func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.Amounts {
 	held := map[Tenure]plan.Amounts{Staying: {}, Tentative: {}, Leaving: {}}
+	for _, name := range t.named {
+		held[Staying][name] = float64(l.amount(t.used.of, name))
+	}
 	for uid, e := range t.pods {
-		if l.UnknownBinding(uid) != 0 {
-			held[Tentative].Add(l.Holds(uid), 1)
-		} else if e.inUse() {
-			held[tenure(e.pod)].Add(l.Holds(uid), 1)
+		if !e.inUse() {
+			continue
+		}
+		stage := Tentative
+		if e.assumed || e.pod.Spec.NodeName != "" {
+			stage = tenure(e.pod)
+		}
+		if stage != Staying {
+			held[stage].Add(l.Holds(uid), +1)
+			held[Staying].Add(l.Holds(uid), -1)
 		}
 	}
 	return held

@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -27,6 +27,8 @@ type Demand struct {
 	claims   sets.Set[string]
 	// unsettled lists the pods that may be in use already, after a binding whose outcome is not known.
 	unsettled []*entry
+	// only is set for a single pod, which may have a part in its gang's promise.
+	only *entry
 }
 
 func (d *Demand) addClaim(name string) {
@@ -44,11 +46,14 @@ func (l *Ledger) With(d Demand, pods ...*v1.Pod) Demand {
 	for _, pod := range pods {
 		e := l.pods[pod.UID]
 		if e == nil {
-			e = &entry{pod: pod}
+			e = &entry{pod: pod, claims: claim.Names(pod)}
 		}
 		d.requests.Add(e.load().requests)
 		for _, name := range e.claims {
 			d.addClaim(name)
+		}
+		if d.only = nil; earlier == nil && len(pods) == 1 {
+			d.only = e
 		}
 		if e.inUse() {
 			d.unsettled = append(d.unsettled, e)
@@ -96,6 +101,9 @@ func (l *Ledger) balances(t *team, d Demand, promises bool) []balance {
 	need, own := t.need(d), sums(nil)
 	if p := l.promises[d.Holder]; p != nil {
 		own = p.total
+	} else if e := d.only; e != nil && e.promise != nil {
+		own = sums{}
+		own.add(e.promise.pods[e], +1)
 	}
 	use := func(name v1.ResourceName) int64 {
 		used := t.used.of(name)
@@ -171,11 +179,6 @@ func (l *Ledger) Refuses(pod *v1.Pod) reason.Wait {
 		return reason.Wait{}
 	}
 	t, d := e.team, l.With(Demand{}, pod)
-	for _, name := range e.claims {
-		if t.claims[name] == nil {
-			return reason.Waitf(v1alpha1.ReasonWaitingForClaims, "ResourceClaim %s is not known yet", name)
-		}
-	}
 	for _, b := range l.balances(t, d, false) {
 		if most, capped := t.spec.Max[b.name]; e.promise != nil && capped && b.use > most && b.need == 0 && l.amount(e.promise.asked.of, b.name) > 0 {
 			return reason.OverQuota(t.spec.Name, b.name, capacity.Format(b.name, l.amount(e.promise.asked.of, b.name)), capacity.Format(b.name, most), false)
@@ -198,7 +201,7 @@ func (l *Ledger) Need(d Demand) capacity.Resources {
 
 // Shape is the same for two single pods of a namespace that its quota cannot tell apart, given their demands.
 func (l *Ledger) Shape(d Demand, pod *v1.Pod) string {
-	if l.promises[d.Holder] != nil || len(d.unsettled) > 0 {
+	if d.only.promise != nil || len(d.unsettled) > 0 {
 		return string(pod.UID)
 	}
 	t := l.teams[pod.Namespace]
@@ -207,5 +210,5 @@ func (l *Ledger) Shape(d Demand, pod *v1.Pod) string {
 		shared := func(c v1.PodResourceClaim) bool { return ptr.Deref(c.ResourceClaimName, "") == name }
 		return t.claims[name] != nil && !slices.ContainsFunc(pod.Spec.ResourceClaims, shared)
 	})
-	return fmt.Sprint(d.Below, t.need(d), changing)
+	return fmt.Sprint(d.Below, l.Need(d), changing)
 }

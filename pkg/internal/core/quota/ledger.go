@@ -127,16 +127,19 @@ func (l *Ledger) SetClaim(key types.NamespacedName, devices capacity.Resources) 
 }
 
 // SetClass takes the extended resource that a DeviceClass stands for, which is empty if it has none or is gone. It
-// reports whether that is news to a quota.
-func (l *Ledger) SetClass(class string, extended v1.ResourceName) bool {
+// lists the namespaces to whose quotas that is news.
+func (l *Ledger) SetClass(class string, extended v1.ResourceName) (namespaces []string) {
 	if !l.setClass(class, extended) || !l.Any() {
-		return false
+		return nil
 	}
 	l.revision++
-	for _, t := range l.teams {
-		l.touch(t)
+	for _, namespace := range slices.Sorted(maps.Keys(l.teams)) {
+		if l.Has(namespace) {
+			l.touch(l.teams[namespace])
+			namespaces = append(namespaces, namespace)
+		}
 	}
-	return true
+	return namespaces
 }
 
 func (l *Ledger) team(namespace string) *team {

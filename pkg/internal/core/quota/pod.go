@@ -6,9 +6,10 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
-	"k8s.io/dynamic-resource-allocation/resourceclaim"
+	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
@@ -29,14 +30,8 @@ type entry struct {
 func (e *entry) inUse() bool { return !e.ended && (e.pod.Spec.NodeName != "" || e.assumed || e.sent) }
 
 func (e *entry) load() *entry {
-	if e.requests != nil {
-		return e
-	}
-	e.requests, e.claims = capacity.Requests(e.pod), nil
-	for i := range e.pod.Spec.ResourceClaims {
-		if name, _, _ := resourceclaim.Name(e.pod, &e.pod.Spec.ResourceClaims[i]); name != nil && !slices.Contains(e.claims, *name) {
-			e.claims = append(e.claims, *name)
-		}
+	if e.requests == nil {
+		e.requests = capacity.Requests(e.pod)
 	}
 	return e
 }
@@ -56,7 +51,7 @@ func (l *Ledger) SetPod(pod *v1.Pod) {
 		l.pods[pod.UID], e.team.pods[pod.UID] = e, e
 	}
 	old := e.pod
-	if old.UID != "" && old.Spec.NodeName == pod.Spec.NodeName && old.Generation == pod.Generation && len(old.Status.ResourceClaimStatuses) == len(pod.Status.ResourceClaimStatuses) {
+	if l.SetClaimsOf(pod); old.UID != "" && old.Spec.NodeName == pod.Spec.NodeName && old.Generation == pod.Generation {
 		e.pod = pod
 	} else {
 		l.update(e, func() { e.pod, e.requests = pod, nil })
@@ -67,6 +62,24 @@ func (l *Ledger) SetPod(pod *v1.Pod) {
 	if old.Spec.NodeName == "" && pod.Spec.NodeName != "" && l.borrowers.Has(pod.Namespace) {
 		l.effects.MoreVictims = true
 	}
+}
+
+// SetClaimsOf takes the names of a pod's claims from any version of it, since they only grow.
+func (l *Ledger) SetClaimsOf(pod *v1.Pod) {
+	if e, names := l.pods[pod.UID], claim.Names(pod); e != nil && len(names) > len(e.claims) {
+		l.update(e, func() { e.claims = names })
+	}
+}
+
+// Waiting lists a namespace's pods that wait for a node, by name.
+func (l *Ledger) Waiting(namespace string) (pods []*v1.Pod) {
+	for _, e := range ptr.Deref(l.teams[namespace], team{}).pods {
+		if podstate.Waiting(e.pod) && !e.assumed {
+			pods = append(pods, e.pod)
+		}
+	}
+	slices.SortFunc(pods, podstate.Compare)
+	return pods
 }
 
 // DeletePod is for a pod that has finished or is gone.

@@ -103,7 +103,9 @@ func (h *Handlers) setPod(pod *v1.Pod) {
 	gangs := h.GangProfiles.Has(pod.Spec.SchedulerName)
 	if !gangs && !h.LimitProfiles.Has(pod.Spec.SchedulerName) {
 		h.warnOfOtherScheduler(pod)
-		h.admitter.Step(admission.OtherPodChanged{Pod: pod})
+		if pod.Spec.NodeName != "" || podstate.Finished(pod) {
+			h.admitter.Step(admission.OtherPodChanged{Pod: pod})
+		}
 		return
 	}
 	if podstate.Waiting(pod) {

@@ -10,6 +10,7 @@ import (
 	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/dynamic-resource-allocation/resourceclaim"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
@@ -56,6 +57,16 @@ func Ungenerated(pod *v1.Pod) bool {
 		return c.ResourceClaimTemplateName != nil &&
 			!slices.ContainsFunc(pod.Status.ResourceClaimStatuses, func(s v1.PodResourceClaimStatus) bool { return s.Name == c.Name })
 	})
+}
+
+// Names lists a pod's ResourceClaims, each once, as far as they are generated.
+func Names(pod *v1.Pod) (names []string) {
+	for i := range pod.Spec.ResourceClaims {
+		if name, _, _ := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i]); name != nil && !slices.Contains(names, *name) {
+			names = append(names, *name)
+		}
+	}
+	return names
 }
 
 // Consumer is a pod as a claim's status.reservedFor lists it.

@@ -63,7 +63,7 @@ func (p *Plugin) Connect(profiles map[string]framework.Framework, planner *place
 				p.stockDRA[name] = stock
 			}
 		}
-		if placement.Preempts(profile) && !p.guardMembers(profile) {
+		if placement.Preempts(profile) && !p.guardVictims(profile) {
 			return fmt.Errorf("profile %s preempts, and its DefaultPreemption is not among its preEnqueue plugins, so it cannot be kept from breaking gangs", profile.ProfileName())
 		}
 	}

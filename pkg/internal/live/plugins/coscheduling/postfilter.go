@@ -46,13 +46,13 @@ func (p *Plugin) PostFilter(ctx context.Context, state fwk.CycleState, pod *v1.P
 	}
 }
 
-// guardMembers keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one, and off the
+// guardVictims keeps a profile's DefaultPreemption off the members of gangs, which it would take one by one, and off the
 // pods under a quota. Only the list of PreEnqueue plugins leads to its instance. It reports whether that was found.
-func (p *Plugin) guardMembers(profile framework.Framework) bool {
+func (p *Plugin) guardVictims(profile framework.Framework) bool {
 	for _, plugin := range profile.PreEnqueuePlugins() {
 		if stock, ok := plugin.(*defaultpreemption.DefaultPreemption); ok {
-			stock.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, _ *v1.Pod) bool {
-				return !slices.ContainsFunc(victim.Pods(), func(pod fwk.PodInfo) bool { return p.admitter.Protects(pod.GetPod()) })
+			stock.IsEligiblePod = func(_ fwk.NodeInfo, victim preemption.Victim, preemptor *v1.Pod) bool {
+				return !slices.ContainsFunc(victim.Pods(), func(pod fwk.PodInfo) bool { return p.admitter.Protects(pod.GetPod(), preemptor) })
 			}
 			return true
 		}

@@ -1,0 +1,59 @@
+package admission
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+
+	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+)
+
+// claimRoom keeps its room and its charge for a single pod that has preempted under a quota. A nomination would not
+// keep out a victim of higher priority that comes back.
+func (s *State) claimRoom(now time.Time, d Decision) {
+	holder, order := holderOf(d.Pod), s.ownOrder(d.Pod)
+	order.Gang, order.WithinMin = holder, d.Quota.WithinMin
+	term := s.config.Policy.afterPreemption(s.reservations.Term(holder), d.Plan.Preemption, time.Minute, now)
+	s.reservations.SetTerm(holder, term)
+	s.sync(holder, now)
+	if !now.Before(term.Preemption) {
+		return
+	}
+	s.reservations.Set(reservation.Reservation{
+		Kind: reservation.ForMembers, Order: order, Until: term.Preemption, OwnVictims: d.hasOwnVictims(),
+		Assignments: capacity.Assignments{d.Pod.UID: d.Plan.Assignments[d.Pod.UID]},
+	})
+	s.promise(holder, d, func(uid types.UID) bool { return uid == d.Pod.UID })
+	s.effects.Nominate = append(s.effects.Nominate, d.Pod)
+}
+
+// claimedNode is where a single pod has room kept by claimRoom, if anywhere.
+func (s *State) claimedNode(pod *v1.Pod) string {
+	return s.reservations.Get(holderOf(pod)).Assignments[pod.UID].Node
+}
+
+// keepCharge is for a member that has lost its node, and for which that is kept.
+func (s *State) keepCharge(key podgroup.Key, pod *v1.Pod) {
+	if s.underQuota(pod) {
+		s.quotas.Promise(key, []*v1.Pod{pod})
+	}
+}
+
+// whyQuota says what a single pod waits for, if its quota holds it or it has preempted under one.
+func (s *State) whyQuota(uid types.UID) (why reason.Wait) {
+	if p := s.lines.held[uid]; p != nil {
+		why = p.assessment.Why
+	}
+	if pod := s.awaitingVictims[uid]; pod != nil && s.claimedNode(pod) != "" {
+		why = cmp.Or(why, reason.Waitf(v1alpha1.ReasonUnschedulable, "no node has room for it yet"))
+		why.Message += awaitsVictims
+	}
+	return why
+}

@@ -50,7 +50,7 @@ type CoschedulingArgs struct {
 	PodsReady PodsReady `json:"podsReady"`
 	// quota tunes how ElasticQuotas take back what they have lent.
 	Quota Quota `json:"quota"`
-	// usage accounts for what each gang and run requested.
+	// usage accounts for what every pod requested.
 	Usage Usage `json:"usage"`
 }
 

@@ -35,7 +35,7 @@ func (m *market) open(size int, nodes []int) (offers [][]offer, seen []int, pass
 func (pr *preemptor) takeCheapest() bool {
 	pr.largestFirst()
 	pr.placed = pr.topology.inWholeSlices(func() []step { return pr.inRounds(nil, pr.buy) })()
-	if pr.payOwed(); !pr.enough(pr.placed) || !pr.enoughInTotal() {
+	if pr.takeForMax(); !pr.enough(pr.placed) || !pr.enoughInTotal() {
 		return false
 	}
 	pr.undo(pr.placed...)

@@ -61,7 +61,7 @@ func (pr *preemptor) findLacks() {
 		}
 		for name, amount := range wanted {
 			if _, inTotal := pr.MinResources[name]; amount <= free(name) && !inTotal {
-				pr.plenty[onNode{node, name}] = true
+				pr.sufficient[onNode{node, name}] = true
 			}
 		}
 	}
@@ -80,7 +80,7 @@ func (l *candidates) lets(unit []*victim, gone plan.Amounts) bool {
 		outranked, reclaimable = outranked && v.outranked, reclaimable && v.reclaimable
 	}
 	return outranked && team.LetsPreempt(holds, gone) || reclaimable && team.LetsReclaim(holds, gone, func(name v1.ResourceName) bool {
-		return slices.ContainsFunc(unit, func(v *victim) bool { return !l.plenty[onNode{v.node, name}] })
+		return slices.ContainsFunc(unit, func(v *victim) bool { return !l.sufficient[onNode{v.node, name}] })
 	})
 }
 
@@ -134,17 +134,17 @@ func (l *candidates) withinAllowances() bool {
 }
 
 // underMax reports whether the victims in the pods' own namespace leave them room under its max.
-func (l *candidates) underMax() bool { return l.ownTeam == nil || l.ownTeam.Paid(l.ownTeam.gone) }
+func (l *candidates) underMax() bool { return l.ownTeam == nil || l.ownTeam.UnderMax(l.ownTeam.gone) }
 
-// payOwed takes the cheapest of those until they do.
-func (pr *preemptor) payOwed() {
+// takeForMax takes the cheapest of those until they do.
+func (pr *preemptor) takeForMax() {
 	if pr.underMax() {
 		return
 	}
 	pr.sortByCost(pr.ownTeam.members)
 	for _, v := range pr.ownTeam.members {
-		for name, owed := range pr.ownTeam.Owed {
-			if v.holds[name] > 0 && pr.ownTeam.gone[name] < owed {
+		for name, over := range pr.ownTeam.OverMax {
+			if v.holds[name] > 0 && pr.ownTeam.gone[name] < over {
 				pr.take(v)
 			}
 		}

@@ -101,16 +101,16 @@ type candidates struct {
 	leaving []*victim
 	// ended are the pods that have left, and whose devices are about to be freed.
 	ended []types.UID
-	// teams holds the namespaces that have quotas, of which ownTeam is the preemptor's, or nil. plenty has what a node does not lack.
-	teams   map[*plan.Allowance]*victimTeam
-	ownTeam *victimTeam
-	plenty  map[onNode]bool
+	// teams holds the namespaces that have quotas, of which ownTeam is the preemptor's, or nil. sufficient has what a node does not lack.
+	teams      map[*plan.Allowance]*victimTeam
+	ownTeam    *victimTeam
+	sufficient map[onNode]bool
 }
 
 func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
 	t.tracking = true
 	pr := &preemptor{trial: t, counted: t.selectors(), candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
-	pr.teams, pr.plenty = map[*plan.Allowance]*victimTeam{}, map[onNode]bool{}
+	pr.teams, pr.sufficient = map[*plan.Allowance]*victimTeam{}, map[onNode]bool{}
 	eligible := t.residents(func(pod *v1.Pod) bool {
 		_, found := victims[pod.UID]
 		return found

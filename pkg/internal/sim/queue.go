@@ -52,7 +52,7 @@ func (c *Cluster) enqueue(uid types.UID) {
 	}
 	order, _ := c.admitter.MayRun(pod)
 	entry := &queued{plan.MemberKey(pod, order), uid}
-	if !order.IsPlace() {
+	if !order.IsComplete() {
 		c.arrivals++
 		entry.SortKey = plan.SortKey{Order: plan.Order{Share: order.Share, Priority: corehelpers.PodPriority(pod), Timestamp: pod.CreationTimestamp.UnixMicro()}, Arrival: c.arrivals}
 		if c.tried.Has(uid) {

@@ -43,7 +43,7 @@ func TestMaxHoldsAQuorumAndLetsSmallerWorkPass(t *testing.T) {
 	w.held(pair...)
 }
 
-func TestSparesAreChargedOneByOne(t *testing.T) {
+func TestSurplusMembersAreChargedOneByOne(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	w.quota("a", "{max: {gpu: 3}}")
 	w.group("a-g", 2)
@@ -54,7 +54,7 @@ func TestSparesAreChargedOneByOne(t *testing.T) {
 	w.bound(1, small[3])
 }
 
-func TestHeldPodsGoInOrderAtACostThatDoesNotGrowWithTheLine(t *testing.T) {
+func TestHeldPodsGoInOrderAtACostThatDoesNotGrowWithTheirNumber(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	w.quota("a", "{max: {gpu: 1}}")
 	pods := w.plain("a-pod", 50)

@@ -136,7 +136,7 @@ func TestVictimsComeFromTheTeamThatBorrowsMostWithTasksLast(t *testing.T) {
 	w.hasGPUs("b", 1)
 }
 
-func TestSparesDoNotReclaimButAReplacementDoes(t *testing.T) {
+func TestSurplusMembersDoNotReclaimButAReplacementDoes(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	w.quota("a", "{min: {gpu: 0}}")
 	w.quota("b", "{min: {gpu: 4}}")

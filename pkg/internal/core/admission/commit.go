@@ -102,7 +102,7 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 
 // commitPlace has a replacement woken with the gangs, so that none that is newer takes its capacity.
 func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict {
-	if d.Shortfall != nil && g.Lacks && !d.Quota.Held() {
+	if d.Shortfall != nil && g.Lacks && !d.Quota.Blocked() {
 		s.refuse(now, d, g)
 	}
 	v := Verdict{Deallocate: d.Unused}
@@ -111,7 +111,7 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 	} else if s.claimedNode(d.Pod) != "" {
 		s.reservations.End(holderOf(d.Pod), "its latest plan does not preempt")
 	}
-	if d.Quota.Held() {
+	if d.Quota.Blocked() {
 		return s.gate(d.Pod)
 	}
 	return v

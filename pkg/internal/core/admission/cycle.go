@@ -77,7 +77,7 @@ func (s *State) ask(r *Request, pod *v1.Pod) Verdict {
 
 // Begin starts a pod's cycle. The first member of a gang has the whole gang decided.
 func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
-	s.lines.cycleBegan(pod)
+	s.teams.cycleBegan(pod)
 	if r := s.nextRecovery(now); r != nil {
 		return s.ask(r, pod)
 	}
@@ -169,10 +169,10 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 	s.setQuota(r)
 	s.noteUnfit(pod, r.Quota)
 	preempts := s.config.Policy.preemptsBelow(*r) != nobody
-	if r.Quota.InForce && (preempts || r.Quota.Held()) && s.quotas.Knows(pod.UID) {
+	if r.Quota.InForce && (preempts || r.Quota.Blocked()) && s.quotas.Knows(pod.UID) {
 		s.hopeful[pod.UID] = pod
 	}
-	if goal == Place && !preempts && !r.Quota.Held() && s.claimedNode(pod) == "" {
+	if goal == Place && !preempts && !r.Quota.Blocked() && s.claimedNode(pod) == "" {
 		return Verdict{}
 	}
 	r.TakenVolumes = s.takenVolumes()
@@ -200,8 +200,8 @@ func (s *State) forget(pod *v1.Pod) {
 	delete(s.awaitingVictims, pod.UID)
 	delete(s.lentTo, pod.UID)
 	delete(s.hopeful, pod.UID)
-	delete(s.lines.entered, pod.UID)
-	s.lines.leave(pod)
+	delete(s.teams.entered, pod.UID)
+	s.teams.leave(pod)
 	s.refusedNearest.Delete(pod.UID)
 }
 
@@ -229,7 +229,7 @@ const (
 
 // Failed is called last for every cycle that does not bind its pod.
 func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
-	s.lines.cycleEnded(pod)
+	s.teams.cycleEnded(pod)
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
 		return Gate

@@ -97,13 +97,13 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Demand.Holder.Namespace, r.Quota.Need)
+	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Request.Holder.Namespace, r.Quota.Need)
 	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}
 
 	// Wait if its quota holds it, unless it stays under max without lower pods of its own namespace.
-	if r.Quota.Held() {
+	if r.Quota.Blocked() {
 		d.Shortfall = overMax(r.Quota.Why)
 		err = d.preempt(ctx, problem, view, policy)
 		return d, err
@@ -183,13 +183,13 @@ func (d *Decision) preemptOrReclaim(ctx context.Context, problem plan.Problem, p
 // preempt also looks with no victim left, since the devices of earlier ones are freed some time after they have gone.
 func (d *Decision) preempt(ctx context.Context, problem plan.Problem, view View, policy Policy) error {
 	c, hope := policy.Victims(d.Request, problem, view)
-	if d.Shortfall, d.ShieldedUntil = hope.beside(d.Shortfall), c.ShieldedUntil; len(c.Victims) == 0 && (!d.HasPreempted || d.Quota.Held()) {
+	if d.Shortfall, d.ShieldedUntil = hope.beside(d.Shortfall), c.ShieldedUntil; len(c.Victims) == 0 && (!d.HasPreempted || d.Quota.Blocked()) {
 		return nil
 	}
 	freed, err := problem.Preempt(ctx, plan.Scenario{}, c.Victims)
 	switch {
 	case err != nil || freed.Outcome != plan.Fits:
-	case freed.Preemption.Leaving > 0 || d.Quota.Held():
+	case freed.Preemption.Leaving > 0 || d.Quota.Blocked():
 		d.Action, d.Plan = Preempt, freed
 	case d.Goal == Start:
 		// That search may find a way in which nobody has to go.

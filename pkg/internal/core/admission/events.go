@@ -96,7 +96,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	s.followNode(capacity.Change(e), now)
 	s.followEnds(capacity.Change(e), now)
 	s.outdateOvertaken(capacity.Change(e), now)
-	s.followHeld(capacity.Change(e), now)
+	s.followGated(capacity.Change(e), now)
 }
 
 // EndChanged says that a pod of any scheduler will leave its node at another time.

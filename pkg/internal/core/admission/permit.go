@@ -88,7 +88,7 @@ func (s *State) TakeQuota(now time.Time, pod *v1.Pod, claims []*resourceapi.Reso
 		s.reservations.End(holderOf(pod), "its pod has a node")
 	}
 	s.quotas.Assume(pod.UID)
-	s.lines.leave(pod)
+	s.teams.leave(pod)
 	return true
 }
 

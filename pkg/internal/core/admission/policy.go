@@ -145,7 +145,7 @@ const nobody, anybody int64 = math.MinInt32, math.MaxInt32 + 1
 func (Policy) preemptsBelow(r Request) int64 {
 	below := lowestPriority(r.Pods())
 	leftToStock := r.Goal != Start && !r.WantsDevices && r.Topology == nil && !r.Quota.Reclaims && r.LowestMember >= below
-	if r.Goal == Recover || r.Goal == AwaitSlots || leftToStock || r.Quota.Held() && !r.Quota.MayPreempt {
+	if r.Goal == Recover || r.Goal == AwaitSlots || leftToStock || r.Quota.Blocked() && !r.Quota.MayPreempt {
 		return nobody
 	}
 	return below

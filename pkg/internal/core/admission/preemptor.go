@@ -48,7 +48,7 @@ func (s *State) keepCharge(key podgroup.Key, pod *v1.Pod) {
 
 // whyQuota says what a single pod waits for, if its quota holds it or it has preempted under one.
 func (s *State) whyQuota(uid types.UID) (why reason.Wait) {
-	if p := s.lines.held[uid]; p != nil {
+	if p := s.teams.gated[uid]; p != nil {
 		why = p.assessment.Why
 	}
 	if pod := s.awaitingVictims[uid]; pod != nil && s.claimedNode(pod) != "" {

@@ -87,9 +87,9 @@ func (s *State) Stats() (Stats, bool) {
 		return Stats{}, false
 	}
 	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
-	entries["quotas"] = s.quotas.Size() + s.lines.size() + len(s.starting) + len(s.hopeful)
+	entries["quotas"] = s.quotas.Size() + s.teams.size() + len(s.starting) + len(s.hopeful)
 	limited := s.runs.Slots.Waiting()
-	for _, p := range s.lines.held {
+	for _, p := range s.teams.gated {
 		if s.single(p.pod) {
 			limited[p.assessment.Why.Reason]++
 		}

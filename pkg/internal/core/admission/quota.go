@@ -21,12 +21,12 @@ type Quota struct {
 	// InForce is true if any namespace has one. A decision is void once they have another Revision.
 	InForce  bool
 	Revision uint64
-	// Applies is true if one does to the request. The Assessment is then that of its Demand, which asks for Need.
+	// Applies is true if one does to the request. The Assessment is then that of its Request, which asks for Need.
 	Applies bool
 	quota.Assessment
-	Demand quota.Demand
-	Need   capacity.Resources
-	// Partial is true if max has kept some of the gang's spares out of the request.
+	Request quota.Request
+	Need    capacity.Resources
+	// Partial is true if max has kept some of the gang's surplus out of the request.
 	Partial bool
 	// Reclaims is true if the pods may take room back. Claimants, if set, is those of them that may.
 	Reclaims  bool
@@ -38,14 +38,14 @@ func (s *State) underQuota(pod *v1.Pod) bool {
 	return s.quotas.Has(pod.Namespace) && pod.Spec.SchedulingGroup == nil && s.config.QuotaProfiles.Has(pod.Spec.SchedulerName)
 }
 
-func (s *State) demand(holder types.NamespacedName, pods ...*v1.Pod) quota.Demand {
-	return s.quotas.With(quota.Demand{Holder: holder, Below: lowestPriority(pods)}, pods...)
+func (s *State) quotaRequest(holder types.NamespacedName, pods ...*v1.Pod) quota.Request {
+	return s.quotas.With(quota.Request{Holder: holder, Below: lowestPriority(pods)}, pods...)
 }
 
-// startingGang is the demand of a gang that has not started, at one of its revisions.
+// startingGang is the request of a gang that has not started, at one of its revisions.
 type startingGang struct {
 	revision uint64
-	demand   quota.Demand
+	request  quota.Request
 	// share is the one with which its attempt began.
 	share plan.Share
 }
@@ -58,31 +58,31 @@ func (s *State) shareOf(pod *v1.Pod) plan.Share {
 	key, member := s.gangOf(pod)
 	switch g, known := s.gangs.Get(key), s.starting[key]; {
 	case !member || g.State == podgroup.Admitted:
-		return s.quotas.Assess(s.demand(holderOf(pod), pod)).Share
+		return s.quotas.Assess(s.quotaRequest(holderOf(pod), pod)).Share
 	case g.State == podgroup.Placing:
 		return known.share
 	case !g.State.AwaitsPlan() && g.State != podgroup.Limited:
 		return plan.Share{}
-	case known.revision != g.Revision || known.demand.Holder != key:
+	case known.revision != g.Revision || known.request.Holder != key:
 		quorum, _ := s.gangs.Quorum(key).SmallestQuorum()
-		s.starting[key] = startingGang{revision: g.Revision, demand: s.demand(key, quorum...)}
+		s.starting[key] = startingGang{revision: g.Revision, request: s.quotaRequest(key, quorum...)}
 	}
-	return s.quotas.Assess(s.starting[key].demand).Share
+	return s.quotas.Assess(s.starting[key].request).Share
 }
 
-// beyond adds spares to a demand one by one, and lists those with which it would fail a test.
-func (s *State) beyond(d quota.Demand, spares []*v1.Pod, test func(quota.Assessment) bool) (left []*v1.Pod) {
-	for _, spare := range spares {
-		if more := s.quotas.With(d, spare); test(s.quotas.Assess(more)) {
+// beyond adds surplus members to a request one by one, and lists those with which it would fail a test.
+func (s *State) beyond(d quota.Request, surplus []*v1.Pod, test func(quota.Assessment) bool) (left []*v1.Pod) {
+	for _, member := range surplus {
+		if more := s.quotas.With(d, member); test(s.quotas.Assess(more)) {
 			d = more
 		} else {
-			left = append(left, spare)
+			left = append(left, member)
 		}
 	}
 	return left
 }
 
-// setQuota gives a request its Quota, and leaves out the spares that max has no room for.
+// setQuota gives a request its Quota, and leaves out the surplus that max has no room for.
 func (s *State) setQuota(r *Request) {
 	q, first := &r.Quota, r.Pods()[0]
 	q.InForce, q.Revision = s.quotas.Any(), s.quotas.Revision()
@@ -92,15 +92,15 @@ func (s *State) setQuota(r *Request) {
 	if q.Applies = r.Goal != Recover && r.Goal != Join && s.underQuota(first); !q.Applies {
 		return
 	}
-	quorum, spares := r.SmallestQuorum()
-	q.Demand = s.demand(r.Gang, quorum...)
+	quorum, surplus := r.SmallestQuorum()
+	q.Request = s.quotaRequest(r.Gang, quorum...)
 	if r.Goal != Start && r.Goal != AwaitSlots {
 		// Further members are charged one by one, even where they look for nodes together.
-		q.Demand, spares = s.demand(holderOf(r.Pod), r.Pod), nil
+		q.Request, surplus = s.quotaRequest(holderOf(r.Pod), r.Pod), nil
 	}
-	q.Assessment, q.Need = s.quotas.Assess(q.Demand), s.quotas.Need(q.Demand)
+	q.Assessment, q.Need = s.quotas.Assess(q.Request), s.quotas.Need(q.Request)
 	r.Order.WithinMin = q.WithinMin
-	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return !a.Held() }); len(left) > 0 {
+	if left := s.beyond(q.Request, surplus, func(a quota.Assessment) bool { return !a.Blocked() }); len(left) > 0 {
 		r.Request, q.Partial = r.Without(left), true
 	}
 	if q.Reclaims = q.WithinMin && (r.Goal == Start || r.Goal == Replace || r.Goal == Place && r.Gang.Name == ""); !q.Reclaims {
@@ -108,14 +108,14 @@ func (s *State) setQuota(r *Request) {
 	}
 	// Members that are alike make up the same quorum, whichever the plan takes.
 	differs := func(pod *v1.Pod) bool { return !maps.Equal(capacity.Requests(pod), capacity.Requests(first)) }
-	if left := s.beyond(q.Demand, spares, func(a quota.Assessment) bool { return a.WithinMin }); len(left) > 0 && slices.ContainsFunc(r.Pods(), differs) {
+	if left := s.beyond(q.Request, surplus, func(a quota.Assessment) bool { return a.WithinMin }); len(left) > 0 && slices.ContainsFunc(r.Pods(), differs) {
 		q.Claimants = new(r.Without(left))
 	}
 }
 
 // review says what a change of its namespace's use means for a gang that was refused.
 func (s *State) review(q Quota) capacity.Hint {
-	switch now := s.quotas.Assess(q.Demand); {
+	switch now := s.quotas.Assess(q.Request); {
 	case now.Why != q.Why || now.WithinMin != q.WithinMin || now.MayPreempt != q.MayPreempt:
 		return capacity.Likely
 	case q.Partial || q.MayPreempt:
@@ -156,10 +156,10 @@ func (s *State) passQuotas(now time.Time) bool {
 	s.effects.Verify, s.effects.Quotas = append(s.effects.Verify, e.Verify...), append(s.effects.Quotas, e.Changed...)
 	for _, namespace := range e.Changed {
 		s.waitlist.Review(namespace, now)
-		s.lines.due.Insert(namespace)
+		s.teams.due.Insert(namespace)
 	}
 	if e.MoreVictims {
 		s.moreVictims(now)
 	}
-	return s.releaseLines(now) || len(e.Changed) > 0 || e.MoreVictims
+	return s.releaseQueues(now) || len(e.Changed) > 0 || e.MoreVictims
 }

@@ -64,10 +64,10 @@ func (e AllocatableChanged) apply(s *State, _ time.Time) { s.quotas.SetNode(e.No
 func (s *State) chargeQuota(pod *v1.Pod) {
 	known := s.quotas.Knows(pod.UID)
 	s.quotas.SetPod(pod)
-	p := s.lines.held[pod.UID]
+	p := s.teams.gated[pod.UID]
 	edited := p != nil && (p.pod.Generation != pod.Generation || !maps.Equal(p.pod.Labels, pod.Labels) || claim.Ungenerated(p.pod) != claim.Ungenerated(pod))
 	if edited || !known && s.quotas.Revision() > 0 && podstate.Waiting(pod) && s.single(pod) {
-		s.lines.leave(pod)
+		s.teams.leave(pod)
 		s.effects.Activate = append(s.effects.Activate, pod)
 	}
 }
@@ -79,7 +79,7 @@ func (s *State) quotasChanged(now time.Time, namespaces ...string) {
 	for _, namespace := range namespaces {
 		for _, pod := range s.quotas.Waiting(namespace) {
 			if s.single(pod) {
-				s.lines.leave(pod)
+				s.teams.leave(pod)
 				delete(s.hopeful, pod.UID)
 				s.effects.Activate = append(s.effects.Activate, pod)
 			}

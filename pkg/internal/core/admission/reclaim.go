@@ -31,16 +31,16 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 	if c.Protected = len(c.Victims) < len(pods); !r.Quota.InForce {
 		return c
 	}
-	demand, allowances := r.Quota.Demand, map[string]*plan.Allowance{}
-	demand.Holder.Namespace = r.Pod.Namespace
-	paying := false
+	request, allowances := r.Quota.Request, map[string]*plan.Allowance{}
+	request.Holder.Namespace = r.Pod.Namespace
+	ownVictims := false
 	for _, pod := range pods {
 		victim, found := c.Victims[pod.UID]
 		if !found || victim.Leaving {
 			continue
 		}
 		if _, known := allowances[pod.Namespace]; !known {
-			allowances[pod.Namespace] = s.quotas.Allowance(pod.Namespace, demand, r.Quota.Reclaims, s.tenure)
+			allowances[pod.Namespace] = s.quotas.Allowance(pod.Namespace, request, r.Quota.Reclaims, s.stageOf)
 		}
 		victim.Outranked = int64(corehelpers.PodPriority(pod)) < below
 		if a := allowances[pod.Namespace]; a != nil && (a.Own || below < systemPriority || !victim.Outranked) {
@@ -48,13 +48,13 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 			victim.Reclaimable = len(a.Claimed) > 0 && s.underQuota(pod) && corehelpers.PodPriority(pod) < systemPriority &&
 				!c.shields(s.shieldedUntil(pod, r.Now), r.Now)
 			_, victim.Task = s.runs.RunOf(pod.UID)
-			c.Protected, paying = c.Protected || !a.Own, paying || a.Own
+			c.Protected, ownVictims = c.Protected || !a.Own, ownVictims || a.Own
 		}
 		if c.Victims[pod.UID] = victim; !victim.Outranked && !victim.Reclaimable {
 			delete(c.Victims, pod.UID)
 		}
 	}
-	if r.Quota.Held() && !paying && s.quotas.Owes(demand, s.tenure) {
+	if r.Quota.Blocked() && !ownVictims && s.quotas.StaysOverMax(request, s.stageOf) {
 		c.Victims = nil
 	}
 	return c
@@ -67,7 +67,7 @@ func (c *Candidates) shields(until, now time.Time) bool {
 	return now.Before(until)
 }
 
-func (s *State) tenure(pod *v1.Pod) quota.Tenure {
+func (s *State) stageOf(pod *v1.Pod) quota.Stage {
 	switch {
 	case s.gangs.Leaving(pod):
 		return quota.Leaving

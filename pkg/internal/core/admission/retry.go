@@ -34,16 +34,16 @@ func (s *State) setRetry(now time.Time) {
 	}
 }
 
-// followHeld takes a change that may let a pod that max holds fit, once it has preempted. kube-scheduler wakes the others.
-func (s *State) followHeld(change capacity.Change, now time.Time) {
-	if len(s.lines.held) > 0 && change.Cause != capacity.NeighboursChanged {
+// followGated takes a change that may let a pod that max holds fit, once it has preempted. kube-scheduler wakes the others.
+func (s *State) followGated(change capacity.Change, now time.Time) {
+	if len(s.teams.gated) > 0 && change.Cause != capacity.NeighboursChanged {
 		s.setRetry(now)
 	}
 }
 
 func (s *State) tickQuotas(now time.Time) {
-	for _, namespace := range s.lines.turnEnds.Due(now) {
-		s.lines.nextTurn(namespace)
+	for _, namespace := range s.teams.grantEnds.Due(now) {
+		s.teams.endGrant(namespace)
 	}
 	if !s.unshieldAt.IsZero() && !now.Before(s.unshieldAt) {
 		s.unshieldAt, s.retryAt = time.Time{}, now
@@ -53,8 +53,8 @@ func (s *State) tickQuotas(now time.Time) {
 		s.retryAt = time.Time{}
 		due := map[types.UID]*v1.Pod{}
 		for uid, pod := range s.hopeful {
-			if s.lines.held[uid] != nil {
-				s.lines.due.Insert(pod.Namespace)
+			if s.teams.gated[uid] != nil {
+				s.teams.due.Insert(pod.Namespace)
 			} else if !s.retryAll {
 				continue
 			}

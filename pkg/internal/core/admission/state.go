@@ -64,8 +64,8 @@ type State struct {
 	behindAttempt, awaitingVictims map[types.UID]*v1.Pod
 	// confined holds the further members that found no node in their domains.
 	confined map[types.UID]*v1.Pod
-	// lines holds the pods that wait for their quota, and starting the gangs under one that are about to start.
-	lines    lines
+	// teams holds the pods that wait for their quota, and starting the gangs under one that are about to start.
+	teams    teamQueues
 	starting map[podgroup.Key]startingGang
 	// hopeful holds the single pods that have looked for victims under quotas. They do so again at retryAt, which like
 	// unshieldAt, when a pod that was too young may be reclaimed, is zero if nothing is due. Without retryAll, only
@@ -84,7 +84,7 @@ func NewState(config Config, records usage.Records) *State {
 		confined:  map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
 		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
-		quotas: quota.NewLedger(), lines: newLines(), starting: map[podgroup.Key]startingGang{}, hopeful: map[types.UID]*v1.Pod{},
+		quotas: quota.NewLedger(), teams: newTeamQueues(), starting: map[podgroup.Key]startingGang{}, hopeful: map[types.UID]*v1.Pod{},
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),
 		runs: pipeline.NewRegistry(config.Runs), usage: usage.NewBook(config.Usage, records),
 	}
@@ -93,7 +93,7 @@ func NewState(config Config, records usage.Records) *State {
 // NextAlarm is when a Tick has work to do, or zero.
 func (s *State) NextAlarm() time.Time {
 	return alarm.Earliest(s.gangs.NextAlarm(), s.waitlist.NextAlarm(), s.reservations.NextAlarm(), s.overdue.Next(), s.mayPreempt.Next(), s.estimateDue.Next(), s.recheck.due, s.runs.NextAlarm(),
-		s.lines.turnEnds.Next(), s.retryAt, s.unshieldAt)
+		s.teams.grantEnds.Next(), s.retryAt, s.unshieldAt)
 }
 
 // gangOf names a pod's gang, if it has one and its profile has Coscheduling.

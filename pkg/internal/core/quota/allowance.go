@@ -28,27 +28,27 @@ func (l *Ledger) Holds(uid types.UID) plan.Amounts {
 	return holds
 }
 
-// Tenure is how sure a pod in use is to stay so.
-type Tenure int
+// Stage is how sure a pod in use is to stay so.
+type Stage int
 
-// The tenures.
+// The stages.
 const (
-	Staying Tenure = iota
+	Staying Stage = iota
 	// Tentative is for a pod that waits for the rest of its gang or may not be bound, and Leaving for one that terminates or is a victim.
 	Tentative
 	Leaving
 )
 
-// Allowance is what a demand's pods may take from a namespace, or nil if that has no quota. With reclaim, they are
+// Allowance is what a request's pods may take from a namespace, or nil if that has no quota. With reclaim, they are
 // within their min and may take back what it names.
-func (l *Ledger) Allowance(namespace string, d Demand, reclaim bool, tenure func(*v1.Pod) Tenure) *plan.Allowance {
+func (l *Ledger) Allowance(namespace string, d Request, reclaim bool, stageOf func(*v1.Pod) Stage) *plan.Allowance {
 	if !l.Has(namespace) {
 		return nil
 	}
 	t := l.teams[namespace]
-	held := l.byTenure(t, tenure)
+	held := l.byStage(t, stageOf)
 	if namespace == d.Holder.Namespace {
-		return l.owed(t, d, held[Leaving])
+		return l.ownAllowance(t, d, held[Leaving])
 	}
 	a := &plan.Allowance{Excess: plan.Amounts{}, Guaranteed: sets.KeySet(t.spec.Min)}
 	for _, name := range t.named {
@@ -63,8 +63,8 @@ func (l *Ledger) Allowance(namespace string, d Demand, reclaim bool, tenure func
 	return a
 }
 
-func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.Amounts {
-	held := map[Tenure]plan.Amounts{Staying: {}, Tentative: {}, Leaving: {}}
+func (l *Ledger) byStage(t *team, stageOf func(*v1.Pod) Stage) map[Stage]plan.Amounts {
+	held := map[Stage]plan.Amounts{Staying: {}, Tentative: {}, Leaving: {}}
 	for _, name := range t.named {
 		held[Staying][name] = float64(l.amount(t.used.of, name))
 	}
@@ -74,7 +74,7 @@ func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.
 		}
 		stage := Tentative
 		if e.assumed || e.pod.Spec.NodeName != "" {
-			stage = tenure(e.pod)
+			stage = stageOf(e.pod)
 		}
 		if stage != Staying {
 			held[stage].Add(l.Holds(uid), +1)
@@ -84,31 +84,31 @@ func (l *Ledger) byTenure(t *team, tenure func(*v1.Pod) Tenure) map[Tenure]plan.
 	return held
 }
 
-// Owes reports whether a demand would be above max even once the pods that are leaving have gone.
-func (l *Ledger) Owes(d Demand, tenure func(*v1.Pod) Tenure) bool {
-	a := l.Allowance(d.Holder.Namespace, d, false, tenure)
-	return a != nil && len(a.Owed) > 0
+// StaysOverMax reports whether a request would be above max even once the pods that are leaving have gone.
+func (l *Ledger) StaysOverMax(d Request, stageOf func(*v1.Pod) Stage) bool {
+	a := l.Allowance(d.Holder.Namespace, d, false, stageOf)
+	return a != nil && len(a.OverMax) > 0
 }
 
-func (l *Ledger) owed(t *team, d Demand, leaving plan.Amounts) *plan.Allowance {
-	a := &plan.Allowance{Own: true, Owed: plan.Amounts{}}
+func (l *Ledger) ownAllowance(t *team, d Request, leaving plan.Amounts) *plan.Allowance {
+	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}}
 	for _, b := range l.balances(t, d, true) {
 		if most, capped := t.spec.Max[b.name]; capped && b.need > 0 && float64(b.after()-most) > leaving[b.name] {
-			a.Owed[b.name] = float64(b.after()-most) - leaving[b.name]
+			a.OverMax[b.name] = float64(b.after()-most) - leaving[b.name]
 		}
 	}
 	return a
 }
 
 // claim adds to an allowance what the claimant's min names, under any of its names.
-func (l *Ledger) claim(a *plan.Allowance, claimant *team, d Demand) {
+func (l *Ledger) claim(a *plan.Allowance, claimant *team, d Request) {
 	for _, b := range l.balances(claimant, d, true) {
 		switch _, guaranteed := claimant.spec.Min[b.name]; {
 		case b.need == 0:
 		case guaranteed:
 			a.Claimed = append(append(a.Claimed, b.name), l.aliases[b.name]...)
 		default:
-			a.SparesWithinMin = true
+			a.ProtectsWithinMin = true
 		}
 	}
 }

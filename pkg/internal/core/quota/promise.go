@@ -20,7 +20,7 @@ func (l *Ledger) Promise(holder types.NamespacedName, pods []*v1.Pod) {
 	if !l.Has(holder.Namespace) {
 		return
 	}
-	t, all := l.teams[holder.Namespace], Demand{}
+	t, all := l.teams[holder.Namespace], Request{}
 	for _, pod := range pods {
 		e := l.pods[pod.UID]
 		if e == nil || e.assumed || e.pod.Spec.NodeName != "" {
@@ -30,7 +30,7 @@ func (l *Ledger) Promise(holder types.NamespacedName, pods []*v1.Pod) {
 		if l.promises[holder] == nil {
 			l.promises[holder] = &promise{holder: holder, pods: map[*entry]capacity.Resources{}, total: sums{}, asked: sums{}}
 		}
-		own := Demand{}
+		own := Request{}
 		for _, name := range e.load().claims {
 			if !all.claims.Has(name) {
 				own.addClaim(name)

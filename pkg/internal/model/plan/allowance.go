@@ -22,10 +22,10 @@ func (a Amounts) Add(other Amounts, times float64) {
 
 // Allowance is what one preemptor may take from one namespace that has a quota, all victims together.
 type Allowance struct {
-	// Own is true for the preemptor's own namespace, which is not protected from it. The victims there must free Owed,
+	// Own is true for the preemptor's own namespace, which is not protected from it. The victims there must free OverMax,
 	// for the preemptor to stay under max.
-	Own  bool
-	Owed Amounts
+	Own     bool
+	OverMax Amounts
 	// Excess is the use above min of each named resource, without the pods that are leaving. It is negative below min.
 	// Guaranteed holds the resources that min names.
 	Excess     Amounts
@@ -34,15 +34,15 @@ type Allowance struct {
 	Borrowed float64
 	// Claimed lists the resources that the preemptor may take back.
 	Claimed []v1.ResourceName
-	// SparesWithinMin is true when the preemptor itself borrows a resource that its min does not name. It then leaves
+	// ProtectsWithinMin is true when the preemptor itself borrows a resource that its min does not name. It then leaves
 	// alone what is within min, which could take that back in turn.
-	SparesWithinMin bool
+	ProtectsWithinMin bool
 }
 
-// Paid reports whether victims that hold so much are enough for Owed.
-func (a *Allowance) Paid(gone Amounts) bool {
-	for name, owed := range a.Owed {
-		if gone[name] < owed-rounding {
+// UnderMax reports whether victims that hold so much are enough for OverMax.
+func (a *Allowance) UnderMax(gone Amounts) bool {
+	for name, over := range a.OverMax {
+		if gone[name] < over-rounding {
 			return false
 		}
 	}
@@ -67,7 +67,7 @@ func (a *Allowance) LetsReclaim(holds, gone Amounts, lacks func(v1.ResourceName)
 	for name := range a.Guaranteed {
 		guaranteed, above = guaranteed || holds[name] > 0, above || borrows(name)
 	}
-	if a.SparesWithinMin && guaranteed && !above {
+	if a.ProtectsWithinMin && guaranteed && !above {
 		return false
 	}
 	return slices.ContainsFunc(a.Claimed, func(name v1.ResourceName) bool { return borrows(name) && lacks(name) })

@@ -31,8 +31,8 @@ type Share struct {
 	Borrowed float64
 }
 
-// IsPlace is false for the order of a plain pod that has at most a Share. The queue knows the rest.
-func (a Order) IsPlace() bool { return a != Order{Share: a.Share} }
+// IsComplete is false for the order of a plain pod that has at most a Share. The queue knows the rest.
+func (a Order) IsComplete() bool { return a != Order{Share: a.Share} }
 
 // Compare is negative when a goes first: within min, by priority, promotion, least borrowing, timestamp and key. A gang
 // goes before a plain pod of its timestamp.

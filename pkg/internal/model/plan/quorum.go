@@ -11,8 +11,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
-// SmallestQuorum splits the pods into the smallest that make up its quorum, and the spares, the smallest first.
-func (r Request) SmallestQuorum() (quorum, spares []*v1.Pod) {
+// SmallestQuorum splits the pods into the smallest that make up its quorum, and the surplus, the smallest first.
+func (r Request) SmallestQuorum() (quorum, surplus []*v1.Pod) {
 	pods := r.Pods()
 	if len(pods) <= r.Min() {
 		return pods, nil
@@ -26,11 +26,11 @@ func (r Request) SmallestQuorum() (quorum, spares []*v1.Pod) {
 	}
 	for _, set := range r.PodSets {
 		sorted, least := slices.SortedStableFunc(slices.Values(set.Pods), smaller), min(set.Min, len(set.Pods))
-		quorum, spares = append(quorum, sorted[:least]...), append(spares, sorted[least:]...)
+		quorum, surplus = append(quorum, sorted[:least]...), append(surplus, sorted[least:]...)
 	}
-	slices.SortStableFunc(spares, smaller)
+	slices.SortStableFunc(surplus, smaller)
 	more := max(0, r.Min()-len(quorum))
-	return append(quorum, spares[:more]...), spares[more:]
+	return append(quorum, surplus[:more]...), surplus[more:]
 }
 
 // Without is the request less some of its pods.

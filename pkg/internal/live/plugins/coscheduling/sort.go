@@ -43,7 +43,7 @@ func (k *sortKeys) of(entity fwk.QueuedEntityInfo) plan.SortKey {
 	}
 	pod := single.GetPodInfo().GetPod()
 	stored := k.byUID[pod.UID]
-	if stored.IsPlace() {
+	if stored.IsComplete() {
 		return stored
 	}
 	key.Share = stored.Share

@@ -18,52 +18,52 @@ func (s *State) single(pod *v1.Pod) bool {
 	return !member || s.gangs.Get(key).State == podgroup.Admitted
 }
 
-// inTurn is a pod that waits only for its turn.
-func (s *State) inTurn(pod *v1.Pod) *linedPod {
+// awaitingGrant is a pod that waits only for its grant.
+func (s *State) awaitingGrant(pod *v1.Pod) *queuedPod {
 	if key, member := s.gangOf(pod); member {
-		return &linedPod{pod: pod, order: s.gangs.Get(key).Order}
+		return &queuedPod{pod: pod, order: s.gangs.Get(key).Order}
 	}
-	return &linedPod{pod: pod, order: s.ownOrder(pod)}
+	return &queuedPod{pod: pod, order: s.ownOrder(pod)}
 }
 
 // assessed is a single pod, as it stands with its quota.
-func (s *State) assessed(pod *v1.Pod) *linedPod {
-	p := s.inTurn(pod)
-	p.demand = s.demand(holderOf(pod), pod)
-	p.assessment = s.quotas.Assess(p.demand)
+func (s *State) assessed(pod *v1.Pod) *queuedPod {
+	p := s.awaitingGrant(pod)
+	p.request = s.quotaRequest(holderOf(pod), pod)
+	p.assessment = s.quotas.Assess(p.request)
 	return p
 }
 
 // hold keeps a single pod out of the queue until its quota has room.
-func (s *State) hold(p *linedPod) {
-	p.shape = s.quotas.Shape(p.demand, p.pod)
-	s.lines.addHeld(p)
+func (s *State) hold(p *queuedPod) {
+	p.shape = s.quotas.Shape(p.request, p.pod)
+	s.teams.addGated(p)
 	s.effects.Explain = append(s.effects.Explain, p.pod)
 }
 
 // stops reports whether an assessment keeps a single pod from having a cycle, in which it could preempt.
 func (s *State) stops(pod *v1.Pod, a quota.Assessment) bool {
-	return a.Held() && (!a.MayPreempt || s.hopeful[pod.UID] != nil)
+	return a.Blocked() && (!a.MayPreempt || s.hopeful[pod.UID] != nil)
 }
 
 // AskForQuota reports whether a pod's quota lets it into the queue. If not, it is activated when that changes. A gang
 // that has not started is let in, to be decided as a whole. asked is true if that may have had effects.
 func (s *State) AskForQuota(now time.Time, pod *v1.Pod) (within, asked bool) {
-	p := s.lines.held[pod.UID]
+	p := s.teams.gated[pod.UID]
 	switch key, _ := s.gangOf(pod); {
 	case !s.underQuota(pod) || !podstate.Waiting(pod):
 		return true, false
 	case !s.open || !s.quotas.Knows(pod.UID):
 		return false, false
 	case !s.single(pod):
-		return p == nil || p.assessment.Held() || !s.gangs.Get(key).State.AwaitsPlan(), false
+		return p == nil || p.assessment.Blocked() || !s.gangs.Get(key).State.AwaitsPlan(), false
 	case p == nil:
 		if p = s.assessed(pod); !s.stops(pod, p.assessment) {
 			return true, false
 		}
 		s.hold(p)
 	}
-	if p.assessment.Held() {
+	if p.assessment.Blocked() {
 		s.giveSlotsBack(now, pod)
 	}
 	return false, true
@@ -81,8 +81,8 @@ func (s *State) giveSlotsBack(now time.Time, pod *v1.Pod) {
 // enter notes the Share with which a pod enters the queue.
 func (s *State) enter(pod *v1.Pod) plan.Share {
 	share := s.shareOf(pod)
-	if delete(s.lines.entered, pod.UID); share != (plan.Share{}) && s.quotas.Knows(pod.UID) && podstate.Waiting(pod) {
-		s.lines.entered[pod.UID] = share
+	if delete(s.teams.entered, pod.UID); share != (plan.Share{}) && s.quotas.Knows(pod.UID) && podstate.Waiting(pod) {
+		s.teams.entered[pod.UID] = share
 	}
 	return share
 }
@@ -97,12 +97,12 @@ func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) 
 	if within, _ := s.AskForQuota(now, pod); !within {
 		return s.gate(pod), false
 	}
-	if (plan.Order{Share: s.shareOf(pod)}).Compare(plan.Order{Share: s.lines.entered[pod.UID]}) > 0 {
-		s.lines.addHeld(s.inTurn(pod))
-		s.lines.due.Insert(pod.Namespace)
+	if (plan.Order{Share: s.shareOf(pod)}).Compare(plan.Order{Share: s.teams.entered[pod.UID]}) > 0 {
+		s.teams.addGated(s.awaitingGrant(pod))
+		s.teams.due.Insert(pod.Namespace)
 		return s.gate(pod), false
 	}
-	if s.single(pod) && s.assessed(pod).assessment.Held() {
+	if s.single(pod) && s.assessed(pod).assessment.Blocked() {
 		return s.placeAlone(now, pod, s.gangs.Get(key), false), false
 	}
 	return Verdict{}, true

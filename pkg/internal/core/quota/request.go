@@ -16,8 +16,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
-// Demand is what some pods of one namespace ask of its quota together.
-type Demand struct {
+// Request is what some pods of one namespace ask of its quota together.
+type Request struct {
 	// Holder names the namespace, and the promise that is the pods' own.
 	Holder types.NamespacedName
 	// Below is the priority below which they may preempt.
@@ -31,15 +31,15 @@ type Demand struct {
 	only *entry
 }
 
-func (d *Demand) addClaim(name string) {
+func (d *Request) addClaim(name string) {
 	if d.claims == nil {
 		d.claims = sets.New[string]()
 	}
 	d.claims.Insert(name)
 }
 
-// With returns a demand with more pods.
-func (l *Ledger) With(d Demand, pods ...*v1.Pod) Demand {
+// With returns a request with more pods.
+func (l *Ledger) With(d Request, pods ...*v1.Pod) Request {
 	earlier := d.requests
 	d.requests, d.claims, d.unsettled = capacity.Resources{}, maps.Clone(d.claims), slices.Clip(d.unsettled)
 	d.requests.Add(earlier)
@@ -62,8 +62,8 @@ func (l *Ledger) With(d Demand, pods ...*v1.Pod) Demand {
 	return d
 }
 
-// need is what a demand adds to a team's use, which has each claim once.
-func (t *team) need(d Demand) capacity.Resources {
+// need is what a request adds to a team's use, which has each claim once.
+func (t *team) need(d Request) capacity.Resources {
 	if len(d.claims) == 0 {
 		return d.requests
 	}
@@ -76,7 +76,7 @@ func (t *team) need(d Demand) capacity.Resources {
 	return need
 }
 
-// Assessment is how a demand stands with its quota. The zero value is that of a namespace without one.
+// Assessment is how a request stands with its quota. The zero value is that of a namespace without one.
 type Assessment struct {
 	plan.Share
 	// Why is set if the quota holds the pods.
@@ -85,10 +85,10 @@ type Assessment struct {
 	MayPreempt bool
 }
 
-// Held reports whether the quota keeps the pods from starting.
-func (a Assessment) Held() bool { return a.Why.Reason != "" }
+// Blocked reports whether the quota keeps the pods from starting.
+func (a Assessment) Blocked() bool { return a.Why.Reason != "" }
 
-// balance is one named resource, as a demand meets it.
+// balance is one named resource, as a request meets it.
 type balance struct {
 	name      v1.ResourceName
 	use, need int64
@@ -97,7 +97,7 @@ type balance struct {
 func (b balance) after() int64 { return plus(b.use, b.need) }
 
 // balances counts the promises to others as use, unless they are to be left out.
-func (l *Ledger) balances(t *team, d Demand, promises bool) []balance {
+func (l *Ledger) balances(t *team, d Request, promises bool) []balance {
 	need, own := t.need(d), sums(nil)
 	if p := l.promises[d.Holder]; p != nil {
 		own = p.total
@@ -124,8 +124,8 @@ func (l *Ledger) balances(t *team, d Demand, promises bool) []balance {
 	return balances
 }
 
-// Assess sets a demand against its quota.
-func (l *Ledger) Assess(d Demand) Assessment {
+// Assess sets a request against its quota.
+func (l *Ledger) Assess(d Request) Assessment {
 	if !l.Has(d.Holder.Namespace) {
 		return Assessment{}
 	}
@@ -133,7 +133,7 @@ func (l *Ledger) Assess(d Demand) Assessment {
 	return l.assess(t, d, l.balances(t, d, true))
 }
 
-func (l *Ledger) assess(t *team, d Demand, balances []balance) (a Assessment) {
+func (l *Ledger) assess(t *team, d Request, balances []balance) (a Assessment) {
 	var guaranteed, borrows, hopeless bool
 	for _, b := range balances {
 		if t.spec.Lends(b.name) && b.use > t.spec.Min[b.name] {
@@ -151,12 +151,12 @@ func (l *Ledger) assess(t *team, d Demand, balances []balance) (a Assessment) {
 			return Assessment{Why: reason.InvalidQuota(t.spec.Name, b.name, problem)}
 		case !capped || b.after() <= most:
 			continue
-		case !a.Held() || b.need > most && !a.Why.Oversized:
+		case !a.Blocked() || b.need > most && !a.Why.Oversized:
 			a.Why = reason.OverQuota(t.spec.Name, b.name, capacity.Format(b.name, b.need), capacity.Format(b.name, most), b.need > most)
 		}
 		hopeless = hopeless || b.need > most || !l.hasBelow(t, d.Below, b.name, b.after()-most)
 	}
-	a.WithinMin, a.MayPreempt = guaranteed && !borrows && !a.Held(), a.Held() && !hopeless
+	a.WithinMin, a.MayPreempt = guaranteed && !borrows && !a.Blocked(), a.Blocked() && !hopeless
 	return a
 }
 
@@ -178,7 +178,7 @@ func (l *Ledger) Refuses(pod *v1.Pod) reason.Wait {
 	if !l.Has(pod.Namespace) {
 		return reason.Wait{}
 	}
-	t, d := e.team, l.With(Demand{}, pod)
+	t, d := e.team, l.With(Request{}, pod)
 	for _, b := range l.balances(t, d, false) {
 		if most, capped := t.spec.Max[b.name]; e.promise != nil && capped && b.use > most && b.need == 0 && l.amount(e.promise.asked.of, b.name) > 0 {
 			return reason.OverQuota(t.spec.Name, b.name, capacity.Format(b.name, l.amount(e.promise.asked.of, b.name)), capacity.Format(b.name, most), false)
@@ -187,8 +187,8 @@ func (l *Ledger) Refuses(pod *v1.Pod) reason.Wait {
 	return l.assess(t, d, l.balances(t, d, e.promise == nil)).Why
 }
 
-// Need is what a demand asks of the resources that its quota names.
-func (l *Ledger) Need(d Demand) capacity.Resources {
+// Need is what a request asks of the resources that its quota names.
+func (l *Ledger) Need(d Request) capacity.Resources {
 	if !l.Has(d.Holder.Namespace) {
 		return nil
 	}
@@ -199,8 +199,8 @@ func (l *Ledger) Need(d Demand) capacity.Resources {
 	return need
 }
 
-// Shape is the same for two single pods of a namespace that its quota cannot tell apart, given their demands.
-func (l *Ledger) Shape(d Demand, pod *v1.Pod) string {
+// Shape is the same for two single pods of a namespace that its quota cannot tell apart, given their request.
+func (l *Ledger) Shape(d Request, pod *v1.Pod) string {
 	if d.only.promise != nil || len(d.unsettled) > 0 {
 		return string(pod.UID)
 	}

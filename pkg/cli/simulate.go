@@ -29,8 +29,8 @@ type simulation struct {
 	*printer
 	configs []string
 
-	traces []string
-	trace  trace.Options
+	traces, quotas []string
+	trace          trace.Options
 
 	files           []string
 	limits          []int
@@ -48,6 +48,9 @@ func simulateCommand(e *env) *cobra.Command {
   # Your jobs on two sizes of cluster, under two configs
   kubectl muster simulate --trace jobs.csv --nodes 64,96 --config shipped,mine.yaml
 
+  # Two teams that share 12 nodes; vision.csv has a min of 64 GPUs and a max of 80
+  kubectl muster simulate --trace vision.csv --trace speech.csv --nodes 12 --quota vision=64:80,speech=32
+
   # A Tekton or Argo file under three limits, with charts
   kubectl muster simulate -f pipeline.yaml --limit 2,4,8 --duration build=5m -o html > pipeline.html`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -57,7 +60,7 @@ func simulateCommand(e *env) *cobra.Command {
 			s.attach(cmd.OutOrStdout(), cmd.ErrOrStderr())
 			run, others, what := s.playTrace, []string{"limit", "duration", "default-duration"}, "a pipeline, which -f gives"
 			if len(s.files) > 0 {
-				run, others, what = s.playPipeline, []string{"trace", "nodes", "gpus-per-node", "time-limit-factor", "rack-size", "topology"}, "a trace, not to the pipeline of -f"
+				run, others, what = s.playPipeline, []string{"trace", "quota", "nodes", "gpus-per-node", "time-limit-factor", "rack-size", "topology"}, "a trace, not to the pipeline of -f"
 			}
 			if i := slices.IndexFunc(others, cmd.Flags().Changed); i >= 0 {
 				return fmt.Errorf("--%s applies to %s", others[i], what)
@@ -79,6 +82,7 @@ func simulateCommand(e *env) *cobra.Command {
 	flags.StringVarP(&s.format, "output", "o", "", "Output format: "+strings.Join(formats, ", "))
 	flags.StringSliceVar(&s.configs, "config", []string{shipped}, "Scheduler configuration files to compare; shipped is the built-in one")
 	flags.StringArrayVar(&s.traces, "trace", nil, "A CSV file with job_id, submission_time, duration and num_gpu; repeat it for each team")
+	flags.StringSliceVar(&s.quotas, "quota", nil, "ElasticQuotas in GPUs, as TEAM=MIN, TEAM=MIN:MAX or TEAM=:MAX; a team is named after its trace, without .csv")
 	flags.IntSliceVar(&s.trace.Nodes, "nodes", nil, "Numbers of nodes to compare")
 	flags.IntVar(&s.trace.GPUsPerNode, "gpus-per-node", 8, "GPUs of each node")
 	flags.IntVar(&s.trace.Racks.Size, "rack-size", 0, "Nodes of each rack; the report then says how many racks each job spans")
@@ -121,8 +125,11 @@ func inRange(flag string, most int, values ...int) error {
 	return nil
 }
 
-func (s *simulation) playTrace(ctx context.Context, configs []trace.Config) error {
+func (s *simulation) playTrace(ctx context.Context, configs []trace.Config) (err error) {
 	o := s.trace
+	if o.Quotas, err = parseQuotas(s.quotas); err != nil {
+		return err
+	}
 	if err := cmp.Or(inRange("nodes", 100_000, o.Nodes...), inRange("gpus-per-node", 1024, o.GPUsPerNode)); err != nil {
 		return err
 	}

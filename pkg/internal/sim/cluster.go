@@ -84,7 +84,7 @@ type Cluster struct {
 // Coscheduling. Decisions go to the logger of ctx.
 func New(ctx context.Context, s *settings.Settings, engines []engine.Adapter) (*Cluster, error) {
 	config := s.Admission(engines)
-	first := slices.IndexFunc(s.Profiles, func(p schedconfig.KubeSchedulerProfile) bool { return config.GangProfiles.Has(p.SchedulerName) })
+	first := firstWithGangs(s, config)
 	if first < 0 {
 		return nil, errors.New("no profile enables Coscheduling")
 	}
@@ -101,6 +101,17 @@ func New(ctx context.Context, s *settings.Settings, engines []engine.Adapter) (*
 	c.start()
 	stock.nominations.counts = c.countsNomination
 	return c, nil
+}
+
+func firstWithGangs(s *settings.Settings, config admission.Config) int {
+	return slices.IndexFunc(s.Profiles, func(p schedconfig.KubeSchedulerProfile) bool { return config.GangProfiles.Has(p.SchedulerName) })
+}
+
+// EnforcesQuotas reports whether the profile that New takes enables CapacityScheduling. SetQuota works either way.
+func EnforcesQuotas(s *settings.Settings) bool {
+	config := s.Admission(nil)
+	first := firstWithGangs(s, config)
+	return first >= 0 && config.QuotaProfiles.Has(s.Profiles[first].SchedulerName)
 }
 
 func (c *Cluster) check(err error) { c.err = cmp.Or(c.err, err) }

@@ -13,12 +13,14 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // Job is one entry of a trace. Its controller recreates each pod that goes before it has ended.
 type Job struct {
-	Name string
+	// Name is its own among all namespaces. Its pods are in Namespace, if that is set.
+	Name, Namespace string
 	// Submitted is the time since Epoch, and Duration how long each pod runs, unless its activeDeadlineSeconds is less.
 	Submitted, Duration time.Duration
 	// Pods are templates, which need no names. Jobs may share them.
@@ -40,7 +42,11 @@ type Outcome struct {
 }
 
 // Span is from one time since Epoch to another.
-type Span struct{ From, To time.Duration }
+type Span struct {
+	From, To time.Duration
+	// Reclaimed is true if it ended because another namespace took its min back.
+	Reclaimed bool
+}
 
 // Play submits the jobs at their times, and runs until nothing is due or the horizon is reached. The outcomes are in
 // the order of the trace. ended, if not nil, is called as each job ends.
@@ -86,6 +92,8 @@ type job struct {
 
 func (j *job) uid() types.UID { return types.UID("job-" + j.Name) }
 
+func (j *job) gang() podgroup.Key { return podgroup.Key{Namespace: j.Namespace, Name: j.Name} }
+
 func (p *player) elapsed() time.Duration { return p.Now().Sub(Epoch) }
 
 func (p *player) run(d time.Duration) {
@@ -99,10 +107,11 @@ func (p *player) run(d time.Duration) {
 func (p *player) submit(j *job) {
 	p.jobs[j.uid()], j.templates = j, map[string]*v1.Pod{}
 	if j.MinMember > 0 {
-		p.SetGang(podgroup.Key{Name: j.Name}, podgroup.Spec{MinMember: j.MinMember, Annotations: j.Annotations, Ready: p.config.Ready})
+		p.SetGang(j.gang(), podgroup.Spec{MinMember: j.MinMember, Annotations: j.Annotations, Ready: p.config.Ready})
 	}
 	for i, template := range j.Pods {
 		pod := template.DeepCopy()
+		pod.Namespace = cmp.Or(j.Namespace, pod.Namespace)
 		pod.Name, pod.OwnerReferences = fmt.Sprint(j.Name, "-", i), []metav1.OwnerReference{{Kind: "Job", Name: j.Name, UID: j.uid(), Controller: new(true)}}
 		if j.MinMember > 0 {
 			metav1.SetMetaDataLabel(&pod.ObjectMeta, pgv1alpha1.PodGroupLabel, j.Name)
@@ -129,11 +138,16 @@ func (p *player) observe(old, pod *v1.Pod) {
 		p.runPod(j, pod)
 	case occupies(old) && !occupies(pod):
 		j.bound, j.evicted = j.bound-1, j.templates[old.Name] != nil
-		j.Spans[len(j.Spans)-1].To = p.elapsed()
+		span := &j.Spans[len(j.Spans)-1]
+		span.To, span.Reclaimed = p.elapsed(), span.Reclaimed || slices.ContainsFunc(old.Status.Conditions, reclaimed)
 	}
 	if template := j.templates[old.Name]; pod == nil && template != nil {
 		p.After(0, func() { p.Create(template) })
 	}
+}
+
+func reclaimed(condition v1.PodCondition) bool {
+	return condition.Type == v1.DisruptionTarget && reason.IsReclaim(condition.Message)
 }
 
 func (p *player) runPod(j *job, pod *v1.Pod) {
@@ -159,8 +173,8 @@ func (p *player) finish(j *job, uid types.UID, phase v1.PodPhase) {
 	}
 	j.Ended, j.templates = true, nil
 	delete(p.jobs, j.uid())
-	if key := (podgroup.Key{Name: j.Name}); j.MinMember > 0 {
-		p.finished = append(p.finished, subject.ID{Subject: p.gangs[key].Subject})
+	if key := j.gang(); j.MinMember > 0 {
+		p.finished = append(p.finished, subject.ID{Namespace: key.Namespace, Subject: p.gangs[key].Subject})
 		p.DeleteGang(key)
 	}
 	if p.ended != nil {

@@ -77,6 +77,12 @@ func InvalidQuota(quota string, resource v1.ResourceName, problem string) Wait {
 	return wait.Prefixf("it needs %s, and ElasticQuota %s makes no sense: %s", resource, quota, problem)
 }
 
+// Reclaims ends the message of an eviction by which a gang or a pod takes its quota's min back.
+const Reclaims = "is within its quota's min, and reclaims what this namespace has borrowed"
+
+// IsReclaim reports whether an eviction's message says so.
+func IsReclaim(message string) bool { return strings.Contains(message, Reclaims) }
+
 // ShortOf says which resources the nodes lack.
 func ShortOf(resources ...v1.ResourceName) string {
 	return "short of " + strings.Join(split[string](join(resources)), " and ")

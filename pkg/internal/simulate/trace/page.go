@@ -24,9 +24,8 @@ func (r *Report) Page() page.Page {
 			result.Config, strconv.Itoa(result.Nodes), strconv.Itoa(result.GPUs), strconv.Itoa(len(result.Jobs)), fmt.Sprintf("%.1f", result.Total/hour),
 			fmt.Sprintf("%.1f%%", 100*result.Utilization), strconv.Itoa(result.Evictions), fmt.Sprintf("%.1f", result.LostGPUSeconds/hour), strconv.Itoa(result.TimedOut),
 		})
-		if result.Config == r.Results[0].Config {
-			unfit = append(unfit, result.unfit()...)
-		}
+		// Configs differ in this only if some enforce no max.
+		unfit = append(unfit, slices.DeleteFunc(result.unfit(), func(note string) bool { return slices.Contains(unfit, note) })...)
 	}
 	bySize, byTeam := r.sideBySide(func(r Result) []Waits { return r.BySize }), r.sideBySide(func(r Result) []Waits { return r.ByTeam })
 	slices.SortStableFunc(bySize, func(a, b cell) int { return cmp.Compare(sizeIndex(a.Group), sizeIndex(b.Group)) })
@@ -39,6 +38,9 @@ func (r *Report) Page() page.Page {
 	}
 	if len(byTeam) > 0 && byTeam[0].Group != byTeam[len(byTeam)-1].Group {
 		sections = append(sections, page.Section{Heading: "Waits by team, in hours", Table: r.table("team", byTeam)})
+	}
+	if r.hasQuotas {
+		sections = append(sections, page.Section{Heading: "Quotas and evictions by team", Table: r.teamTable()})
 	}
 	if spreads := r.spreadTable(); len(spreads) > 1 {
 		sections = append(sections, page.Section{Heading: "Racks that the jobs of several nodes span", Table: spreads})
@@ -91,6 +93,11 @@ func (r *Report) table(group string, cells []cell) [][]string {
 		result := r.Results[c.result]
 		table = append(table, []string{c.Group, result.Config, strconv.Itoa(result.Nodes), strconv.Itoa(c.Jobs), hours(c.Mean), hours(c.Median), hours(c.P95), hours(c.Longest)})
 	}
+	return r.withoutSameColumns(table)
+}
+
+// withoutSameColumns drops the config and the nodes, which follow the first column, if there is only one result.
+func (r *Report) withoutSameColumns(table [][]string) [][]string {
 	for i := 0; len(r.Results) == 1 && i < len(table); i++ {
 		table[i] = slices.Delete(table[i], 1, 3)
 	}
@@ -136,7 +143,7 @@ func (r *Report) overTime() (inUse, queue page.Lines) {
 // Rows has a header, and a row for each job of each result. Users' names are passed through text.
 func (r *Report) Rows(text func(string) string) [][]string {
 	number := func(x float64) string { return strconv.FormatFloat(x, 'f', -1, 64) }
-	rows := [][]string{{"job_id", "submitted", "started", "ended", "waited", "num_gpu", "evictions", "lost_gpu_seconds", "status", "team", "config", "nodes", "racks"}}
+	rows := [][]string{{"job_id", "submitted", "started", "ended", "waited", "num_gpu", "evictions", "lost_gpu_seconds", "status", "team", "config", "nodes", "racks", "reclaims", "reclaimed_gpu_seconds"}}
 	for _, result := range r.Results {
 		for _, job := range result.Jobs {
 			var started, ended, waited string
@@ -146,11 +153,18 @@ func (r *Report) Rows(text func(string) string) [][]string {
 			rows = append(rows, []string{
 				text(job.ID), number(job.Submitted), started, ended, waited, strconv.Itoa(job.GPUs), strconv.Itoa(job.Evictions), number(job.LostGPUSeconds),
 				string(job.Status), text(job.Team), text(result.Config), strconv.Itoa(result.Nodes), strconv.Itoa(job.Racks),
+				strconv.Itoa(job.Reclaims), number(job.ReclaimedGPUSeconds),
 			})
 		}
 	}
-	for i := 0; !r.hasRacks && i < len(rows); i++ {
-		rows[i] = rows[i][:len(rows[i])-1]
+	racks := slices.Index(rows[0], "racks")
+	for i := range rows {
+		if !r.hasQuotas {
+			rows[i] = rows[i][:racks+1]
+		}
+		if !r.hasRacks {
+			rows[i] = slices.Delete(rows[i], racks, racks+1)
+		}
 	}
 	return rows
 }

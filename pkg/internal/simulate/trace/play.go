@@ -29,6 +29,7 @@ type Options struct {
 	Nodes       []int
 	GPUsPerNode int
 	Racks       Racks
+	Quotas      Quotas
 	// TimeLimitFactor, unless it is 0, gives a job without a time limit one of so many times its duration.
 	TimeLimitFactor float64
 	// Seed, unless it is 0, shuffles the jobs that are submitted at the same time.
@@ -41,14 +42,22 @@ type Options struct {
 // full it is.
 const cpusPerGPU, gibPerGPU = 4, 32
 
+const gpu v1.ResourceName = "nvidia.com/gpu"
+
 // Simulate plays the jobs under each of the options.
 func Simulate(ctx context.Context, jobs []Job, o Options) (*Report, error) {
+	teams := teamsOf(jobs)
+	if err := o.Quotas.check(teams); err != nil {
+		return nil, err
+	}
 	jobs = slices.Clone(jobs)
 	if o.Seed != 0 {
 		rand.New(rand.NewPCG(o.Seed, 0)).Shuffle(len(jobs), func(i, j int) { jobs[i], jobs[j] = jobs[j], jobs[i] })
 	}
 	slices.SortStableFunc(jobs, func(a, b Job) int { return cmp.Compare(a.Submitted, b.Submitted) })
-	report := &Report{Assumptions: append(o.assumptions(jobs), o.Racks.assumptions()...), hasRacks: o.Racks.Size > 0}
+	report := &Report{
+		Assumptions: slices.Concat(o.assumptions(jobs), o.Racks.assumptions(), o.quotaAssumptions(teams)), hasRacks: o.Racks.Size > 0, hasQuotas: len(o.Quotas) > 0,
+	}
 	for _, nodes := range o.Nodes {
 		for _, config := range o.Configs {
 			done := len(report.Results) * len(jobs)
@@ -60,7 +69,11 @@ func Simulate(ctx context.Context, jobs []Job, o Options) (*Report, error) {
 			if err != nil {
 				return nil, fmt.Errorf("config %s on %d nodes: %w", config.Name, nodes, err)
 			}
-			report.Results = append(report.Results, sum(Result{Config: config.Name, Nodes: nodes, GPUs: nodes * o.GPUsPerNode, ByRacks: o.spreads(outcomes), Jobs: outcomes}))
+			result := Result{Config: config.Name, Nodes: nodes, GPUs: nodes * o.GPUsPerNode, ByRacks: o.spreads(outcomes), Jobs: outcomes}
+			if report.hasQuotas {
+				result.Teams = o.Quotas.under(config.Settings).uses(teams, outcomes)
+			}
+			report.Results = append(report.Results, sum(result))
 		}
 	}
 	return report, nil
@@ -81,16 +94,22 @@ func (o Options) play(ctx context.Context, jobs []Job, nodes int, s *settings.Se
 		cluster.SetNode(node)
 		byName[node.Name] = node
 	}
+	quotas := o.Quotas.under(s)
+	namespaces := quotas.apply(cluster, teamsOf(jobs))
+	fits := func(job Job) bool {
+		pods, shape := o.shape(job)
+		return pods <= nodes && quotas[job.Team].allows(pods*shape.gpus)
+	}
 	var entries []sim.Job
 	templates := map[podShape]*v1.Pod{}
 	for i, job := range jobs {
-		if pods, shape := o.shape(job); pods <= nodes {
+		if pods, shape := o.shape(job); fits(job) {
 			if templates[shape] == nil {
 				templates[shape] = shape.pod()
 			}
 			// Gangs of one second go in order of their names.
 			entries = append(entries, sim.Job{
-				Name: fmt.Sprintf("job-%09d", i), Submitted: duration(job.Submitted), Duration: duration(job.Duration),
+				Name: fmt.Sprintf("job-%09d", i), Namespace: namespaces[job.Team], Submitted: duration(job.Submitted), Duration: duration(job.Duration),
 				Pods: slices.Repeat([]*v1.Pod{templates[shape]}, pods), MinMember: pods, Annotations: o.Racks.annotations(pods),
 			})
 		}
@@ -102,7 +121,7 @@ func (o Options) play(ctx context.Context, jobs []Job, nodes int, s *settings.Se
 	outcomes := make([]Outcome, len(jobs))
 	for i, job := range jobs {
 		outcomes[i] = Outcome{ID: job.ID, Team: job.Team, GPUs: job.GPUs, Submitted: job.Submitted, Status: NeverFits}
-		if pods, shape := o.shape(job); pods <= nodes {
+		if pods, shape := o.shape(job); fits(job) {
 			if !played[0].Ended {
 				return nil, fmt.Errorf("job %q never ends", job.ID)
 			}
@@ -149,7 +168,7 @@ func (o Options) node(name string) *v1.Node {
 // resources has the CPU and memory that go with so many shares, of which a pod takes one for each GPU.
 func resources(gpus, shares int) v1.ResourceList {
 	return v1.ResourceList{
-		"nvidia.com/gpu":  *resource.NewQuantity(int64(gpus), resource.DecimalSI),
+		gpu:               *resource.NewQuantity(int64(gpus), resource.DecimalSI),
 		v1.ResourceCPU:    *resource.NewQuantity(int64(shares)*cpusPerGPU, resource.DecimalSI),
 		v1.ResourceMemory: *resource.NewQuantity(int64(shares)*gibPerGPU<<30, resource.BinarySI),
 	}

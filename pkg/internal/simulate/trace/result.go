@@ -13,7 +13,7 @@ type Report struct {
 	Assumptions []string `json:"assumptions"`
 	Results     []Result `json:"results"`
 
-	hasRacks bool
+	hasRacks, hasQuotas bool
 }
 
 // Result is one simulation's.
@@ -28,10 +28,12 @@ type Result struct {
 	LostGPUSeconds float64 `json:"lostGPUSeconds"`
 	TimedOut       int     `json:"timedOut"`
 	// BySize starts with all jobs, and its groups overlap.
-	BySize  []Waits   `json:"waitsBySize"`
-	ByTeam  []Waits   `json:"waitsByTeam"`
-	ByRacks []Spread  `json:"jobsByRacks,omitempty"`
-	Jobs    []Outcome `json:"jobs"`
+	BySize  []Waits  `json:"waitsBySize"`
+	ByTeam  []Waits  `json:"waitsByTeam"`
+	ByRacks []Spread `json:"jobsByRacks,omitempty"`
+	// Teams is set if any has a quota.
+	Teams []TeamUse `json:"useByTeam,omitempty"`
+	Jobs  []Outcome `json:"jobs"`
 }
 
 // Waits sums up those of a group of jobs. Percentiles are by nearest rank.
@@ -68,6 +70,9 @@ type Outcome struct {
 	Status         Status   `json:"status"`
 	// Racks is how many it spanned when it last ran, if the nodes have any.
 	Racks int `json:"racks,omitempty"`
+	// Reclaims and ReclaimedGPUSeconds are as in TeamUse.
+	Reclaims            int     `json:"reclaims,omitempty"`
+	ReclaimedGPUSeconds float64 `json:"reclaimedGPUSeconds,omitempty"`
 
 	spans []sim.Span
 	// held is its GPUs, rounded up to whole nodes.
@@ -84,9 +89,19 @@ func (o *Outcome) record(played sim.Outcome, held int) {
 	waited := last.From - duration(o.Submitted)
 	for _, span := range played.Spans[:o.Evictions] {
 		waited -= span.To - span.From
-		o.LostGPUSeconds += float64(held) * (span.To - span.From).Seconds()
+		lost := float64(held) * (span.To - span.From).Seconds()
+		if o.LostGPUSeconds += lost; span.Reclaimed {
+			o.Reclaims, o.ReclaimedGPUSeconds = o.Reclaims+1, o.ReclaimedGPUSeconds+lost
+		}
 	}
 	o.Waited = waited.Seconds()
+}
+
+func (o *Outcome) gpuSeconds() (total float64) {
+	for _, span := range o.spans {
+		total += float64(o.held) * (span.To - span.From).Seconds()
+	}
+	return total
 }
 
 var sizes = []struct {
@@ -109,9 +124,7 @@ func sum(r Result) Result {
 		if job.Status == DeadlineExceeded {
 			r.TimedOut++
 		}
-		for _, span := range job.spans {
-			used += float64(job.held) * (span.To - span.From).Seconds()
-		}
+		used += job.gpuSeconds()
 		byTeam[job.Team] = append(byTeam[job.Team], job.Waited)
 		for i, size := range sizes {
 			if job.GPUs >= size.least && job.GPUs <= size.most {

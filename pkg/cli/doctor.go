@@ -25,6 +25,13 @@ type finding struct {
 	Problems []string `json:"problems,omitempty"`
 }
 
+type check struct {
+	title string
+	find  func() ([]string, error)
+	// ifFound is the result if it finds anything.
+	ifFound string
+}
+
 // doctor holds what several checks read.
 type doctor struct {
 	*env
@@ -48,12 +55,7 @@ func (d *doctor) run() error {
 	d.runs, d.runsErr = d.readRuns()
 	var findings []finding
 	failed := 0
-	for _, check := range []struct {
-		title string
-		find  func() ([]string, error)
-		// ifFound is the result if it finds anything.
-		ifFound string
-	}{
+	for _, check := range append([]check{
 		{"The CRDs are installed", d.missingCRDs, "FAIL"},
 		{"The scheduler has its rights", d.missingRights, "FAIL"},
 		{"A scheduler is leading", d.noLeader, "FAIL"},
@@ -64,7 +66,7 @@ func (d *doctor) run() error {
 		{"Every gang's Job survives being preempted", d.jobsWithoutFailurePolicy, "warning"},
 		{"Every node has the label of each topology level", d.unlabelledNodes, "warning"},
 		{"Every topology that a pod asks for is read", d.unreadTopologies, "warning"},
-	} {
+	}, d.quotaChecks()...) {
 		problems, err := check.find()
 		f := finding{Check: check.title, Result: "ok", Problems: problems}
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/klog/v2"
@@ -114,7 +115,7 @@ func (q *dryRun) on(nodes sets.Set[string]) []*v1.Pod {
 }
 
 // priorityToPreempt is the priority that the pods would have to exceed. helps is false if none would do, or theirs does already.
-func (q *dryRun) priorityToPreempt() (above int32, helps bool) {
+func (q *dryRun) priorityToPreempt(protected sets.Set[types.UID]) (above int32, helps bool) {
 	const highestForUsers = 1_000_000_000
 	priorities := sets.New[int32]()
 	for _, pod := range q.bound {
@@ -122,7 +123,7 @@ func (q *dryRun) priorityToPreempt() (above int32, helps bool) {
 	}
 	levels := sets.List(priorities.Delete(highestForUsers))
 	i := sort.Search(len(levels), func(i int) bool {
-		return q.without(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= levels[i] }).Outcome == plan.Fits
+		return q.without(func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) <= levels[i] && !protected.Has(pod.UID) }).Outcome == plan.Fits
 	})
 	if i == len(levels) {
 		return 0, false
@@ -191,13 +192,21 @@ func (q *dryRun) untolerated() []string {
 	return sets.List(taints)
 }
 
+// nearest is the resource of which another may be a misspelling, or empty.
+func nearest(resource v1.ResourceName, offered sets.Set[v1.ResourceName]) v1.ResourceName {
+	distance := func(other v1.ResourceName) int { return levenshtein.ComputeDistance(string(resource), string(other)) }
+	best := slices.MinFunc(append(sets.List(offered), v1.ResourceCPU), func(a, b v1.ResourceName) int { return distance(a) - distance(b) })
+	if distance(best) > 3 {
+		return ""
+	}
+	return best
+}
+
 // compare sets what the pods ask of a resource against what the nodes have.
 func (q *dryRun) compare(resource v1.ResourceName, staying []*v1.Pod) string {
 	if offered := q.offered(); !offered.Has(resource) {
-		distance := func(other v1.ResourceName) int { return levenshtein.ComputeDistance(string(resource), string(other)) }
-		nearest := slices.MinFunc(append(sets.List(offered), v1.ResourceCPU), func(a, b v1.ResourceName) int { return distance(a) - distance(b) })
-		if distance(nearest) <= 3 {
-			return fmt.Sprintf("No node has %s; did you mean %s?", resource, nearest)
+		if meant := nearest(resource, offered); meant != "" {
+			return fmt.Sprintf("No node has %s; did you mean %s?", resource, meant)
 		}
 		return fmt.Sprintf("No node has %s.", resource)
 	}

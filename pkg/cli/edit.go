@@ -135,7 +135,7 @@ func promoteCommand(e *env) *cobra.Command {
 		if allowed, err := e.May(e.ctx, "promote", client.RunRecords, metav1.NamespaceAll); !allowed {
 			return "", cmp.Or(err, errors.New("promoting is forbidden: only an administrator may, or a viewer who also has the ClusterRole muster-promoter"))
 		}
-		queue, err := e.wholeQueue(s.namespace)
+		queue, _, err := e.wholeQueue(s.namespace)
 		if err != nil {
 			return "", err
 		}

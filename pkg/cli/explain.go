@@ -34,6 +34,8 @@ type explanation struct {
 	// Never says why no amount of waiting helps, and Free how much there is of what it lacks.
 	Never string `json:"never,omitempty"`
 	Free  string `json:"free,omitempty"`
+	// Quota gives the numbers of its namespace's ElasticQuota, and says whether it is within its min.
+	Quota string `json:"quota,omitempty"`
 	// BestDomain says how much of a gang with a topology fits now.
 	BestDomain string `json:"bestDomain,omitempty"`
 	// Holds is what pods that do not start keep from others.
@@ -89,7 +91,7 @@ func (e *env) printExplanation(x *explanation) {
 	}
 	lines := [][2]string{
 		{"Pods:", x.Pods}, {"Evicted:", x.Evicted}, {"Reason:", x.Reason}, {"Detail:", x.Message}, {"Outlook:", x.Never}, {"Free:", x.Free}, {"At best:", x.BestDomain},
-		{"Holds:", x.Holds},
+		{"Quota:", x.Quota}, {"Holds:", x.Holds},
 		{"Position:", position}, {"Estimated:", start}, {"Held by:", list(x.HeldBy, e.shown())},
 	}
 	for i, remedy := range x.Remedies {
@@ -129,7 +131,8 @@ func (e *env) explain(x *explanation, s *target) error {
 		explainStuck(x, s)
 		return nil
 	}
-	queue, err := e.wholeQueue(s.namespace)
+	queue, t, err := e.wholeQueue(s.namespace)
+	s.queue, s.teams = queue, t
 	if i := slices.IndexFunc(queue, func(entry queueEntry) bool {
 		return entry.Namespace == s.namespace && slices.Contains(s.owners, entry.key().name)
 	}); i >= 0 {

@@ -105,11 +105,16 @@ func (d *doctor) ineffectiveLimits() ([]string, error) {
 }
 
 func (d *doctor) oversizedGangs() ([]string, error) {
+	return d.oversized(v1alpha1.ReasonConcurrencyLimited)
+}
+
+// oversized lists the work that waits for a reason, and is too large for that ever to end.
+func (d *doctor) oversized(why string) ([]string, error) {
 	// A user who may not read the records still has the pods' sentences.
 	records, _ := d.unfinished(d.namespace)
-	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != v1alpha1.ReasonConcurrencyLimited })
+	records = slices.DeleteFunc(records, func(r *v1alpha1.RunRecord) bool { return r.Status.Reason != why })
 	return sets.List(d.eachOwner(func(pod *v1.Pod) []string {
-		if told := toldWithFacts(pod, recordOf(namespaced{pod.Namespace, gangOf(pod)}, records)); told.Oversized {
+		if told := toldWithFacts(pod, recordOf(namespaced{pod.Namespace, gangOf(pod)}, records)); told.Oversized && told.Reason == why {
 			return []string{told.Message}
 		}
 		return nil

@@ -82,7 +82,7 @@ func plain(text string) string {
 
 // result is anything that a command prints.
 type result interface {
-	[]queueEntry | explanation | []limitRow | usageReport | []bar | []finding | recordChange | []consumer | []nodeUse | *trace.Report | *tasks.Report
+	[]queueEntry | explanation | []limitRow | []quotaRow | usageReport | []bar | []finding | recordChange | []consumer | []nodeUse | *trace.Report | *tasks.Report
 }
 
 // structured prints the value if JSON or YAML is asked for, and reports whether it was.

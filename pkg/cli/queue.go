@@ -16,6 +16,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -39,14 +40,19 @@ type queueEntry struct {
 	// EstimatedStart is when the gang will fit the room that is held for it.
 	EstimatedStart *metav1.Time `json:"estimatedStartTime,omitempty"`
 	Record         string       `json:"record,omitempty"`
+	Quota          standing     `json:"quota,omitempty"`
 
+	share   plan.Share
 	arrival int64
 	uid     types.UID
 }
 
 // compare puts a gang before a plain pod of its second, as the scheduler does.
 func (a queueEntry) compare(b queueEntry) int {
-	return cmp.Or(cmp.Compare(b.Priority, a.Priority), cmp.Compare(b.Promotion, a.Promotion), a.Timestamp.Compare(b.Timestamp),
+	rank := func(entry queueEntry) plan.Order {
+		return plan.Order{Share: entry.share, Priority: entry.Priority, Promotion: entry.Promotion}
+	}
+	return cmp.Or(rank(a).Compare(rank(b)), a.Timestamp.Compare(b.Timestamp),
 		cmp.Compare(a.arrival, b.arrival), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 }
 
@@ -54,19 +60,24 @@ func (a queueEntry) key() namespaced { return namespaced{a.Namespace, name{a.Kin
 
 func queueCommand(e *env) *cobra.Command {
 	return listing(e, &cobra.Command{Use: "queue", Short: "List the gangs, runs and pods that wait, in order"}, func() ([]queueEntry, error) {
-		entries, err := e.wholeQueue(e.namespace)
+		entries, _, err := e.wholeQueue(e.namespace)
 		return slices.DeleteFunc(entries, func(entry queueEntry) bool { return !e.all && entry.Namespace != e.namespace }), err
 	}, e.printQueue)
 }
 
-// wholeQueue has all namespaces that the user may see, or else the given one.
-func (e *env) wholeQueue(namespace string) ([]queueEntry, error) {
+// wholeQueue has all namespaces that the user may see, or else the given one, and the teams that it is ranked by.
+func (e *env) wholeQueue(namespace string) ([]queueEntry, teams, error) {
 	records, recordsErr := visible(e, namespace, e.unfinished)
 	pods, podsErr := visible(e, namespace, e.unbound)
 	if err := cmp.Or(recordsErr, podsErr); err != nil {
-		return nil, err
+		return nil, teams{}, err
 	}
-	inLine, err := e.linePositions(namespace, records)
+	inLine, linesErr := e.linePositions(namespace, records)
+	t, teamsErr := e.rankedTeams(namespace)
+	return e.queueOf(records, pods, inLine, t), t, cmp.Or(linesErr, teamsErr)
+}
+
+func (e *env) queueOf(records []*v1alpha1.RunRecord, pods []*v1.Pod, inLine map[types.UID]int, t teams) []queueEntry {
 	entries, listed, recorded := []queueEntry{}, sets.New[namespaced](), map[namespaced]*v1alpha1.RunRecord{}
 	add := func(entry queueEntry) {
 		entry.LinePosition = inLine[entry.uid]
@@ -96,11 +107,38 @@ func (e *env) wholeQueue(namespace string) ([]queueEntry, error) {
 			add(entryOfPod(pod, record, e.now))
 		}
 	}
+	t.rank(entries, pods, recorded)
 	slices.SortFunc(entries, queueEntry.compare)
 	for i := range entries {
 		entries[i].Position = i + 1
 	}
-	return entries, err
+	return entries
+}
+
+// rank sets each entry against its quota: a gang with its quorum, and a run with the first of its pods that wait.
+func (t teams) rank(entries []queueEntry, unbound []*v1.Pod, records map[namespaced]*v1alpha1.RunRecord) {
+	if len(t.byNamespace) == 0 {
+		return
+	}
+	byOwner := map[namespaced][]*v1.Pod{}
+	for _, pod := range slices.Concat(unbound, t.bound) {
+		for _, owner := range namesOf(pod) {
+			byOwner[namespaced{pod.Namespace, owner}] = append(byOwner[namespaced{pod.Namespace, owner}], pod)
+		}
+	}
+	for i, entry := range entries {
+		// What a gang will need is not known before it has its members.
+		waiting := matching(byOwner[entry.key()], podstate.Waiting)
+		if len(waiting) == 0 || slices.Contains([]string{v1alpha1.ReasonWaitingForMembers, v1alpha1.ReasonPodGroupNotFound, v1alpha1.ReasonInvalidPodGroup}, entry.Reason) {
+			continue
+		}
+		gang := namespaced{entry.Namespace, gangOf(waiting[0])}
+		quorum, _ := requestOf(waiting[0], byOwner[gang], records[gang]).SmallestQuorum()
+		d := t.quotaRequestOf(quorum)
+		if entries[i].share, entries[i].Quota = d.Share, d.standing; entry.Reason == v1alpha1.ReasonQuotaExceeded {
+			entries[i].share.WithinMin, entries[i].Quota = false, quotaHeld
+		}
+	}
 }
 
 // waits is false for a run that a policy has cancelled, and for one that is paused while it runs. A pod of theirs that
@@ -158,7 +196,7 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 
 func (e *env) printQueue(entries []queueEntry) error {
 	var rows [][]string
-	inLine, estimated := false, false
+	inLine, estimated, quotas := false, false, false
 	for _, entry := range entries {
 		retry, line := "", ""
 		if entry.LinePosition > 0 {
@@ -167,14 +205,14 @@ func (e *env) printQueue(entries []queueEntry) error {
 		if entry.NextRetry != nil {
 			retry = "in " + span(entry.NextRetry.Sub(e.now))
 		}
-		estimated = estimated || entry.EstimatedStart != nil
+		estimated, quotas = estimated || entry.EstimatedStart != nil, quotas || entry.Quota != ""
 		rows = append(rows, []string{
-			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), entry.Reason, span(e.now.Sub(entry.Since.Time)),
+			entry.Namespace, entry.Kind, entry.Name, fmt.Sprint(entry.Priority), string(entry.Quota), entry.Reason, span(e.now.Sub(entry.Since.Time)),
 			fmt.Sprint(entry.Attempts), retry, e.position(entry.Position), line, e.startsIn(entry.EstimatedStart), entry.Record, entry.Message,
 		})
 	}
-	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "IN LINE", "ESTIMATED START", "RECORD", "MESSAGE"}, rows,
-		map[string]bool{"NAMESPACE": !e.all, "IN LINE": !inLine, "ESTIMATED START": !estimated, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
+	return e.table([]string{"NAMESPACE", "KIND", "NAME", "PRIORITY", "QUOTA", "REASON", "AGE", "ATTEMPTS", "NEXT RETRY", "POSITION", "IN LINE", "ESTIMATED START", "RECORD", "MESSAGE"}, rows,
+		map[string]bool{"NAMESPACE": !e.all, "QUOTA": !quotas, "IN LINE": !inLine, "ESTIMATED START": !estimated, "RECORD": e.format != "wide", "PRIORITY": e.format != "wide"}, "Nothing waits "+e.scope()+".")
 }
 
 // position has a plus if work that the user may not see could be ahead.

@@ -19,7 +19,10 @@ import (
 func (e *env) offerRemedies(x *explanation, s *target, pod *v1.Pod, wait reason.Wait) error {
 	switch why := wait.Reason; {
 	case why == v1alpha1.ReasonUnschedulable && pod != nil:
+		x.Quota = s.quotaRequestFor(pod).explain()
 		return e.explainRoom(x, s, pod, wait)
+	case why == v1alpha1.ReasonQuotaExceeded && pod != nil:
+		explainQuota(x, s, pod, wait)
 	case why == v1alpha1.ReasonConcurrencyLimited && pod != nil && wait.Limit.Kind != "":
 		return e.explainSlots(x, pod, wait)
 	case why == v1alpha1.ReasonWaitingForTopology && pod != nil:

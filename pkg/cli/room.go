@@ -54,6 +54,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	case drained.Outcome == plan.Fits:
 		x.HeldBy = append(reservedFor(wait.Facts), c.holdersOf(q.on(drained.Usable), pod, wait.Facts)...)
 		x.offer("Wait for the work in its way to end.")
+		explainReclaim(x, s, pod, q)
 	case len(q.outOfService()) > 0:
 		x.Free = ""
 		x.offer("Bring back the nodes that are cordoned or not ready: " + list(q.outOfService(), e.shown()) + ".")
@@ -62,6 +63,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 		if emptied := q.without(movable); emptied.Outcome == plan.Fits {
 			x.HeldBy = c.holdersOf(matching(q.on(emptied.Usable), podstate.Permanent), pod, wait.Facts)
 			x.offer("Scale down or move the pods in its way: they do not end by themselves.")
+			explainReclaim(x, s, pod, q)
 		} else {
 			x.Free = ""
 			x.offer("Change what it asks for or tolerates, and create it again.")
@@ -72,7 +74,7 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	}
 	// Work that has begun would be in its own way again, at any priority.
 	begun := slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })
-	if above, helps := q.priorityToPreempt(); helps && !begun {
+	if above, helps := q.priorityToPreempt(s.teams.protectedFrom(pod.Namespace)); helps && !begun && !s.outranked(pod, wait.Facts) {
 		for _, holder := range e.holdersOfRoom(wait.Facts) {
 			above = max(above, holder.Status.Priority)
 		}
@@ -120,15 +122,28 @@ func (e *env) offerBesideFreeRoom(x *explanation, s *target, pod *v1.Pod, facts 
 	x.offer("Wait for the gang that the room is held for.")
 	if holders := e.holdersOfRoom(facts); len(holders) == 1 && len(x.HeldBy) == 1 {
 		holder := holders[0]
-		if s.record != nil && corehelpers.PodPriority(pod) == holder.Status.Priority && ptr.Deref(holder.Status.Gang, v1alpha1.GangStatus{}).ReservedUntil != nil {
+		outranked := s.outranked(pod, facts)
+		if s.record != nil && !outranked && corehelpers.PodPriority(pod) == holder.Status.Priority && ptr.Deref(holder.Status.Gang, v1alpha1.GangStatus{}).ReservedUntil != nil {
 			x.offer(fmt.Sprintf("Have an administrator run: %s", s.command("promote")))
 		}
 		if at := holder.Status.EstimatedStartTime; at != nil {
 			x.offer(fmt.Sprintf("If it takes less than %s with its grace period, say so with the annotation %s on its pods.", span(at.Sub(e.now)), v1alpha1.AnnotationExpectedSeconds))
 		}
-		x.offer(fmt.Sprintf("Create it again with a priority above %d.", holder.Status.Priority))
+		if !outranked {
+			x.offer(fmt.Sprintf("Create it again with a priority above %d.", holder.Status.Priority))
+		}
 	}
 	x.offer(addNodes(facts))
+}
+
+// outranked reports whether room is held from a borrower for work within its min, which no priority or promotion passes.
+func (s *target) outranked(pod *v1.Pod, facts reason.Facts) bool {
+	return !s.quotaRequestFor(pod).WithinMin && slices.ContainsFunc(facts.ReservedFor(), func(gang string) bool {
+		namespace, rest, _ := strings.Cut(gang, "/")
+		return slices.ContainsFunc(s.queue, func(entry queueEntry) bool {
+			return entry.share.WithinMin && entry.key() == namespaced{namespace, gangNamed(rest)}
+		})
+	})
 }
 
 // holdersOfRoom has the records, as far as they can be read, of the gangs for which room is held in a pod's way.
@@ -155,13 +170,17 @@ func (c cluster) lacked(pod *v1.Pod, facts reason.Facts) v1.ResourceName {
 }
 
 // holdersOf lists who has the resource that a pod lacks, the largest first.
-func (c cluster) holdersOf(bound []*v1.Pod, pod *v1.Pod, facts reason.Facts) (holders []string) {
+func (c cluster) holdersOf(bound []*v1.Pod, pod *v1.Pod, facts reason.Facts) []string {
 	resource, taken := c.lacked(pod, facts), map[string]int64{}
 	for _, other := range bound {
 		if amount := c.takes(other)[resource]; amount > 0 {
 			taken[titleOf(namesOf(other)[0], other.Namespace, pod.Namespace)] += amount
 		}
 	}
+	return largestFirst(taken, resource)
+}
+
+func largestFirst(taken map[string]int64, resource v1.ResourceName) (holders []string) {
 	for _, holder := range slices.SortedFunc(maps.Keys(taken), func(a, b string) int { return cmp.Or(cmp.Compare(taken[b], taken[a]), cmp.Compare(a, b)) }) {
 		holders = append(holders, fmt.Sprintf("%s (%s %s)", holder, capacity.Format(resource, taken[holder]), resource))
 	}

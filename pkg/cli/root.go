@@ -47,7 +47,7 @@ func NewCommand() *cobra.Command {
 	}
 	e.flags.AddFlags(root.PersistentFlags())
 	utilruntime.Must(root.RegisterFlagCompletionFunc("namespace", e.completeNamespaces))
-	root.AddCommand(queueCommand(e), explainCommand(e), topCommand(e), limitsCommand(e), pauseCommand(e), resumeCommand(e), promoteCommand(e),
+	root.AddCommand(queueCommand(e), explainCommand(e), topCommand(e), quotaCommand(e), limitsCommand(e), pauseCommand(e), resumeCommand(e), promoteCommand(e),
 		usageCommand(e), timelineCommand(e), doctorCommand(e), simulateCommand(e), &cobra.Command{
 			Use: "version", Short: "Print the plugin's version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.String()) },

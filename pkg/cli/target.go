@@ -113,6 +113,9 @@ type target struct {
 	// owners are the names under which to look for that, and neighbours all pods of its namespace.
 	owners     []name
 	neighbours []*v1.Pod
+	// teams and queue are set once the subject is known to wait.
+	teams teams
+	queue []queueEntry
 }
 
 // find looks a subject up among the pods and the records, and last among the Jobs.

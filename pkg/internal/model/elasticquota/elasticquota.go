@@ -29,7 +29,7 @@ type Spec struct {
 // Read takes the quota unstructured, since an amount that the CRD lets pass may not parse.
 func Read(quota *unstructured.Unstructured) *Spec {
 	s := &Spec{Name: quota.GetName(), Invalid: map[v1.ResourceName]string{}}
-	s.Min, s.Max = s.amounts(quota, "min"), s.amounts(quota, "max")
+	s.Min, s.Max = s.amounts(quota, "spec", "min"), s.amounts(quota, "spec", "max")
 	for name, least := range s.Min {
 		if most, capped := s.Max[name]; capped && least > most {
 			s.Invalid[name] = fmt.Sprintf("the min of %s is %s, which is above its max of %s", name, capacity.Format(name, least), capacity.Format(name, most))
@@ -42,8 +42,13 @@ func Read(quota *unstructured.Unstructured) *Spec {
 	return s
 }
 
-func (s *Spec) amounts(quota *unstructured.Unstructured, field string) capacity.Resources {
-	written, _, _ := unstructured.NestedMap(quota.Object, "spec", field) // the CRD allows only a map
+// Used is what a scheduler has written in the quota's status, as far as that can be read.
+func Used(quota *unstructured.Unstructured) capacity.Resources {
+	return (&Spec{Invalid: map[v1.ResourceName]string{}}).amounts(quota, "status", "used")
+}
+
+func (s *Spec) amounts(quota *unstructured.Unstructured, part, field string) capacity.Resources {
+	written, _, _ := unstructured.NestedMap(quota.Object, part, field) // the CRD allows only a map
 	amounts := capacity.Resources{}
 	for key, value := range written {
 		name := v1.ResourceName(key)

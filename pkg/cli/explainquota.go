@@ -43,12 +43,12 @@ func (d quotaRequest) explain() string {
 	return fmt.Sprintf("Its namespace %s. It needs %s%s.", d.team.summary(d.needed()), amounts(need), verdict)
 }
 
-// raise is the remedy of raising the bounds of which the pods would be above, to what they need.
-func (d quotaRequest) raise(field string, bounds capacity.Resources) string {
+// raise is the remedy of raising those of the bounds that are below what is wanted.
+func (d quotaRequest) raise(field string, bounds, wanted capacity.Resources) string {
 	var parts []string
 	for _, name := range d.needed() {
-		if bound, named := bounds[name]; named && d.after(name) > bound {
-			parts = append(parts, capacity.Format(name, d.after(name))+" "+string(name))
+		if bound, named := bounds[name]; named && wanted[name] > bound {
+			parts = append(parts, capacity.Format(name, wanted[name])+" "+string(name))
 		}
 	}
 	remedy := fmt.Sprintf("Have an administrator raise the %s of ElasticQuota %s", field, d.team.Name)
@@ -72,13 +72,13 @@ func explainQuota(x *explanation, s *target, pod *v1.Pod, wait reason.Wait) {
 	}
 	if x.Quota = d.explain(); wait.Oversized {
 		x.Never = "It can never start under this quota, whose max is less than it needs."
-		x.offer(d.raise("max", d.team.Max) + ".")
+		x.offer(d.raise("max", d.team.Max, d.need) + ", or more to start beside other work.")
 		x.offer("Ask for less, and create it again.")
 		return
 	}
 	var ending float64
 	x.HeldBy, ending = s.teams.holdersOf(pod.Namespace, lacked)
-	switch over := d.after(lacked) - d.team.Max[lacked]; {
+	switch over := d.after()[lacked] - d.team.Max[lacked]; {
 	case d.unknown || over <= 0:
 		// The scheduler also counts what it has promised to pods that have no node yet.
 		x.offer("Wait for work of its namespace that runs, or is about to start, to end.")
@@ -87,7 +87,7 @@ func explainQuota(x *explanation, s *target, pod *v1.Pod, wait reason.Wait) {
 	default:
 		x.offer(fmt.Sprintf("Scale down work of its namespace, which does not end by itself: %s %s must come free.", capacity.Format(lacked, over), lacked))
 	}
-	x.offer(d.raise("max", d.team.Max) + ".")
+	x.offer(d.raise("max", d.team.Max, d.after()) + ".")
 }
 
 // holdersOf lists who has a namespace's use of a resource, the largest first. ending is the part that ends by itself.
@@ -196,7 +196,7 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 	switch {
 	case d.standing == borrowing:
 		if mayPreempt && len(together) > 0 && fitsWithout(together) {
-			x.offer(d.raise("min", d.team.Min) + ", so that it takes back what others have borrowed.")
+			x.offer(d.raise("min", d.team.Min, d.after()) + ", so that it takes back what others have borrowed.")
 		}
 	case !fitsWithout(possible):
 		x.Quota += " Taking back what others have borrowed would not make room for it; kubectl muster doctor says what can leave a min unmet."

@@ -29,6 +29,7 @@ func TestExplainKnowsQuotas(t *testing.T) {
 			c.waits("ours", "train", 1, reason.OverQuota("team", gpu, "1", "16", false))
 		}},
 		{"a gang that is larger than max", func(c *sharedCluster) {
+			c.runs("ours", "small", 2, 0)
 			c.gangWaits("ours", "train", 3, reason.OverQuota("team", gpu, "24", "16", true), 8, 8, 8)
 		}},
 		{"a quota that makes no sense", func(c *sharedCluster) {

@@ -202,9 +202,7 @@ func (d quotaRequest) needed() []v1.ResourceName {
 }
 
 // after is the namespace's use with the pods.
-func (d quotaRequest) after(name v1.ResourceName) int64 {
-	return sum(sum(nil, d.team.used), d.need)[name]
-}
+func (d quotaRequest) after() capacity.Resources { return sum(sum(nil, d.team.used), d.need) }
 
 // borrowed is the use above min.
 func (t *team) borrowed(name v1.ResourceName) int64 {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/kubernetes/pkg/apis/scheduling"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/quota"
@@ -169,7 +170,7 @@ func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UI
 	together, possible = sets.New[types.UID](), sets.New[types.UID]()
 	lacks := func(v1.ResourceName) bool { return true }
 	t.eachVictim(d.Request, func(a *plan.Allowance, unit []*v1.Pod, holds, gone plan.Amounts) bool {
-		if t.holding(unit[0]) == nil || !a.LetsReclaim(holds, nil, lacks) {
+		if t.holding(unit[0]) == nil || corehelpers.PodPriority(unit[0]) >= scheduling.SystemCriticalPriority || !a.LetsReclaim(holds, nil, lacks) {
 			return false
 		}
 		possible.Insert(uidsOf(unit)...)
@@ -180,6 +181,21 @@ func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UI
 		return lets
 	})
 	return together, possible
+}
+
+// outranked reports whether another team has room held that no priority or promotion passes: for work within its min
+// while the pod borrows, or for work that has preempted.
+func (s *target) outranked(pod *v1.Pod, facts reason.Facts) bool {
+	within := s.quotaRequestFor(pod).WithinMin
+	return slices.ContainsFunc(s.queue, func(holder queueEntry) bool {
+		if holder.Quota == "" || holder.Namespace == pod.Namespace || within && !holder.share.WithinMin {
+			return false
+		}
+		return (!holder.overdue || holder.share.WithinMin && !within) && slices.ContainsFunc(facts.ReservedFor(), func(gang string) bool {
+			namespace, rest, _ := strings.Cut(gang, "/")
+			return holder.key() == namespaced{namespace, gangNamed(rest)}
+		})
+	})
 }
 
 // explainReclaim is for pods that would fit once other work has ended. It tries whether taking room back would do.

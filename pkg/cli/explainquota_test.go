@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -88,15 +89,19 @@ func TestExplainKnowsQuotas(t *testing.T) {
 	}, "")
 }
 
-func TestNoPriorityPassesRoomThatIsHeldWithinMin(t *testing.T) {
+func TestNoPriorityPassesRoomThatIsHeldUnderAQuota(t *testing.T) {
 	c := newSharedCluster(t, 1)
 	c.quota("owner", "team", "min: {GPU: 8}")
 	c.gangWaits("owner", "within", 1, noRoom, 8)
 	c.gangWaits("owner", "above", 2, noRoom, 8, 8)
+	for _, record := range c.records {
+		record.Status.Gang.ReservedUntil = new(metav1.NewMicroTime(c.clock.Add(8 * time.Hour)))
+	}
+	c.gangWaits("owner", "preemptor", 2, noRoom, 8, 8)
 	pod, e := c.waits("free", "late", 1, noRoom), c.env()
 	s := &target{teams: c.teams(e)}
 	s.queue = e.queueOf(c.records, c.unbound, nil, s.teams)
-	for holder, want := range map[string]bool{"owner/within": true, "owner/above": false} {
+	for holder, want := range map[string]bool{"owner/within": true, "owner/above": false, "owner/preemptor": true} {
 		if got := s.outranked(pod, reason.Lacking(nil, []string{holder})); got != want {
 			t.Errorf("outranked by %s: %t", holder, got)
 		}

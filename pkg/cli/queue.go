@@ -45,6 +45,8 @@ type queueEntry struct {
 	share   plan.Share
 	arrival int64
 	uid     types.UID
+	// overdue is true while room is held for it because it has waited long.
+	overdue bool
 }
 
 // compare puts a gang before a plain pod of its second, as the scheduler does.
@@ -184,6 +186,7 @@ func entryOf(record *v1alpha1.RunRecord, now time.Time) queueEntry {
 	}
 	if status.Gang != nil {
 		count(status.Gang.FailedAttempts, status.Gang.RetryAt)
+		entry.overdue = status.Gang.ReservedUntil != nil && status.Gang.ReservedUntil.After(now)
 	}
 	if status.RequeueState != nil {
 		count(status.RequeueState.Count, status.RequeueState.RequeueAt)

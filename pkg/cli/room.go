@@ -136,16 +136,6 @@ func (e *env) offerBesideFreeRoom(x *explanation, s *target, pod *v1.Pod, facts 
 	x.offer(addNodes(facts))
 }
 
-// outranked reports whether room is held from a borrower for work within its min, which no priority or promotion passes.
-func (s *target) outranked(pod *v1.Pod, facts reason.Facts) bool {
-	return !s.quotaRequestFor(pod).WithinMin && slices.ContainsFunc(facts.ReservedFor(), func(gang string) bool {
-		namespace, rest, _ := strings.Cut(gang, "/")
-		return slices.ContainsFunc(s.queue, func(entry queueEntry) bool {
-			return entry.share.WithinMin && entry.key() == namespaced{namespace, gangNamed(rest)}
-		})
-	})
-}
-
 // holdersOfRoom has the records, as far as they can be read, of the gangs for which room is held in a pod's way.
 func (e *env) holdersOfRoom(facts reason.Facts) (holders []*v1alpha1.RunRecord) {
 	for _, gang := range facts.ReservedFor() {

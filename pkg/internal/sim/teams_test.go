@@ -44,7 +44,7 @@ func gpusOf(namespace string, pods []*v1.Pod) (n int64) {
 
 // used counts a namespace's GPUs as its quota must: those of the pods that have a node or are about to.
 func (w *world) used(namespace string) int64 {
-	placed := slices.DeleteFunc(w.placed(), func(pod *v1.Pod) bool { return podstate.Finished(pod) })
+	placed := slices.DeleteFunc(w.placed(), podstate.Finished)
 	return gpusOf(namespace, append(w.where("", occupies), placed...))
 }
 

@@ -168,5 +168,5 @@ func (s *State) preempt(now time.Time, d Decision, preemptor string) {
 		s.gangs.Preempt(pods, gangs, reason.Waitf(v1alpha1.ReasonPreempted, "preempted to make room for %s, which %s", preemptor, because), now)
 	}
 	evict(false, "has a higher priority")
-	evict(true, "is within its quota's min, and reclaims what this namespace has borrowed")
+	evict(true, reason.Reclaims)
 }

@@ -28,7 +28,7 @@ const (
 	inFlight = 3 * time.Second
 )
 
-// CheckOptions say what a Checker may take for granted. The zero value has it test P1 and P7, for a scheduler that hears
+// CheckOptions say what a Checker may take for granted. The zero value has it test P1, P7 and P10, for a scheduler that hears
 // of everything at once.
 type CheckOptions struct {
 	// Lag is how long the scheduler may not know of an event, unless the streams show that it does.
@@ -65,7 +65,7 @@ func newChecker(options CheckOptions) *Checker {
 	w := newWorld(options)
 	k := &Checker{world: w, whole: newWhole(w), neverOver: &neverOver{lag: options.Lag}, durable: newDurable(w)}
 	k.started, k.runLocks = newStarted(w), newRunLocks(options.Lag)
-	k.rules = []rule{k.neverOver}
+	k.rules = []rule{k.neverOver, underMax{w}, &shared{world: w}}
 	if options.Model {
 		k.rules = append(k.rules, newDeadWeight(w), newStarvation(w, k.started), newEvictions(w), k.durable, k.runLocks, &together{w, map[types.UID]string{}})
 	}
@@ -87,6 +87,7 @@ func (c *Cluster) CheckWith(ctx context.Context, history *History, options Check
 	})
 	err := errors.Join(
 		watchKind(ctx, c, k, pgv1alpha1.SchemeGroupVersion.WithResource("podgroups"), k.podGroup),
+		watchKind(ctx, c, k, pgv1alpha1.SchemeGroupVersion.WithResource("elasticquotas"), k.world.quota),
 		watchKind(ctx, c, k, batchv1.SchemeGroupVersion.WithResource("jobs"), k.world.job),
 		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("concurrencylimits"), k.neverOver.limit),
 		watchKind(ctx, c, k, v1alpha1.GroupVersion.WithResource("clusterconcurrencylimits"), k.neverOver.limit),
@@ -121,7 +122,7 @@ func (k *Checker) addClaimRules() *claimRules {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	r := newClaimRules(k.world)
-	k.rules = append(k.rules, r)
+	k.rules, k.world.quotas.claims = append(k.rules, r), r.devices
 	return r
 }
 

@@ -21,6 +21,8 @@ type world struct {
 	pods    map[types.UID]*v1.Pod
 	gangs   map[types.NamespacedName]*gang
 	demands map[*v1.Pod]demand
+	quotas  *quotas
+	stays   *stays
 	// version grows with each change to what fits.
 	version int
 }
@@ -46,6 +48,7 @@ func newWorld(options CheckOptions) *world {
 	return &world{
 		CheckOptions: options, nodes: map[string]*v1.Node{}, jobs: map[types.UID]*batchv1.Job{},
 		pods: map[types.UID]*v1.Pod{}, gangs: map[types.NamespacedName]*gang{}, demands: map[*v1.Pod]demand{},
+		quotas: newQuotas(), stays: newStays(),
 	}
 }
 
@@ -88,8 +91,16 @@ func (w *world) podGroup(group *pgv1alpha1.PodGroup, deleted bool) {
 	g.uid, g.minMember, g.recreated = group.UID, int(group.Spec.MinMember), g.recreated || deleted
 }
 
+func (w *world) quota(quota *pgv1alpha1.ElasticQuota, deleted bool, at time.Time) {
+	if !w.quotas.isTeam(quota.Namespace) {
+		w.version++
+	}
+	w.quotas.quota(quota, deleted, at)
+}
+
 func (w *world) pod(e Event) {
 	pod := e.Pod()
+	w.stays.pod(e)
 	if waits(e.Old) != waits(e.New) || isAlive(e.Old) != isAlive(e.New) || succeeds(e) {
 		w.version++
 	}

@@ -14,8 +14,8 @@ import (
 // changes behind.
 const mostRewrites = 3
 
-// deadWeight checks P3: a gang that has not started has nominations only while pods below it exit, and nothing that
-// waits costs writes while the cluster is still. A node that such a gang takes is a case of P1, and a slot or hold
+// deadWeight checks P3: a gang that has not started has nominations only while pods exit that it may evict, and
+// nothing that waits costs writes while the cluster is still. A node that such a gang takes is a case of P1, and a slot or hold
 // shows in work that never ends.
 type deadWeight struct {
 	*world
@@ -42,20 +42,20 @@ func (d *deadWeight) pod(e Event) {
 		d.nominated[pod.UID] = e.At
 	}
 	for uid := range d.nominated {
-		if exitsBelow(e.Old, d.pods[uid]) {
+		if d.exitsFor(e.Old, d.pods[uid]) {
 			d.nominated[uid] = e.At
 		}
 	}
 }
 
-func exitsBelow(pod, member *v1.Pod) bool {
+func (d *deadWeight) exitsFor(pod, member *v1.Pod) bool {
 	return pod != nil && pod.Spec.NodeName != "" && (pod.DeletionTimestamp != nil || preempted(pod)) &&
-		corehelpers.PodPriority(pod) < corehelpers.PodPriority(member)
+		(corehelpers.PodPriority(pod) < corehelpers.PodPriority(member) || d.quotas.mayReclaim(member, pod))
 }
 
 func (d *deadWeight) awaitsVictims(member *v1.Pod) bool {
 	for _, pod := range d.pods {
-		if exitsBelow(pod, member) {
+		if d.exitsFor(pod, member) {
 			return true
 		}
 	}

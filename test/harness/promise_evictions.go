@@ -13,14 +13,14 @@ import (
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 )
 
-// evictions checks P6: a pod is preempted only for something that would fit if every pod below it went, and a gang
-// that loses its quorum that way goes whole.
+// evictions checks P6: a pod is preempted only for something that would fit if every pod below it went, or in a
+// reclaim every pod of the other teams too, and a gang that loses its quorum that way goes whole.
 type evictions struct {
 	*world
 	// able holds when each gang or pod last waited and could have fitted so.
-	able map[string]ability
+	able map[preemptor]ability
 	// ableNow holds the priorities of those that could in a version of the world.
-	ableNow map[string]int32
+	ableNow map[preemptor]int32
 	ableIn  int
 	// disturbed holds when each gang last lost a member otherwise, which the scheduler may have still counted.
 	disturbed map[*gang]time.Time
@@ -29,13 +29,19 @@ type evictions struct {
 	found    []string
 }
 
+// preemptor is a gang or a pod, as a victim's message names it.
+type preemptor struct {
+	name     string
+	reclaims bool
+}
+
 type ability struct {
 	at       time.Time
 	priority int32
 }
 
 func newEvictions(w *world) *evictions {
-	return &evictions{world: w, able: map[string]ability{}, disturbed: map[*gang]time.Time{}, remnants: map[types.UID]time.Time{}}
+	return &evictions{world: w, able: map[preemptor]ability{}, disturbed: map[*gang]time.Time{}, remnants: map[types.UID]time.Time{}}
 }
 
 func preempted(pod *v1.Pod) bool {
@@ -76,12 +82,17 @@ func (v *evictions) noteAble(at time.Time) {
 	}
 }
 
-func (v *evictions) findAble() map[string]int32 {
-	able := map[string]int32{}
+func (v *evictions) findAble() map[preemptor]int32 {
+	able := map[preemptor]int32{}
 	note := func(name string, need int, pods ...*v1.Pod) {
 		priority := corehelpers.PodPriority(pods[0])
-		if priority > 0 && v.fits(need, pods, func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) >= priority }) {
-			able[name] = priority
+		stays := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) >= priority }
+		preempts := priority > 0 && v.fits(need, pods, stays)
+		if preempts {
+			able[preemptor{name: name}] = priority
+		}
+		if v.quotas.isTeam(pods[0].Namespace) && (preempts || v.fits(need, pods, func(pod *v1.Pod) bool { return stays(pod) && !v.quotas.mayReclaim(pods[0], pod) })) {
+			able[preemptor{name, true}] = priority
 		}
 	}
 	for _, g := range v.gangs {
@@ -97,12 +108,14 @@ func (v *evictions) findAble() map[string]int32 {
 	return able
 }
 
-// justify looks for the preemptor. kube-scheduler's own message names none, and then any will do.
+// justify looks for the preemptor. kube-scheduler's own message names none, and then any will do. Whether the quotas
+// allow a reclaim is for P10 to say.
 func (v *evictions) justify(e Event) {
 	message := Condition(e.New, v1.DisruptionTarget).Message
 	named := preemptorName.FindStringSubmatch(message)
-	for name, able := range v.able {
-		if (named == nil || named[1] == name) && able.priority > corehelpers.PodPriority(e.New) && e.At.Sub(able.at) <= v.Lag {
+	for p, able := range v.able {
+		entitled := p.reclaims == reclaimed(e.New) && (p.reclaims || able.priority > corehelpers.PodPriority(e.New))
+		if (named == nil || named[1] == p.name) && entitled && e.At.Sub(able.at) <= v.Lag {
 			return
 		}
 	}

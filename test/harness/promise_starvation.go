@@ -48,14 +48,15 @@ func nobody(*v1.Pod) bool { return false }
 func (s *starvation) head() *gang {
 	need := func(g *gang) int { return max(1, g.minMember-g.succeeded) }
 	var gangs []*gang
+	shares := map[*gang]share{}
 	for _, g := range s.gangs {
 		if len(g.alive) == 0 && len(g.waiting) >= need(g) {
-			gangs = append(gangs, g)
+			gangs, shares[g] = append(gangs, g), s.shareOf(need(g), g.waiters()...)
 		}
 	}
 	slices.SortFunc(gangs, func(a, b *gang) int {
-		return cmp.Or(cmp.Compare(corehelpers.PodPriority(b.sample()), corehelpers.PodPriority(a.sample())),
-			a.timestamp.Compare(b.timestamp), cmp.Compare(a.key.String(), b.key.String()))
+		return cmp.Or(cmp.Compare(shares[a].borrows, shares[b].borrows), cmp.Compare(corehelpers.PodPriority(b.sample()), corehelpers.PodPriority(a.sample())),
+			cmp.Compare(shares[a].borrowed, shares[b].borrowed), a.timestamp.Compare(b.timestamp), cmp.Compare(a.key.String(), b.key.String()))
 	})
 	for _, g := range gangs {
 		if s.fits(need(g), g.waiters(), nobody) {
@@ -89,6 +90,9 @@ func (s *starvation) pod(e Event) {
 	if s.held.IsZero() || !e.IsBinding() || !isMusters(e.New) || began.Before(s.held) || outranks(e.New) || !s.timestampOf(e.New).After(g.timestamp) {
 		return
 	}
+	if s.aheadByQuota(e.New, g) {
+		return
+	}
 	if inTime {
 		delete(s.ends, e.New.UID) // or each could let in the next
 		return
@@ -97,6 +101,14 @@ func (s *starvation) pod(e Event) {
 	if !s.fits(need, g.waiters(), func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
 		s.seconds[g] = sets.New(e.At.Unix()).Union(s.seconds[g])
 	}
+}
+
+// aheadByQuota reports whether a pod is within its min where a gang is not, or of the gang's priority in a namespace that
+// borrows less.
+func (s *starvation) aheadByQuota(pod *v1.Pod, g *gang) bool {
+	own, theirs := s.shareOf(1, pod), s.shareOf(max(1, g.minMember-g.succeeded), g.waiters()...)
+	return cmp.Or(cmp.Compare(own.borrows, theirs.borrows), cmp.Compare(corehelpers.PodPriority(g.sample()), corehelpers.PodPriority(pod)),
+		cmp.Compare(own.borrowed, theirs.borrowed)) < 0
 }
 
 // followEnds reports whether an event is the binding of a pod that ends no later than the gang could be estimated to start.

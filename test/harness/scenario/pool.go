@@ -63,6 +63,7 @@ func giveBack(cluster *harness.Cluster, namespaces []string) error {
 	for _, namespace := range namespaces {
 		for _, kind := range []client.Object{
 			&batchv1.Job{}, &appsv1.ReplicaSet{}, &policyv1.PodDisruptionBudget{}, &v1.Pod{}, &pgv1alpha1.PodGroup{}, &v1alpha1.RunRecord{}, &v1alpha1.ConcurrencyLimit{},
+			&pgv1alpha1.ElasticQuota{},
 		} {
 			errs = append(errs, cluster.Client.DeleteAllOf(ctx, kind, client.InNamespace(namespace), client.GracePeriodSeconds(0),
 				client.PropagationPolicy(metav1.DeletePropagationBackground)))

@@ -12,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/test/harness"
 )
@@ -212,7 +213,7 @@ func (s *Scenario) Chapter(t *testing.T, story func(*Scenario)) {
 	story(s)
 }
 
-// Episode is a Chapter, run as a subtest, that leaves no pod, node, device or volume to the next.
+// Episode is a Chapter, run as a subtest, that leaves no pod, quota, node, device or volume to the next.
 func (s *Scenario) Episode(name string, story func(*Scenario)) {
 	s.T.Run(name, func(t *testing.T) {
 		s.Chapter(t, func(s *Scenario) {
@@ -228,6 +229,7 @@ func (s *Scenario) clear() {
 	}
 	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Node{}))
 	s.Must(s.Client.DeleteAllOf(s.Ctx, &v1.Pod{}, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
+	s.Must(s.Client.DeleteAllOf(s.Ctx, &pgv1alpha1.ElasticQuota{}, client.InNamespace(s.Namespace)))
 	if s.claims {
 		s.removeDevicesAndVolumes()
 	}

@@ -30,6 +30,9 @@ type contender struct {
 	config string
 	// size multiplies the scale workload.
 	size int
+	// teams is how many namespaces the gangs are in, and quotas is true if each has one.
+	teams  int
+	quotas bool
 	// binary is the build of Muster that a baseline runs, and baselineOf names the contender that it is a copy of.
 	binary, baselineOf string
 }

@@ -47,7 +47,7 @@ func (t *trial) spent() (cost, error) {
 func (t *trial) writes() (float64, error) {
 	metrics, err := t.Kube.CoreV1().RESTClient().Get().AbsPath("/metrics").DoRaw(t.ctx)
 	total, _ := harness.Sum(string(metrics),
-		`apiserver_request_total\{.*resource="(pods|nodes|events|podgroups|runrecords)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".*\}`)
+		`apiserver_request_total\{.*resource="(pods|nodes|events|podgroups|runrecords|elasticquotas)".*verb="(POST|PUT|PATCH|APPLY|DELETE)".*\}`)
 	return total - float64(t.own.Load()), err
 }
 

@@ -23,6 +23,7 @@ var (
 	profiled   = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
 	baseline   = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
 	lineLength = flag.Int("line", 1000, "how many runs the long line of the line workload has; below 320, the short one has fewer positions to write")
+	shrink     = flag.Int("shrink", 1, "divides the nodes, gangs and teams of the quotas and teams workloads, to try them out")
 	tracePath  = flag.String("trace", "", "a trace of at least 3,200 jobs, such as cluster04.csv of microsoft/elasticflow-traces, for the replay workload")
 	floorOn    = flag.String("floor", "", "act as the floor, on the cluster of this kubeconfig")
 )

@@ -61,6 +61,18 @@ var workloads = []workload{
 		},
 	},
 	{
+		name: "quotas", description: "burst across 100 teams, of which half borrow",
+		contenders: []contender{musterWithQuotas, musterWithoutQuotas},
+		run:        func(t *trial) (figures, error) { return burstInTeams(t, 500, 400, 8) },
+		targets:    []target{{figure: podsPerSecond, against: musterWithoutQuotas.name, atLeast: 0.85}},
+	},
+	{
+		name: "teams", description: "500 nodes of 8 GPUs; 1,000 gangs of 4 one-GPU pods across 1,000 teams, of which half borrow",
+		contenders: []contender{musterWithManyTeams, musterWithFewTeams},
+		run:        func(t *trial) (figures, error) { return burstInTeams(t, 500, 1000, 4) },
+		targets:    []target{{figure: cpuPerPod, against: musterWithFewTeams.name, atMost: 2}},
+	},
+	{
 		name: "giant", description: "500 nodes of 8 GPUs; one gang of 3,000",
 		contenders: []contender{muster, coscheduling, native, stock, floor},
 		run:        func(t *trial) (figures, error) { return throughput(t, 1, 3000) },
@@ -106,10 +118,14 @@ func throughput(t *trial, gangs, size int) (figures, error) {
 	return throughputOn(t, nodes("gpu", 500, 8), gangs, size)
 }
 
-// throughputOn measures from the scheduler's start, since all of a giant gang's planning comes before its first binding.
 func throughputOn(t *trial, nodes []client.Object, gangs, size int) (figures, error) {
 	groups, pods := t.gangs("gang", gangs, size)
-	if err := t.startWith(append(groups, nodes...), pods); err != nil {
+	return t.bindAtOnce(append(groups, nodes...), pods)
+}
+
+// bindAtOnce measures from the scheduler's start, since all of a giant gang's planning comes before its first binding.
+func (t *trial) bindAtOnce(objects, pods []client.Object) (figures, error) {
+	if err := t.startWith(objects, pods); err != nil {
 		return nil, err
 	}
 	if err := t.await(func() bool { return t.history.Bindings() == len(pods) }); err != nil {

@@ -76,6 +76,7 @@ func arrangeCapacityScheduling(p *schedconfig.Plugins) {
 	const name = config.CapacitySchedulingName
 	if slices.ContainsFunc(p.PostFilter.Enabled, named(name)) {
 		clearPlugin(p, names.DefaultPreemption)
+		putLast(names.DefaultPreemption, &p.PostFilter) // where "*" is disabled, multiPoint adds nothing
 		exposePreemption(p)
 	}
 	clearPlugin(p, name)

@@ -28,8 +28,9 @@ func TestBadArgumentStopsStartUp(t *testing.T) {
 	refusesToStart(s, "podGroupBackoffSeconds")
 }
 
-func TestMissingCRDStopsStartUp(t *testing.T) {
+func TestMissingCRDStopsStartUpUnlessItIsTheQuotas(t *testing.T) {
 	s := scenario.NewOwn(t, h.Options{})
+	schedulesWithoutTheQuotaCRD(s)
 	s.Run("delete", "crd", "runrecords.muster.dev")
 	refusesToStart(s, "lacks the CRD runrecords.muster.dev")
 }

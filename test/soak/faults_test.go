@@ -35,6 +35,7 @@ var faults = []fault{
 	{name: "delete a run", weight: 3, most: beats, inject: (*soak).deleteRun},
 	{name: "pause a gang", weight: 3, most: beats, inject: (*soak).pauseGang},
 	{name: "promote a run", weight: 3, most: beats, inject: (*soak).promoteRun},
+	{name: "edit a quota", weight: 6, most: beats, inject: (*soak).editQuota},
 	{name: "edit a limit", weight: 3, most: beats, inject: func(s *soak, dice *rand.Rand) { s.setDB(dice.IntN(mostOfDB + 1)) }},
 }
 
@@ -46,7 +47,7 @@ func (s *soak) disturb(beat int) {
 			deck = append(deck, slices.Repeat([]fault{f}, f.weight)...)
 		}
 	}
-	if f, dice := deck[s.dice.IntN(len(deck))], rand.New(rand.NewPCG(s.dice.Uint64(), 0)); s.chance(48) {
+	if f, dice := deck[s.dice.IntN(len(deck))], rand.New(rand.NewPCG(s.dice.Uint64(), 0)); s.chance(55) {
 		s.happened[f.name]++
 		s.story.add("FAULT " + f.name)
 		f.inject(s, dice)

@@ -62,6 +62,7 @@ func newSoak(s *scenario.Scenario, seed uint64) *soak {
 	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0)), timed: seed%2 == 1}, happened: map[string]int{}}
 	s.History.Subscribe(k.story.pod)
 	k.prepare()
+	k.formTeams(seed%3 != 1)
 	return k
 }
 
@@ -92,9 +93,10 @@ func TestSoak(t *testing.T) {
 			s.play(s.disturb)
 			s.drain()
 			s.takeEverything()
-			s.keptPromises(5 * time.Second)
+			s.shareTheCluster()
+			s.keptPromises()
 			s.leaveNothing(idle)
-			s.keptPromises(0)
+			s.keptPromises()
 		})
 	}
 }
@@ -153,6 +155,7 @@ func (s *soak) drain() {
 	s.restoreNode()
 	s.resumeGang()
 	s.setDB(mostOfDB)
+	s.raiseMaxes()
 	s.until("everything feasible finishes", func() bool { return len(s.pending) == 0 })
 }
 
@@ -172,12 +175,10 @@ func (s *soak) takeEverything() {
 	s.until("a gang gets every GPU, device and slot", func() bool { return len(s.pending) == 0 })
 }
 
-// keptPromises leaves the cluster still for a time, which would show a hot loop, and then asks the checker.
-func (s *soak) keptPromises(stillFor time.Duration) {
-	still := time.Now().Add(stillFor)
-	s.until("the checker is content", func() bool {
-		return time.Now().After(still) && (len(s.Checker.Violations()) == 0 || time.Since(still) > scenario.Promptly)
-	})
+// keptPromises asks the checker.
+func (s *soak) keptPromises() {
+	asked := time.Now()
+	s.until("the checker is content", func() bool { return len(s.Checker.Violations()) == 0 || time.Since(asked) > scenario.Promptly })
 	if found := s.Checker.Violations(); len(found) > 0 {
 		s.T.Fatal(strings.Join(found, "\n"))
 	}
@@ -216,7 +217,8 @@ func aboveZero(series []string) []string {
 
 // deleteWork also runs after a failure, since the next seed gets the same control plane.
 func (s *soak) deleteWork() {
-	s.hopeless = nil
+	s.hopeless, s.pending = nil, nil
+	s.deleteTeamsWork()
 	for _, kind := range []client.Object{&v1.Pod{}, &pgv1alpha1.PodGroup{}, s.Parse(`{apiVersion: tekton.dev/v1, kind: PipelineRun}`)} {
 		s.Must(s.Client.DeleteAllOf(s.Ctx, kind, client.InNamespace(s.Namespace), client.GracePeriodSeconds(0)))
 	}

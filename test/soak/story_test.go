@@ -35,7 +35,7 @@ func (s *story) pod(e h.Event) {
 	case e.New == nil:
 		s.add(e.Old.Name + " is gone")
 	case e.Old == nil:
-		s.add(fmt.Sprintf("%s is created: priority %d, %v, %v, %s", e.New.Name, *e.New.Spec.Priority, e.New.Labels, e.New.Annotations, demands(e.New)))
+		s.add(fmt.Sprintf("%s is created in %s: priority %d, %v, %v, %s", e.New.Name, e.New.Namespace, *e.New.Spec.Priority, e.New.Labels, e.New.Annotations, demands(e.New)))
 	default:
 		s.add(describe(e.New))
 	}
@@ -95,7 +95,7 @@ func (s *soak) tell() {
 	}
 	s.story.mu.Lock()
 	defer s.story.mu.Unlock()
-	files := map[string]string{"story.txt": strings.Join(s.story.lines, "\n"), "records.yaml": s.Run("get", "runrecords", "-o", "yaml")}
+	files := map[string]string{"story.txt": strings.Join(s.story.lines, "\n"), "records.yaml": s.Run("get", "runrecords", "-A", "-o", "yaml")}
 	for i, process := range s.processes {
 		files[fmt.Sprintf("scheduler-%02d.log", i)] = process.Log()
 	}

@@ -162,7 +162,7 @@ func (g *gang) startOver() {
 
 func (g *gang) recreateGroup() {
 	g.Must(g.Client.Delete(g.Ctx, g.group))
-	g.group.ObjectMeta = metav1.ObjectMeta{Namespace: g.Namespace, Name: g.group.Name, Annotations: g.group.Annotations}
+	g.group.ObjectMeta = metav1.ObjectMeta{Namespace: g.group.Namespace, Name: g.group.Name, Annotations: g.group.Annotations}
 	g.Create(g.group)
 	g.recreated = true
 }

@@ -27,6 +27,7 @@ type workload struct {
 	// db is edited, pool counts by team, and builds counts runs.
 	db                    *v1alpha1.ConcurrencyLimit
 	inDB, inPool, inBuild h.PodOption
+	teams                 []*team
 
 	pending []work
 	// pipelineRuns is what the engine has seen of them.
@@ -124,6 +125,7 @@ func (s *soak) arrive(beat int) {
 		s.pending = append(s.pending, s.newBuild(size))
 	}
 	s.arriveInLines(beat)
+	s.arriveInTeams(beat)
 }
 
 // reconcile gives every controller a turn.

@@ -17,6 +17,8 @@ const (
 	// otherTeams is how many namespaces have a quota, beside the one with the limits, the claims and the pipelines.
 	otherTeams = 3
 	allGPUs    = nodes * gpusPerNode
+	// claimEvery is how many beats lie between two gangs that are as large as their team's min.
+	claimEvery = 10
 )
 
 // team is a namespace with a quota on GPUs.
@@ -42,7 +44,7 @@ func (s *soak) formTeams(withFirst bool) {
 
 // drawQuota leaves the first namespace, which has most of the work, at least half of the cluster.
 func (s *soak) drawQuota(t *team, dice *rand.Rand) {
-	least := 1 + dice.IntN(allGPUs/3)
+	least := 2 + dice.IntN(allGPUs/4)
 	most := least + dice.IntN(allGPUs/3)
 	if t.namespace == s.Namespace {
 		most += allGPUs / 2
@@ -92,7 +94,7 @@ func (s *soak) newGangOf(t *team, minMember, size int, options ...h.PodOption) *
 }
 
 // arriveInTeams submits the other teams' work. The gangs that run until the faults are over keep some above their min,
-// and the first team has one from the start.
+// and the first team has one from the start. The others come for all of their min in turn.
 func (s *soak) arriveInTeams(beat int) {
 	if beat == 0 {
 		s.setQuota(s.teams[0], 1, allGPUs/2)
@@ -100,12 +102,16 @@ func (s *soak) arriveInTeams(beat int) {
 		g.endless = true
 		s.submit(g)
 	}
+	if beat%claimEvery == claimEvery/2 {
+		t := s.teams[1+beat/claimEvery%(otherTeams-1)]
+		s.submit(s.newGangOf(t, t.least, t.least, append(s.traits(false), h.Tolerates(spot))...))
+	}
 	switch t, roll, size := s.teams[s.dice.IntN(otherTeams)], s.dice.IntN(100), 2+s.dice.IntN(3); {
-	case roll < 25:
+	case roll < 15:
 		s.pending = append(s.pending, s.newPodOf(t, slices.Concat(s.traits(false), s.needs(), []h.PodOption{h.GPUs(size - 1)})...))
-	case roll < 35:
+	case roll < 22:
 		s.submit(s.shape(s.newGangOf(t, size, size+s.dice.IntN(2), s.traits(false)...)))
-	case roll < 41:
+	case roll < 26:
 		g := s.shape(s.newGangOf(t, size, size+s.dice.IntN(2), append(s.exits(), []h.PodOption{s.low, s.normal}[s.dice.IntN(2)])...))
 		g.endless = true
 		s.submit(g)

@@ -7,7 +7,9 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	h "github.com/muster-scheduler/muster/test/harness"
 )
 
@@ -35,8 +37,7 @@ func (s *soak) shareTheCluster() {
 		s.setQuota(t, least, allGPUs)
 		unshared -= least
 	}
-	tenants := s.moveIn(teams[0], allGPUs)
-	s.until("one team has borrowed the whole cluster", func() bool { return s.useOf(teams[0]) == allGPUs })
+	tenants := s.borrowEverything(teams[0])
 	before := s.reclaims()
 	for _, t := range teams[1:] {
 		tenants = append(tenants, s.moveIn(t, t.least+4)...)
@@ -62,6 +63,27 @@ func (s *soak) shareTheCluster() {
 		return false
 	})
 	s.T.Logf("the teams settled %v after the last arrival; %d pods were reclaimed then, and %d before", changed.Sub(arrived).Round(time.Second), s.reclaims()-before, before)
+}
+
+// borrowEverything has a team ask for the whole cluster, and raises its max once that holds the rest of its pods. The quota
+// is a new one, whose first status shows the checker that it is in force.
+func (s *soak) borrowEverything(t *team) []tenant {
+	quota := h.ElasticQuota(t.namespace, h.GPU, 0, 0)
+	s.deleteQuota(t)
+	s.setQuota(t, t.least, allGPUs/2)
+	s.until("a new quota has a status", func() bool {
+		s.Must(s.Client.Get(s.Ctx, client.ObjectKeyFromObject(quota), quota))
+		return len(quota.Status.Used) > 0
+	})
+	tenants := s.moveIn(t, allGPUs)
+	s.until("max holds all of a team's pods that do not run", func() bool {
+		return allGPUs == len(slices.DeleteFunc(s.unfinished(), func(pod *v1.Pod) bool {
+			return pod.Namespace != t.namespace || !runs(pod) && h.Condition(pod, v1.PodScheduled).Reason != v1alpha1.ReasonQuotaExceeded
+		}))
+	})
+	s.setQuota(t, t.least, allGPUs)
+	s.until("one team has borrowed the whole cluster", func() bool { return s.useOf(t) == allGPUs })
+	return tenants
 }
 
 // moveIn submits tenants that ask for so many GPUs in all.

@@ -62,13 +62,17 @@ func (s *soak) setQuota(t *team, least, most int) {
 	t.least, t.deleted = least, false
 }
 
+func (s *soak) deleteQuota(t *team) {
+	s.story.add(t.namespace + " has no quota")
+	s.Must(s.Client.Delete(s.Ctx, h.ElasticQuota(t.namespace, h.GPU, 0, 0)))
+	t.deleted = true
+}
+
 // editQuota gives a team other amounts, which now and then make no sense, or deletes its quota until the next edit.
 func (s *soak) editQuota(dice *rand.Rand) {
 	switch t, roll := s.teams[dice.IntN(len(s.teams))], dice.IntN(100); {
 	case roll < 15 && !t.deleted:
-		s.story.add(t.namespace + " has no quota")
-		s.Must(s.Client.Delete(s.Ctx, h.ElasticQuota(t.namespace, h.GPU, 0, 0)))
-		t.deleted = true
+		s.deleteQuota(t)
 	case roll < 25 && t.namespace != s.Namespace:
 		s.setQuota(t, 2, 1)
 	default:

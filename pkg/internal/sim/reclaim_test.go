@@ -303,3 +303,41 @@ func TestRoomIsNotKeptForEverForVictimsThatOutstayTheirGrace(t *testing.T) {
 		w.bound(1, small...)
 	})
 }
+
+func TestOwnerPassesABorrowersPreemptionOnlyOnce(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 0}", 2)
+	w.quota("a", "{min: {gpu: 2}}")
+	w.plain("low", 1, gpus(2), grace(20))
+	w.run()
+	borrower := w.gang("high", 2, priority(5))
+	w.run()
+	owner := w.plain("a-first", 1)
+	w.wait(time.Minute)
+	w.bound(1, owner...)
+
+	w.plain("low", 1, grace(20))
+	w.run()
+	w.end(owner...)
+	w.wait(5 * time.Second)
+	w.plain("a-second", 1)
+	w.wait(time.Minute)
+	w.bound(2, borrower...)
+}
+
+func TestReplacementThatBacksOffPreemptsAgainAfterwards(t *testing.T) {
+	w := newWorld(t, "{}", 2)
+	w.quota("a", "{min: {gpu: 0}}")
+	gang := w.gang("a-g", 2, priority(5))
+	w.bound(2, gang...)
+	w.Remove(gang[0])
+	low := w.plain("low", 1, grace(5))
+	w.bound(1, low...)
+	replacement := w.members("a-g", 1, priority(5))
+	w.run()
+	w.Remove(low[0])
+	w.plain("a-intruder", 1, on("n0"))
+	w.wait(9 * time.Second)
+	w.bound(0, replacement...)
+	w.wait(3 * time.Second)
+	w.bound(1, replacement...)
+}

@@ -155,7 +155,7 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 	if s.cycle.rechecked {
 		s.recheckEnds(now)
 	}
-	if d.BacksOff && !now.Before(s.reservations.Term(d.Gang).PreemptAfter) {
+	if d.Goal == Start && d.BacksOff && !now.Before(s.reservations.Term(d.Gang).PreemptAfter) {
 		s.waitlist.Consider(d.Gang, capacity.Likely, now)
 	}
 }

@@ -32,6 +32,8 @@ type Policy struct {
 // namespace is the pod's, and underQuota is true if the reservation's has a quota.
 func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservation, namespace string, underQuota bool) bool {
 	starving := r.Kind == reservation.AgainstStarvation
+	// Work within min passes a borrower's preemption only once, or chains of victims would keep it evicting for ever.
+	firm := r.Repeated || r.Kind == reservation.ForAttempt
 	switch own := namespace == r.Order.Gang.Namespace; {
 	case order.Gang == r.Order.Gang:
 		return true
@@ -39,9 +41,10 @@ func (Policy) MayUse(order plan.Order, began time.Time, r *reservation.Reservati
 		// Only priority counts, or the victims would come back within their min and take the room.
 		order.WithinMin = r.Order.WithinMin
 	case underQuota && !starving:
-		// Priority does not count: the room may have been freed where it could not have preempted, or by evicting it. Two
-		// teams that each swap pods of their own would take the room from one another for ever.
-		return order.WithinMin && !r.Order.WithinMin && !r.OwnVictims && r.Kind != reservation.ForAttempt
+		// Priority does not count: the room may have been freed where it could not have preempted, or by evicting it.
+		return order.WithinMin && !r.Order.WithinMin && !firm
+	case firm:
+		order.WithinMin = r.Order.WithinMin
 	}
 	rank := plan.Order{Share: order.Share, Priority: order.Priority}.Compare(plan.Order{Share: r.Order.Share, Priority: r.Order.Priority})
 	if rank > 0 {

@@ -90,14 +90,8 @@ func (s *State) setReserved(r *Request) {
 }
 
 func (s *State) reserve(kind reservation.Kind, d Decision, until time.Time) {
-	s.reservations.Set(reservation.Reservation{Kind: kind, Order: d.Order, Until: until, Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom, OwnVictims: d.hasOwnVictims()})
-}
-
-// hasOwnVictims reports whether it preempts in its own namespace, under a quota.
-func (d Decision) hasOwnVictims() bool {
-	victims, own := d.Plan.Preemption, d.Pod.Namespace
-	return d.Quota.Applies && (slices.ContainsFunc(victims.Pods, func(pod *v1.Pod) bool { return pod.Namespace == own }) ||
-		slices.ContainsFunc(victims.Gangs, func(key podgroup.Key) bool { return key.Namespace == own }))
+	repeated := kind == reservation.ForPreemption && s.reservations.Term(d.Gang).Preemptions > 1
+	s.reservations.Set(reservation.Reservation{Kind: kind, Order: d.Order, Until: until, Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom, Repeated: repeated})
 }
 
 // awaitVictims reserves what preemption frees, until the victims have had their grace and the gang its attempt. Victims

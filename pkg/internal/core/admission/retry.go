@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"maps"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -52,11 +54,15 @@ func (s *State) tickQuotas(now time.Time) {
 	if !s.retryAt.IsZero() && !now.Before(s.retryAt) {
 		s.retryAt = time.Time{}
 		due := map[types.UID]*v1.Pod{}
-		for uid, pod := range s.hopeful {
+		for _, uid := range slices.Sorted(maps.Keys(s.hopeful)) {
+			pod := s.hopeful[uid]
 			if s.teams.gated[uid] != nil {
 				s.teams.due.Insert(pod.Namespace)
 			} else if !s.retryAll {
 				continue
+			}
+			if key, member := s.gangOf(pod); member {
+				s.waitlist.Consider(key, capacity.Likely, now)
 			}
 			due[uid] = pod
 			delete(s.hopeful, uid)

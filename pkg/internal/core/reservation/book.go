@@ -105,9 +105,7 @@ func (b *Book) Set(r Reservation) {
 	for _, assignment := range r.Assignments {
 		r.exclusive = r.exclusive || podstate.Exclusive(assignment.Pod)
 	}
-	// A later plan for the same room finds the victims leaving already.
-	r.OwnVictims = r.OwnVictims || b.Get(gang).OwnVictims && b.Get(gang).Kind == r.Kind
-	if old := b.Get(gang); old.OwnVictims == r.OwnVictims && old.exclusive == r.exclusive && old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
+	if old := b.Get(gang); old.Repeated == r.Repeated && old.exclusive == r.exclusive && old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
 		old.Assignments, old.Headroom, old.Until, old.Since, old.StartsAt = r.Assignments, r.Headroom, r.Until, r.Since, r.StartsAt
 		b.alarms.Set(gang, r.Until)
 		return

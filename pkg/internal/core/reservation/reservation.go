@@ -45,8 +45,8 @@ type Reservation struct {
 	Since, StartsAt time.Time
 	// Assignments are by member. One whose member is gone is kept for a replacement.
 	Assignments capacity.Assignments
-	// OwnVictims is true if pods of the gang's own namespace were preempted for it.
-	OwnVictims bool
+	// Repeated is true if it is for a preemption, and an earlier one did not start the gang.
+	Repeated bool
 	// Headroom is what minResources keeps for a driver's later pods.
 	Headroom capacity.ByNode
 

@@ -99,6 +99,20 @@ func TestOlderRunWhosePodComesLateNeverCancelsANewerOne(t *testing.T) {
 	}
 }
 
+func TestOlderRunWhosePodComesLateDoesNotCancelForANewerOneThatQueues(t *testing.T) {
+	for _, policy := range []v1alpha1.ConcurrencyPolicy{keepLatest, cancelRunning} {
+		w := newWorld(t, "{}", 8)
+		w.submit("a", queueing)
+		old := w.declare("old", "concurrency-policy", string(policy))
+		w.wait(time.Second)
+		w.submit("new", keepLatest)
+		w.submit("newest", queueing)
+		w.run()
+		old.begin()
+		w.cancelled("old=Cancelled")
+	}
+}
+
 func TestOnlyARunWhoseOwnPolicyAllowsItIsCancelled(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	w.submit("a", skipNew)

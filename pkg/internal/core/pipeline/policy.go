@@ -64,6 +64,10 @@ func (run *run) yields() bool {
 	return run.live != nil && run.policy.overruled && !run.refused && (policy == v1alpha1.PolicyKeepLatest || policy == v1alpha1.PolicyCancelRunning)
 }
 
+// yieldsTo reports whether a newcomer's policy may cancel this run. One that joins late, or again after a crash, has no say
+// over the runs that are newer.
+func (run *run) yieldsTo(newcomer *run) bool { return run.yields() && run.compareAge(newcomer) <= 0 }
+
 // stopping reports whether the run is to start nothing more but its clean-up.
 func (run *run) stopping() bool {
 	return run.cancellation != nil || run.live != nil && run.live.Stopping
@@ -160,7 +164,7 @@ func (r *Registry) keepLatest(newcomer *run, now time.Time) {
 		granted := other != newcomer && other.grantedKey()
 		if newest == nil && !granted {
 			newest = other
-		} else if newest != nil && other.yields() {
+		} else if newest != nil && other.yieldsTo(newcomer) {
 			other.joiner, newcomer.affected = newcomer, append(newcomer.affected, other)
 			if granted {
 				other.supersededBy = newest
@@ -186,7 +190,7 @@ func (r *Registry) followSlots(run *run, now time.Time) {
 func (r *Registry) cancelRunning(newcomer *run, now time.Time) {
 	line := lineAt(newcomer)
 	for _, other := range line[:max(0, len(line)-newcomer.keyLimit.maximum())] {
-		if other.yields() {
+		if other.yieldsTo(newcomer) {
 			other.joiner, newcomer.affected = newcomer, append(newcomer.affected, other)
 			r.supersede(other, line[len(line)-1], now)
 		}

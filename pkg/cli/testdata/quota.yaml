@@ -1,4 +1,5 @@
-- message: "the min of \e[2J is -1, and must not be negative, so the pods that ask
+- borrowed: "0"
+  message: "the min of \e[2J is -1, and must not be negative, so the pods that ask
     for it are held"
   name: team
   namespace: broken
@@ -7,8 +8,11 @@
   state: Invalid
   used: "0"
   waiting: 0
-- message: the min of nvidia.com/gpu is 9, which is above its max of 8, so the pods
+- borrowed: "0"
+  max: "8"
+  message: the min of nvidia.com/gpu is 9, which is above its max of 8, so the pods
     that ask for it are held
+  min: "9"
   name: team
   namespace: broken
   pending: "0"

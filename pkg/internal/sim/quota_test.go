@@ -282,3 +282,12 @@ func TestMemberWhoseBindingFailsKeepsItsCharge(t *testing.T) {
 	w.bound(4, gang...)
 	w.held(rival...)
 }
+
+func TestFractionOfAUnitIsRoundedDown(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	w.quota("a", "{min: {gpu: 1500m}, max: {gpu: 1500m, cpu: 1500m}}")
+	w.bound(1, w.plain("a-pod", 3)...)
+	if got := w.quotas["a"].Max[v1.ResourceCPU]; got != 1500 {
+		t.Errorf("the max is %d millicores", got)
+	}
+}

@@ -341,3 +341,31 @@ func TestReplacementThatBacksOffPreemptsAgainAfterwards(t *testing.T) {
 	w.wait(3 * time.Second)
 	w.bound(1, replacement...)
 }
+
+func TestQuotaThatMakesNoSenseShieldsNoBorrower(t *testing.T) {
+	for spec, keeps := range map[string]int64{"{min: {gpu: 3}, max: {gpu: 1}}": 3, "{max: {gpu: -1}}": 2} {
+		w := newWorld(t, "{}", 4)
+		w.quota("a", "{min: {gpu: 3}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		w.bound(4, w.plain("a-pod", 4)...)
+		w.quota("a", spec)
+		w.plain("b-owner", 2)
+		w.hasGPUs("a", keeps)
+	}
+}
+
+func TestClaimantThatMaxComesToHoldGivesUpItsRoom(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{}", 4)
+		w.quota("a", "{min: {gpu: 0}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		w.bound(1, w.plain("a-slow", 1, gpus(4), grace(20))...)
+		owner := submit(w, "b-owner", 4)
+		w.run()
+		w.quota("b", "{min: {gpu: 2}, max: {gpu: 2}}")
+		others := append(w.plain("b-small", 1), w.plain("a-small", 1)...)
+		w.wait(20 * time.Second)
+		w.bound(2, others...)
+		w.held(owner...)
+	})
+}

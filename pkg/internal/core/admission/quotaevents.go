@@ -83,6 +83,9 @@ func (s *State) quotasChanged(now time.Time, namespaces ...string) {
 				delete(s.hopeful, pod.UID)
 				s.effects.Activate = append(s.effects.Activate, pod)
 			}
+			if a := s.assessed(pod).assessment; s.claimedNode(pod) != "" && a.Blocked() && !a.MayPreempt {
+				s.reservations.End(holderOf(pod), "its quota holds it")
+			}
 		}
 	}
 }

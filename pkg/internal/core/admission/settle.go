@@ -58,7 +58,7 @@ func (s *State) passReservations(now time.Time) bool {
 		if change.Cause != "" {
 			s.waitlist.ReservationEnded(change.ID)
 		}
-		if change.Kind == reservation.ForPreemption {
+		if change.Kind == reservation.ForPreemption || change.Kind == reservation.ForMembers && change.Cause != "" {
 			for _, uid := range slices.Sorted(maps.Keys(change.Assignments)) {
 				out.Nominate = append(out.Nominate, change.Assignments[uid].Pod)
 			}

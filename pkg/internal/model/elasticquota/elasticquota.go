@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
@@ -22,7 +23,7 @@ var Resource = pgv1alpha1.SchemeGroupVersion.WithResource("elasticquotas")
 type Spec struct {
 	Name     string
 	Min, Max capacity.Resources
-	// Invalid says what is wrong with the resources whose amounts make no sense. Min and Max do not have those.
+	// Invalid says what is wrong with the resources whose amounts make no sense. Min and Max have the amounts that could be read.
 	Invalid map[v1.ResourceName]string
 }
 
@@ -34,10 +35,6 @@ func Read(quota *unstructured.Unstructured) *Spec {
 		if most, capped := s.Max[name]; capped && least > most {
 			s.Invalid[name] = fmt.Sprintf("the min of %s is %s, which is above its max of %s", name, capacity.Format(name, least), capacity.Format(name, most))
 		}
-	}
-	for name := range s.Invalid {
-		delete(s.Min, name)
-		delete(s.Max, name)
 	}
 	return s
 }
@@ -55,10 +52,19 @@ func (s *Spec) amounts(quota *unstructured.Unstructured, part, field string) cap
 		if amount, err := capacity.ParseAmount(fmt.Sprint(value)); err != nil {
 			s.Invalid[name] = fmt.Sprintf("the %s of %s %v", field, name, err)
 		} else {
-			amounts[name] = capacity.FromList(v1.ResourceList{name: amount})[name]
+			amounts[name] = roundDown(name, amount)
 		}
 	}
 	return amounts
+}
+
+// roundDown keeps a max of 1.5 GPUs from allowing two.
+func roundDown(name v1.ResourceName, amount resource.Quantity) int64 {
+	up := capacity.FromList(v1.ResourceList{name: amount})
+	if amount.Cmp(up.List()[name]) < 0 {
+		return up[name] - 1
+	}
+	return up[name]
 }
 
 // Named lists the resources that count for the quota, in order.
@@ -66,11 +72,11 @@ func (s *Spec) Named() []v1.ResourceName {
 	return sets.List(sets.KeySet(s.Min).Union(sets.KeySet(s.Max)).Union(sets.KeySet(s.Invalid)))
 }
 
-// Lends reports whether use of a resource above Min is borrowed. One that only Max names has a Min of 0.
+// Lends reports whether use of a resource above Min is borrowed. One without a Min that can be read has a Min of 0.
 func (s *Spec) Lends(name v1.ResourceName) bool {
 	_, guaranteed := s.Min[name]
 	_, capped := s.Max[name]
-	return guaranteed || capped
+	return guaranteed || capped || s.Invalid[name] != ""
 }
 
 // Equal reports whether two quotas, of which either may be nil, say the same.

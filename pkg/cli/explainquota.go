@@ -20,6 +20,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // quotaRequestFor is that of a pod alone, or of its gang's quorum if that has not started.
@@ -208,6 +209,7 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 	fitsWithout := func(uids sets.Set[types.UID]) bool {
 		return q.without(func(other *v1.Pod) bool { return uids.Has(other.UID) || other.DeletionTimestamp != nil }).Outcome == plan.Fits
 	}
+	_, member := subject.GangOf(pod)
 	mayPreempt := ptr.Deref(pod.Spec.PreemptionPolicy, v1.PreemptLowerPriority) != v1.PreemptNever
 	switch {
 	case d.standing == borrowing:
@@ -215,7 +217,9 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 			x.offer(d.raise("min", d.team.Min, d.after()) + ", so that it takes back what others have borrowed.")
 		}
 	case !fitsWithout(possible):
-		x.Quota += " Taking back what others have borrowed would not make room for it; kubectl muster doctor says what can leave a min unmet."
+		x.Quota += " Taking back what others have borrowed would not make room for it: what is in its way is within a min, has no quota, is another scheduler's, or holds nothing that its min names."
+	case member && s.hasBegun(pod):
+		x.Quota += " Its gang has started, so it takes room back only in the place of a member that the gang lacks. A spare waits for idle room."
 	case !mayPreempt:
 		x.Quota += " It takes nothing back, since its preemptionPolicy is Never."
 		if fitsWithout(together) {
@@ -223,5 +227,7 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 		}
 	case fitsWithout(together):
 		x.Quota += " It gets borrowed room back once the borrowers have run for quota.minRuntimeSeconds, and have exited."
+	default:
+		x.Quota += " The room that it needs may take more victims than the others have borrowed, since each pod holds only a part of a node."
 	}
 }

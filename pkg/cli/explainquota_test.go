@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
+
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -60,6 +62,20 @@ func TestExplainKnowsQuotas(t *testing.T) {
 			c.runs("theirs", "first", 8, 0)
 			c.runs("theirs", "second", 8, 1)
 			c.waits("ours", "train", 8, noRoom).Spec.PreemptionPolicy = new(v1.PreemptNever)
+		}},
+		{"an owner, beside a borrower that is spread over the nodes", func(c *sharedCluster) {
+			c.quota("theirs", "team", "min: {GPU: 10}")
+			for i, name := range []string{"a", "b", "c", "d"} {
+				c.runs("theirs", name, 3, i%2)
+			}
+			c.waits("ours", "train", 8, noRoom)
+		}},
+		{"a further member of an owner's gang", func(c *sharedCluster) {
+			c.quota("theirs", "team", "min: {GPU: 0}")
+			c.runs("theirs", "first", 8, 0)
+			c.runs("theirs", "second", 4, 1)
+			c.runs("ours", "begun", 4, 1).Labels = map[string]string{pgv1alpha1.PodGroupLabel: "train"}
+			c.gangWaits("ours", "train", 1, noRoom, 4)
 		}},
 		{"an owner, beside pods that are never reclaimed", func(c *sharedCluster) {
 			c.quota("theirs", "team", "min: {GPU: 0}")

@@ -72,8 +72,8 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 	if x.BestDomain != "" && len(request.Topology.Placed) == 0 && len(wait.ReservedFor()) == 0 && q.fitsAnywhere() {
 		offerAnywhere(x, q)
 	}
-	// Work that has begun would be in its own way again, at any priority.
-	begun := slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })
+	// Work that has begun would be in its own way again, at any priority. One that is nominated has its victims already.
+	begun := s.hasBegun(pod) || pod.Status.NominatedNodeName != ""
 	if above, helps := q.priorityToPreempt(s.teams.protectedFrom(pod.Namespace)); helps && !begun && !s.outranked(pod, wait.Facts) {
 		for _, holder := range e.holdersOfRoom(wait.Facts) {
 			above = max(above, holder.Status.Priority)
@@ -86,6 +86,11 @@ func (e *env) explainRoom(x *explanation, s *target, pod *v1.Pod, wait reason.Wa
 		x.offer(addNodes(wait.Facts))
 	}
 	return q.err
+}
+
+// hasBegun reports whether another pod of the same gang or run has a node.
+func (s *target) hasBegun(pod *v1.Pod) bool {
+	return slices.ContainsFunc(s.neighbours, func(other *v1.Pod) bool { return takesRoom(other) && namesOf(other)[0] == namesOf(pod)[0] })
 }
 
 // explainPreference is for a gang that fits, and waits for the level that it prefers.

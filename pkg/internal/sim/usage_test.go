@@ -184,8 +184,10 @@ func TestMembersOfAGangThatIsGoneAreNotChargedAgainAsPlainPods(t *testing.T) {
 	w.end(members[1:]...)
 	w.DeleteGang(w.key("train"))
 	w.wait(time.Hour)
-	w.Restart()
-	w.billed(usage.Period{}, map[string]bill{"a": {size, size + 1}})
+	for range 3 {
+		w.Restart()
+		w.billed(usage.Period{}, map[string]bill{"a": {size, size + 1}})
+	}
 	for _, record := range w.records {
 		if idle := usage.IdleSince(&record.Status); !idle.IsZero() {
 			t.Errorf("the record's retention time runs from %v, and a pod of it still does", idle)

@@ -1,6 +1,7 @@
 package usage
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -124,8 +125,11 @@ func (b *Book) enter(pod *v1.Pod, charge Charge, now time.Time) *entry {
 	}
 	if e == nil {
 		e = &entry{Charge: charge}
+		if podstate.Finished(pod) {
+			e.Payer = b.payerOfFinished(pod, charge.Payer)
+		}
 		// A pod older than the retention time was in a record that has been removed since.
-		if podstate.Finished(pod) && b.records.Get(charge.Payer) == nil && (charge.Guessed || b.outlived(pod, now)) {
+		if podstate.Finished(pod) && b.records.Get(e.Payer) == nil && (charge.Guessed || b.outlived(pod, now)) {
 			return nil
 		}
 	}
@@ -176,7 +180,8 @@ func (b *Book) account(payer subject.ID, now time.Time) *account {
 
 func (b *Book) charge(pod *v1.Pod, e *entry, end, now time.Time) {
 	a, uncharged := b.accounts[e.Payer], e.seenUnfinished || e.storedAsRunning
-	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), uncharged) || !uncharged && b.chargedElsewhere(pod, e.Payer, now) {
+	// What looks like a plain pod may be a member of a gang whose record has expired.
+	if !a.counted.Add(pod.UID, podstate.EndedAt(pod), uncharged) || !uncharged && a.plain && b.outlived(pod, now) {
 		return
 	}
 	figures := v1alpha1.Accounts{ResourcesDuration: ResourcesDuration(pod, end), Usage: Requested(pod, end, b.config.Prices)}
@@ -185,20 +190,25 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end, now time.Time) {
 	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil && a.mayHurry(now)})
 }
 
-// chargedElsewhere reports whether an earlier process charged a finished pod to another payer, whose record has no room
-// to list it or has expired. When a PodGroup is replaced, times cannot always tell under which one a pod was bound, and
-// when it is gone its members look like plain pods.
-func (b *Book) chargedElsewhere(pod *v1.Pod, payer subject.ID, now time.Time) bool {
-	if payer.Subject.Kind == v1alpha1.KindPods {
-		if b.outlived(pod, now) {
-			return true
-		}
-		payer = gangNamedBy(pod)
+// payerOfFinished is the payer whose record has counted a pod without room to list it, or else the given one. That
+// payer's account needs the pod, or its next write would no longer cover it. When a PodGroup is replaced, times cannot
+// always tell under which one a pod was bound, and when it is gone its members look like plain pods.
+func (b *Book) payerOfFinished(pod *v1.Pod, given subject.ID) subject.ID {
+	named := given
+	if given.Subject.Kind == v1alpha1.KindPods {
+		named = gangNamedBy(pod)
 	}
-	return slices.ContainsFunc(b.records.Namesakes(payer), func(record *v1alpha1.RunRecord) bool {
+	lacks := func(record *v1alpha1.RunRecord) bool {
 		counted := tally.Restore(record.Status.Counted)
-		return !counted.Add(pod.UID, podstate.EndedAt(pod), false)
-	})
+		return counted.Add(pod.UID, podstate.EndedAt(pod), false)
+	}
+	others := slices.DeleteFunc(b.records.Namesakes(named), lacks)
+	if own := b.records.Get(given); len(others) == 0 || own != nil && !lacks(own) {
+		return given
+	}
+	return subject.Of(slices.MinFunc(others, func(x, y *v1alpha1.RunRecord) int {
+		return cmp.Or(cmp.Compare(x.Status.Counted.Through, y.Status.Counted.Through), cmp.Compare(x.Spec.Subject.UID, y.Spec.Subject.UID))
+	}))
 }
 
 // Describe fills in a record's figures, and reports whether it needs to exist for them.

@@ -186,3 +186,16 @@ func TestReleasedRecordsAreCountedWhole(t *testing.T) {
 		t.Errorf("the metrics have a cost of %v, want %v", cost, want.Usage.Cost)
 	}
 }
+
+func TestPlainPodsWhoseBreakdownWasPrunedAreBilledFromTheirHourWithAWarning(t *testing.T) {
+	record := recordWith("ci", v1alpha1.KindPods, "pods-2026-11-30-00", nil)
+	record.CreationTimestamp, record.Status.AdmittedAt, record.Status.Accounts = metav1.NewTime(november(32)), nil, accounts(1, 48)
+	reason.Finish(&record.Status, v1alpha1.ReasonIdle, "", november(32))
+	for since, want := range map[int]float64{1: 0, 21: 24, 30: 48} {
+		report := sumUsage([]*v1alpha1.RunRecord{record}, "namespace", usage.Period{Since: november(since), Until: november(since + 10)}, november(40))
+		warns := slices.ContainsFunc(report.Notes, func(note string) bool { return strings.Contains(note, "CRD") })
+		if got := report.Total.Usage.Resources[v1.ResourceCPU].Amount; got != want || warns != (want > 0) {
+			t.Errorf("ten days from day %d have %v core-hours, want %v; the notes are %q", since, got, want, report.Notes)
+		}
+	}
+}

@@ -31,8 +31,8 @@ type usageGaps struct {
 
 	// newest is the breakdown that was written last.
 	newest *v1alpha1.UsageBreakdown
-	// unaccounted counts records, and the others pods.
-	unaccounted                                           int64
+	// unaccounted and pruned count records, and the others pods.
+	unaccounted, pruned                                   int64
 	suspended, vanished, estimated, old, unnamed, oldEdge int64
 }
 
@@ -40,7 +40,11 @@ func (g *usageGaps) addRecord(record *v1alpha1.RunRecord) {
 	status, stored := &record.Status, record.Status.Breakdown
 	if stored == nil {
 		began := status.AdmittedAt != nil || status.Run != nil && status.Run.Began
-		if start, end := usage.Lifetime(record, g.now); began && status.Usage == nil && g.period.Overlaps(start, end) && g.now.Sub(start) > storedWithin {
+		switch start, end := usage.Lifetime(record, g.now); {
+		case !g.period.Overlaps(start, end):
+		case ofPlainPods(record) && status.Phase != "":
+			g.pruned++
+		case began && status.Usage == nil && g.now.Sub(start) > storedWithin:
 			g.unaccounted++
 		}
 		return
@@ -88,6 +92,7 @@ func (g *usageGaps) notes() []string {
 	return slices.Concat(
 		g.expiry(),
 		note(g.unaccounted, "record", "the gang or run started and has no usage; usage.enabled was false, or a gang's pods are charged to their runs"),
+		note(g.pruned, "record", "plain pods are stored without times, labels or those that run; is the RunRecord CRD of an older release?"),
 		note(g.suspended, "pod", "counted only until accounting stopped; is usage.enabled false?"),
 		note(g.vanished, "pod", "deleted while no scheduler ran, and counted only until one last did"),
 		note(g.oldEdge, "pod", "stored by an older release without times, so the part within the period is an estimate"),

@@ -14,10 +14,13 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
+// plainName is the layout of the hour, in UTC, that names a PlainPayer.
+const plainName = "pods-2006-01-02-15"
+
 // PlainPayer is the payer of a pod that is in no gang or run. It follows from what cannot change in a pod, and all
 // that a namespace creates in an hour share it.
 func PlainPayer(pod *v1.Pod) subject.ID {
-	name := "pods-" + pod.CreationTimestamp.UTC().Format("2006-01-02-15")
+	name := pod.CreationTimestamp.UTC().Format(plainName)
 	return subject.ID{Namespace: pod.Namespace, Subject: v1alpha1.Subject{Kind: v1alpha1.KindPods, Name: name, UID: types.UID(name)}}
 }
 

@@ -84,16 +84,22 @@ func fromTotals(record *v1alpha1.RunRecord, now time.Time) (all []v1alpha1.Usage
 	return all
 }
 
-// Lifetime is a time within which the pods of a record's gang or run ran, as far as its status tells.
+// Lifetime is a time within which a record's pods ran, as far as its status tells.
 func Lifetime(record *v1alpha1.RunRecord, now time.Time) (start, end time.Time) {
 	status := &record.Status
 	start, end = record.CreationTimestamp.Time, now
 	if finished := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFinished); finished != nil {
 		end = finished.LastTransitionTime.Time
 	}
-	if status.AdmittedAt != nil && meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted) == nil {
+	switch {
+	case record.Spec.Subject.Kind == v1alpha1.KindPods:
+		// The record may be much younger than its pods.
+		if hour, err := time.Parse(plainName, record.Spec.Subject.Name); err == nil {
+			start = hour
+		}
+	case status.AdmittedAt != nil && meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionEvicted) == nil:
 		start = status.AdmittedAt.Time
-	} else if status.QueueTimestamp != nil {
+	case status.QueueTimestamp != nil:
 		start = alarm.Earliest(start, status.QueueTimestamp.Time)
 	}
 	return alarm.Earliest(cmp.Or(start, end), end), end

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
@@ -31,6 +32,8 @@ type Writer struct {
 	durable, descriptive *loop.Loop[subject.ID]
 	// busy holds the records that are being written.
 	busy sync.Map
+	// pruned logs that the CRD has no breakdown.
+	pruned sync.Once
 }
 
 // NewWriter returns a Writer that has read nothing yet.
@@ -113,6 +116,7 @@ func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status 
 		next.Status = *status
 		if next, err = records.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err == nil {
 			w.store.remember(next)
+			w.checkBreakdown(ctx, status, next)
 		}
 	}
 	if spec, differs := admission.SpecFor(record, status); err == nil && differs {
@@ -124,6 +128,15 @@ func (w *Writer) update(ctx context.Context, record *v1alpha1.RunRecord, status 
 		w.store.forget(record)
 	}
 	return next, err
+}
+
+// checkBreakdown logs once that the API server dropped a breakdown, as it does if an upgrade left the CRD as it was.
+func (w *Writer) checkBreakdown(ctx context.Context, sent *v1alpha1.RunRecordStatus, stored *v1alpha1.RunRecord) {
+	if sent.Breakdown != nil && stored.Status.Breakdown == nil {
+		w.pruned.Do(func() {
+			klog.FromContext(ctx).Error(nil, "The RunRecord CRD is of an older release, so usage is stored without times, labels or running pods; apply this release's CRDs", "record", klog.KObj(stored))
+		})
+	}
 }
 
 // expire removes a finished record whose time is up, or comes back when it is.

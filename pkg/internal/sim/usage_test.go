@@ -212,6 +212,29 @@ func TestRunningPodsCountOnceAccountingIsOnThoughTheirRunOrGangIsGone(t *testing
 	}
 }
 
+func TestTotalsOfAnOlderReleasesUnfinishedRecordAreBilledOnce(t *testing.T) {
+	for _, c := range []struct{ podStays, enabled bool }{{true, true}, {false, true}, {true, false}} {
+		w := newWorld(t, "{"+accounting+"}", 8)
+		w.declare("idle").begin()
+		w.wait(time.Hour)
+		pod := w.Pods()[0].UID
+		if w.end(pod); !c.podStays {
+			w.Remove(pod)
+		}
+		w.run()
+		for _, record := range w.records {
+			record.Status.Breakdown = nil
+		}
+		w.config.Usage.Enabled = c.enabled
+		for range 2 {
+			w.Restart()
+			w.wait(time.Hour)
+			w.billed(hours(0, 1), map[string]bill{"": {1, 1}})
+			w.billed(hours(1, 24), nil)
+		}
+	}
+}
+
 func TestCountersAddUpThroughAFailover(t *testing.T) {
 	w := newWorld(t, "{"+accounting+"}", 8)
 	var meter *usage.Meter

@@ -213,6 +213,7 @@ func (b *Book) payerOfFinished(pod *v1.Pod, given subject.ID) subject.ID {
 
 // Describe fills in a record's figures, and reports whether it needs to exist for them.
 func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool {
+	b.freezeTotals(payer, status)
 	a := b.accounts[payer]
 	if a == nil {
 		b.earlier.suspend(status.Breakdown)
@@ -220,7 +221,7 @@ func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool
 	}
 	own := (&v1alpha1.RunRecordStatus{Accounts: a.total, Tasks: a.tasks}).DeepCopy()
 	status.Accounts, status.Tasks, status.Counted = own.Accounts, own.Tasks, a.counted.Snapshot()
-	// What only an older release has written stays as it is.
+	// A record that an older release has finished stays as it is.
 	if !a.observed.IsZero() {
 		status.Breakdown = a.breakdown(b.config.Retention)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -18,12 +19,14 @@ import (
 // scheduler runs is charged until the latest write, and so for up to this long less than is known.
 const HeartbeatPeriod = time.Minute
 
-// earlier is what the records of earlier processes say of the pods that may still exist. Only lastSeen outlives Open.
+// earlier is what the records of earlier processes say of the pods that may still exist. Only the times outlive Open.
 type earlier struct {
 	// lastSeen is the latest time at which one of those processes is known to have run.
 	lastSeen time.Time
-	pods     map[podDigest]*storedSet
-	running  []*storedSet
+	// replacedAt is when this process took over.
+	replacedAt time.Time
+	pods       map[podDigest]*storedSet
+	running    []*storedSet
 }
 
 type podDigest struct{ namespace, digest string }
@@ -95,7 +98,7 @@ func (b *Book) Open(now time.Time) {
 		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.vanished(until)}, now)
 		b.changes = append(b.changes, subject.Change{ID: set.payer, Durable: true})
 	}
-	b.earlier = earlier{lastSeen: b.earlier.lastSeen}
+	b.earlier = earlier{lastSeen: b.earlier.lastSeen, replacedAt: now}
 }
 
 // vanished is the usage of the set's pods until a time, less that of those that were found.
@@ -121,6 +124,23 @@ func (s *storedSet) vanished(until time.Time) []interval {
 	}
 	rest.Amounts, rest.Costs = tidied(amounts), tidied(costs)
 	return []interval{rest}
+}
+
+// freezeTotals gives a breakdown to an older release's record that has not finished. Without one its totals are spread
+// until the time of each report, and so would be on every month's bill.
+func (b *Book) freezeTotals(payer subject.ID, status *v1alpha1.RunRecordStatus) {
+	if status.Breakdown != nil || pods(status.Usage) == 0 || meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFinished) != nil {
+		return
+	}
+	a := b.accounts[payer]
+	if a == nil {
+		a = newAccount(payer, b.records.Get(payer), b.earlier.replacedAt)
+	}
+	// No pod was observed, so this must not say that they were accounted for until now.
+	if a.observed.IsZero() {
+		a.observe(cmp.Or(b.earlier.lastSeen, b.earlier.replacedAt))
+		status.Breakdown = a.breakdown(b.config.Retention)
+	}
 }
 
 // suspend stops running pods from accruing in a record that this process has no account for: accounting is off, or

@@ -156,6 +156,31 @@ func TestPodThatVanishesCountsUntilASchedulerLastRan(t *testing.T) {
 	w.checkEmpty()
 }
 
+func TestPodDeletedInAnOutageIsNotChargedForItThoughTheNextLeaderCrashes(t *testing.T) {
+	w := newWorld(t, "{"+accounting+"}", 8)
+	deleted := w.gang("deleted", 1, billedTo("a"))
+	w.gang("stays", 1, billedTo("b"))
+	w.wait(time.Hour)
+	w.heartbeat()
+	w.Skip(10 * time.Hour)
+	w.Remove(deleted[0])
+	w.Restart()
+	w.Refuse = func(work Work) bool { return work.Kind == Write && work.record.Subject.Name == "deleted" }
+	w.plain("new", 1, billedTo("c"))
+	w.Admitter().Step(admission.Heartbeat{})
+	for range 100 {
+		if pending := w.Pending(); len(pending) > 0 {
+			w.Do(pending[0])
+		}
+	}
+	if len(w.records) != 3 {
+		t.Fatalf("the leader leaves %d records, and none for the new pod", len(w.records))
+	}
+	w.Refuse = nil
+	w.Restart()
+	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 11}, "c": {1, 0}})
+}
+
 func TestNothingAccruesWhileAccountingIsOffAndPodsThatOutlastThatCountOnce(t *testing.T) {
 	w := newWorld(t, "{"+accounting+"}", 8)
 	w.plain("stays", 1, billedTo("a"))

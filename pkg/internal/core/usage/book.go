@@ -224,6 +224,7 @@ func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool
 	// A record that an older release has finished stays as it is.
 	if !a.observed.IsZero() {
 		status.Breakdown = a.breakdown(b.config.Retention)
+		status.Breakdown.ObservedAt.Time = b.earlier.observedAt(payer, a.observed)
 	}
 	return a.unstored() || len(a.running) > 0
 }
@@ -231,6 +232,7 @@ func (b *Book) Describe(payer subject.ID, status *v1alpha1.RunRecordStatus) bool
 // Stored says that a status from Describe is what the record holds now. It returns by how much each resource has
 // grown since the last time, so that a counter never gets a pod that a restart will count again.
 func (b *Book) Stored(payer subject.ID, status *v1alpha1.RunRecordStatus) map[v1.ResourceName]v1alpha1.ResourceUsage {
+	b.changes = append(b.changes, b.earlier.stored(payer)...)
 	a := b.accounts[payer]
 	if a == nil || status.Usage == nil {
 		return nil

@@ -9,6 +9,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
@@ -19,7 +20,10 @@ import (
 // scheduler runs is charged until the latest write, and so for up to this long less than is known.
 const HeartbeatPeriod = time.Minute
 
-// earlier is what the records of earlier processes say of the pods that may still exist. Only the times outlive Open.
+// longestDelay is how long a record that cannot be written keeps the others from saying that a scheduler runs.
+const longestDelay = 5 * time.Minute
+
+// earlier is what the records of earlier processes say of the pods that may still exist. Open drops pods and running.
 type earlier struct {
 	// lastSeen is the latest time at which one of those processes is known to have run.
 	lastSeen time.Time
@@ -27,6 +31,8 @@ type earlier struct {
 	replacedAt time.Time
 	pods       map[podDigest]*storedSet
 	running    []*storedSet
+	// unstored are the payers whose records have yet to get the charges of Open, and delayed those that wait for that.
+	unstored, delayed sets.Set[subject.ID]
 }
 
 type podDigest struct{ namespace, digest string }
@@ -86,6 +92,7 @@ func (e *earlier) claim(pod *v1.Pod, prices Prices) *entry {
 
 // Open says that every pod has been set. It charges those that are stored as running, and are gone.
 func (b *Book) Open(now time.Time) {
+	unstored := sets.New[subject.ID]()
 	for _, set := range b.earlier.running {
 		if int64(len(set.found)) >= CountOf(set.Running) {
 			continue
@@ -97,8 +104,36 @@ func (b *Book) Open(now time.Time) {
 		a := b.account(set.payer, now)
 		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.vanished(until)}, now)
 		b.changes = append(b.changes, subject.Change{ID: set.payer, Durable: true})
+		unstored.Insert(set.payer)
 	}
-	b.earlier = earlier{lastSeen: b.earlier.lastSeen, replacedAt: now}
+	b.earlier = earlier{lastSeen: b.earlier.lastSeen, replacedAt: now, unstored: unstored, delayed: sets.New[subject.ID]()}
+}
+
+// observedAt is the time to store for an account that was observed at some time. It stays at lastSeen until the other
+// records have the charges of Open, or after a crash their deleted pods would count through the time that no scheduler ran.
+func (e *earlier) observedAt(payer subject.ID, observed time.Time) time.Time {
+	othersStored := len(e.unstored) == 0 || len(e.unstored) == 1 && e.unstored.Has(payer)
+	if othersStored || !observed.After(e.lastSeen) || observed.Sub(e.replacedAt) > longestDelay {
+		return observed
+	}
+	e.delayed.Insert(payer)
+	return e.lastSeen
+}
+
+// stored notes that a payer's record was written, and returns the changes that waited for that.
+func (e *earlier) stored(payer subject.ID) (changes []subject.Change) {
+	if e.unstored.Delete(payer); len(e.unstored) > 0 {
+		return nil
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(e.delayed), comparePayers) {
+		changes = append(changes, subject.Change{ID: id})
+	}
+	clear(e.delayed)
+	return changes
+}
+
+func comparePayers(x, y subject.ID) int {
+	return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Subject.UID, y.Subject.UID))
 }
 
 // vanished is the usage of the set's pods until a time, less that of those that were found.
@@ -164,7 +199,7 @@ func (b *Book) Heartbeat(now time.Time) {
 		return
 	}
 	payer := slices.MinFunc(payers, func(x, y subject.ID) int {
-		return cmp.Or(b.accounts[x].observed.Compare(b.accounts[y].observed), cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Subject.UID, y.Subject.UID))
+		return cmp.Or(b.accounts[x].observed.Compare(b.accounts[y].observed), comparePayers(x, y))
 	})
 	b.accounts[payer].observe(now)
 	b.changes = append(b.changes, subject.Change{ID: payer})

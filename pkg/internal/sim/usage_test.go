@@ -269,7 +269,7 @@ func TestCountersAddUpThroughAFailover(t *testing.T) {
 		w.run()
 		for _, record := range w.records {
 			if used := record.Status.Usage; used != nil {
-				meter.Add("", map[v1.ResourceName]v1alpha1.ResourceUsage{gpu: {Amount: used.Resources[gpu].Amount - counted[record.UID]}})
+				meter.Add(usage.Readings{{Resource: gpu}: {Amount: used.Resources[gpu].Amount - counted[record.UID]}})
 				counted[record.UID] = used.Resources[gpu].Amount
 			}
 		}

@@ -28,6 +28,13 @@ func (r Readings) add(series Series, amount, cost float64) {
 	r[series] = Reading{r[series].Amount + amount, r[series].Cost + cost}
 }
 
+// AddGrowth adds what Book.Stored returns.
+func (r Readings) AddGrowth(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
+	for name, more := range growth {
+		r.add(Series{namespace, name}, more.Amount, more.Cost)
+	}
+}
+
 // addAccrued adds what the running pods have used until a time, or with a sign of -1 takes it away.
 func (r Readings) addAccrued(records []*v1alpha1.RunRecord, until time.Time, sign float64) {
 	for _, record := range records {
@@ -87,10 +94,10 @@ func NewMeter(records []*v1alpha1.RunRecord, now time.Time) *Meter {
 	return m
 }
 
-// Add takes what Book.Stored returns, once the records that Read gets have it.
-func (m *Meter) Add(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
-	for name, more := range growth {
-		m.ended.add(Series{namespace, name}, more.Amount, more.Cost)
+// Add takes usage that has been stored, once the records that Read gets have it.
+func (m *Meter) Add(stored Readings) {
+	for series, more := range stored {
+		m.ended.add(series, more.Amount, more.Cost)
 	}
 }
 

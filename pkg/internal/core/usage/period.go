@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
-
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
 
@@ -90,17 +88,4 @@ func (p Period) cut(i interval) (within v1alpha1.UsageFigures, estimated, overla
 		within.Pods += within.Continued
 	}
 	return within, i.Uneven && (!from.Equal(i.Start.Time) || !to.Equal(i.End.Time)), true
-}
-
-// IdleSince is when a record's retention time began: when it had finished and its pods had ended. It is zero until then.
-func IdleSince(status *v1alpha1.RunRecordStatus) time.Time {
-	finished, stored := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionFinished), status.Breakdown
-	switch {
-	case finished == nil || HasRunning(stored) && stored.SuspendedAt == nil:
-		return time.Time{}
-	case stored != nil && stored.ObservedAt.After(finished.LastTransitionTime.Time):
-		return stored.ObservedAt.Time
-	default:
-		return finished.LastTransitionTime.Time
-	}
 }

@@ -17,16 +17,21 @@ type usageCollector struct {
 	metrics.BaseStableCollector
 	descs map[string]*metrics.Desc
 
-	mu      sync.Mutex
-	meter   *usage.Meter
-	records func() []*v1alpha1.RunRecord
-	prices  usage.Prices
+	// mu is all that the writers of records take. It guards what they have stored since the last scrape.
+	mu     sync.Mutex
+	stored usage.Readings
+
+	// scraping guards the rest, and is taken before mu.
+	scraping sync.Mutex
+	meter    *usage.Meter
+	records  func() []*v1alpha1.RunRecord
+	prices   usage.Prices
 }
 
 var usageMetrics = newUsageCollector()
 
 func newUsageCollector() *usageCollector {
-	c := &usageCollector{descs: map[string]*metrics.Desc{}}
+	c := &usageCollector{descs: map[string]*metrics.Desc{}, stored: usage.Readings{}}
 	for _, m := range []Definition{usageHours, usageCost, lastDayHours, lastDayCost} {
 		c.descs[m.Name] = metrics.NewDesc(m.Name, m.Help, m.Labels, nil, metrics.ALPHA, "")
 	}
@@ -36,8 +41,8 @@ func newUsageCollector() *usageCollector {
 // StartUsage has the usage metrics reported. It must come after the records are loaded, and before any is written.
 func StartUsage(records func() []*v1alpha1.RunRecord, prices usage.Prices) {
 	c := usageMetrics
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.scraping.Lock()
+	defer c.scraping.Unlock()
 	c.meter, c.records, c.prices = usage.NewMeter(records(), time.Now()), records, prices
 }
 
@@ -49,7 +54,15 @@ func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsag
 	c := usageMetrics
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.meter.Add(namespace, growth)
+	c.stored.AddGrowth(namespace, growth)
+}
+
+func (c *usageCollector) takeStored() usage.Readings {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	stored := c.stored
+	c.stored = usage.Readings{}
+	return stored
 }
 
 func (c *usageCollector) DescribeWithStability(out chan<- *metrics.Desc) {
@@ -59,22 +72,25 @@ func (c *usageCollector) DescribeWithStability(out chan<- *metrics.Desc) {
 }
 
 func (c *usageCollector) CollectWithStability(out chan<- metrics.Metric) {
-	c.mu.Lock()
+	c.scraping.Lock()
+	defer c.scraping.Unlock()
 	if c.meter == nil {
-		c.mu.Unlock()
 		return
 	}
-	records, prices, now := c.records(), c.prices, time.Now().Truncate(time.Second)
+	// This comes before the records, or a pod that ends in between would count both as running and as ended.
+	c.meter.Add(c.takeStored())
+	now := time.Now().Truncate(time.Second)
+	lastDay := usage.Period{Since: now.Add(-24 * time.Hour)}
+	records := usage.WithoutIdle(c.records(), lastDay.Since)
 	emit := func(hours, cost Definition, kind metrics.ValueType, readings usage.Readings) {
 		for series, reading := range readings {
 			unit, _ := usage.Unit(series.Resource)
 			out <- metrics.NewLazyConstMetric(c.descs[hours.Name], kind, usage.Tidy(reading.Amount), series.Namespace, string(series.Resource), unit)
-			if reading.Cost > 0 || prices[series.Resource] > 0 {
+			if reading.Cost > 0 || c.prices[series.Resource] > 0 {
 				out <- metrics.NewLazyConstMetric(c.descs[cost.Name], kind, usage.Tidy(reading.Cost), series.Namespace, string(series.Resource))
 			}
 		}
 	}
 	emit(usageHours, usageCost, metrics.CounterValue, c.meter.Read(records, now))
-	c.mu.Unlock()
-	emit(lastDayHours, lastDayCost, metrics.GaugeValue, usage.Period{Since: now.Add(-24 * time.Hour)}.Totals(records, now))
+	emit(lastDayHours, lastDayCost, metrics.GaugeValue, lastDay.Totals(records, now))
 }

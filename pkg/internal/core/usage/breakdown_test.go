@@ -160,6 +160,22 @@ func TestRecordStaysBoundedAndKeepsTheLabelsWithFewValues(t *testing.T) {
 	}
 }
 
+func TestLongLabelsOfAFewPodsDoNotCostTheOthersTheirs(t *testing.T) {
+	b := newBooks()
+	for n := range 100 {
+		labels := map[string]string{"team": fmt.Sprint(n)}
+		for k := 0; n < 4 && k < 50; k++ {
+			labels[fmt.Sprintf("%060d.example/%d", k, n)] = strings.Repeat("v", 63)
+		}
+		b.SetPod(podAt(n, 0, time.Hour, labels), Charge{Payer: payer}, start)
+	}
+	b.store()
+	dropped := b.record.Status.Breakdown.DroppedLabels
+	if got, _ := b.used(Period{}, "7", start.Add(day)); len(dropped) == 0 || got.Usage.Pods != 1 {
+		t.Errorf("team 7 has %d pods, with %d labels dropped", got.Usage.Pods, len(dropped))
+	}
+}
+
 func TestTotalsOfAnOlderReleaseAreKeptBesideNewPods(t *testing.T) {
 	b := newBooks()
 	b.SetPod(podAt(0, 0, 4*time.Hour, map[string]string{"team": "0"}), Charge{Payer: payer, Task: "old"}, start)

@@ -56,7 +56,7 @@ func (a *account) noteDropped(key string) {
 	}
 }
 
-// dropWidestLabel drops the label with the most values if the pod sets are too many or too large, and reports whether it did.
+// dropWidestLabel drops a label if the pod sets are too many or too large, and reports whether it did.
 func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
 	all, size := map[setKey]map[string]string{}, 0
 	for key, set := range a.ended {
@@ -93,8 +93,9 @@ func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
 	return true
 }
 
-// widestLabel is the one with the most values, and of those the longest. One that all have alike is stored only once,
-// and so is never chosen. It finds none if the sets are few enough, and the others take little room.
+// widestLabel is the one with the most values if the sets are too many, and else the one with the most bytes in a set.
+// One that all have alike is stored only once, and so is never chosen. It finds none if the sets are few enough, and the
+// others take little room.
 func widestLabel(all []map[string]string, tooMany bool) (widest string, found bool) {
 	values, uses := map[string]sets.Set[string]{}, map[string]int{}
 	for _, labels := range all {
@@ -105,21 +106,26 @@ func widestLabel(all []map[string]string, tooMany bool) (widest string, found bo
 			values[key].Insert(value)
 		}
 	}
-	size := 0
+	size, rank := 0, map[string]int{}
 	for key, seen := range values {
 		if len(seen) == 1 && uses[key] == len(all) {
 			delete(values, key)
 			continue
 		}
+		bytes := 0
 		for value := range seen {
-			size += (len(key) + len(value)) * uses[key] / len(seen)
+			bytes += len(key) + len(value)
+		}
+		size += bytes * uses[key] / len(seen)
+		if rank[key] = bytes / len(seen); tooMany {
+			rank[key] = len(seen)
 		}
 	}
 	if len(values) == 0 || !tooMany && size <= mostLabelBytes {
 		return "", false
 	}
 	return slices.MaxFunc(slices.Collect(maps.Keys(values)), func(a, b string) int {
-		return cmp.Or(cmp.Compare(len(values[a]), len(values[b])), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
 	}), true
 }
 

@@ -199,3 +199,12 @@ func TestPlainPodsWhoseBreakdownWasPrunedAreBilledFromTheirHourWithAWarning(t *t
 		}
 	}
 }
+
+func TestPeriodThatHasNotEndedSaysSo(t *testing.T) {
+	for until, want := range map[time.Time]int{{}: 0, november(10): 0, november(31): 1} {
+		notes := sumUsage(nil, "run", usage.Period{Since: november(1), Until: until}, november(10)).Notes
+		if len(notes) != want || want > 0 && !strings.Contains(notes[0], "until 2026-11-10T00:00:00Z") {
+			t.Errorf("until %v, the notes are %q", until, notes)
+		}
+	}
+}

@@ -91,6 +91,7 @@ func (g *usageGaps) notes() []string {
 	}
 	return slices.Concat(
 		g.expiry(),
+		g.future(),
 		note(g.unaccounted, "record", "the gang or run started and has no usage; usage.enabled was false, or a gang's pods are charged to their runs"),
 		note(g.pruned, "record", "plain pods are stored without times, labels or those that run; is the RunRecord CRD of an older release?"),
 		note(g.suspended, "pod", "counted only until accounting stopped; is usage.enabled false?"),
@@ -112,6 +113,13 @@ func (g *usageGaps) expiry() []string {
 		return nil
 	}
 	return []string{fmt.Sprintf("work that ended before %s may be missing: records expire after %s %s (recordRetentionSeconds)", formatTime(oldest), model.Duration(retention), whose)}
+}
+
+func (g *usageGaps) future() []string {
+	if !g.period.Until.After(g.now) {
+		return nil
+	}
+	return []string{"the period has not ended, so the figures are only until " + formatTime(g.now)}
 }
 
 // notesOnPods compares what the records hold as running with the pods that have a node and have not ended.

@@ -32,8 +32,8 @@ type usageGaps struct {
 	// newest is the breakdown that was written last.
 	newest *v1alpha1.UsageBreakdown
 	// unaccounted and pruned count records, and the others pods.
-	unaccounted, pruned                                   int64
-	suspended, vanished, estimated, old, unnamed, oldEdge int64
+	unaccounted, pruned                                  int64
+	suspended, deleted, estimated, old, unnamed, oldEdge int64
 }
 
 func (g *usageGaps) addRecord(record *v1alpha1.RunRecord) {
@@ -66,7 +66,7 @@ func (g *usageGaps) addShare(share usage.Share, key usageKey) {
 			*total += pods
 		}
 	}
-	count(&g.vanished, share.Origin == v1alpha1.OriginVanished)
+	count(&g.deleted, share.Origin == v1alpha1.OriginVanished)
 	count(&g.oldEdge, old && share.Estimated)
 	count(&g.estimated, !old && share.Estimated)
 	count(&g.old, old && unnamed)
@@ -95,7 +95,7 @@ func (g *usageGaps) notes() []string {
 		note(g.unaccounted, "record", "the gang or run started and has no usage; usage.enabled was false, or a gang's pods are charged to their runs"),
 		note(g.pruned, "record", "plain pods are stored without times, labels or those that run; is the RunRecord CRD of an older release?"),
 		note(g.suspended, "pod", "counted only until accounting stopped; is usage.enabled false?"),
-		note(g.vanished, "pod", "deleted while no scheduler ran, and counted only until one last did"),
+		note(g.deleted, "pod", "deleted while no scheduler ran, and counted only until one last did"),
 		note(g.oldEdge, "pod", "stored by an older release without times, so the part within the period is an estimate"),
 		note(g.estimated, "pod", "stored together with others, so the part within the period is an estimate"),
 		note(g.old, "pod", "shown as %s, since an older release stored no %s", unknown, what),

@@ -134,7 +134,7 @@ func TestRestartLeavesTheRecordsOfRunningPodsAsTheyAre(t *testing.T) {
 	}
 }
 
-func TestPodThatVanishesCountsUntilASchedulerLastRan(t *testing.T) {
+func TestPodDeletedInAnOutageCountsUntilASchedulerLastRan(t *testing.T) {
 	w := newWorld(t, "{"+accounting+"}", 16)
 	w.group("train", 2)
 	small, large, plain := w.members("train", 1, billedTo("a")), w.members("train", 1, billedTo("a"), gpus(8)), w.plain("plain", 1, billedTo("b"))
@@ -149,8 +149,8 @@ func TestPodThatVanishesCountsUntilASchedulerLastRan(t *testing.T) {
 	}
 	w.end(small...)
 	w.run()
-	vanished := func(set v1alpha1.UsagePodSet) bool { return set.Origin == v1alpha1.OriginVanished }
-	if status := w.status("train"); status.Usage.Pods != 2 || status.Usage.Resources[gpu].Amount != 91 || !slices.ContainsFunc(status.Breakdown.PodSets, vanished) {
+	deleted := func(set v1alpha1.UsagePodSet) bool { return set.Origin == v1alpha1.OriginVanished }
+	if status := w.status("train"); status.Usage.Pods != 2 || status.Usage.Resources[gpu].Amount != 91 || !slices.ContainsFunc(status.Breakdown.PodSets, deleted) {
 		t.Errorf("the record has %+v in %+v", status.Usage, status.Breakdown)
 	}
 	w.checkEmpty()

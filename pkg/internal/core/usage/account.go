@@ -40,8 +40,8 @@ type account struct {
 	added   int
 	running map[types.UID]*runningPod
 	dropped []string
-	// observed is when something last changed, and hurried when a change was last called durable.
-	observed, hurried time.Time
+	// observed is when something last changed, and lastDurable when a change was last called durable.
+	observed, lastDurable time.Time
 	// published is the usage that is known to be stored.
 	published *v1alpha1.Usage
 }
@@ -77,13 +77,13 @@ func pods(usage *v1alpha1.Usage) int64 {
 
 func (a *account) observe(now time.Time) { a.observed = now.Truncate(time.Second) }
 
-// mayHurry reports whether a deletion is to be stored at once. Plain pods share a record, and in a stream of them only
+// allowDurable reports whether a deletion is to be stored at once. Plain pods share a record, and in a stream of them only
 // one a second is.
-func (a *account) mayHurry(now time.Time) bool {
-	if a.plain && now.Sub(a.hurried) < time.Second {
+func (a *account) allowDurable(now time.Time) bool {
+	if a.plain && now.Sub(a.lastDurable) < time.Second {
 		return false
 	}
-	a.hurried = now
+	a.lastDurable = now
 	return true
 }
 
@@ -130,7 +130,7 @@ func (a *account) task(name string) *v1alpha1.Accounts {
 func (a *account) compact() map[setKey][]*runningPod {
 	a.added = 0
 	running := a.runningByKey()
-	for a.dropWidestLabel(running) {
+	for a.dropLabel(running) {
 		running = a.runningByKey()
 	}
 	var lists []*[]interval

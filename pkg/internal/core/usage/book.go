@@ -165,7 +165,7 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 	delete(b.pods, pod.UID)
 	a.pods--
 	if a.unstored() {
-		b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: a.mayHurry(now)})
+		b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: a.allowDurable(now)})
 	} else if a.pods == 0 {
 		delete(b.accounts, e.Payer)
 	}
@@ -187,7 +187,7 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end, now time.Time) {
 	figures := v1alpha1.Accounts{ResourcesDuration: ResourcesDuration(pod, end), Usage: Requested(pod, end, b.config.Prices)}
 	delete(a.running, pod.UID)
 	a.add(v1alpha1.UsagePodSet{Task: e.Task, Labels: a.labelsOf(pod), Ended: []interval{intervalOf(podstate.BoundAt(pod), end, figures)}}, now)
-	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil && a.mayHurry(now)})
+	b.changes = append(b.changes, subject.Change{ID: e.Payer, Durable: pod.DeletionTimestamp != nil && a.allowDurable(now)})
 }
 
 // payerOfFinished is the payer whose record has counted a pod without room to list it, or else the given one. That

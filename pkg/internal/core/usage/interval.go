@@ -132,7 +132,7 @@ func months(t time.Time) (start, end time.Time) {
 	return start, start.AddDate(0, 1, 0)
 }
 
-// grids nest, so that usage is exact at the bounds of the widest one that was used. In every time zone, a day starts on
+// grids nest, so that usage is exact at the bounds of the coarsest one that was used. In every time zone, a day starts on
 // a quarter of an hour.
 var grids = []grid{every(time.Minute), every(15 * time.Minute), every(time.Hour), every(24 * time.Hour), months}
 

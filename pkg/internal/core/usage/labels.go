@@ -56,8 +56,8 @@ func (a *account) noteDropped(key string) {
 	}
 }
 
-// dropWidestLabel drops a label if the pod sets are too many or too large, and reports whether it did.
-func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
+// dropLabel drops a label if the pod sets are too many or too large, and reports whether it did.
+func (a *account) dropLabel(running map[setKey][]*runningPod) bool {
 	all, size := map[setKey]map[string]string{}, 0
 	for key, set := range a.ended {
 		all[key] = set.Labels
@@ -71,14 +71,14 @@ func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
 	if len(all) <= mostPodSets && size <= mostLabelBytes {
 		return false
 	}
-	widest, found := widestLabel(slices.Collect(maps.Values(all)), len(all) > mostPodSets)
+	chosen, found := labelToDrop(slices.Collect(maps.Values(all)), len(all) > mostPodSets)
 	if !found {
 		return false
 	}
-	a.noteDropped(widest)
+	a.noteDropped(chosen)
 	without := func(labels map[string]string) map[string]string {
 		labels = maps.Clone(labels)
-		delete(labels, widest)
+		delete(labels, chosen)
 		return labels
 	}
 	before := a.ended.sorted()
@@ -93,10 +93,10 @@ func (a *account) dropWidestLabel(running map[setKey][]*runningPod) bool {
 	return true
 }
 
-// widestLabel is the one with the most values if the sets are too many, and else the one with the most bytes in a set.
+// labelToDrop is the one with the most values if the sets are too many, and else the one with the most bytes in a set.
 // One that all have alike is stored only once, and so is never chosen. It finds none if the sets are few enough, and the
 // others take little room.
-func widestLabel(all []map[string]string, tooMany bool) (widest string, found bool) {
+func labelToDrop(all []map[string]string, tooMany bool) (chosen string, found bool) {
 	values, uses := map[string]sets.Set[string]{}, map[string]int{}
 	for _, labels := range all {
 		for key, value := range labels {

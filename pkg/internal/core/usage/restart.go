@@ -16,10 +16,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/tally"
 )
 
-// HeartbeatPeriod is how often one record of the cluster is written while pods run. A pod that is deleted while no
-// scheduler runs is charged until the latest write, and so for up to this long less than is known.
-const HeartbeatPeriod = time.Minute
-
 // longestDelay is how long a record that cannot be written keeps the others from saying that a scheduler runs.
 const longestDelay = 5 * time.Minute
 
@@ -102,7 +98,7 @@ func (b *Book) Open(now time.Time) {
 			until = set.suspendedAt.Time
 		}
 		a := b.account(set.payer, now)
-		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.vanished(until)}, now)
+		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.usageOfDeleted(until)}, now)
 		b.changes = append(b.changes, subject.Change{ID: set.payer, Durable: true})
 		unstored.Insert(set.payer)
 	}
@@ -136,8 +132,8 @@ func comparePayers(x, y subject.ID) int {
 	return cmp.Or(cmp.Compare(x.Namespace, y.Namespace), cmp.Compare(x.Subject.UID, y.Subject.UID))
 }
 
-// vanished is the usage of the set's pods until a time, less that of those that were found.
-func (s *storedSet) vanished(until time.Time) []interval {
+// usageOfDeleted is the usage of the set's pods until a time, less that of those that were found.
+func (s *storedSet) usageOfDeleted(until time.Time) []interval {
 	all := accrued(s.Running, until)
 	if len(s.found) == 0 {
 		return all
@@ -184,23 +180,4 @@ func (e *earlier) suspend(breakdown *v1alpha1.UsageBreakdown) {
 	if HasRunning(breakdown) && breakdown.SuspendedAt == nil {
 		breakdown.SuspendedAt = new(second(slices.MaxFunc([]time.Time{e.lastSeen, breakdown.ObservedAt.Time}, time.Time.Compare)))
 	}
-}
-
-// Heartbeat has one of the records with running pods brought up to date: the one that has waited longest, so that
-// one which cannot be written does not keep the turn.
-func (b *Book) Heartbeat(now time.Time) {
-	var payers []subject.ID
-	for payer, a := range b.accounts {
-		if len(a.running) > 0 {
-			payers = append(payers, payer)
-		}
-	}
-	if len(payers) == 0 {
-		return
-	}
-	payer := slices.MinFunc(payers, func(x, y subject.ID) int {
-		return cmp.Or(b.accounts[x].observed.Compare(b.accounts[y].observed), comparePayers(x, y))
-	})
-	b.accounts[payer].observe(now)
-	b.changes = append(b.changes, subject.Change{ID: payer})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"pgregory.net/rapid"
@@ -179,6 +180,25 @@ func TestPodDeletedInAnOutageIsNotChargedForItThoughTheNextLeaderCrashes(t *test
 	w.Refuse = nil
 	w.Restart()
 	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 11}, "c": {1, 0}})
+}
+
+func TestForcedDeletionKeepsWhatAPodAccruedWhileItWasStuck(t *testing.T) {
+	w := newWorld(t, "{"+accounting+"}", 8)
+	stuck := w.plain("stuck", 1, billedTo("a"))[0]
+	// The API server stores the grace period of each request, so a forced deletion first sets it to 0.
+	deleteWithin := func(seconds int64) {
+		w.Edit(stuck, func(pod *v1.Pod) {
+			pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = &metav1.Time{Time: w.Now().Add(time.Duration(seconds) * time.Second)}, &seconds
+		})
+	}
+	w.run()
+	deleteWithin(30)
+	w.wait(5 * time.Hour)
+	w.billed(usage.Period{}, map[string]bill{"a": {1, 5}})
+	deleteWithin(0)
+	w.Remove(stuck)
+	w.wait(time.Hour)
+	w.billed(usage.Period{}, map[string]bill{"a": {1, 5}})
 }
 
 func TestNothingAccruesWhileAccountingIsOffAndPodsThatOutlastThatCountOnce(t *testing.T) {

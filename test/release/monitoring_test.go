@@ -13,6 +13,7 @@ import (
 
 	promv1 "github.com/prometheus/client_golang/api/prometheus/v1"
 	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -48,17 +49,19 @@ func (p *prometheus) usage(until string) v1alpha1.Usage {
 
 // agrees waits until a scrape gives the queries for GPU-hours and cost within 1% of what the plugin has for so many pods.
 // With running pods, the plugin is asked for the second in which the scrape began, and for the next, in which it may have ended.
-func (p *prometheus) agrees(when string, queries [2]string, pods int64, running bool) {
+// It returns the GPU-hours in Prometheus, and the time of that scrape.
+func (p *prometheus) agrees(when string, queries [2]string, pods int64, running bool) (hours float64, at time.Time) {
 	p.T.Helper()
 	var last string
 	if p.Poll(patiently, func() bool {
-		at, untils := p.lastScrape(), []string{""}
-		if at.IsZero() {
+		untils := []string{""}
+		if at = p.lastScrape(); at.IsZero() {
 			return false
 		} else if running {
 			untils = []string{at.Format(time.RFC3339), at.Add(time.Second).Format(time.RFC3339)}
 		}
-		hours, cost := p.ofNamespace(queries[0], at), p.ofNamespace(queries[1], at)
+		hours = p.ofNamespace(queries[0], at)
+		cost := p.ofNamespace(queries[1], at)
 		return slices.ContainsFunc(untils, func(until string) bool {
 			used := p.usage(until)
 			want := used.Resources[h.GPU].Amount
@@ -69,6 +72,27 @@ func (p *prometheus) agrees(when string, queries [2]string, pods int64, running 
 		p.T.Fatalf("%s; want them alike, and %d pods", last, pods)
 	}
 	p.T.Log(last)
+	return hours, at
+}
+
+// expect checks a figure from agrees, whose two sides read the same records, against one that follows from the pods.
+func (p *prometheus) expect(gpuHours float64, least, most time.Duration) {
+	p.T.Helper()
+	if gpuHours < least.Hours()*0.99 || gpuHours > most.Hours()*1.01 {
+		p.T.Errorf("Prometheus has %.6f GPU-hours, and the pods had %.6f to %.6f", gpuHours, least.Hours(), most.Hours())
+	}
+}
+
+// gpuTime is what running pods have had until the start of a second.
+func (p *prometheus) gpuTime(pods scenario.Pods, until time.Time) (total time.Duration) {
+	p.T.Helper()
+	for _, pod := range pods {
+		var current v1.Pod
+		p.Must(p.Client.Get(p.Ctx, client.ObjectKeyFromObject(pod), &current))
+		gpus := current.Spec.Containers[0].Resources.Requests[h.GPU]
+		total += time.Duration(gpus.Value()) * max(0, until.Truncate(time.Second).Sub(boundAt(&current)))
+	}
+	return total
 }
 
 func TestDashboardAgreesWithUsage(t *testing.T) {
@@ -86,11 +110,14 @@ func TestDashboardAgreesWithUsage(t *testing.T) {
 	first := s.Gang("first", 1, manual)
 	s.Bind(first...)
 	s.Report(func(pod *v1.Pod) { h.Exit(pod, 0, boundAt(pod).Add(time.Second)) }, first...)
-	p.agrees("after the first job", dashboard, 1, false)
+	hours, _ := p.agrees("after the first job", dashboard, 1, false)
+	p.expect(hours, time.Second, time.Second)
 
 	long, gone, plain := s.Gang("long", 2, manual, h.GPUs(2)), s.Pod("gone", manual), s.Pod("plain", manual, h.GPUs(4))
-	s.Bind(append(long, gone, plain)...)
-	p.agrees("while pods run", dashboard, 5, true)
+	running := slices.Concat(long, scenario.Pods{gone, plain})
+	s.Bind(running...)
+	hours, at := p.agrees("while pods run", dashboard, 5, true)
+	p.expect(hours, time.Second+p.gpuTime(running, at), time.Second+p.gpuTime(running, at.Add(time.Second)))
 
 	leader.Kill()
 	s.Succeed(long[0])
@@ -122,9 +149,10 @@ func TestCountersHaveANamespacesFirstJob(t *testing.T) {
 	s.Within(patiently, "the counters are scraped", func() bool { return len(p.query("muster_usage_cost_total", time.Now())) > 0 })
 	s.Report(func(pod *v1.Pod) { h.Exit(pod, 0, boundAt(pod).Add(10*time.Hour)) }, job...)
 	s.Record("first", charged(1))
-	p.agrees("after the first job", [2]string{
+	hours, _ := p.agrees("after the first job", [2]string{
 		`sum by (namespace) (increase(muster_usage_unit_hours_total{unit="GPU-hours"}[1d]))`, "sum by (namespace) (increase(muster_usage_cost_total[1d]))",
 	}, 1, false)
+	p.expect(hours, 10*time.Hour, 10*time.Hour)
 }
 
 // alerting waits until just these alerts are pending or firing, each with the text in its summary.

@@ -1,7 +1,9 @@
 package release
 
 import (
+	"errors"
 	"fmt"
+	"net"
 	"path/filepath"
 	"time"
 
@@ -24,20 +26,35 @@ type prometheus struct {
 	endpoints []*h.Endpoint
 }
 
+// reservePort returns a loopback port that the kernel gives to nobody else until the test ends, since a connection that
+// was accepted on it stays open. A Go server that names the port can still listen on it, as after a restart.
+func reservePort(s *scenario.Scenario) int {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	s.Must(err)
+	defer listener.Close()
+	address := listener.Addr().(*net.TCPAddr)
+	dialed, err := net.DialTCP("tcp4", nil, address)
+	s.Must(err)
+	accepted, err := listener.Accept()
+	s.Must(err)
+	s.T.Cleanup(func() { s.Must(errors.Join(dialed.Close(), accepted.Close())) })
+	return address.Port
+}
+
 func startPrometheus(s *scenario.Scenario, replicas int) *prometheus {
 	p := &prometheus{Scenario: s}
 	config := fmt.Sprintf("global: {scrape_interval: 1s, evaluation_interval: 1s}\nrule_files: [%q]\nscrape_configs:\n", filepath.Join(chart, "monitoring", "alerts.yaml"))
 	for i := range replicas {
 		endpoint, err := s.NewEndpoint()
 		s.Must(err)
+		port := reservePort(s)
+		endpoint.Address, endpoint.Flags = fmt.Sprint("127.0.0.1:", port), append(endpoint.Flags, fmt.Sprint("--secure-port=", port))
 		p.endpoints = append(p.endpoints, endpoint)
 		config += fmt.Sprintf("- {job_name: muster-%d, scheme: https, honor_labels: true, tls_config: {ca_file: %q}, static_configs: [{targets: [%q]}]}\n", i, endpoint.CertFile, endpoint.Address)
 	}
 	file, err := s.WriteFile("prometheus-*.yaml", []byte(config))
 	s.Must(err)
-	port, err := h.FreePort()
-	s.Must(err)
-	address := fmt.Sprint("127.0.0.1:", port)
+	address := fmt.Sprint("127.0.0.1:", reservePort(s))
 	process := s.Adopt(s.Cluster.Run(filepath.Join(h.Root(), "bin", "prometheus-2.34", "bin", "prometheus"), nil,
 		"--config.file", file, "--web.listen-address", address, "--storage.tsdb.path", file+".data"))
 	s.Must(process.AwaitLog(s.Ctx, "Server is ready to receive web requests"))

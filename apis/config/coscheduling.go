@@ -98,6 +98,9 @@ type Usage struct {
 	Enabled bool `json:"enabled"`
 	// prices gives a resource's price per core-hour, GiB-hour or unit-hour, such as {cpu: 0.04}. Default none.
 	Prices map[v1.ResourceName]Price `json:"prices"`
+	// labels lists the keys of the pod labels that a bill goes by, such as [team]. A record that has no room for every
+	// label drops these last. Default none.
+	Labels []string `json:"labels"`
 }
 
 // DecodeCoschedulingArgs reads, defaults and checks the arguments. raw is nil when none are given.
@@ -180,6 +183,9 @@ func (p *PodsReady) validate() field.ErrorList {
 }
 
 func (u *Usage) validate() (errs field.ErrorList) {
+	for i, key := range u.Labels {
+		errs = append(errs, metavalidation.ValidateLabelName(key, field.NewPath("usage.labels").Index(i))...)
+	}
 	for name, price := range u.Prices {
 		if amount := price.Amount(); !(amount >= 0 && amount <= MaxPrice) {
 			errs = append(errs, field.Invalid(field.NewPath("usage.prices").Key(string(name)), string(price), "must be a number from 0 to 1e12"))

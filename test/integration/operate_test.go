@@ -19,6 +19,7 @@ func TestEveryMetricThatIsNamedIsExported(t *testing.T) {
 	s.Slots(2)
 	s.Configure("{usage: {enabled: true, prices: {nvidia.com/gpu: 1}}}")
 	_, db := s.Limit("db", 1)
+	s.Quota(1, 8)
 	scrape := s.StartWithMetrics()
 	ranFor(s, time.Hour, 0, s.Gang("done", 1, manual)...)
 	s.Gang("big", 3)

@@ -56,6 +56,9 @@ type lasting struct {
 func lastingByName(s *scenario.Scenario) map[string]lasting {
 	all := map[string]lasting{}
 	for _, record := range allRecords(s) {
+		if record.Spec.Subject.Kind == v1alpha1.KindPods {
+			continue // the release kept nothing of plain pods
+		}
 		status := record.Status
 		gang, run := ptr.Deref(status.Gang, v1alpha1.GangStatus{}), ptr.Deref(status.Run, v1alpha1.RunStatus{})
 		if record.Spec.Subject.Name == "requeued" {

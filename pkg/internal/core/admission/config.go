@@ -48,6 +48,6 @@ func NewConfig(args config.CoschedulingArgs, limits config.ConcurrencyLimitArgs,
 			Limit:   ptr.Deref(ready.BackoffLimitCount, -1), KeepPlace: ready.Timestamp == config.TimestampCreation,
 		},
 		Runs:  pipeline.Config{Engines: engines, RunIdle: limits.RunIdleSeconds.Duration(), CriticalPathHold: limits.CriticalPathHoldSeconds.Duration()},
-		Usage: usage.Config{Enabled: args.Usage.Enabled, Prices: prices, Retention: args.RecordRetentionSeconds.Duration()},
+		Usage: usage.Config{Enabled: args.Usage.Enabled, Prices: prices, Labels: sets.New(args.Usage.Labels...), Retention: args.RecordRetentionSeconds.Duration()},
 	}
 }

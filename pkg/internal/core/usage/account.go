@@ -29,12 +29,14 @@ const (
 
 // account is what one record is to hold.
 type account struct {
-	plain   bool
-	total   v1alpha1.Accounts
-	tasks   []v1alpha1.TaskAccounts
-	listed  sets.Set[string]
-	counted tally.Tally
-	pods    int
+	// billedBy holds the keys of the labels that are dropped last.
+	billedBy sets.Set[string]
+	plain    bool
+	total    v1alpha1.Accounts
+	tasks    []v1alpha1.TaskAccounts
+	listed   sets.Set[string]
+	counted  tally.Tally
+	pods     int
 	// ended has the pods that are in the total, and added counts those since it was last compacted.
 	ended   podSets
 	added   int
@@ -47,8 +49,8 @@ type account struct {
 }
 
 // newAccount takes up the ended pods of a record, which may be nil. The running ones are to be seen again.
-func newAccount(payer subject.ID, record *v1alpha1.RunRecord, now time.Time) *account {
-	a := &account{plain: payer.Subject.Kind == v1alpha1.KindPods, listed: sets.New[string](), ended: podSets{}, running: map[types.UID]*runningPod{}}
+func newAccount(payer subject.ID, record *v1alpha1.RunRecord, billedBy sets.Set[string], now time.Time) *account {
+	a := &account{billedBy: billedBy, plain: payer.Subject.Kind == v1alpha1.KindPods, listed: sets.New[string](), ended: podSets{}, running: map[types.UID]*runningPod{}}
 	if record == nil {
 		return a
 	}

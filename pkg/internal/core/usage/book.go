@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -21,6 +22,8 @@ import (
 type Config struct {
 	Enabled bool
 	Prices  Prices
+	// Labels holds the keys that are dropped last.
+	Labels sets.Set[string]
 	// Retention is how long a finished record stays.
 	Retention time.Duration
 }
@@ -173,7 +176,7 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 
 func (b *Book) account(payer subject.ID, now time.Time) *account {
 	if b.accounts[payer] == nil {
-		b.accounts[payer] = newAccount(payer, b.records.Get(payer), now)
+		b.accounts[payer] = newAccount(payer, b.records.Get(payer), b.config.Labels, now)
 	}
 	return b.accounts[payer]
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -173,6 +175,21 @@ func TestLongLabelsOfAFewPodsDoNotCostTheOthersTheirs(t *testing.T) {
 	dropped := b.record.Status.Breakdown.DroppedLabels
 	if got, _ := b.used(Period{}, "7", start.Add(day)); len(dropped) == 0 || got.Usage.Pods != 1 {
 		t.Errorf("team 7 has %d pods, with %d labels dropped", got.Usage.Pods, len(dropped))
+	}
+}
+
+func TestLabelThatTheBillGoesByIsDroppedLast(t *testing.T) {
+	for billedBy, want := range map[string]int64{"team": 12, "other": 0} {
+		b := newBooks()
+		b.config.Labels = sets.New(billedBy)
+		b.Book = NewBook(b.config, b)
+		for n := range 144 {
+			b.SetPod(podAt(n, 0, time.Hour, map[string]string{"team": fmt.Sprint(n % 12), "experiment": fmt.Sprint(n % 7), "user": fmt.Sprint(n % 5)}), Charge{Payer: payer}, start)
+		}
+		b.store()
+		if got, _ := b.used(Period{}, "7", start.Add(day)); got.Usage.Pods != want {
+			t.Errorf("billed by %s, team 7 has %d pods, want %d", billedBy, got.Usage.Pods, want)
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func IsIdentifier(key string) bool { return identifiers.Has(key) }
 func (a *account) labelsOf(pod *v1.Pod) map[string]string {
 	labels := a.kept(pod.Labels)
 	if len(labels) > mostKeys {
-		for _, key := range slices.Sorted(maps.Keys(labels))[mostKeys:] {
+		for _, key := range slices.SortedFunc(maps.Keys(labels), func(x, y string) int { return cmp.Or(a.compareWorth(y, x), cmp.Compare(x, y)) })[mostKeys:] {
 			delete(labels, key)
 		}
 		a.noteDropped(v1alpha1.AnyKey)
@@ -71,7 +71,7 @@ func (a *account) dropLabel(running map[setKey][]*runningPod) bool {
 	if len(all) <= mostPodSets && size <= mostLabelBytes {
 		return false
 	}
-	chosen, found := labelToDrop(slices.Collect(maps.Values(all)), len(all) > mostPodSets)
+	chosen, found := a.labelToDrop(slices.Collect(maps.Values(all)), len(all) > mostPodSets)
 	if !found {
 		return false
 	}
@@ -96,7 +96,7 @@ func (a *account) dropLabel(running map[setKey][]*runningPod) bool {
 // labelToDrop is the one with the most values if the sets are too many, and else the one with the most bytes in a set.
 // One that all have alike is stored only once, and so is never chosen. It finds none if the sets are few enough, and the
 // others take little room.
-func labelToDrop(all []map[string]string, tooMany bool) (chosen string, found bool) {
+func (a *account) labelToDrop(all []map[string]string, tooMany bool) (chosen string, found bool) {
 	values, uses := map[string]sets.Set[string]{}, map[string]int{}
 	for _, labels := range all {
 		for key, value := range labels {
@@ -124,9 +124,15 @@ func labelToDrop(all []map[string]string, tooMany bool) (chosen string, found bo
 	if len(values) == 0 || !tooMany && size <= mostLabelBytes {
 		return "", false
 	}
-	return slices.MaxFunc(slices.Collect(maps.Keys(values)), func(a, b string) int {
-		return cmp.Or(cmp.Compare(rank[a], rank[b]), cmp.Compare(len(a), len(b)), cmp.Compare(a, b))
+	return slices.MaxFunc(slices.Collect(maps.Keys(values)), func(x, y string) int {
+		return cmp.Or(a.compareWorth(y, x), cmp.Compare(rank[x], rank[y]), cmp.Compare(len(x), len(y)), cmp.Compare(x, y))
 	}), true
+}
+
+// compareWorth is positive if only the first label is one that the bill goes by.
+func (a *account) compareWorth(x, y string) int {
+	worth := map[bool]int{true: 1}
+	return worth[a.billedBy.Has(x)] - worth[a.billedBy.Has(y)]
 }
 
 // hoistLabels stores the labels that all the pod sets have only once.

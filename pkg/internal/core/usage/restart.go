@@ -165,7 +165,7 @@ func (b *Book) freezeTotals(payer subject.ID, status *v1alpha1.RunRecordStatus) 
 	}
 	a := b.accounts[payer]
 	if a == nil {
-		a = newAccount(payer, b.records.Get(payer), b.earlier.replacedAt)
+		a = newAccount(payer, b.records.Get(payer), b.config.Labels, b.earlier.replacedAt)
 	}
 	// No pod was observed, so this must not say that they were accounted for until now.
 	if a.observed.IsZero() {

@@ -56,12 +56,13 @@ func newStage(t *testing.T, verbosity int) *stage {
 	return s
 }
 
-func (s *stage) Prepare(plan.Request) (plan.Problem, error) { return s, nil }
-func (s *stage) Class() string                              { return "all" }
-func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
-func (s *stage) MayPreempt() bool                           { return true }
-func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod     { return s.occupants }
-func (s *stage) InPermit(types.UID) bool                    { return true }
+func (s *stage) Prepare(plan.Request) (plan.Problem, error)          { return s, nil }
+func (s *stage) Class() string                                       { return "all" }
+func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim          { return nil }
+func (s *stage) MayPreempt() bool                                    { return true }
+func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod              { return s.occupants }
+func (*stage) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
+func (s *stage) InPermit(types.UID) bool                             { return true }
 
 func (s *stage) Fit(context.Context, plan.Scenario) (plan.Result, error) {
 	s.duringPlan()

@@ -66,6 +66,8 @@ func newRig(t *testing.T) *rig {
 	return r
 }
 
+func (*rig) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
+
 func (r *rig) Prepare(plan.Request) (plan.Problem, error) { return r, nil }
 func (r *rig) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
 func (r *rig) Class() string                              { return "all" }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	resourceapi "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -36,6 +37,8 @@ type queue struct {
 
 // roomy is a scheduler that does nothing, and whose planner leaves every gang to ordinary cycles.
 type roomy struct{ plan.Problem }
+
+func (roomy) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
 
 func (r roomy) Prepare(plan.Request) (plan.Problem, error)            { return r, nil }
 func (roomy) Class() string                                           { return "" }

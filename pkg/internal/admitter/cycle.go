@@ -55,6 +55,14 @@ func (a *Admitter) Gates(pod *v1.Pod) bool {
 	return !mayRun
 }
 
+// Stale reports whether a pod that has left the queue must enter it again, through Gates, instead of having its cycle.
+func (a *Admitter) Stale(pod *v1.Pod) bool {
+	now := a.lock()
+	defer a.unlock(now)
+	current := a.scheduler.Current(pod)
+	return current != nil && podstate.Waiting(current) && a.state.Stale(pod)
+}
+
 // Begin starts a pod's scheduling cycle. For the first member of a gang it decides what becomes of the gang.
 func (a *Admitter) Begin(ctx context.Context, pod *v1.Pod) (admission.Verdict, error) {
 	now := a.lock()

@@ -46,6 +46,8 @@ var Epoch = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
 type Cluster struct {
 	// Cycles and Plans count the scheduling cycles and the requests put to the planner.
 	Cycles, Plans int
+	// Requeued counts the pods that left the queue with a stale Share, and had no cycle.
+	Requeued int
 	// Refuse, if set, picks the Writes, Evicts and Cancels that the API server refuses.
 	Refuse func(Work) bool
 	// CannotCancel, if not empty, is why the scheduler finds that it may not cancel runs.

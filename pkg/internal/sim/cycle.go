@@ -27,6 +27,12 @@ func (c *Cluster) cycle() {
 	first, _ := c.active.Min()
 	c.dequeue(first.uid)
 	c.inFlight, c.again = first.uid, false
+	if c.admitter.Stale(c.pods[first.uid]) {
+		c.inFlight = ""
+		c.enqueue(first.uid)
+		c.Requeued++
+		return
+	}
 	c.Cycles++
 	c.admitter.Step(admission.SnapshotTaken{})
 	c.check(c.cache.UpdateSnapshot(quiet, c.snapshot))

@@ -231,8 +231,8 @@ func TestBurstsOfTwoBorrowersShareTheRoomInFewCycles(t *testing.T) {
 			}
 		}
 		w.hasGPUs("a", each/2)
-		if w.hasGPUs("b", each/2); w.Cycles > 3*2*each {
-			t.Errorf("%d pods took %d cycles", 2*each, w.Cycles)
+		if w.hasGPUs("b", each/2); w.Cycles+w.Requeued > 3*2*each {
+			t.Errorf("%d pods left the queue %d times", 2*each, w.Cycles+w.Requeued)
 		}
 	})
 }

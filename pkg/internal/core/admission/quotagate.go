@@ -87,6 +87,21 @@ func (s *State) enter(pod *v1.Pod) plan.Share {
 	return share
 }
 
+// Stale is asked of each pod that has left the queue. If its Share has got worse there, it is gated instead of having a
+// cycle, and enters again later.
+func (s *State) Stale(pod *v1.Pod) bool {
+	key, _ := s.gangOf(pod)
+	if !s.underQuota(pod) || !s.quotas.Knows(pod.UID) || s.teams.gated[pod.UID] != nil || !s.single(pod) && !s.gangs.Get(key).State.AwaitsPlan() {
+		return false
+	}
+	if (plan.Order{Share: s.shareOf(pod)}).Compare(plan.Order{Share: s.teams.entered[pod.UID]}) <= 0 {
+		return false
+	}
+	s.teams.addGated(s.awaitingGrant(pod))
+	s.teams.due.Insert(pod.Namespace)
+	return true
+}
+
 // checkQuota begins a pod's cycle. It reports false, with the verdict, if the quota has ended that.
 func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) {
 	key, _ := s.gangOf(pod)
@@ -95,11 +110,6 @@ func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) 
 	}
 	s.cycle.quotaChecked = true
 	if within, _ := s.AskForQuota(now, pod); !within {
-		return s.gate(pod), false
-	}
-	if (plan.Order{Share: s.shareOf(pod)}).Compare(plan.Order{Share: s.teams.entered[pod.UID]}) > 0 {
-		s.teams.addGated(s.awaitingGrant(pod))
-		s.teams.due.Insert(pod.Namespace)
 		return s.gate(pod), false
 	}
 	if s.single(pod) && s.assessed(pod).assessment.Blocked() {

@@ -53,12 +53,18 @@ func Attach(ctx context.Context, sched *scheduler.Scheduler, o Options) *Hooks {
 		lead()
 		h.rejectLate()
 		o.Pace.Wait()
-		o.Admitter.Step(admission.NextCycle{})
-		entity, err := pop(logger)
-		if info, ok := entity.(*framework.QueuedPodInfo); ok && info.Pod != nil {
-			o.Dequeued(info.Pod.UID)
+		for {
+			o.Admitter.Step(admission.NextCycle{})
+			entity, err := pop(logger)
+			info, single := entity.(*framework.QueuedPodInfo)
+			if !single || info.Pod == nil {
+				return entity, err
+			}
+			if o.Dequeued(info.Pod.UID); !o.Admitter.Stale(info.Pod) {
+				return entity, err
+			}
+			h.queue.gate(ctx, info.Pod)
 		}
-		return entity, err
 	}
 	return h
 }

@@ -369,3 +369,17 @@ func TestClaimantThatMaxComesToHoldGivesUpItsRoom(t *testing.T) {
 		w.held(owner...)
 	})
 }
+
+func TestVictimThatComesBackDoesNotReserveTheRoomItWasEvictedFrom(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 10}", 6)
+		w.quota("a", "{min: {cpu: 64}, max: {gpu: 8}}")
+		w.quota("b", "{min: {gpu: 4}}")
+		evictions := w.recreating()
+		w.gang("a-g", 2, gpus(2), cpus(1), priority(2))
+		w.wait(time.Minute)
+		owner := submit(w, "b-owner", 3)
+		w.evicts(evictions, 2)
+		w.bound(len(owner), owner...)
+	})
+}

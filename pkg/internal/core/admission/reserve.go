@@ -19,7 +19,7 @@ import (
 )
 
 // unyielding lists the reservations that do not give way to a pod, however soon it ends.
-func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
+func (s *State) unyielding(now time.Time, pod *v1.Pod) []*reservation.Reservation {
 	all := s.reservations.All()
 	if len(all) == 0 {
 		return nil
@@ -37,15 +37,18 @@ func (s *State) unyielding(pod *v1.Pod) []*reservation.Reservation {
 		}
 	}
 	own := holderOf(pod)
+	// A victim that comes back may reserve the very room that it was evicted from.
+	preempted := s.underQuota(pod) && (now.Before(s.reservations.Term(own).Preemption) || now.Before(s.reservations.Term(order.Gang).Preemption))
 	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
-		return r.Order.Gang == own || s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
+		return r.Order.Gang == own || preempted && r.Kind == reservation.AgainstStarvation ||
+			s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
 	})
 }
 
 // reservedAgainst lists the reservations that a pod must keep out of in this cycle, and notes those that are lent to it.
 func (s *State) reservedAgainst(now time.Time, pod *v1.Pod) []*reservation.Reservation {
-	all := s.unyielding(pod)
+	all := s.unyielding(now, pod)
 	delete(s.lentTo, pod.UID)
 	if !slices.ContainsFunc(all, lends) {
 		return all
@@ -61,7 +64,7 @@ func (s *State) reservedAgainst(now time.Time, pod *v1.Pod) []*reservation.Reser
 // into those that may use the most, and the rest.
 func (s *State) setReserved(r *Request) {
 	pods := r.Pods()
-	most := s.unyielding(pods[0])
+	most := s.unyielding(r.Now, pods[0])
 	least := most
 	if slices.ContainsFunc(most, lends) {
 		all, counts := most, make([]int, len(pods))

@@ -92,6 +92,9 @@ type Quota struct {
 	MinRuntimeSeconds Seconds `json:"minRuntimeSeconds"`
 }
 
+// LabelKeys are the keys of pod labels.
+type LabelKeys []string
+
 // Usage configures the accounts. What they show is requested, not measured.
 type Usage struct {
 	// enabled fills in resourcesDuration and usage in RunRecords, and the usage counters. Default false.
@@ -100,7 +103,7 @@ type Usage struct {
 	Prices map[v1.ResourceName]Price `json:"prices"`
 	// labels lists the keys of the pod labels that a bill goes by, such as [team]. A record that has no room for every
 	// label drops these last. Default none.
-	Labels []string `json:"labels"`
+	Labels LabelKeys `json:"labels"`
 }
 
 // DecodeCoschedulingArgs reads, defaults and checks the arguments. raw is nil when none are given.

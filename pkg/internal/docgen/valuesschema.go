@@ -57,6 +57,7 @@ func specialTypes() map[reflect.Type]schema {
 		reflect.TypeFor[config.Duration]():                  timeout,
 		reflect.TypeFor[map[v1.ResourceName]config.Price](): {Type: []string{"object"}, EachProperty: map[string]schema{"": price}},
 		reflect.TypeFor[v1.ResourceName]():                  qualifiedName,
+		reflect.TypeFor[config.LabelKeys]():                 {Type: []string{"array"}, Items: &qualifiedName},
 		reflect.TypeFor[config.TopologyLevels]():            {Type: []string{"array"}, Items: &qualifiedName, MaxItems: config.MaxTopologyLevels, UniqueItems: true},
 
 		// --set-string and many tools that call Helm can give only strings.

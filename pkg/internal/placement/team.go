@@ -97,7 +97,7 @@ func (t *victimTeam) goneBeside(unit []*victim, gone plan.Amounts) plan.Amounts 
 
 // allows reports whether a victim's quota lets it go next, with its gang if that would lose its quorum.
 func (l *candidates) allows(v *victim) bool {
-	if v.team == nil || v.team.Own {
+	if v.team == nil {
 		return true
 	}
 	unit := []*victim{v}
@@ -114,7 +114,7 @@ func (l *candidates) withinAllowances() bool {
 		return true
 	}
 	gone := map[*victimTeam]plan.Amounts{}
-	units := slices.DeleteFunc(l.units(), func(unit []*victim) bool { return unit[0].team == nil || unit[0].team.Own })
+	units := slices.DeleteFunc(l.units(), func(unit []*victim) bool { return unit[0].team == nil })
 	for before := 0; len(units) != before; {
 		before = len(units)
 		units = slices.DeleteFunc(units, func(unit []*victim) bool {

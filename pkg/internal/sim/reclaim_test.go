@@ -383,3 +383,19 @@ func TestVictimThatComesBackDoesNotReserveTheRoomItWasEvictedFrom(t *testing.T) 
 		w.bound(len(owner), owner...)
 	})
 }
+
+func TestPreemptionWithinATeamStartsNoCircleThroughABorrower(t *testing.T) {
+	w := newWorld(t, "{}", 1, 1)
+	w.quota("a", "{min: {gpu: 1}}")
+	w.quota("b", "{min: {gpu: 0}}")
+	evictions := w.recreating()
+	borrower := w.plain("b-pod", 1, cpus(64), priority(2))
+	w.bound(2, append(w.plain("a-low", 1, cpus(64)), borrower...)...)
+	high := w.plain("a-high", 1, gpus(0), cpus(64), priority(1))
+	w.evicts(evictions, 0)
+
+	w.end(borrower...)
+	w.plain("filler", 1, gpus(0), cpus(64), priority(9))
+	w.evicts(evictions, 1)
+	w.bound(1, high...)
+}

@@ -43,12 +43,12 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 			allowances[pod.Namespace] = s.quotas.Allowance(pod.Namespace, request, r.Quota.Reclaims, s.stageOf)
 		}
 		victim.Outranked = int64(corehelpers.PodPriority(pod)) < below
-		if a := allowances[pod.Namespace]; a != nil && (a.Own || below < systemPriority || !victim.Outranked) {
+		if a := allowances[pod.Namespace]; a != nil && (a.Own && r.Quota.Blocked() || below < systemPriority || !victim.Outranked) {
 			victim.Allowance, victim.Holds = a, s.quotas.Holds(pod.UID)
 			victim.Reclaimable = len(a.Claimed) > 0 && s.underQuota(pod) && corehelpers.PodPriority(pod) < systemPriority &&
 				!c.shields(s.shieldedUntil(pod, r.Now), r.Now)
 			_, victim.Task = s.runs.RunOf(pod.UID)
-			c.Protected, ownVictims = c.Protected || !a.Own, ownVictims || a.Own
+			c.Protected, ownVictims = c.Protected || !a.Own || len(a.Guaranteed) > 0, ownVictims || a.Own
 		}
 		if c.Victims[pod.UID] = victim; !victim.Outranked && !victim.Reclaimable {
 			delete(c.Victims, pod.UID)

@@ -48,7 +48,7 @@ func (l *Ledger) Allowance(namespace string, d Request, reclaim bool, stageOf fu
 	t := l.teams[namespace]
 	held := l.byStage(t, stageOf)
 	if namespace == d.Holder.Namespace {
-		return l.ownAllowance(t, d, held[Leaving])
+		return l.ownAllowance(t, d, held)
 	}
 	a := &plan.Allowance{Excess: plan.Amounts{}, Guaranteed: sets.KeySet(t.spec.Min)}
 	for _, name := range t.named {
@@ -90,14 +90,30 @@ func (l *Ledger) StaysOverMax(d Request, stageOf func(*v1.Pod) Stage) bool {
 	return a != nil && len(a.OverMax) > 0
 }
 
-func (l *Ledger) ownAllowance(t *team, d Request, leaving plan.Amounts) *plan.Allowance {
-	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}}
+func (l *Ledger) ownAllowance(t *team, d Request, held map[Stage]plan.Amounts) *plan.Allowance {
+	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}, Excess: plan.Amounts{}, Guaranteed: sets.New[v1.ResourceName]()}
+	leaving, blocked := held[Leaving], l.Assess(d).Blocked()
 	for _, b := range l.balances(t, d, true) {
+		// A victim that comes back within min would reclaim from a borrower, which may preempt these pods in turn.
+		if least, named := t.spec.Min[b.name]; named && b.need == 0 && !blocked && l.lent(b.name, t) {
+			a.Guaranteed.Insert(b.name)
+			a.Excess[b.name] = held[Staying][b.name] - float64(least)
+		}
 		if most, capped := t.spec.Max[b.name]; capped && b.need > 0 && float64(b.after()-most) > leaving[b.name] {
 			a.OverMax[b.name] = float64(b.after()-most) - leaving[b.name]
 		}
 	}
 	return a
+}
+
+// lent reports whether any team but one is above its min of a resource.
+func (l *Ledger) lent(name v1.ResourceName, except *team) bool {
+	for namespace := range l.borrowers {
+		if t := l.teams[namespace]; t != except && t.spec.Lends(name) && l.amount(t.used.of, name) > t.spec.Min[name] {
+			return true
+		}
+	}
+	return false
 }
 
 // claim adds to an allowance what the claimant's min names, under any of its names.

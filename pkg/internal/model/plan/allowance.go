@@ -22,7 +22,7 @@ func (a Amounts) Add(other Amounts, times float64) {
 
 // Allowance is what one preemptor may take from one namespace that has a quota, all victims together.
 type Allowance struct {
-	// Own is true for the preemptor's own namespace, which is not protected from it. The victims there must free OverMax,
+	// Own is true for the preemptor's own namespace, in which less is Guaranteed against it. The victims there must free OverMax,
 	// for the preemptor to stay under max.
 	Own     bool
 	OverMax Amounts
@@ -52,7 +52,7 @@ func (a *Allowance) UnderMax(gone Amounts) bool {
 // LetsPreempt reports whether a pod or a whole gang may go for its lower priority, after victims that hold gone.
 func (a *Allowance) LetsPreempt(holds, gone Amounts) bool {
 	for name := range a.Guaranteed {
-		if !a.Own && holds[name] > 0 && a.Excess[name]-gone[name]-holds[name] < -rounding {
+		if holds[name] > 0 && a.Excess[name]-gone[name]-holds[name] < -rounding {
 			return false
 		}
 	}

@@ -52,24 +52,16 @@ func (h *Handlers) setQuota(changed *unstructured.Unstructured) {
 	applying := elasticquota.Applying(all)
 	for _, quota := range all {
 		if quota != applying {
-			h.warnOfQuota(quota, reason.Waitf(v1alpha1.ReasonQuotaIgnored, "a namespace has one ElasticQuota, and the older %s applies", applying.GetName()))
+			h.warnOnce(string(quota.GetUID()), quota, reason.Waitf(v1alpha1.ReasonQuotaIgnored, "a namespace has one ElasticQuota, and the older %s applies", applying.GetName()))
 			continue
 		}
 		event.Spec = elasticquota.Read(quota)
 		for _, name := range slices.Sorted(maps.Keys(event.Spec.Invalid)) {
-			h.warnOfQuota(quota, reason.Waitf(v1alpha1.ReasonInvalidQuota, "%s, so the pods that ask for it are held", event.Spec.Invalid[name]))
+			h.warnOnce(string(quota.GetUID()), quota, reason.Waitf(v1alpha1.ReasonInvalidQuota, "%s, so the pods that ask for it are held", event.Spec.Invalid[name]))
 		}
 	}
 	h.admitter.Step(event)
 	h.QuotaChanged(event.Namespace)
-}
-
-func (h *Handlers) warnOfQuota(quota *unstructured.Unstructured, warning reason.Wait) {
-	key := string(quota.GetUID()) + warning.Message
-	if _, warned := h.warned.Get(key); !warned {
-		h.warned.Add(key, nil)
-		h.recorder.Warn(quota, "Checking", warning)
-	}
 }
 
 // followDevices reports what quotas count of DRA.

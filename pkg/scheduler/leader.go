@@ -149,11 +149,12 @@ func (l *leader) publishLevels(ctx context.Context) {
 
 // ResourceClaimsOf implements admitter.Scheduler.
 func (l *leader) ResourceClaimsOf(pod *v1.Pod) (found []*resourceapi.ResourceClaim) {
+	if l.resourceClaims == nil {
+		return nil
+	}
+	lister := resourcelisters.NewResourceClaimLister(l.resourceClaims.GetIndexer())
 	for _, name := range claim.Names(pod) {
-		if l.resourceClaims == nil {
-			break
-		}
-		if stored, err := resourcelisters.NewResourceClaimLister(l.resourceClaims.GetIndexer()).ResourceClaims(pod.Namespace).Get(name); err == nil {
+		if stored, err := lister.ResourceClaims(pod.Namespace).Get(name); err == nil {
 			found = append(found, stored)
 		}
 	}

@@ -151,7 +151,7 @@ func (s *State) NoNode(now time.Time, pod *v1.Pod, cause reason.Wait, wantsDevic
 }
 
 func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDevices bool) Verdict {
-	placed, inAttempts := s.gangs.LowestPriority(anybody)
+	_, inAttempts := s.gangs.LowestPriority(anybody)
 	if int64(corehelpers.PodPriority(pod)) > inAttempts {
 		s.behindAttempt[pod.UID] = pod
 	}
@@ -163,8 +163,8 @@ func (s *State) placeAlone(now time.Time, pod *v1.Pod, g podgroup.Gang, wantsDev
 	if s.gangs.Replaces(pod.UID) {
 		goal = Replace
 	}
-	r := &Request{Request: pods, Now: now, Goal: goal, Pod: pod, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order, LowestMember: placed}
-	r.WantsDevices, r.HasPreempted = wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
+	r := s.newRequest(now, goal, g, pods)
+	r.Pod, r.WantsDevices, r.HasPreempted = pod, wantsDevices, s.reservations.Get(holderOf(pod)).ID != 0
 	r.BacksOff = now.Before(s.reservations.Term(holderOf(pod)).PreemptAfter)
 	s.setQuota(r)
 	s.noteUnfit(pod, r.Quota)

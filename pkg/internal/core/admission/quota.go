@@ -92,11 +92,13 @@ func (s *State) setQuota(r *Request) {
 	if q.Applies = r.Goal != Recover && r.Goal != Join && s.underQuota(first); !q.Applies {
 		return
 	}
-	quorum, surplus := r.SmallestQuorum()
-	q.Request = s.quotaRequest(r.Gang, quorum...)
-	if r.Goal != Start && r.Goal != AwaitSlots {
+	var quorum, surplus []*v1.Pod
+	if r.Goal == Start || r.Goal == AwaitSlots {
+		quorum, surplus = r.SmallestQuorum()
+		q.Request = s.quotaRequest(r.Gang, quorum...)
+	} else {
 		// Further members are charged one by one, even where they look for nodes together.
-		q.Request, surplus = s.quotaRequest(holderOf(r.Pod), r.Pod), nil
+		q.Request = s.quotaRequest(holderOf(r.Pod), r.Pod)
 	}
 	q.Assessment, q.Need = s.quotas.Assess(q.Request), s.quotas.Need(q.Request)
 	r.Order.WithinMin = q.WithinMin

@@ -83,7 +83,10 @@ func (s *State) quotasChanged(now time.Time, namespaces ...string) {
 				delete(s.hopeful, pod.UID)
 				s.effects.Activate = append(s.effects.Activate, pod)
 			}
-			if a := s.assessed(pod).assessment; s.claimedNode(pod) != "" && a.Blocked() && !a.MayPreempt {
+			if s.claimedNode(pod) == "" {
+				continue
+			}
+			if a := s.assessed(pod).assessment; a.Blocked() && !a.MayPreempt {
 				s.reservations.End(holderOf(pod), "its quota holds it")
 			}
 		}

@@ -18,6 +18,15 @@ func (s *State) single(pod *v1.Pod) bool {
 	return !member || s.gangs.Get(key).State == podgroup.Admitted
 }
 
+// awaitsQuota reports whether a pod's cycle asks its quota. That of a member in an attempt has its answer already.
+func (s *State) awaitsQuota(pod *v1.Pod) bool {
+	if !s.underQuota(pod) {
+		return false
+	}
+	key, _ := s.gangOf(pod)
+	return s.single(pod) || s.gangs.Get(key).State.AwaitsPlan()
+}
+
 // awaitingGrant is a pod that waits only for its grant.
 func (s *State) awaitingGrant(pod *v1.Pod) *queuedPod {
 	if key, member := s.gangOf(pod); member {
@@ -90,8 +99,7 @@ func (s *State) enter(pod *v1.Pod) plan.Share {
 // Stale is asked of each pod that has left the queue. If its Share has got worse there, it is gated instead of having a
 // cycle, and enters again later.
 func (s *State) Stale(pod *v1.Pod) bool {
-	key, _ := s.gangOf(pod)
-	if !s.underQuota(pod) || !s.quotas.Knows(pod.UID) || s.teams.gated[pod.UID] != nil || !s.single(pod) && !s.gangs.Get(key).State.AwaitsPlan() {
+	if !s.awaitsQuota(pod) || !s.quotas.Knows(pod.UID) || s.teams.gated[pod.UID] != nil {
 		return false
 	}
 	if (plan.Order{Share: s.shareOf(pod)}).Compare(plan.Order{Share: s.teams.entered[pod.UID]}) <= 0 {
@@ -104,8 +112,7 @@ func (s *State) Stale(pod *v1.Pod) bool {
 
 // checkQuota begins a pod's cycle. It reports false, with the verdict, if the quota has ended that.
 func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) {
-	key, _ := s.gangOf(pod)
-	if s.cycle.quotaChecked || !s.underQuota(pod) || !s.single(pod) && !s.gangs.Get(key).State.AwaitsPlan() {
+	if s.cycle.quotaChecked || !s.awaitsQuota(pod) {
 		return Verdict{}, true
 	}
 	s.cycle.quotaChecked = true
@@ -113,6 +120,7 @@ func (s *State) checkQuota(now time.Time, pod *v1.Pod) (_ Verdict, within bool) 
 		return s.gate(pod), false
 	}
 	if s.single(pod) && s.assessed(pod).assessment.Blocked() {
+		key, _ := s.gangOf(pod)
 		return s.placeAlone(now, pod, s.gangs.Get(key), false), false
 	}
 	return Verdict{}, true

@@ -91,9 +91,15 @@ type Rival struct {
 	Nodes []string
 }
 
-func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
+// newRequest has what is cheap to ask. request adds the rest.
+func (s *State) newRequest(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}
 	r.LowestMember, _ = s.gangs.LowestPriority(anybody)
+	return r
+}
+
+func (s *State) request(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
+	r := s.newRequest(now, goal, g, pods)
 	r.TakenVolumes = s.takenVolumes()
 	s.setQuota(r)
 	s.setReserved(r)

@@ -109,7 +109,7 @@ func (l *Ledger) ownAllowance(t *team, d Request, held map[Stage]plan.Amounts) *
 // lent reports whether any team but one is above its min of a resource.
 func (l *Ledger) lent(name v1.ResourceName, except *team) bool {
 	for namespace := range l.borrowers {
-		if t := l.teams[namespace]; t != except && t.spec.Lends(name) && l.amount(t.used.of, name) > t.spec.Min[name] {
+		if t := l.teams[namespace]; t != except && l.aboveMin(t, name) {
 			return true
 		}
 	}

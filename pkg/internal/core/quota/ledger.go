@@ -167,11 +167,13 @@ func (l *Ledger) touch(t *team) {
 		return
 	}
 	l.changed.Insert(t.name)
-	if slices.ContainsFunc(t.named, func(name v1.ResourceName) bool {
-		return t.spec.Lends(name) && l.amount(t.used.of, name) > t.spec.Min[name]
-	}) {
+	if slices.ContainsFunc(t.named, func(name v1.ResourceName) bool { return l.aboveMin(t, name) }) {
 		l.borrowers.Insert(t.name)
 	}
+}
+
+func (l *Ledger) aboveMin(t *team, name v1.ResourceName) bool {
+	return t.spec.Lends(name) && l.amount(t.used.of, name) > t.spec.Min[name]
 }
 
 // Use is what a namespace's pods request.

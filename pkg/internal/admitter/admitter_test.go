@@ -23,6 +23,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -58,6 +59,7 @@ func newStage(t *testing.T, verbosity int) *stage {
 
 func (s *stage) Prepare(plan.Request) (plan.Problem, error)          { return s, nil }
 func (s *stage) Class() string                                       { return "all" }
+func (s *stage) Claims() []claim.Ref                                 { return nil }
 func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim          { return nil }
 func (s *stage) MayPreempt() bool                                    { return true }
 func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod              { return s.occupants }

@@ -24,7 +24,7 @@ func (t *trial) kinds() []int {
 	unique := len(t.demands.devices) > 0 && class == ""
 	for _, p := range t.shapes {
 		resources.Insert(slices.Collect(maps.Keys(p.requests))...)
-		unique = unique || p.hasVolumes || slices.Contains(p.dependsOn, names.PodTopologySpread) && len(hardSpread(p.pod)) == 0
+		unique = unique || p.volumes != nil || len(p.inline) > 0 || slices.Contains(p.dependsOn, names.PodTopologySpread) && len(hardSpread(p.pod)) == 0
 	}
 	kinds, byTraits, sorted := make([]int, len(t.nodes)), map[string]int{}, sets.List(resources)
 	for node := range t.nodes {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
@@ -34,6 +35,8 @@ type Planner struct {
 	offset int
 	// filters holds the names of each profile's Filter plugins.
 	filters map[string]sets.Set[string]
+	// unknownFilters holds the profiles that have one from outside kube-scheduler and Muster.
+	unknownFilters sets.Set[string]
 	// devices and volumes hold each profile's, if it has the stock plugin for them.
 	devices map[string]*devices.Source
 	volumes map[string]*volumes.Source
@@ -44,7 +47,7 @@ type Planner struct {
 // NewPlanner returns a Planner for the scheduler's profiles.
 func NewPlanner(profiles map[string]framework.Framework, percentageOfNodesToScore int32) *Planner {
 	p := &Planner{
-		profiles: profiles, percentage: percentageOfNodesToScore, filters: map[string]sets.Set[string]{},
+		profiles: profiles, percentage: percentageOfNodesToScore, filters: map[string]sets.Set[string]{}, unknownFilters: sets.New[string](),
 		devices: map[string]*devices.Source{}, volumes: map[string]*volumes.Source{},
 	}
 	for name, profile := range profiles {
@@ -53,6 +56,9 @@ func NewPlanner(profiles map[string]framework.Framework, percentageOfNodesToScor
 		}
 		if p.filtersWith(profile, names.VolumeBinding) {
 			p.volumes[name] = volumes.NewSource(profile)
+		}
+		if anyUnknown(p.filters[profile.ProfileName()]) {
+			p.unknownFilters.Insert(name)
 		}
 	}
 	return p
@@ -66,6 +72,8 @@ type problem struct {
 	nodes   []fwk.NodeInfo
 	shapes  []*shape
 	demands demands
+	// interest is worked out when a shortfall first needs it.
+	interest func() interest
 	// inventory is nil for a profile without DRA.
 	inventory *devices.Inventory
 	// tree is nil unless the topology covers a pod.
@@ -86,6 +94,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
 	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
+	prepared.interest = sync.OnceValue(prepared.findInterest)
 	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
 	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods, request.TakenVolumes)}
 	for i := range request.PodSets {

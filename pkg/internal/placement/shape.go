@@ -30,11 +30,11 @@ type shape struct {
 	set      int
 	pods     []*v1.Pod
 	requests capacity.Resources
-	// devices and volumes are the first pod's, and nil if it has no claims. hasVolumes is true for any that not every
-	// node can give.
-	devices    *devices.Demand
-	volumes    *volumes.Demand
-	hasVolumes bool
+	// devices and volumes are the first pod's, and nil if it has no claims. inline lists its other volumes that not
+	// every node can give.
+	devices *devices.Demand
+	volumes *volumes.Demand
+	inline  []v1.VolumeSource
 	// cover is what the topology asks of the pods, and groups are those that they must be in. slices is one of them, or nil.
 	cover  topology.Cover
 	groups groupSets
@@ -74,7 +74,7 @@ func (p *problem) shapesOf(set int, watched sets.Set[string]) ([]*shape, error) 
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, hasVolumes: len(t.Volumes) > 0 || t.Claims != nil}
+			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, inline: t.Volumes}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)

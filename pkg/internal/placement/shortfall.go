@@ -29,6 +29,8 @@ type shortfall struct {
 	totals *totals
 	// causes are the changes of which arithmetic cannot tell the effect.
 	causes sets.Set[capacity.Cause]
+	// interest narrows those that are an object's.
+	interest interest
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
 	rough bool
 	// devices is set if the pods lack any.
@@ -58,7 +60,8 @@ func (t *trial) shortfall(best []step) *shortfall {
 	if t.hindered {
 		t.rejectBeside(best)
 	}
-	s := &shortfall{why: t.explain().Prefixf("%d of %d fit, ", t.fitting(best), t.Min()), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: sets.New[capacity.Cause]()}
+	interest := t.interest()
+	s := &shortfall{why: t.explain().Prefixf("%d of %d fit, ", t.fitting(best), t.Min()), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: interest.causes(), interest: interest}
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
@@ -131,11 +134,8 @@ func barsNode(status *fwk.Status) bool {
 // causesOf lists the changes that may undo a refusal in ways that arithmetic on one node does not show.
 func causesOf(status *fwk.Status) []capacity.Cause {
 	switch {
-	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == reservedPlugin:
+	case barsNode(status), status.Plugin() == names.NodePorts, status.Plugin() == reservedPlugin, status.Plugin() == names.NodeResourcesFit:
 		return nil
-	case status.Plugin() == names.NodeResourcesFit:
-		// An extended resource can come to be served by a DeviceClass.
-		return []capacity.Cause{capacity.ClaimsChanged}
 	case status.Plugin() == names.InterPodAffinity, status.Plugin() == names.PodTopologySpread:
 		return neighbourly
 	default:
@@ -143,8 +143,8 @@ func causesOf(status *fwk.Status) []capacity.Cause {
 	}
 }
 
-// claimCauses lists the changes that can give a pod its devices or volumes.
-var claimCauses = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged, capacity.ClaimsChanged}
+// claimCauses lists the changes of pods and nodes that can give a pod its devices or volumes.
+var claimCauses = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capacity.NodeChanged}
 
 // Concerns implements capacity.Shortfall.
 func (s *shortfall) Concerns(node string) bool {
@@ -157,7 +157,7 @@ func (s *shortfall) Why() reason.Wait { return s.why }
 // Observe implements capacity.Shortfall.
 func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	hint := capacity.Unchanged
-	if s.causes.Has(change.Cause) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
+	if s.causes.Has(change.Cause) && s.interest.includes(change) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
 		hint = capacity.Possible
 	}
 	if s.devices.Ends(change.Freed) {

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -35,7 +34,8 @@ func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 		}
 		if !sum.enough() {
 			asked := t.MinResources[name]
-			causes := sets.New(capacity.NominationEnded, capacity.ClaimsChanged)
+			interest := t.interest()
+			causes := interest.causes().Insert(capacity.NominationEnded)
 			var shortage *devices.Shortage
 			if t.inventory.Serves(name) {
 				// A change does not tell how many devices its node has free.
@@ -43,7 +43,7 @@ func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 				causes.Insert(claimCauses...)
 			}
 			return &shortfall{
-				totals: sum, reserved: t.reserved, causes: causes, devices: shortage,
+				totals: sum, reserved: t.reserved, causes: causes, interest: interest, devices: shortage,
 				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
 					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}

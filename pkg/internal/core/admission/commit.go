@@ -87,7 +87,10 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	switch {
 	case d.Shortfall == nil:
-		s.waitlist.Follow(waiting(g), d.Class)
+		s.waitlist.Follow(d.waiting(g), d.Class)
+		for _, change := range s.cycle.missed {
+			s.waitlist.ReleaseClaimants(change)
+		}
 		return
 	case d.Action == Preempt:
 		s.awaitVictims(now, d, g)
@@ -98,6 +101,12 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 		s.reservations.End(d.Gang, "its latest plan does not reserve")
 	}
 	s.refuse(now, d, g)
+}
+
+func (d Decision) waiting(g podgroup.Gang) waitlist.Gang {
+	gang := waiting(g)
+	gang.Claims = d.Claims
+	return gang
 }
 
 // commitPlace has a replacement woken with the gangs, so that none that is newer takes its capacity.
@@ -142,7 +151,7 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 	for _, rival := range d.Ahead {
 		refusal.Rivals = append(refusal.Rivals, rival.ID)
 	}
-	s.waitlist.Refuse(waiting(g), d.Class, refusal, s.cycle.missed, now)
+	s.waitlist.Refuse(d.waiting(g), d.Class, refusal, s.cycle.missed, now)
 	for _, id := range slices.Concat(refusal.Respects, refusal.Rivals) {
 		if !s.reservations.Has(id) {
 			s.waitlist.ReservationEnded(id)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -36,6 +37,8 @@ type Decision struct {
 	Action Action
 	// Class is shared by the requests that fit or do not fit alike.
 	Class string
+	// Claims lists those of its claims and volumes that the class does not name.
+	Claims []claim.Ref
 	// Shortfall is why the request does not fit as things are. It is nil for one that waits with its class.
 	Shortfall capacity.Shortfall
 	// Plan is where the pods go, now or later. Avoided holds the nodes that an attempt does without.
@@ -98,7 +101,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
 	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Request.Holder.Namespace, r.Quota.Need)
-	if r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
+	if d.Claims = problem.Claims(); r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}
 

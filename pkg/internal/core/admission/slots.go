@@ -69,7 +69,7 @@ func (s *State) syncOvertaken(g podgroup.Gang, due bool, now time.Time) time.Tim
 func (s *State) outdateOvertaken(change capacity.Change, now time.Time) {
 	var keys []podgroup.Key
 	for key, o := range s.overtaken {
-		if !o.stale && (change.Cause == capacity.NodeChanged || (change.Cause == capacity.PodLeft || change.Cause == capacity.ClaimsChanged) && !o.fits) {
+		if !o.stale && (change.Cause == capacity.NodeChanged || (change.Cause == capacity.PodLeft || change.Cause.OfObject()) && !o.fits) {
 			o.stale, keys = true, append(keys, key)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/third_party/forked/golang/btree"
 
@@ -29,6 +30,8 @@ type class struct {
 	name    string
 	entries *btree.BTree[*entry]
 	refusal Refusal
+	// refusedGang is the one whose plan that is.
+	refusedGang types.NamespacedName
 	// open is true when the refusal no longer stands. head is then the gang that was woken to find out.
 	open bool
 	head *entry

@@ -15,6 +15,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
@@ -26,6 +27,8 @@ type Gang struct {
 	Revision uint64
 	// Ready is true while the gang could use a plan, and so may be its class's head.
 	Ready bool
+	// Claims lists the claims and volumes that its class describes and does not name. Update does not read it.
+	Claims []claim.Ref
 }
 
 // Refusal is a plan's finding that a gang does not fit.
@@ -55,6 +58,7 @@ type List struct {
 	respecting  map[capacity.ReservationID]sets.Set[*class]
 	// underQuota indexes by namespace those that have a Review.
 	underQuota map[string]sets.Set[*class]
+	claimants  claimants
 	// firstWoken is the foremost head that was woken since NextCycle.
 	firstWoken *plan.Order
 
@@ -71,7 +75,7 @@ type entry struct {
 
 // New returns an empty List.
 func New() *List {
-	return &List{entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{}}
+	return &List{claimants: claimants{}, entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{}}
 }
 
 // Drain returns the effects of the events since the last call.
@@ -98,7 +102,7 @@ func (l *List) Tick(now time.Time) {
 
 // Size counts the entries that the List holds. It returns to zero when no gang waits.
 func (l *List) Size() int {
-	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota)
+	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota) + len(l.claimants)
 }
 
 // Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
@@ -121,6 +125,7 @@ func (l *List) Follow(gang Gang, name string) {
 // too late for the plan.
 func (l *List) Refuse(gang Gang, name string, refusal Refusal, missed []capacity.Change, now time.Time) {
 	c := l.refuse(name, refusal, now)
+	c.refusedGang = gang.Order.Gang
 	l.enter(gang, c)
 	for _, change := range missed {
 		l.consider(c, refusal.Shortfall.Observe(change), now)
@@ -146,12 +151,14 @@ func (l *List) enter(gang Gang, c *class) {
 	e := &entry{Gang: gang, class: c, why: c.refusal.Shortfall.Why()}
 	if old := l.entries[key]; old != nil && old.class == c {
 		c.entries.Delete(old)
+		l.claimants.remove(old.Gang)
 		l.passOn(old)
 	} else {
 		l.leave(key)
 	}
 	l.entries[key], l.effects.Changed = e, append(l.effects.Changed, key)
 	c.entries.ReplaceOrInsert(e)
+	l.claimants.add(gang)
 }
 
 // Update takes a gang as it is now. One that has changed leaves the List.
@@ -172,6 +179,7 @@ func (l *List) Update(gang Gang) {
 func (l *List) leave(key types.NamespacedName) {
 	if e := l.entries[key]; e != nil {
 		delete(l.entries, key)
+		l.claimants.remove(e.Gang)
 		e.class.entries.Delete(e)
 		l.passOn(e)
 		if e.class.entries.Len() == 0 {

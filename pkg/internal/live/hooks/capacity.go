@@ -6,6 +6,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 	fwk "k8s.io/kube-scheduler/framework"
 	internalcache "k8s.io/kubernetes/pkg/scheduler/backend/cache"
@@ -101,16 +102,24 @@ func (q *watchedQueue) MoveAllToActiveOrBackoffQueue(logger klog.Logger, event f
 	switch change, ok := changeOf(event, oldPod, pod); {
 	case ok && change.Node != "":
 		q.cache.watch(change)()
-	case ok && change.Cause == capacity.ClaimsChanged:
-		oldObject, _ := old.(metav1.Object)
-		object, _ := obj.(metav1.Object)
-		q.cache.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(oldObject, object)))
+	case ok && change.Cause.OfObject():
+		q.cache.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(objectOf(old), objectOf(obj))))
 	case ok:
 		q.cache.admitter.Step(admission.CapacityChanged(change))
 	}
 }
 
-// changeOf translates the events that watchedCache does not report. old and pod are set for a pod's event.
+// objectOf also unwraps an object whose deletion the watch has missed.
+func objectOf(obj any) metav1.Object {
+	if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
+		obj = tombstone.Obj
+	}
+	object, _ := obj.(metav1.Object)
+	return object
+}
+
+// changeOf translates the events that watchedCache does not report, but for telling objects apart. old and pod are set
+// for a pod's event.
 func changeOf(event fwk.ClusterEvent, old, pod *v1.Pod) (capacity.Change, bool) {
 	switch event.Resource {
 	case fwk.AssignedPod:
@@ -127,6 +136,6 @@ func changeOf(event fwk.ClusterEvent, old, pod *v1.Pod) (capacity.Change, bool) 
 	case fwk.Node, fwk.Pod, fwk.UnscheduledPod, fwk.TargetPod, fwk.PodGroup, fwk.CompositePodGroup:
 		return capacity.Change{}, false
 	default:
-		return capacity.Change{Cause: capacity.ClaimsChanged}, true
+		return capacity.Change{Cause: capacity.OtherObjectChanged}, true
 	}
 }

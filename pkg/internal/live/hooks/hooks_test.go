@@ -33,6 +33,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -69,6 +70,7 @@ func newRig(t *testing.T) *rig {
 func (*rig) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
 
 func (r *rig) Prepare(plan.Request) (plan.Problem, error) { return r, nil }
+func (r *rig) Claims() []claim.Ref                        { return nil }
 func (r *rig) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
 func (r *rig) Class() string                              { return "all" }
 func (r *rig) MayPreempt() bool                           { return false }

@@ -5,6 +5,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
@@ -31,9 +32,18 @@ const (
 	// spread see both.
 	PodBound
 	NeighboursChanged
-	// ClaimsChanged means that volumes or devices changed.
-	ClaimsChanged
+	// VolumesChanged is a change of a PersistentVolumeClaim, a PersistentVolume or an object of storage.k8s.io.
+	VolumesChanged
+	// DevicesChanged is a change of a ResourceClaim or a ResourceSlice.
+	DevicesChanged
+	// DeviceClassChanged can also help a pod that has no claims, by serving an extended resource.
+	DeviceClassChanged
+	// OtherObjectChanged is a change of an object that only a plugin from outside kube-scheduler watches.
+	OtherObjectChanged
 )
+
+// OfObject reports whether it is a cause that ObjectChange gives.
+func (c Cause) OfObject() bool { return c >= VolumesChanged }
 
 // Change is one change in the cluster.
 type Change struct {
@@ -48,13 +58,16 @@ type Change struct {
 	// Object is the claim or class that changed, as claim.Key names it, and Freed the devices that it has given up.
 	Object string
 	Freed  []resourceapi.DeviceRequestAllocationResult
+	// Affected lists what an object's change may have made better.
+	Affected []claim.Ref
 }
 
 // ObjectChange is the change that a claim, a class, a volume or the like makes. old is nil for a new one, and object for
 // one that is gone.
 func ObjectChange(old, object metav1.Object) Change {
-	change := Change{Cause: ClaimsChanged}
-	if last := cmp.Or(object, old); last != nil {
+	last := cmp.Or(object, old)
+	change := Change{Cause: causeOf(last), Affected: claim.Affected(old, object)}
+	if last != nil {
 		change.Object = claim.Key(last.GetNamespace(), last.GetName())
 	}
 	before, _ := old.(*resourceapi.ResourceClaim)
@@ -63,6 +76,19 @@ func ObjectChange(old, object metav1.Object) Change {
 		change.Freed = before.Status.Allocation.Devices.Results
 	}
 	return change
+}
+
+func causeOf(object metav1.Object) Cause {
+	switch object.(type) {
+	case *v1.PersistentVolumeClaim, *v1.PersistentVolume, *storagev1.StorageClass, *storagev1.CSIStorageCapacity, *storagev1.CSIDriver, *storagev1.CSINode, *storagev1.VolumeAttachment:
+		return VolumesChanged
+	case *resourceapi.ResourceClaim, *resourceapi.ResourceSlice:
+		return DevicesChanged
+	case *resourceapi.DeviceClass:
+		return DeviceClassChanged
+	default:
+		return OtherObjectChanged
+	}
 }
 
 // Departure is the change that a pod makes by leaving its node.

@@ -28,6 +28,8 @@ type Problem interface {
 	Fit(context.Context, Scenario) (Result, error)
 	// UnusedClaims lists the pods' ResourceClaims that are allocated though none of them has a node.
 	UnusedClaims() []*resourceapi.ResourceClaim
+	// Claims lists the pods' claims and volumes that Class describes and does not name.
+	Claims() []claim.Ref
 	// MayPreempt reports whether the pods' profiles preempt, and Occupants lists the pods on nodes that pass a test.
 	MayPreempt() bool
 	Occupants(test func(*v1.Pod) bool) []*v1.Pod

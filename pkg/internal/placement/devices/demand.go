@@ -30,6 +30,19 @@ type Demand struct {
 
 	// shared holds the unallocated claims that siblings name too.
 	shared, allocated []*resourceapi.ResourceClaim
+	// refs and described are what Refs and Described return.
+	refs, described []claim.Ref
+}
+
+// Refs lists the claims that the demand depends on.
+func (d *Demand) Refs() []claim.Ref { return d.refs }
+
+// Described lists those of them whose names are not among its exported fields.
+func (d *Demand) Described() []claim.Ref {
+	if d == nil {
+		return nil
+	}
+	return d.described
 }
 
 // ownClaim has the name of its template, or of its entry in the pod.
@@ -102,6 +115,8 @@ func (i *Inventory) add(d *Demand, pod *v1.Pod, entry *v1.PodResourceClaim, user
 	problem := func(text string) claim.Problem {
 		return claim.Problem{Message: "ResourceClaim " + *name + " " + text, Claim: claim.Key(pod.Namespace, *name)}
 	}
+	ref := claim.Ref{Kind: claim.ResourceClaim, Name: claim.Key(pod.Namespace, *name)}
+	d.refs = append(d.refs, ref)
 	c, err := i.manager.ResourceClaims().Get(pod.Namespace, *name)
 	if err != nil {
 		return problem("does not exist")
@@ -124,7 +139,7 @@ func (i *Inventory) add(d *Demand, pod *v1.Pod, entry *v1.PodResourceClaim, user
 	if !generated && users[c.Name] > 1 {
 		d.Named, d.shared = append(d.Named, c.Name), append(d.shared, c)
 	} else {
-		d.Own = append(d.Own, ownClaim{template, c.Spec.Devices})
+		d.Own, d.described = append(d.Own, ownClaim{template, c.Spec.Devices}), append(d.described, ref)
 	}
 	for _, class := range classesOf(c.Spec.Devices) {
 		if _, err := i.manager.DeviceClasses().Get(class); err != nil {

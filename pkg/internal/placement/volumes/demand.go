@@ -49,6 +49,8 @@ type Demand struct {
 	unbound []unbound
 	// own and named list the claims that are described in Claims, and those that are named there.
 	own, named []v1.Volume
+	// described and refs are what Described and Refs return.
+	described, refs []claim.Ref
 }
 
 // traits is a claim's name if that matters, and else all that a Filter sees of it.
@@ -139,12 +141,16 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 	problem := func(text string) claim.Problem {
 		return claim.Problem{Message: "PersistentVolumeClaim " + name + " " + text, Claim: key}
 	}
+	d.refs = append(d.refs, claim.Ref{Kind: claim.VolumeClaim, Name: key})
 	c, err := r.claims.PersistentVolumeClaims(namespace).Get(name)
 	if err != nil {
 		return problem("does not exist")
 	}
 	className := volume.GetPersistentVolumeClaimClass(c)
 	class, err := r.classes.Get(className)
+	if !Bound(c) {
+		d.refs = append(d.refs, claim.Ref{Kind: claim.StorageClass, Name: className})
+	}
 	shared := r.users[name] > 1
 	var described *traits
 	switch {
@@ -154,6 +160,7 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 		return problem("has lost its volume")
 	case Bound(c):
 		described = r.describeBound(c)
+		d.refs = append(d.refs, boundRefs(c, described)...)
 	case className != "" && err != nil && c.Spec.VolumeName == "":
 		return claim.Problem{Message: fmt.Sprintf("StorageClass %s of PersistentVolumeClaim %s does not exist", className, name), Claim: key, Class: claim.Key("", className)}
 	case err != nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer || c.Spec.VolumeName != "":
@@ -162,6 +169,7 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 		return problem("still waits for its volume from " + class.Provisioner)
 	default:
 		r.listVolumes()
+		d.refs = append(d.refs, provisionerRefs(class)...)
 		d.unbound = append(d.unbound, unbound{c, class, shared, slices.Concat(r.promised[key], r.free[className])})
 		if len(r.promised[key]) == 0 {
 			described = &traits{Spec: &c.Spec, Class: className}
@@ -172,6 +180,7 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 		d.Claims, d.named = append(d.Claims, traits{Name: name}), append(d.named, source)
 	} else {
 		d.Claims, d.own = append(d.Claims, *described), append(d.own, source)
+		d.described = append(d.described, ownRefs(c)...)
 	}
 	return claim.Problem{}
 }

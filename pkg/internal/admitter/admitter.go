@@ -25,6 +25,7 @@ import (
 // Scheduler is what the Admitter works in: kube-scheduler and the writers, or the simulator.
 type Scheduler interface {
 	plan.Planner
+	admission.Nodes
 	// Apply carries out effects. It may call the Admitter, and be called by several goroutines at once.
 	Apply(admission.Effects)
 	// Current is the latest version of a pod, or nil if it is gone, and InPermit reports whether it waits there.
@@ -58,7 +59,7 @@ func (a *Admitter) Open(scheduler Scheduler) {
 	now := a.lock()
 	defer a.unlock(now)
 	a.scheduler = scheduler
-	a.state.Step(now, admission.Opened{})
+	a.state.Step(now, admission.Opened{Nodes: scheduler})
 }
 
 // Step takes events as one, so that no slot is given out between them.

@@ -64,6 +64,7 @@ func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim          { return ni
 func (s *stage) MayPreempt() bool                                    { return true }
 func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod              { return s.occupants }
 func (*stage) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
+func (*stage) Free(string) capacity.Resources                        { return nil }
 func (s *stage) InPermit(types.UID) bool                             { return true }
 
 func (s *stage) Fit(context.Context, plan.Scenario) (plan.Result, error) {

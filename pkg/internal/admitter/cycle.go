@@ -14,6 +14,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -109,7 +110,7 @@ func (a *Admitter) commit(d admission.Decision) admission.Verdict {
 // view answers a decision's questions, each under a short lock.
 type view struct{ *Admitter }
 
-func (v view) KnownNotToFit(gang podgroup.Key, class string) bool {
+func (v view) KnownNotToFit(gang podgroup.Key, class waitlist.Class) bool {
 	defer v.read().Unlock()
 	return v.state.KnownNotToFit(v.clock.Now(), gang, class)
 }

@@ -174,12 +174,17 @@ type lackOfClaims struct {
 	why reason.Wait
 	// unchanged lists the problems whose claim and class have not changed since.
 	unchanged []claim.Problem
+	// best is the most that a change has promised.
+	best capacity.Hint
 }
 
 func (l *lackOfClaims) Why() reason.Wait     { return l.why }
 func (l *lackOfClaims) Concerns(string) bool { return false }
 
-func (l *lackOfClaims) Observe(change capacity.Change) capacity.Hint {
+func (l *lackOfClaims) Recount(capacity.Present) capacity.Hint { return l.best }
+
+func (l *lackOfClaims) Observe(change capacity.Change) (hint capacity.Hint) {
+	defer func() { l.best = max(l.best, hint) }()
 	before := len(l.unchanged)
 	if change.Object != "" {
 		l.unchanged = slices.DeleteFunc(l.unchanged, func(p claim.Problem) bool { return p.Claim == change.Object || p.Class == change.Object })
@@ -204,5 +209,6 @@ func (timedOut) Why() reason.Wait {
 	return reason.Waitf(v1alpha1.ReasonWaitingForClaims, "no devices for its ResourceClaims were found within %v; their selectors and constraints allow too many choices", devices.Patience)
 }
 
-func (timedOut) Concerns(string) bool                  { return false }
-func (timedOut) Observe(capacity.Change) capacity.Hint { return capacity.Closer }
+func (timedOut) Concerns(string) bool                   { return false }
+func (timedOut) Recount(capacity.Present) capacity.Hint { return capacity.Closer }
+func (timedOut) Observe(capacity.Change) capacity.Hint  { return capacity.Closer }

@@ -49,6 +49,7 @@ func (t *trial) shortfallByDomain() *shortfall {
 	s := t.shortfall(placed)
 	s.domains = &domainShortfall{tree: t.tree, request: t.Topology, all: domainsOrRoot(t.tree, depth), local: local, lacks: best.lacks, cause: t.explain()}
 	s.describe(best.Domain, t.fitting(placed))
+	s.lacked = s.lacking()
 	if lack := t.lackOfMinResources(t.pool(best.Domain)); lack != nil && t.enough(placed) {
 		s.why = lack.why
 		s.why.Message += " in " + t.tree.Describe(best.Domain)
@@ -100,8 +101,8 @@ func (s *shortfall) bestOf(domains []*topology.Domain) (best *topology.Domain, l
 	return best, lacks
 }
 
-// recount takes a domain that has come closer than any before. Arithmetic has its number only for one shape that lacks amounts.
-func (s *shortfall) recount(d *topology.Domain, lacks int) capacity.Hint {
+// comeCloser takes a domain that has come closer than any before. Arithmetic has its number only for one shape that lacks amounts.
+func (s *shortfall) comeCloser(d *topology.Domain, lacks int) capacity.Hint {
 	if lacks >= s.domains.lacks || s.rough || len(s.shapes) > 1 {
 		return capacity.Unchanged
 	}

@@ -30,14 +30,19 @@ func freeOf(node fwk.NodeInfo, name v1.ResourceName) int64 {
 
 // WithFree adds to a change what no pod on its node has requested, now that it is in the cache.
 func WithFree(change capacity.Change, cache internalcache.Cache) capacity.Change {
-	if change.Node == "" {
-		return change
-	}
-	if info, err := cache.GetNode(change.Node); err == nil && info.Node() != nil {
-		change.Free = capacity.Resources{}
-		for name := range info.Node().Status.Allocatable {
-			change.Free[name] = freeOf(info, name)
-		}
+	if change.Node != "" {
+		change.Free = Free(cache, change.Node)
 	}
 	return change
+}
+
+// Free is what no pod on a node has requested. It is nil if there is no such node.
+func Free(cache internalcache.Cache, node string) (free capacity.Resources) {
+	if info, err := cache.GetNode(node); err == nil && info.Node() != nil {
+		free = capacity.Resources{}
+		for name := range info.Node().Status.Allocatable {
+			free[name] = freeOf(info, name)
+		}
+	}
+	return free
 }

@@ -175,6 +175,40 @@ func TestShortfallNeverSleepsThroughEnoughRoom(t *testing.T) {
 	})
 }
 
+func TestRecountNeverClosesOnEnoughRoom(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		nodes, pods := drawSizes(t, "nodes", 4, 3), drawSizes(t, "pods", 4, 5)
+		planner, _ := newCluster(t.Context(), schedconfig.LeastAllocated, nil, nodes...)
+		shortfall, reserved := solve(t.Context(), planner, podsOf("p", pods...), len(pods)).Shortfall, make([]int64, len(nodes))
+		present := capacity.Present{Free: func(node string) capacity.Resources {
+			free := capacity.FromList(nodes[node[1]-'0'].list())
+			free[v1.ResourcePods] = 110
+			return free
+		}}
+		for step := 0; shortfall != nil && step < 10; step++ {
+			i, now := rapid.IntRange(0, len(nodes)-1).Draw(t, "node"), drawSizes(t, "free", 6, 1)[0]
+			name, grew := fmt.Sprint("n", i), now.GPUs > nodes[i].GPUs || now.Cores > nodes[i].Cores
+			if nodes[i] = now; grew {
+				shortfall.Observe(capacity.Change{Cause: capacity.PodLeft, Node: name, Free: present.Free(name)})
+			}
+			j, gpus := rapid.IntRange(0, len(nodes)-1).Draw(t, "reserved node"), rapid.Int64Range(0, 2).Draw(t, "reserved")
+			present.Released, reserved[j], present.Reserved = gpus < reserved[j], gpus, capacity.Reservations{}
+			left := slices.Clone(nodes)
+			for k, gpus := range reserved {
+				if left[k].GPUs = max(0, left[k].GPUs-gpus); gpus > 0 {
+					present.Reserved[fmt.Sprint("n", k)] = capacity.Reserved{Resources: capacity.FromList(size{GPUs: gpus}.list())}
+				}
+			}
+			if shortfall.Recount(present) >= capacity.Possible {
+				return
+			}
+			if mostThatFit(left, pods) == len(pods) {
+				t.Fatalf("the gang fits %v and was not woken", left)
+			}
+		}
+	})
+}
+
 func TestPluginsRunOncePerShapeAndThenOnlyOnChangedNodes(t *testing.T) {
 	const nodes, pods = 50, 200
 	planner, counts := newCluster(t.Context(), schedconfig.LeastAllocated, nil, slices.Repeat([]size{{8, 8}}, nodes)...)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
-	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
@@ -37,24 +36,16 @@ type shortfall struct {
 	devices *devices.Shortage
 	// selectors pick the pods whose binding can help.
 	selectors []labels.Selector
+
+	// lacked is how many pods found no place by the plan's own counts.
+	lacked int
+	// hopes holds the nodes on which hope has rested since the last Recount, and keptOut those that a reservation refused.
+	hopes, keptOut sets.Set[string]
+	// beyond is the most that a change has promised which arithmetic cannot follow.
+	beyond capacity.Hint
 }
 
 var _ capacity.Shortfall = (*shortfall)(nil)
-
-// supply is an upper bound on how many pods of one shape fit.
-type supply struct {
-	set, count int
-	// requests holds only the resources that a Filter found lacking: any other may be one that it ignores.
-	requests capacity.Resources
-	reserved capacity.Reservations
-	byNode   map[string]int
-	total    int
-	// barred are the nodes that no departure opens, such as tainted ones.
-	barred sets.Set[string]
-	// room follows byNode if there is a topology, which asks cover of the shape.
-	room  *room
-	cover topology.Cover
-}
 
 func (t *trial) shortfall(best []step) *shortfall {
 	if t.hindered {
@@ -62,6 +53,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 	}
 	interest := t.interest()
 	s := &shortfall{why: t.explain().Prefixf("%d of %d fit, ", t.fitting(best), t.Min()), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: interest.causes(), interest: interest}
+	s.hopes, s.keptOut = sets.New[string](), sets.New[string]()
 	if t.sawNominated {
 		s.causes.Insert(capacity.NominationEnded)
 	}
@@ -81,9 +73,11 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.causes.Insert(claimCauses...)
 	}
 	for _, p := range t.shapes {
-		sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), requests: capacity.Resources{}, reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
+		sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
 		for _, name := range scarce {
-			sup.requests[name] = p.requests[name]
+			if p.requests[name] > 0 {
+				sup.requests = append(sup.requests, request{name, p.requests[name]})
+			}
 		}
 		for node, n := range p.capacity {
 			if n > 0 {
@@ -93,12 +87,15 @@ func (t *trial) shortfall(best []step) *shortfall {
 		for node, status := range p.rejections {
 			if barsNode(status) {
 				sup.barred.Insert(t.name(node))
+			} else if status.Plugin() == reservedPlugin {
+				s.keptOut.Insert(t.name(node))
 			}
 			s.causes.Insert(causesOf(status)...)
 			s.rough = s.rough || !barsNode(status) && status.Plugin() != names.NodeResourcesFit && status.Plugin() != reservedPlugin
 		}
 		s.shapes = append(s.shapes, sup)
 	}
+	s.lacked = s.lacking()
 	return s
 }
 
@@ -153,82 +150,6 @@ func (s *shortfall) Concerns(node string) bool {
 
 // Why implements capacity.Shortfall.
 func (s *shortfall) Why() reason.Wait { return s.why }
-
-// Observe implements capacity.Shortfall.
-func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
-	hint := capacity.Unchanged
-	if s.causes.Has(change.Cause) && s.interest.includes(change) && (change.Cause != capacity.PodBound || anyMatches(s.selectors, change.Pod)) {
-		hint = capacity.Possible
-	}
-	if s.devices.Ends(change.Freed) {
-		return capacity.Likely
-	}
-	if change.Node == "" {
-		return hint
-	}
-	if s.totals != nil {
-		return max(hint, s.totals.observe(change, s.reserved))
-	}
-	// A node that is new, or has other labels, is in domains that the arithmetic does not know.
-	if s.domains != nil && (change.Cause == capacity.NodeChanged || s.domains.tree.Named(change.Node) == nil) {
-		return capacity.Possible
-	}
-	_, before := s.lackingAround(change.Node)
-	opened := false
-	for _, sup := range s.shapes {
-		opened = sup.observe(change) || opened
-	}
-	switch best, after := s.lackingAround(change.Node); {
-	case before > 0 && after == 0 && !s.rough:
-		return capacity.Likely
-	case opened && after == 0:
-		return capacity.Possible
-	case s.domains != nil:
-		return max(hint, s.recount(best, after))
-	case after < before:
-		return max(hint, capacity.Closer)
-	default:
-		return hint
-	}
-}
-
-// lackingAround is how many pods at least still find no place. With a topology that is in the best of the domains on
-// which a node has a bearing.
-func (s *shortfall) lackingAround(node string) (*topology.Domain, int) {
-	if s.domains != nil {
-		return s.bestOf(s.domains.around(node))
-	}
-	atBest := slices.Clone(s.minimums)
-	for _, sup := range s.shapes {
-		atBest.take(sup.set, min(sup.count, sup.total))
-	}
-	return nil, atBest.total()
-}
-
-// observe recounts one node, and reports whether it takes a pod.
-func (s *supply) observe(change capacity.Change) bool {
-	if change.Cause == capacity.NodeChanged {
-		s.barred.Delete(change.Node)
-	}
-	if s.barred.Has(change.Node) {
-		return false
-	}
-	copies := int64(s.count)
-	for name, amount := range s.requests {
-		if amount > 0 {
-			copies = min(copies, max(0, change.Free[name]-s.reserved[change.Node].Resources[name])/amount)
-		}
-	}
-	if s.room != nil {
-		s.room.add(s.room.tree.Named(change.Node), int(copies)-s.byNode[change.Node])
-	}
-	s.total += int(copies) - s.byNode[change.Node]
-	s.byNode[change.Node] = int(copies)
-	if copies == 0 {
-		delete(s.byNode, change.Node)
-	}
-	return copies > 0
-}
 
 // scarce lists the resources that a Filter found lacking, or that are reserved, in order of name.
 func (t *trial) scarce() []v1.ResourceName {

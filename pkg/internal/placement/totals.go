@@ -19,6 +19,8 @@ type totals struct {
 	byNode map[string]int64
 	// free is a float because the sum over all nodes can exceed an int64.
 	free float64
+	// reported is what the message says of that.
+	reported float64
 }
 
 // lackOfMinResources returns a shortfall if those of some nodes that take pods have less free than minResources, or nil.
@@ -33,6 +35,7 @@ func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 			}
 		}
 		if !sum.enough() {
+			sum.reported = sum.free
 			asked := t.MinResources[name]
 			interest := t.interest()
 			causes := interest.causes().Insert(capacity.NominationEnded)
@@ -57,7 +60,9 @@ func (t *totals) enough() bool { return t.free >= float64(t.want) }
 func (t *totals) set(node string, free int64, reserved capacity.Reservations) {
 	free = max(0, free-reserved[node].Resources[t.name])
 	t.free += float64(free - t.byNode[node])
-	t.byNode[node] = free
+	if t.byNode[node] = free; free == 0 {
+		delete(t.byNode, node)
+	}
 }
 
 func (t *totals) observe(change capacity.Change, reserved capacity.Reservations) capacity.Hint {
@@ -67,6 +72,26 @@ func (t *totals) observe(change capacity.Change, reserved capacity.Reservations)
 	case t.enough():
 		return capacity.Likely
 	case t.free > before:
+		return capacity.Closer
+	default:
+		return capacity.Unchanged
+	}
+}
+
+// recount looks at the nodes of the old reservations, and at the others only if there seems to be more than there was.
+func (t *totals) recount(old capacity.Reservations, now capacity.Present) capacity.Hint {
+	for node := range old {
+		t.set(node, now.Free(node)[t.name], now.Reserved)
+	}
+	if t.free > t.reported {
+		for node := range t.byNode {
+			t.set(node, now.Free(node)[t.name], now.Reserved)
+		}
+	}
+	switch {
+	case t.enough():
+		return capacity.Likely
+	case t.free != t.reported:
 		return capacity.Closer
 	default:
 		return capacity.Unchanged

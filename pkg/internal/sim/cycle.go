@@ -15,6 +15,7 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -177,3 +178,5 @@ func (c *Cluster) preempt(ctx context.Context, pod *v1.Pod, verdict admission.Ve
 	}
 	return result.Assignments[pod.UID].Node
 }
+
+func (s scheduler) Free(node string) capacity.Resources { return placement.Free(s.cache, node) }

@@ -73,8 +73,8 @@ func TestCapacityWakesOneGangOfAClassAtATime(t *testing.T) {
 	w.Cycles = 0
 	w.end(gangs[0]...)
 	w.bound(2, gangs[1]...)
-	if w.Cycles != 3 {
-		t.Fatalf("that took %d cycles, want its own 2 and one to find the capacity gone", w.Cycles)
+	if w.Cycles != 2 {
+		t.Fatalf("that took %d cycles, want only its own 2", w.Cycles)
 	}
 }
 

@@ -141,15 +141,15 @@ func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 // refuse also applies what has happened since the request: the changes that the snapshot missed, and the ends of
 // reservations.
 func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
-	if g.Started || s.apart(d.Gang, now) {
-		d.Class = d.Gang.String()
+	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue, Apart: g.Started || s.apart(d.Gang, now)}
+	if refusal.Apart {
+		d.Class = waitlist.Own(d.Gang)
 	}
-	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}
 	if q := d.Quota; q.Applies {
 		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q) }
 	}
 	for _, rival := range d.Ahead {
-		refusal.Rivals = append(refusal.Rivals, rival.ID)
+		refusal.Rivals, refusal.Usable = append(refusal.Rivals, rival.ID), d.Plan.Usable
 	}
 	s.waitlist.Refuse(d.waiting(g), d.Class, refusal, s.cycle.missed, now)
 	for _, id := range slices.Concat(refusal.Respects, refusal.Rivals) {

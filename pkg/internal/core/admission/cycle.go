@@ -23,6 +23,8 @@ import (
 
 // cycle is what is known of the scheduling cycle under way.
 type cycle struct {
+	// gang is that of the pod which has left the queue, if it has one.
+	gang podgroup.Key
 	// missed lists the changes since its snapshot, if it has taken one.
 	missed      []capacity.Change
 	hasSnapshot bool

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
@@ -36,7 +37,7 @@ type Decision struct {
 	Request
 	Action Action
 	// Class is shared by the requests that fit or do not fit alike.
-	Class string
+	Class waitlist.Class
 	// Claims lists those of its claims and volumes that the class does not name.
 	Claims []claim.Ref
 	// Shortfall is why the request does not fit as things are. It is nil for one that waits with its class.
@@ -81,7 +82,7 @@ func (d Decision) Cause() string {
 // View is what a decision may ask of the State. Each answer is of its own moment: Commit checks that it still holds.
 type View interface {
 	// KnownNotToFit reports whether the gang can wait with others of its class, whose refusal stands.
-	KnownNotToFit(gang podgroup.Key, class string) bool
+	KnownNotToFit(gang podgroup.Key, class waitlist.Class) bool
 	// Candidates says what pods on nodes are to a request that preempts below a priority. It leaves out those that
 	// their gangs or their quotas protect.
 	Candidates(r Request, pods []*v1.Pod, below int64) Candidates
@@ -100,7 +101,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	}
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
-	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Request.Holder.Namespace, r.Quota.Need)
+	d.Class = waitlist.Class{Request: fmt.Sprint(problem.Class(), r.AwaitsPreferred, r.Quota.Request.Holder.Namespace, r.Quota.Need), Obstacles: r.obstacles()}
 	if d.Claims = problem.Claims(); r.Goal == Start && view.KnownNotToFit(r.Gang, d.Class) {
 		return d, nil
 	}
@@ -208,7 +209,7 @@ func (d *Decision) reserve(ctx context.Context, problem plan.Problem, view View,
 	if d.Plan, _, err = firstFit(ctx, problem, policy.WaitsOut(d.Request, ends.Known)); err != nil {
 		return err
 	}
-	d.Ahead, d.Behind = policy.Rivals(d.Request, d.Plan.Usable)
+	d.Ahead, d.Behind = policy.Rivals(d.Order, d.Rivals, d.Plan.Usable)
 	if d.Plan.Outcome != plan.Fits {
 		d.Shortfall = policy.hopeOfWaiting(d.Request).beside(d.Shortfall)
 	}

@@ -27,10 +27,10 @@ type Event interface {
 func (s *State) Step(now time.Time, event Event) { event.apply(s, now) }
 
 // Opened says that this process leads, and has sent an event for every object. Decisions start with it.
-type Opened struct{}
+type Opened struct{ Nodes Nodes }
 
-func (Opened) apply(s *State, now time.Time) {
-	s.open, s.recovering = true, s.gangs.Admitted()
+func (e Opened) apply(s *State, now time.Time) {
+	s.open, s.nodes, s.recovering = true, e.Nodes, s.gangs.Admitted()
 	s.accountUnclaimed(now)
 	s.usage.Open(now)
 }
@@ -63,7 +63,10 @@ func (Tick) apply(s *State, now time.Time) {
 // NextCycle comes before each pod is taken from the queue: whoever was activated until now is in it.
 type NextCycle struct{}
 
-func (NextCycle) apply(s *State, _ time.Time) {
+func (NextCycle) apply(s *State, now time.Time) {
+	if s.waitlist.NotQueued(s.cycle.gang) {
+		s.settle(now)
+	}
 	s.cycle = cycle{}
 	s.waitlist.NextCycle()
 }

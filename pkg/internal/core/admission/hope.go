@@ -14,6 +14,8 @@ type hope struct {
 	// armed is true once there is such work. protected is true when some of it could not be preempted, as is so for the
 	// members of an attempt until they are bound.
 	armed, protected bool
+	// preempts is true for the former, which reservations can be in the way of. raised is true once a change has given hope.
+	preempts, raised bool
 }
 
 func (h *hope) beside(shortfall capacity.Shortfall) capacity.Shortfall {
@@ -42,7 +44,15 @@ func (h *hope) Observe(change capacity.Change) capacity.Hint {
 		h.armed, hopeful = h.armed || lower, h.protected && lower
 	default:
 	}
-	if hopeful {
+	if h.raised = h.raised || hopeful; hopeful {
+		return max(hint, capacity.Possible)
+	}
+	return hint
+}
+
+func (h *hope) Recount(now capacity.Present) capacity.Hint {
+	hint := h.Shortfall.Recount(now)
+	if h.raised = h.raised || h.preempts && h.armed && now.Released; h.raised {
 		return max(hint, capacity.Possible)
 	}
 	return hint

@@ -63,11 +63,11 @@ func (p Policy) lastsUntil(term reservation.Term, startsAt, now time.Time) time.
 }
 
 // Rivals sorts the reservations on nodes that a gang could use into those of gangs ahead of it, and the others.
-func (Policy) Rivals(r Request, usable sets.Set[string]) (ahead, behind []Rival) {
-	for _, rival := range r.Rivals {
+func (Policy) Rivals(order plan.Order, rivals []Rival, usable sets.Set[string]) (ahead, behind []Rival) {
+	for _, rival := range rivals {
 		switch {
 		case !usable.HasAny(rival.Nodes...):
-		case rival.Order.Compare(r.Order) < 0:
+		case rival.Order.Compare(order) < 0:
 			ahead = append(ahead, rival)
 		default:
 			behind = append(behind, rival)
@@ -114,11 +114,11 @@ func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates,
 		return int64(corehelpers.PodPriority(pod)) < below || borrowers.Has(pod.Namespace) || mayLeave
 	})
 	if len(pods) == 0 {
-		return Candidates{}, &hope{below: below, protected: r.Quota.Reclaims}
+		return Candidates{}, &hope{below: below, preempts: true, protected: r.Quota.Reclaims}
 	}
 	c := view.Candidates(r, pods, below)
 	maps.DeleteFunc(c.Victims, func(_ types.UID, victim plan.Standing) bool { return r.BacksOff && !victim.Leaving })
-	return c, &hope{below: below, armed: true, protected: c.Protected || r.Quota.Reclaims}
+	return c, &hope{below: below, preempts: true, armed: true, protected: c.Protected || r.Quota.Reclaims}
 }
 
 // afterPreemption is a term once its holder waits for victims. It lasts for their grace, and then for an attempt.

@@ -130,9 +130,10 @@ func (s *State) review(q Quota) capacity.Hint {
 // overMax is the shortfall of pods that their quota holds. No change of the nodes ends it.
 type overMax reason.Wait
 
-func (o overMax) Why() reason.Wait                    { return reason.Wait(o) }
-func (overMax) Concerns(string) bool                  { return true }
-func (overMax) Observe(capacity.Change) capacity.Hint { return capacity.Unchanged }
+func (o overMax) Why() reason.Wait                     { return reason.Wait(o) }
+func (overMax) Concerns(string) bool                   { return true }
+func (overMax) Recount(capacity.Present) capacity.Hint { return capacity.Unchanged }
+func (overMax) Observe(capacity.Change) capacity.Hint  { return capacity.Unchanged }
 
 // promise charges the pods that a decision has found nodes for.
 func (s *State) promise(holder types.NamespacedName, d Decision, planned func(types.UID) bool) {

@@ -65,7 +65,8 @@ func (s *State) AskForQuota(now time.Time, pod *v1.Pod) (within, asked bool) {
 	case !s.open || !s.quotas.Knows(pod.UID):
 		return false, false
 	case !s.single(pod):
-		return p == nil || p.assessment.Blocked() || !s.gangs.Get(key).State.AwaitsPlan(), false
+		within = p == nil || p.assessment.Blocked() || !s.gangs.Get(key).State.AwaitsPlan()
+		return within, !within && s.waitlist.NotQueued(key)
 	case p == nil:
 		if p = s.assessed(pod); !s.stops(pod, p.assessment) {
 			return true, false
@@ -99,6 +100,7 @@ func (s *State) enter(pod *v1.Pod) plan.Share {
 // Stale is asked of each pod that has left the queue. If its Share has got worse there, it is gated instead of having a
 // cycle, and enters again later.
 func (s *State) Stale(pod *v1.Pod) bool {
+	s.cycle.gang, _ = s.gangOf(pod)
 	if !s.awaitsQuota(pod) || !s.quotas.Knows(pod.UID) || s.teams.gated[pod.UID] != nil {
 		return false
 	}

@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
+	"github.com/muster-scheduler/muster/pkg/internal/core/waitlist"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
@@ -84,6 +86,9 @@ func (r Request) scenarios() (list []plan.Scenario) {
 	return append(list, plan.Scenario{})
 }
 
+// obstacles is what a class has of the reservations in the request's way.
+func (r Request) obstacles() string { return fmt.Sprint(r.Respects, r.RespectsUnlent) }
+
 // Rival is another gang's reservation.
 type Rival struct {
 	ID    capacity.ReservationID
@@ -133,12 +138,20 @@ func (s *State) quorumRequest(now time.Time, g podgroup.Gang, representative typ
 	}
 	r.Avoid, r.BacksOff, r.Earlier = avoid, now.Before(term.PreemptAfter), maps.Clone(s.reservations.Get(r.Gang).Assignments)
 	r.HasPreempted, r.AwaitsPreferred = s.reservations.Get(r.Gang).Kind == reservation.ForPreemption, g.AwaitsPreferred
-	for _, other := range s.reservations.All() {
-		if r.Overdue && other.Kind == reservation.AgainstStarvation && other.Order.Gang != r.Gang {
-			r.Rivals = append(r.Rivals, Rival{other.ID, other.Order, other.Nodes()})
-		}
+	if r.Overdue {
+		r.Rivals = slices.DeleteFunc(s.rivals(), func(rival Rival) bool { return rival.Order.Gang == r.Gang })
 	}
 	return r
+}
+
+// rivals lists the reservations against starvation.
+func (s *State) rivals() (rivals []Rival) {
+	for _, r := range s.reservations.All() {
+		if r.Kind == reservation.AgainstStarvation {
+			rivals = append(rivals, Rival{r.ID, r.Order, r.Nodes()})
+		}
+	}
+	return rivals
 }
 
 func only(pod *v1.Pod) plan.Request {
@@ -161,6 +174,6 @@ func (s *State) nextRecovery(now time.Time) *Request {
 }
 
 // KnownNotToFit is for View.
-func (s *State) KnownNotToFit(now time.Time, key podgroup.Key, class string) bool {
+func (s *State) KnownNotToFit(now time.Time, key podgroup.Key, class waitlist.Class) bool {
 	return s.waitlist.Refuses(class) && !s.apart(key, now)
 }

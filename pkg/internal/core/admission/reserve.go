@@ -60,35 +60,40 @@ func (s *State) reservedAgainst(now time.Time, pod *v1.Pod) []*reservation.Reser
 	return against
 }
 
-// setReserved gives a request the capacity that its pods may not take. Members that end at different times are sorted
-// into those that may use the most, and the rest.
-func (s *State) setReserved(r *Request) {
-	pods := r.Pods()
-	most := s.unyielding(r.Now, pods[0])
-	least := most
-	if slices.ContainsFunc(most, lends) {
-		all, counts := most, make([]int, len(pods))
-		most = nil
-		for i, pod := range pods {
-			own := unlent(all, s.endOf(pod, r.Now).At)
-			if counts[i] = len(own); len(own) > len(most) {
-				most = own
-			}
-			if len(own) < len(least) {
-				least = own
-			}
+// against lists the reservations that any of a gang's pods must keep out of, and those that all must. Members that end at
+// different times are sorted into those that may use the most, which it returns too, and the rest.
+func (s *State) against(now time.Time, pods []*v1.Pod) (most, least []*reservation.Reservation, backfill sets.Set[types.UID]) {
+	all := s.unyielding(now, pods[0])
+	if !slices.ContainsFunc(all, lends) {
+		return all, all, nil
+	}
+	counts := make([]int, len(pods))
+	least, backfill = all, sets.New[types.UID]()
+	for i, pod := range pods {
+		own := unlent(all, s.endOf(pod, now).At)
+		if counts[i] = len(own); len(own) > len(most) {
+			most = own
 		}
-		r.Backfill = sets.New[types.UID]()
-		for i, pod := range pods {
-			if counts[i] == len(least) && len(least) < len(most) {
-				r.Backfill.Insert(pod.UID)
-			}
+		if len(own) < len(least) {
+			least = own
 		}
 	}
+	for i, pod := range pods {
+		if counts[i] == len(least) && len(least) < len(most) {
+			backfill.Insert(pod.UID)
+		}
+	}
+	return most, least, backfill
+}
+
+// setReserved gives a request the capacity that its pods may not take.
+func (s *State) setReserved(r *Request) {
+	pods := r.Pods()
+	most, least, backfill := s.against(r.Now, pods)
 	exclusive := len(most) > 0 && slices.ContainsFunc(pods, podstate.Exclusive)
 	r.Reserved, r.Respects = reservation.Combine(most, exclusive), reservation.IDs(most)
-	if len(r.Backfill) > 0 {
-		r.Unlent, r.RespectsUnlent = reservation.Combine(least, exclusive), reservation.IDs(least)
+	if len(backfill) > 0 {
+		r.Backfill, r.Unlent, r.RespectsUnlent = backfill, reservation.Combine(least, exclusive), reservation.IDs(least)
 	}
 }
 

@@ -75,6 +75,9 @@ func (s *State) passReservations(now time.Time) bool {
 }
 
 func (s *State) passWaitlist(now time.Time) bool {
+	if s.waitlist.Due() {
+		s.waitlist.Wake(&present{State: s, now: now}, now)
+	}
 	e := s.waitlist.Drain()
 	for _, key := range slices.Concat(e.Changed, e.Heads) {
 		s.sync(key, now)
@@ -114,5 +117,5 @@ func (s *State) sync(key podgroup.Key, now time.Time) {
 }
 
 func waiting(g podgroup.Gang) waitlist.Gang {
-	return waitlist.Gang{Order: g.Order, Revision: g.Revision, Ready: g.State.AwaitsPlan() || g.State == podgroup.Admitted}
+	return waitlist.Gang{Order: g.Order, Revision: g.Revision, Started: g.Started, Ready: g.State.AwaitsPlan() || g.State == podgroup.Admitted}
 }

@@ -25,7 +25,8 @@ type State struct {
 	config  Config
 	records usage.Records
 	// open is false until this process leads and has rebuilt the state.
-	open bool
+	open  bool
+	nodes Nodes
 
 	gangs        *podgroup.Manager
 	waitlist     *waitlist.List

@@ -77,6 +77,9 @@ var none = &Reservation{}
 // All lists the reservations, oldest first.
 func (b *Book) All() []*Reservation { return slices.Clone(b.oldestFirst) }
 
+// Any reports whether there is one.
+func (b *Book) Any() bool { return len(b.oldestFirst) > 0 }
+
 // Has reports whether a reservation still stands.
 func (b *Book) Has(id capacity.ReservationID) bool { return b.find(id) != nil }
 

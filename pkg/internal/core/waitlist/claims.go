@@ -38,8 +38,7 @@ func (l *List) ReleaseClaimants(change capacity.Change) {
 	for _, ref := range change.Affected {
 		for _, key := range slices.SortedFunc(maps.Keys(l.claimants[ref]), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
 			if l.entries[key].class.refusedGang != key {
-				l.leave(key)
-				l.effects.Changed = append(l.effects.Changed, key)
+				l.release(key)
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
 // How long after a failed plan the next may run, when a fit is only possible and when only the message is old.
@@ -25,16 +26,27 @@ const refreshPause = time.Second
 // mostFailedPlans is where counting stops: every pause is at its longest by then.
 const mostFailedPlans = 64
 
+// degree is that of the B-trees.
+const degree = 16
+
 // class is the gangs that ask for the same, in the order of the queue.
 type class struct {
-	name    string
+	name    Class
+	serial  uint64
 	entries *btree.BTree[*entry]
 	refusal Refusal
 	// refusedGang is the one whose plan that is.
 	refusedGang types.NamespacedName
-	// open is true when the refusal no longer stands. head is then the gang that was woken to find out.
+	// open is true when the refusal may no longer stand. head is then the gang that was woken to find out, if one was.
 	open bool
 	head *entry
+	// headJoined is the class that its last head's refusal is in, if that is another.
+	headJoined *class
+	// mustPlan is true if counting again cannot tell, and released if a reservation in its way has ended.
+	mustPlan, released bool
+	// place is that of its first gang in the scheduling queue, and placed is true while the class is asleep there.
+	place  plan.Order
+	placed bool
 	// refusedAt is when the last plan failed, and failedPlans how many that a mere chance had prompted did.
 	refusedAt   time.Time
 	failedPlans int32
@@ -42,22 +54,51 @@ type class struct {
 	reopenAt, refreshAt time.Time
 }
 
+func (c *class) list() (entries []*entry) {
+	c.entries.Ascend(func(e *entry) bool {
+		entries = append(entries, e)
+		return true
+	})
+	return entries
+}
+
+// firstReady is the first gang that could use a plan, or nil.
+func (c *class) firstReady() (first *entry) {
+	c.entries.Ascend(func(e *entry) bool {
+		if e.Ready {
+			first = e
+		}
+		return first == nil
+	})
+	return first
+}
+
 // refuse closes a class, which it creates if need be.
-func (l *List) refuse(name string, refusal Refusal, now time.Time) *class {
+func (l *List) refuse(name Class, refusal Refusal, now time.Time) *class {
 	c := l.classes[name]
 	if c == nil {
-		const degree = 16
-		c = &class{name: name, entries: btree.New(degree, func(a, b *entry) bool { return a.Order.Compare(b.Order) < 0 })}
+		l.made++
+		c = &class{name: name, serial: l.made, entries: btree.New(degree, func(a, b *entry) bool { return a.Order.Compare(b.Order) < 0 })}
 		l.classes[name], l.oldestFirst = c, append(l.oldestFirst, c)
 	} else if c.refusal.Shortfall.Why() != refusal.Shortfall.Why() {
 		l.refreshSoon(c, now)
 	}
 	if c.head != nil {
 		l.effects.Changed = append(l.effects.Changed, c.head.Order.Gang)
+		l.NotQueued(c.head.Order.Gang)
 	}
-	l.setRefusal(c, refusal)
-	c.refusedAt, c.open, c.head = now, false, nil
+	l.close(c, refusal)
+	c.refusedAt = now
 	return c
+}
+
+// close ends whatever a class was waiting to do.
+func (l *List) close(c *class, refusal Refusal) {
+	l.setRefusal(c, refusal)
+	l.unplace(c)
+	l.doubtful.cancel(c)
+	l.outdated.cancel(c)
+	c.open, c.head, c.headJoined, c.mustPlan, c.released = false, nil, nil, false, false
 }
 
 func (l *List) setRefusal(c *class, refusal Refusal) {
@@ -86,14 +127,14 @@ func (l *List) setRefusal(c *class, refusal Refusal) {
 }
 
 func (l *List) dropClass(c *class) {
-	l.setRefusal(c, Refusal{})
+	l.close(c, Refusal{})
 	l.refreshAlarms.Set(c, time.Time{})
 	delete(l.classes, c.name)
 	l.oldestFirst = slices.DeleteFunc(l.oldestFirst, func(other *class) bool { return other == c })
 }
 
 func (l *List) refreshSoon(c *class, now time.Time) {
-	l.refreshAlarms.Set(c, slices.MaxFunc([]time.Time{now, c.refreshAt}, time.Time.Compare))
+	l.refreshAlarms.Set(c, latest(now, c.refreshAt))
 }
 
 // refreshMessages gives all the gangs of a class its latest numbers.
@@ -114,7 +155,9 @@ func (l *List) consider(c *class, hint capacity.Hint, now time.Time) {
 	case c.open || hint == capacity.Unchanged:
 		return
 	case hint == capacity.Recounted:
-		l.refreshSoon(c, now)
+		if l.outdated.ask(c, now) {
+			l.refreshSoon(c, now)
+		}
 		return
 	case hint == capacity.Likely:
 		at = now
@@ -141,33 +184,27 @@ func (l *List) setReopenAlarm(c *class, at time.Time) {
 func (l *List) reopen(c *class) {
 	l.setReopenAlarm(c, time.Time{})
 	c.open = true
-	l.ensureHead(c)
+	l.needHead(c)
+}
+
+// replan reopens a class for a cause that its shortfall knows nothing of.
+func (l *List) replan(c *class) {
+	c.mustPlan = true
+	l.reopen(c)
 }
 
 // passOn has another gang plan for the class, if this one was to.
 func (l *List) passOn(e *entry) {
 	if e.class.head == e {
 		e.class.head = nil
-		l.ensureHead(e.class)
+		l.NotQueued(e.Order.Gang)
+		l.needHead(e.class)
 	}
 }
 
-// ensureHead wakes the first gang of an open class that is ready.
-func (l *List) ensureHead(c *class) {
-	if !c.open || c.head != nil {
-		return
+// needHead has Wake look at a class, if it is open and has none.
+func (l *List) needHead(c *class) {
+	if c.open && c.head == nil {
+		l.opened = append(l.opened, c)
 	}
-	c.entries.Ascend(func(e *entry) bool {
-		if e.Ready {
-			c.head = e
-		}
-		return c.head == nil
-	})
-	if c.head == nil {
-		return
-	}
-	if l.firstWoken == nil || c.head.Order.Compare(*l.firstWoken) < 0 {
-		l.firstWoken = &c.head.Order
-	}
-	l.effects.Heads = append(l.effects.Heads, c.head.Order.Gang)
 }

@@ -1,7 +1,8 @@
 // Package waitlist holds the gangs that do not fit, by class.
 //
 // Gangs of one class ask for the same, so one plan speaks for all: a change wakes only the head, and the next only when
-// the head has gone ahead. The List is a state machine, and not safe for concurrent use.
+// the head has gone ahead. Classes take their turns in the same way, and one whose capacity is gone by then needs no plan.
+// The List is a state machine, and not safe for concurrent use.
 package waitlist
 
 import (
@@ -12,6 +13,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/third_party/forked/golang/btree"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
@@ -27,15 +29,32 @@ type Gang struct {
 	Revision uint64
 	// Ready is true while the gang could use a plan, and so may be its class's head.
 	Ready bool
+	// Started is true if it waits only for replacements.
+	Started bool
 	// Claims lists the claims and volumes that its class describes and does not name. Update does not read it.
 	Claims []claim.Ref
 }
 
+// Class names the gangs that fit or do not fit alike.
+type Class struct {
+	// Request stands for what they ask, and Obstacles for the reservations in their way.
+	Request, Obstacles string
+}
+
+// Own is a class that no other gang is in.
+func Own(gang types.NamespacedName) Class { return Class{Request: gang.String()} }
+
+// Nodes holds names.
+type Nodes = sets.Set[string]
+
 // Refusal is a plan's finding that a gang does not fit.
 type Refusal struct {
 	Shortfall capacity.Shortfall
-	// Respects lists the reservations that were in its way, and Rivals those that kept it from having one.
+	// Respects lists the reservations that were in its way, and Rivals those that kept it from having one on the Usable nodes.
 	Respects, Rivals []capacity.ReservationID
+	Usable           Nodes
+	// Apart is true if more is at stake than whether it fits, such as a reservation of its own. Only a plan then renews the refusal.
+	Apart bool
 	// TriedReserving is true when it was asked whether capacity could be reserved for the gang.
 	TriedReserving bool
 	// Review, if set, says what a change of the use under Namespace's quota means for it.
@@ -52,13 +71,22 @@ type Effects struct {
 // List is the waitlist.
 type List struct {
 	entries map[types.NamespacedName]*entry
-	classes map[string]*class
+	classes map[Class]*class
 	// oldestFirst lists the classes, and respecting indexes them by the reservations in their way.
 	oldestFirst []*class
 	respecting  map[capacity.ReservationID]sets.Set[*class]
 	// underQuota indexes by namespace those that have a Review.
 	underQuota map[string]sets.Set[*class]
 	claimants  claimants
+	// made counts the classes that there have been.
+	made uint64
+
+	// opened lists the classes that may need a head, until they are asleep in the order of the queue. woken lists the heads that they wait for.
+	opened []*class
+	asleep *btree.BTree[*class]
+	woken  []wokenHead
+	// doubtful paces the plans that a mere chance prompts, and outdated the work that only brings messages up to date.
+	doubtful, outdated pace
 	// firstWoken is the foremost head that was woken since NextCycle.
 	firstWoken *plan.Order
 
@@ -75,7 +103,12 @@ type entry struct {
 
 // New returns an empty List.
 func New() *List {
-	return &List{claimants: claimants{}, entries: map[types.NamespacedName]*entry{}, classes: map[string]*class{}, respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{}}
+	return &List{
+		claimants: claimants{}, entries: map[types.NamespacedName]*entry{}, classes: map[Class]*class{},
+		respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{},
+		asleep:   btree.New(degree, func(a, b *class) bool { return cmp.Or(a.place.Compare(b.place), cmp.Compare(a.serial, b.serial)) < 0 }),
+		doubtful: pace{every: 100 * time.Millisecond}, outdated: pace{every: time.Second},
+	}
 }
 
 // Drain returns the effects of the events since the last call.
@@ -87,13 +120,16 @@ func (l *List) Drain() Effects {
 
 // NextAlarm is when Tick has work to do, or zero.
 func (l *List) NextAlarm() time.Time {
-	return alarm.Earliest(l.reopenAlarms.Next(), l.refreshAlarms.Next())
+	return alarm.Earliest(l.reopenAlarms.Next(), l.refreshAlarms.Next(), l.doubtful.next(), l.outdated.next(), l.wakeAlarm())
 }
 
 // Tick reopens the classes whose pause is over, and refreshes messages.
 func (l *List) Tick(now time.Time) {
 	for _, c := range l.reopenAlarms.Due(now) {
 		l.reopen(c)
+	}
+	for _, c := range slices.Concat(l.doubtful.due(now), l.outdated.due(now)) {
+		l.replan(c)
 	}
 	for _, c := range l.refreshAlarms.Due(now) {
 		l.refreshMessages(c, now)
@@ -102,7 +138,7 @@ func (l *List) Tick(now time.Time) {
 
 // Size counts the entries that the List holds. It returns to zero when no gang waits.
 func (l *List) Size() int {
-	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota) + len(l.claimants)
+	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota) + len(l.claimants) + l.asleep.Len() + len(l.woken) + l.doubtful.waiting.Len() + l.outdated.waiting.Len()
 }
 
 // Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
@@ -114,17 +150,20 @@ func (l *List) Place(key types.NamespacedName) (why reason.Wait, head bool) {
 }
 
 // Refuses reports whether gangs of a class are known not to fit.
-func (l *List) Refuses(name string) bool { return l.classes[name] != nil && !l.classes[name].open }
+func (l *List) Refuses(name Class) bool { return l.classes[name] != nil && !l.classes[name].open }
 
 // Follow adds a gang to its class without a plan of its own, if Refuses is true of that.
-func (l *List) Follow(gang Gang, name string) {
+func (l *List) Follow(gang Gang, name Class) {
 	l.enter(gang, l.classes[name])
 }
 
 // Refuse adds a gang that does not fit, and makes its refusal that of its class. missed lists the changes that came
 // too late for the plan.
-func (l *List) Refuse(gang Gang, name string, refusal Refusal, missed []capacity.Change, now time.Time) {
+func (l *List) Refuse(gang Gang, name Class, refusal Refusal, missed []capacity.Change, now time.Time) {
 	c := l.refuse(name, refusal, now)
+	if e := l.entries[gang.Order.Gang]; e != nil && e.class != c && e.class.head == e {
+		e.class.headJoined = c
+	}
 	c.refusedGang = gang.Order.Gang
 	l.enter(gang, c)
 	for _, change := range missed {
@@ -138,7 +177,8 @@ func (l *List) Refuse(gang Gang, name string, refusal Refusal, missed []capacity
 // RefuseAttempt adds a gang, in a class of its own, whose latest attempts have failed without a plan to say why. With
 // retry it is woken after a pause, and otherwise by a change.
 func (l *List) RefuseAttempt(gang Gang, refusal Refusal, attempts int32, retry bool, now time.Time) {
-	c := l.refuse(gang.Order.Gang.String(), refusal, now)
+	refusal.Apart = true
+	c := l.refuse(Own(gang.Order.Gang), refusal, now)
 	l.enter(gang, c)
 	c.failedPlans = min(attempts, mostFailedPlans)
 	if retry {
@@ -167,13 +207,20 @@ func (l *List) Update(gang Gang) {
 	case e == nil:
 	case e.Revision != gang.Revision:
 		l.leave(gang.Order.Gang)
+	case e.Ready == gang.Ready:
 	case gang.Ready:
 		e.Ready = true
-		l.ensureHead(e.class)
+		l.needHead(e.class)
 	default:
 		e.Ready = false
 		l.passOn(e)
 	}
+}
+
+// release has a gang plan for itself.
+func (l *List) release(key types.NamespacedName) {
+	l.leave(key)
+	l.effects.Changed = append(l.effects.Changed, key)
 }
 
 func (l *List) leave(key types.NamespacedName) {
@@ -191,24 +238,27 @@ func (l *List) leave(key types.NamespacedName) {
 // Observe wakes the gangs that a change may let in.
 func (l *List) Observe(change capacity.Change, now time.Time) {
 	for _, c := range l.oldestFirst {
-		l.consider(c, c.refusal.Shortfall.Observe(change), now)
+		if hint := c.refusal.Shortfall.Observe(change); hint != capacity.Unchanged {
+			l.consider(c, hint, now)
+		}
 	}
 }
 
 // ReservationEnded wakes the gangs that it was in the way of.
 func (l *List) ReservationEnded(id capacity.ReservationID) {
-	for _, c := range byName(l.respecting[id]) {
+	for _, c := range oldestFirst(l.respecting[id]) {
+		c.released = c.released || slices.Contains(c.refusal.Respects, id)
 		l.reopen(c)
 	}
 }
 
-func byName(classes sets.Set[*class]) []*class {
-	return slices.SortedFunc(maps.Keys(classes), func(a, b *class) int { return cmp.Compare(a.name, b.name) })
+func oldestFirst(classes sets.Set[*class]) []*class {
+	return slices.SortedFunc(maps.Keys(classes), func(a, b *class) int { return cmp.Compare(a.serial, b.serial) })
 }
 
 // Review wakes the gangs for which a change of the use under a namespace's quota may matter.
 func (l *List) Review(namespace string, now time.Time) {
-	for _, c := range byName(l.underQuota[namespace]) {
+	for _, c := range oldestFirst(l.underQuota[namespace]) {
 		if !c.open {
 			l.consider(c, c.refusal.Review(), now)
 		}
@@ -218,7 +268,7 @@ func (l *List) Review(namespace string, now time.Time) {
 // ReopenAll has every class planned again.
 func (l *List) ReopenAll() {
 	for _, c := range l.oldestFirst {
-		l.reopen(c)
+		l.replan(c)
 	}
 }
 
@@ -240,25 +290,14 @@ func (l *List) Respecting(id capacity.ReservationID) (gangs []plan.Order) {
 // Overdue has a gang's class planned again, unless its last plan has looked for a reservation.
 func (l *List) Overdue(key types.NamespacedName) {
 	if e := l.entries[key]; e != nil && !e.class.refusal.TriedReserving {
-		l.reopen(e.class)
+		l.replan(e.class)
 	}
 }
 
 // Consider takes a change that concerns one gang more than its shortfall shows.
 func (l *List) Consider(key types.NamespacedName, hint capacity.Hint, now time.Time) {
 	if e := l.entries[key]; e != nil {
+		e.class.mustPlan = true
 		l.consider(e.class, hint, now)
 	}
-}
-
-// NextCycle is called before each pod is taken from the queue: whoever was woken until now is in it.
-func (l *List) NextCycle() { l.firstWoken = nil }
-
-// Woke reports whether any gang was woken after the cycle's pod left the queue.
-func (l *List) Woke() bool { return l.firstWoken != nil }
-
-// WokeBefore reports whether a gang ahead of the given place was woken after the cycle's pod left the queue. The
-// capacity that woke it is its own.
-func (l *List) WokeBefore(order plan.Order) bool {
-	return l.firstWoken != nil && l.firstWoken.Compare(order) < 0
 }

@@ -17,6 +17,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/placement"
 )
 
 // Options are what the hooks need beside the scheduler.
@@ -32,13 +34,14 @@ type Options struct {
 // Hooks are the attached hooks.
 type Hooks struct {
 	queue *gatingQueue
+	cache *watchedCache
 	rejecter
 }
 
 // Attach wraps the scheduler's parts.
 func Attach(ctx context.Context, sched *scheduler.Scheduler, o Options) *Hooks {
 	cache := &watchedCache{Cache: sched.Cache, admitter: o.Admitter}
-	h := &Hooks{queue: &gatingQueue{
+	h := &Hooks{cache: cache, queue: &gatingQueue{
 		SchedulingQueue: &watchedQueue{SchedulingQueue: sched.SchedulingQueue, cache: cache},
 		logger:          klog.FromContext(ctx), admitter: o.Admitter, dequeued: o.Dequeued, gated: map[types.UID]*v1.Pod{},
 	}}
@@ -80,6 +83,9 @@ func (h *Hooks) Deallocated(planned *resourceapi.ResourceClaim) {
 
 // Current is the informer's version of a pod, or nil if it is gone.
 func (h *Hooks) Current(pod *v1.Pod) *v1.Pod { return h.queue.current(pod) }
+
+// Free implements admission.Nodes.
+func (h *Hooks) Free(node string) capacity.Resources { return placement.Free(h.cache, node) }
 
 // InPermit reports whether a pod waits in Permit.
 func (h *Hooks) InPermit(uid types.UID) bool { return h.waiting.GetWaitingPod(uid) != nil }

@@ -47,11 +47,16 @@ func (s *Set[K]) Next() time.Time {
 func (s *Set[K]) Due(now time.Time) []K {
 	var due []K
 	for len(s.entries) > 0 && !s.entries[0].at.After(now) {
-		key := s.entries[0].key
-		s.Set(key, time.Time{})
-		due = append(due, key)
+		due = append(due, s.Pop())
 	}
 	return due
+}
+
+// Pop clears the earliest alarm, which must exist, and returns its key.
+func (s *Set[K]) Pop() K {
+	key := s.entries[0].key
+	s.Set(key, time.Time{})
+	return key
 }
 
 // Has reports whether a key has an alarm.

@@ -129,12 +129,24 @@ const (
 	Likely
 )
 
+// Present is how the cluster stands for one gang.
+type Present struct {
+	// Free is what no pod on a node has requested.
+	Free     func(node string) Resources
+	Reserved Reservations
+	// Released is true if a reservation that was in the gang's way no longer is.
+	Released bool
+}
+
 // Shortfall is why a gang did not fit.
 type Shortfall interface {
 	// Why names the cause and the numbers.
 	Why() reason.Wait
 	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
 	Observe(Change) Hint
+	// Recount says what is left of the changes that it has observed, now that others may have taken what they freed.
+	// From then on it counts with the present reservations.
+	Recount(Present) Hint
 	// Concerns is false for a node that no pod's departure opens to the gang, such as a tainted one.
 	Concerns(node string) bool
 }
@@ -145,6 +157,9 @@ type Unproven reason.Wait
 
 // Why implements Shortfall.
 func (u Unproven) Why() reason.Wait { return reason.Wait(u) }
+
+// Recount implements Shortfall.
+func (Unproven) Recount(Present) Hint { return Likely }
 
 // Concerns implements Shortfall.
 func (Unproven) Concerns(string) bool { return true }

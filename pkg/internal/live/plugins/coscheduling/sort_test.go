@@ -25,6 +25,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/records"
 	"github.com/muster-scheduler/muster/pkg/internal/model/backoff"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -41,10 +43,12 @@ type roomy struct{ plan.Problem }
 func (roomy) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }
 
 func (r roomy) Prepare(plan.Request) (plan.Problem, error)            { return r, nil }
+func (roomy) Claims() []claim.Ref                                     { return nil }
 func (roomy) Class() string                                           { return "" }
 func (roomy) Fit(context.Context, plan.Scenario) (plan.Result, error) { return plan.Result{}, nil }
 func (roomy) Apply(admission.Effects)                                 {}
 func (roomy) Current(pod *v1.Pod) *v1.Pod                             { return pod }
+func (roomy) Free(string) capacity.Resources                          { return nil }
 func (roomy) InPermit(types.UID) bool                                 { return true }
 
 func drawQueue(t *rapid.T) *queue {

@@ -28,7 +28,7 @@ type contender struct {
 	scheduler string
 	// config is Muster's, unless it is the shipped one.
 	config string
-	// size multiplies the scale workload.
+	// size is how large the scale and queue workloads are.
 	size int
 	// teams is how many namespaces the gangs are in, and quotas is true if each has one.
 	teams  int
@@ -71,9 +71,9 @@ var (
 )
 
 // musterAt is Muster on a fake API server, with records that go as soon as they finish.
-func musterAt(size int) contender {
+func musterAt(name string, size int) contender {
 	c := muster
-	c.name, c.size, c.cluster = fmt.Sprintf("muster x%d", size), size, harness.Options{Fake: true}
+	c.name, c.size, c.cluster = name, size, harness.Options{Fake: true}
 	c.config = harness.ConfigWith("{recordRetentionSeconds: 1}", "{}")
 	return c
 }

@@ -22,8 +22,7 @@ type cost struct {
 	cpuSeconds, peakMiB, writes float64
 }
 
-// spent waits until the scheduler has stopped writing, since its last status writes count against it. It reads the
-// peak from /proc: what wait(2) reports starts at the parent's.
+// spent waits until the scheduler has stopped writing, since its last status writes count against it.
 func (t *trial) spent() (cost, error) {
 	writes := t.writesBefore
 	for before, deadline := -1.0, time.Now().Add(*timeLimit); writes != before && time.Now().Before(deadline); {
@@ -34,13 +33,20 @@ func (t *trial) spent() (cost, error) {
 		}
 		before, writes = writes, after
 	}
+	spent, err := t.spentSoFar()
+	spent.writes = writes - t.writesBefore
+	return spent, err
+}
+
+// spentSoFar counts no writes. It reads the peak from /proc: what wait(2) reports starts at the parent's.
+func (t *trial) spentSoFar() (cost, error) {
 	process, err := procfs.NewProc(t.process.ID())
 	if err != nil {
 		return cost{}, err
 	}
 	stat, statErr := process.Stat()
 	status, statusErr := process.NewStatus()
-	return cost{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), writes - t.writesBefore}, errors.Join(statErr, statusErr)
+	return cost{cpuSeconds: stat.CPUTime(), peakMiB: float64(status.VmHWM) / (1 << 20)}, errors.Join(statErr, statusErr)
 }
 
 // writes is the API server's own count of writes to what a scheduler touches, less the benchmark's.
@@ -76,9 +82,13 @@ func (t *trial) profilePath(name string) string {
 	return filepath.Join(*profiles, name+".pprof")
 }
 
-// profile writes a CPU profile that starts as soon as Muster serves one.
+// profile writes a CPU profile that starts as soon as Muster serves one, or as much later as was asked.
 func (t *trial) profile(path string) error {
-	return wait.PollUntilContextTimeout(t.ctx, 50*time.Millisecond, *profiled+*timeLimit, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(t.ctx, 50*time.Millisecond, *profileAt+*profiled+10**timeLimit, true, func(ctx context.Context) (bool, error) {
+		if _, err := t.endpoint.Get(ctx, "/healthz"); err != nil {
+			return false, nil
+		}
+		t.sleep(*profileAt)
 		data, err := t.endpoint.Get(ctx, fmt.Sprint("/debug/pprof/profile?seconds=", int(profiled.Seconds())))
 		if err != nil {
 			return false, nil

@@ -101,11 +101,3 @@ func (l *line) depart() error {
 	}
 	return l.require("one more run starts", func() bool { return l.history.Bindings() == bindings+1 })
 }
-
-// require is await for what leaves nothing to measure if it does not happen.
-func (l *line) require(what string, done func() bool) error {
-	if err := l.await(done); err != nil || done() {
-		return err
-	}
-	return fmt.Errorf("not within the time limit: %s", what)
-}

@@ -21,6 +21,7 @@ var (
 	timeLimit  = flag.Duration("limit", 90*time.Second, "a scheduler that takes longer gets this as its figure")
 	profiles   = flag.String("profiles", "", "a folder for a CPU profile of Muster's first seconds in each workload, and for its last heap in scale")
 	profiled   = flag.Duration("profiled", 5*time.Second, "how long such a profile is")
+	profileAt  = flag.Duration("profile-after", 0, "how long after Muster's start that profile begins")
 	baseline   = flag.String("baseline", "", "another build of muster-scheduler, to measure in turn with Muster as the scheduler named baseline")
 	lineLength = flag.Int("line", 1000, "how many runs the long line of the line workload has; below 320, the short one has fewer positions to write")
 	shrink     = flag.Int("shrink", 1, "divides the nodes, gangs and teams of the quotas and teams workloads, to try them out")

@@ -15,6 +15,15 @@ import (
 // shapes is how many different requests the waiting gangs have.
 const shapes = 10
 
+var musterAtOne = musterAt("muster at a tenth", 1)
+
+func scaleTargets() (targets []target) {
+	for _, step := range []string{"wait", "pass", "start", "delete"} {
+		targets = append(targets, target{figure: step + " ms/pod", against: musterAtOne.name, atMost: 1.25})
+	}
+	return targets
+}
+
 // scale takes a scheduler through four steps. Gangs of 2 come and wait for a label that no node has. Gangs of 8 come
 // and pass them. The nodes get the label, and the waiting gangs start. Everything but the nodes is deleted.
 func scale(t *trial) (figures, error) {

@@ -130,6 +130,14 @@ func (t *trial) await(done func() bool) error {
 	return t.ctx.Err()
 }
 
+// require is await for what leaves nothing to measure if it does not happen.
+func (t *trial) require(what string, done func() bool) error {
+	if err := t.await(done); err != nil || done() {
+		return err
+	}
+	return fmt.Errorf("not within the time limit: %s", what)
+}
+
 func (t *trial) sleep(d time.Duration) {
 	select {
 	case <-t.ctx.Done():

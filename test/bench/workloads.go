@@ -49,6 +49,7 @@ var workloads = []workload{
 			{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 1.5},
 			{figure: cpuPerPod, peerBy: podsPerSecond, atMost: 0.5},
 			{figure: writesPerPod, atMost: 2.6},
+			{figure: podsPerSecond, against: floor.name, atLeast: 0.85},
 		},
 	},
 	{
@@ -76,7 +77,10 @@ var workloads = []workload{
 		name: "giant", description: "500 nodes of 8 GPUs; one gang of 3,000",
 		contenders: []contender{muster, coscheduling, native, stock, floor},
 		run:        func(t *trial) (figures, error) { return throughput(t, 1, 3000) },
-		targets:    []target{{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 2}, {figure: peakMemory, peerBy: podsPerSecond, atMost: 1}},
+		targets: []target{
+			{figure: podsPerSecond, peerBy: podsPerSecond, atLeast: 2}, {figure: peakMemory, peerBy: podsPerSecond, atMost: 1},
+			{figure: podsPerSecond, against: floor.name, atLeast: 0.85},
+		},
 	},
 	{
 		name: "contend", description: "9 nodes; 40 gangs of 16 that each run 2 s; 20 s at best",
@@ -88,6 +92,8 @@ var workloads = []workload{
 		contenders: []contender{muster, coscheduling, native}, run: backlog,
 		targets: []target{{figure: p99Latency, peerBy: p99Latency, atMost: 1.0 / 20}, {figure: otherWrites, atMost: 0}},
 	},
+	queueWorkload,
+	dayWorkload,
 	{
 		name: "limited", description: "15 runs of 96 tasks of 5 s, 10 at a time each",
 		contenders: []contender{muster}, run: limited,
@@ -109,8 +115,9 @@ var workloads = []workload{
 		targets: []target{{figure: "queue s", atMost: 2}, {figure: "top s", atMost: 2}, {figure: "top nodes s", atMost: 2}},
 	},
 	{
-		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",
-		contenders: []contender{musterAt(1), musterAt(10)}, run: scale,
+		name: "scale", description: "5,000 nodes, 30,000 pods and 10,000 waiting gangs, on a fake API server",
+		contenders: []contender{musterAt(muster.name, 10), musterAtOne}, run: scale,
+		targets: scaleTargets(),
 	},
 }
 

@@ -181,6 +181,7 @@ type lackOfClaims struct {
 func (l *lackOfClaims) Why() reason.Wait     { return l.why }
 func (l *lackOfClaims) Concerns(string) bool { return false }
 
+func (l *lackOfClaims) Causes() capacity.Causes                { return capacity.AnyCause }
 func (l *lackOfClaims) Recount(capacity.Present) capacity.Hint { return l.best }
 
 func (l *lackOfClaims) Observe(change capacity.Change) (hint capacity.Hint) {
@@ -210,5 +211,6 @@ func (timedOut) Why() reason.Wait {
 }
 
 func (timedOut) Concerns(string) bool                   { return false }
+func (timedOut) Causes() capacity.Causes                { return capacity.AnyCause }
 func (timedOut) Recount(capacity.Present) capacity.Hint { return capacity.Closer }
 func (timedOut) Observe(capacity.Change) capacity.Hint  { return capacity.Closer }

@@ -54,7 +54,7 @@ func (t *trial) shortfallByDomain() *shortfall {
 		s.why = lack.why
 		s.why.Message += " in " + t.tree.Describe(best.Domain)
 		// Any node counts towards minResources, also one that takes no member.
-		s.causes.Insert(claimCauses...)
+		s.causes = s.causes.With(claimCauses...)
 		for _, sup := range s.shapes {
 			sup.barred.Clear()
 		}

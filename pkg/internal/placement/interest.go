@@ -60,19 +60,18 @@ func (p *problem) Claims() (refs []claim.Ref) {
 }
 
 // causes lists those of the changes that the interest may include.
-func (i interest) causes() sets.Set[capacity.Cause] {
+func (i interest) causes() (causes capacity.Causes) {
 	if i.all {
-		return sets.New(capacity.VolumesChanged, capacity.DevicesChanged, capacity.DeviceClassChanged, capacity.OtherObjectChanged)
+		return causes.With(capacity.VolumesChanged, capacity.DevicesChanged, capacity.DeviceClassChanged, capacity.OtherObjectChanged)
 	}
-	causes := sets.New[capacity.Cause]()
 	for ref := range i.refs {
 		switch ref.Kind {
 		case claim.Resource:
-			causes.Insert(capacity.DeviceClassChanged)
+			causes = causes.With(capacity.DeviceClassChanged)
 		case claim.Devices, claim.ResourceClaim:
-			causes.Insert(capacity.DevicesChanged, capacity.DeviceClassChanged)
+			causes = causes.With(capacity.DevicesChanged, capacity.DeviceClassChanged)
 		default:
-			causes.Insert(capacity.VolumesChanged)
+			causes = causes.With(capacity.VolumesChanged)
 		}
 	}
 	return causes

@@ -5,6 +5,14 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 )
 
+// Causes implements capacity.Shortfall.
+func (s *shortfall) Causes() capacity.Causes {
+	if s.devices != nil {
+		return s.causes.With(capacity.DevicesChanged) | capacity.OnANode
+	}
+	return s.causes | capacity.OnANode
+}
+
 // Observe implements capacity.Shortfall.
 func (s *shortfall) Observe(change capacity.Change) capacity.Hint {
 	hint := capacity.Unchanged

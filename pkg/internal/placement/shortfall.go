@@ -27,7 +27,7 @@ type shortfall struct {
 	// totals is set instead of shapes when minResources was lacking.
 	totals *totals
 	// causes are the changes of which arithmetic cannot tell the effect.
-	causes sets.Set[capacity.Cause]
+	causes capacity.Causes
 	// interest narrows those that are an object's.
 	interest interest
 	// rough is true when more than resources kept pods off a node, so that arithmetic promises little.
@@ -55,14 +55,14 @@ func (t *trial) shortfall(best []step) *shortfall {
 	s := &shortfall{why: t.explain().Prefixf("%d of %d fit, ", t.fitting(best), t.Min()), rough: t.hindered, selectors: t.selectors(), minimums: t.minimums(), reserved: t.reserved, causes: interest.causes(), interest: interest}
 	s.hopes, s.keptOut = sets.New[string](), sets.New[string]()
 	if t.sawNominated {
-		s.causes.Insert(capacity.NominationEnded)
+		s.causes = s.causes.With(capacity.NominationEnded)
 	}
 	if t.hindered {
-		s.causes.Insert(neighbourly...)
+		s.causes = s.causes.With(neighbourly...)
 	}
 	// A node is refused for the first of its causes, which may hide what the claims lack.
 	if t.ordered && len(t.demands.devices)+len(t.demands.volumes) > 0 {
-		s.causes.Insert(claimCauses...)
+		s.causes = s.causes.With(claimCauses...)
 	}
 	// A change does not tell how many devices its node has free, and any node may have a resource from a DRA driver.
 	scarce := t.scarce()
@@ -70,7 +70,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 	scarce = slices.DeleteFunc(scarce, t.inventory.Serves)
 	if slices.ContainsFunc(t.shapes, (*probe).lacksDevices) {
 		s.devices, s.rough = t.shortage(t.deficitAfter(best).total()), true
-		s.causes.Insert(claimCauses...)
+		s.causes = s.causes.With(claimCauses...)
 	}
 	for _, p := range t.shapes {
 		sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
@@ -90,7 +90,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 			} else if status.Plugin() == reservedPlugin {
 				s.keptOut.Insert(t.name(node))
 			}
-			s.causes.Insert(causesOf(status)...)
+			s.causes = s.causes.With(causesOf(status)...)
 			s.rough = s.rough || !barsNode(status) && status.Plugin() != names.NodeResourcesFit && status.Plugin() != reservedPlugin
 		}
 		s.shapes = append(s.shapes, sup)

@@ -38,12 +38,12 @@ func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 			sum.reported = sum.free
 			asked := t.MinResources[name]
 			interest := t.interest()
-			causes := interest.causes().Insert(capacity.NominationEnded)
+			causes := interest.causes().With(capacity.NominationEnded)
 			var shortage *devices.Shortage
 			if t.inventory.Serves(name) {
 				// A change does not tell how many devices its node has free.
 				shortage = t.devices.Shortage(t.nodes, []v1.ResourceName{name}, int64(float64(sum.want)-sum.free), 1)
-				causes.Insert(claimCauses...)
+				causes = causes.With(claimCauses...)
 			}
 			return &shortfall{
 				totals: sum, reserved: t.reserved, causes: causes, interest: interest, devices: shortage,

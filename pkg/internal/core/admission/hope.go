@@ -26,6 +26,17 @@ func (h *hope) beside(shortfall capacity.Shortfall) capacity.Shortfall {
 	return h
 }
 
+func (h *hope) Causes() capacity.Causes {
+	causes := h.Shortfall.Causes().With(capacity.NominationEnded) | capacity.OnANode
+	if h.protected {
+		causes = causes.With(capacity.MoreVictims)
+	}
+	if h.protected || !h.armed {
+		causes = causes.With(capacity.PodBound)
+	}
+	return causes
+}
+
 func (h *hope) Observe(change capacity.Change) capacity.Hint {
 	hint, hopeful := h.Shortfall.Observe(change), false
 	switch change.Cause {

@@ -132,6 +132,7 @@ type overMax reason.Wait
 
 func (o overMax) Why() reason.Wait                     { return reason.Wait(o) }
 func (overMax) Concerns(string) bool                   { return true }
+func (overMax) Causes() capacity.Causes                { return 0 }
 func (overMax) Recount(capacity.Present) capacity.Hint { return capacity.Unchanged }
 func (overMax) Observe(capacity.Change) capacity.Hint  { return capacity.Unchanged }
 

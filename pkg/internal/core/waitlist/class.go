@@ -1,6 +1,7 @@
 package waitlist
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -79,7 +80,7 @@ func (l *List) refuse(name Class, refusal Refusal, now time.Time) *class {
 	if c == nil {
 		l.made++
 		c = &class{name: name, serial: l.made, entries: btree.New(degree, func(a, b *entry) bool { return a.Order.Compare(b.Order) < 0 })}
-		l.classes[name], l.oldestFirst = c, append(l.oldestFirst, c)
+		l.classes[name], l.oldestFirst = c, append(l.oldestFirst, observer{class: c})
 	} else if c.refusal.Shortfall.Why() != refusal.Shortfall.Why() {
 		l.refreshSoon(c, now)
 	}
@@ -88,7 +89,7 @@ func (l *List) refuse(name Class, refusal Refusal, now time.Time) *class {
 		l.NotQueued(c.head.Order.Gang)
 	}
 	l.close(c, refusal)
-	c.refusedAt = now
+	c.refusedAt, l.oldestFirst[l.indexOf(c)].causes = now, refusal.Shortfall.Causes()
 	return c
 }
 
@@ -130,7 +131,13 @@ func (l *List) dropClass(c *class) {
 	l.close(c, Refusal{})
 	l.refreshAlarms.Set(c, time.Time{})
 	delete(l.classes, c.name)
-	l.oldestFirst = slices.DeleteFunc(l.oldestFirst, func(other *class) bool { return other == c })
+	i := l.indexOf(c)
+	l.oldestFirst = slices.Delete(l.oldestFirst, i, i+1)
+}
+
+func (l *List) indexOf(c *class) int {
+	i, _ := slices.BinarySearchFunc(l.oldestFirst, c.serial, func(o observer, serial uint64) int { return cmp.Compare(o.class.serial, serial) })
+	return i
 }
 
 func (l *List) refreshSoon(c *class, now time.Time) {

@@ -73,7 +73,7 @@ type List struct {
 	entries map[types.NamespacedName]*entry
 	classes map[Class]*class
 	// oldestFirst lists the classes, and respecting indexes them by the reservations in their way.
-	oldestFirst []*class
+	oldestFirst []observer
 	respecting  map[capacity.ReservationID]sets.Set[*class]
 	// underQuota indexes by namespace those that have a Review.
 	underQuota map[string]sets.Set[*class]
@@ -92,6 +92,12 @@ type List struct {
 
 	reopenAlarms, refreshAlarms alarm.Set[*class]
 	effects                     Effects
+}
+
+// observer has the causes of a class's shortfall beside it, so that a change of another cause touches no class.
+type observer struct {
+	class  *class
+	causes capacity.Causes
 }
 
 type entry struct {
@@ -237,9 +243,9 @@ func (l *List) leave(key types.NamespacedName) {
 
 // Observe wakes the gangs that a change may let in.
 func (l *List) Observe(change capacity.Change, now time.Time) {
-	for _, c := range l.oldestFirst {
-		if hint := c.refusal.Shortfall.Observe(change); hint != capacity.Unchanged {
-			l.consider(c, hint, now)
+	for _, o := range l.oldestFirst {
+		if o.causes.Has(change.Cause) {
+			l.consider(o.class, o.class.refusal.Shortfall.Observe(change), now)
 		}
 	}
 }
@@ -267,8 +273,8 @@ func (l *List) Review(namespace string, now time.Time) {
 
 // ReopenAll has every class planned again.
 func (l *List) ReopenAll() {
-	for _, c := range l.oldestFirst {
-		l.replan(c)
+	for _, o := range l.oldestFirst {
+		l.replan(o.class)
 	}
 }
 

@@ -45,6 +45,26 @@ const (
 // OfObject reports whether it is a cause that ObjectChange gives.
 func (c Cause) OfObject() bool { return c >= VolumesChanged }
 
+// Causes is a set of them. It is a word of bits, since each change is tested against one for every class of waiting gangs.
+type Causes uint32
+
+// AnyCause holds all, and OnANode those that name a node.
+const (
+	AnyCause = ^Causes(0)
+	OnANode  = Causes(1<<PodLeft | 1<<RolledBack | 1<<NodeChanged)
+)
+
+// With is the set with some more.
+func (s Causes) With(causes ...Cause) Causes {
+	for _, c := range causes {
+		s |= 1 << c
+	}
+	return s
+}
+
+// Has reports whether a cause is in the set.
+func (s Causes) Has(c Cause) bool { return s&(1<<c) != 0 }
+
 // Change is one change in the cluster.
 type Change struct {
 	Cause Cause
@@ -142,6 +162,8 @@ type Present struct {
 type Shortfall interface {
 	// Why names the cause and the numbers.
 	Why() reason.Wait
+	// Causes holds those of the changes that it must observe.
+	Causes() Causes
 	// Observe takes a change into account. It may be too hopeful, but never too gloomy.
 	Observe(Change) Hint
 	// Recount says what is left of the changes that it has observed, now that others may have taken what they freed.
@@ -157,6 +179,9 @@ type Unproven reason.Wait
 
 // Why implements Shortfall.
 func (u Unproven) Why() reason.Wait { return reason.Wait(u) }
+
+// Causes implements Shortfall.
+func (Unproven) Causes() Causes { return AnyCause }
 
 // Recount implements Shortfall.
 func (Unproven) Recount(Present) Hint { return Likely }

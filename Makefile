@@ -22,7 +22,7 @@ CONTROL_PLANE := etcd kube-apiserver kube-controller-manager kubectl
 ASSETS := $(foreach name,$(CONTROL_PLANE),$(if $(and $(KUBEBUILDER_ASSETS),$(wildcard $(KUBEBUILDER_ASSETS)/$(name))),,bin/$(name)))
 BUILD := test/progress.sh
 
-.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-operators test-release soak fuzz bench lint generate verify verify-api record-api presubmit clean bin/demo
+.PHONY: build install image dist demo cluster test test-unit test-integration test-e2e test-operators test-release test-mutations soak fuzz bench lint generate verify verify-api record-api presubmit clean bin/demo
 
 build: ## Build the scheduler and the kubectl plugin into bin/
 	@$(BUILD) muster -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
@@ -63,6 +63,9 @@ test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/promet
 
 soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
 	go test -count=1 -timeout 0 -parallel 4 -v -artifacts -outputdir bin ./test/soak -seed $(SEED) -seeds $(SEEDS)
+
+test-mutations: ## Break each promise with a change of one line, and see a test fail
+	go run ./test/mutations
 
 fuzz: ## Fuzz each parser for FUZZTIME
 	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' pkg | while IFS=: read -r file target; do \

@@ -139,9 +139,10 @@ func (t *trial) bindAtOnce(objects, pods []client.Object) (figures, error) {
 		return nil, err
 	}
 	n, took := float64(len(pods)), t.untilAll(func(life harness.Life) time.Time { return life.Bound })
+	first := slices.MinFunc(t.history.All(), func(a, b harness.Life) int { return cmp.Compare(a.Rank, b.Rank) })
 	spent, err := t.spent()
 	return figures{
-		{podsPerSecond, n / took.Seconds()}, {cpuPerPod, 1000 * spent.cpuSeconds / n}, {peakMemory, spent.peakMiB}, {writesPerPod, spent.writes / n},
+		{podsPerSecond, n / took.Seconds()}, {"first binding s", max(0, first.Bound.Sub(t.started).Seconds())}, {cpuPerPod, 1000 * spent.cpuSeconds / n}, {peakMemory, spent.peakMiB}, {writesPerPod, spent.writes / n},
 	}, err
 }
 

@@ -31,6 +31,7 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/test/harness/fakeapi"
 )
 
 // kinds are those that a cluster's Client knows.
@@ -64,6 +65,8 @@ type Cluster struct {
 	Client client.WithWatch
 	// Dir holds the cluster's files and logs until it stops. Kubeconfig is one of them.
 	Dir, Kubeconfig string
+	// Fake is the API server, if it is one in memory.
+	Fake *fakeapi.Server
 
 	env  *envtest.Environment
 	stop func() error

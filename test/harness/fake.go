@@ -15,7 +15,8 @@ import (
 
 // startFake gives the cluster an API server in memory.
 func (c *Cluster) startFake() error {
-	server := httptest.NewUnstartedServer(fakeapi.New(kinds))
+	c.Fake = fakeapi.New(kinds)
+	server := httptest.NewUnstartedServer(c.Fake)
 	server.EnableHTTP2, server.Config.ErrorLog = true, quiet
 	server.StartTLS()
 	c.stop = func() error {

@@ -3,6 +3,7 @@ package fakeapi
 import (
 	"errors"
 	"net/http"
+	"sort"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -84,16 +85,32 @@ func (c *collection) present() (events []watch.Event, next int) {
 	}
 	end := c.empty.DeepCopyObject().(client.Object)
 	end.GetObjectKind().SetGroupVersionKind(c.kind)
-	end.SetResourceVersion(strconv.FormatInt(max(1, c.version.Load()), 10))
+	end.SetResourceVersion(strconv.FormatInt(c.version.Load(), 10))
 	end.SetAnnotations(map[string]string{metav1.InitialEventsAnnotationKey: "true"})
 	return append(events, watch.Event{Type: watch.Bookmark, Object: end}), len(c.log)
 }
 
-// watch always starts with the objects as they are, and never times out.
+// after is where the log goes on from a version.
+func (c *collection) after(version int64) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return sort.Search(len(c.log), func(i int) bool {
+		logged, _ := strconv.ParseInt(c.log[i].Object.(client.Object).GetResourceVersion(), 10, 64) // commit wrote it
+		return logged > version
+	})
+}
+
+// watch starts from a list's version, or else with the objects as they are. It ignores selectors, and never times out.
 func (c *collection) watch(w http.ResponseWriter, r *http.Request, format runtime.SerializerInfo) {
 	stream := format.StreamSerializer
 	out := restwatch.NewEncoder(streaming.NewEncoder(stream.NewFrameWriter(w), stream.Serializer), format.Serializer)
-	events, next := c.present()
+	var events []watch.Event
+	var next int
+	if version, err := strconv.ParseInt(r.URL.Query().Get("resourceVersion"), 10, 64); err == nil && version > 0 && !r.URL.Query().Has("sendInitialEvents") {
+		next = c.after(version)
+	} else {
+		events, next = c.present()
+	}
 	for {
 		for _, event := range events {
 			if out.Encode(&event) != nil {

@@ -25,10 +25,12 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 )
 
 // Server is the handler.
 type Server struct {
+	types  *runtime.Scheme
 	codecs serializer.CodecFactory
 	paths  request.RequestInfoFactory
 	// collections has one for each kind of the scheme.
@@ -40,9 +42,10 @@ type Server struct {
 // New returns a Server that has no objects.
 func New(types *runtime.Scheme) *Server {
 	s := &Server{
-		codecs: serializer.NewCodecFactory(types), collections: map[schema.GroupVersionResource]*collection{},
+		types: types, codecs: serializer.NewCodecFactory(types), collections: map[schema.GroupVersionResource]*collection{},
 		paths: request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")},
 	}
+	s.version.Store(1) // a watch from 0 would start anywhere
 	for kind := range types.AllKnownTypes() {
 		created, _ := types.New(kind) // the kind is the scheme's own
 		if empty, ok := created.(client.Object); ok {
@@ -53,6 +56,16 @@ func New(types *runtime.Scheme) *Server {
 	return s
 }
 
+// Add stores an object as it is, with its status. It is not copied, so many may share their parts.
+func (s *Server) Add(object client.Object) error {
+	kind, err := apiutil.GVKForObject(object, s.types)
+	if err == nil {
+		plural, _ := meta.UnsafeGuessKindToResource(kind)
+		s.collections[plural].add(object)
+	}
+	return err
+}
+
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	info, err := s.paths.NewRequestInfo(r)
 	if err != nil || !info.IsResourceRequest {
@@ -60,7 +73,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	c := s.collections[schema.GroupVersionResource{Group: info.APIGroup, Version: info.APIVersion, Resource: info.Resource}]
-	if c == nil || info.Verb == "list" || info.Verb == "get" {
+	if c == nil || info.Verb == "get" {
 		http.NotFound(w, r)
 		return
 	}
@@ -74,7 +87,12 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		c.watch(w, r, format)
 		return
 	}
-	answer, err := s.write(c, info, r.Body)
+	var answer runtime.Object
+	if info.Verb == "list" {
+		answer, err = s.list(c, info.Namespace, r.URL.Query())
+	} else {
+		answer, err = s.write(c, info, r.Body)
+	}
 	if err != nil {
 		code := cmp.Or(codeOf(err), http.StatusBadRequest)
 		w.Header().Set("Content-Type", "text/plain")

@@ -88,7 +88,7 @@ func (l *leader) start(ctx context.Context) error {
 	quotas := l.client.NewQuotaInformer()
 	l.quotas = quotastatus.NewWriter(l.client, l.admitter, quotas.GetIndexer())
 	l.handlers = handlers.New(l.admitter, handlers.Sources{
-		Client: l.client, Records: &l.stored, Config: l.config,
+		Client: l.client, Records: &l.stored, RecordReader: l.records, Config: l.config,
 		Pods: l.pods, Namespaces: l.namespaces, Nodes: l.nodes, PodGroups: podGroups, Limits: limits, ClusterLimits: clusterLimits,
 		Quotas: quotas, ResourceClaims: l.resourceClaims, DeviceClasses: l.deviceClasses, QuotaChanged: l.quotas.Changed,
 	}, l.recorder)

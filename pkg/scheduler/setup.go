@@ -73,7 +73,7 @@ func setup(ctx context.Context, opts *options.Options, engines []engine.Adapter)
 	l := &leader{settings: s, config: s.Admission(engines), client: writers, events: announce.NewWriter(writers)}
 	l.recorder = l.events.Recorder(s.Profiles[0].SchedulerName)
 	l.admitter = admitter.New(logger, clock.RealClock{}, l.config, &l.stored)
-	metrics.Register(l.admitter)
+	metrics.Register(l.admitter, l.stored.Len)
 	cc.InformerFactory, l.pods = hooks.NewInformerFactory(cc.Client, s.Names)
 	l.namespaces = cc.InformerFactory.Core().V1().Namespaces().Informer()
 	l.nodes = cc.InformerFactory.Core().V1().Nodes().Informer()

@@ -13,7 +13,7 @@ import (
 // startUsage must come once the state is complete, and before a record is written.
 func (l *leader) startUsage(ctx context.Context) {
 	if l.config.Usage.Enabled {
-		metrics.StartUsage(l.stored.All, l.config.Usage.Prices)
+		metrics.StartUsage(l.stored.Usage, l.config.Usage.Prices)
 		go wait.UntilWithContext(ctx, func(context.Context) { l.admitter.Step(admission.Heartbeat{}) }, usage.HeartbeatPeriod)
 	}
 }

@@ -27,6 +27,24 @@ func (a *Admitter) Stored(id subject.ID, status *v1alpha1.RunRecordStatus) map[v
 	return a.state.Stored(now, id, status)
 }
 
+// Unread lists the subjects whose records should be read before Open.
+func (a *Admitter) Unread() []subject.ID {
+	defer a.read().Unlock()
+	return a.state.Unread()
+}
+
+// Tracks reports whether Describe can have anything new to say of a subject whose record is at rest.
+func (a *Admitter) Tracks(id subject.ID) bool {
+	defer a.read().Unlock()
+	return a.state.Tracks(id)
+}
+
+// Needs reports whether a record that is read after Open must be described.
+func (a *Admitter) Needs(record *v1alpha1.RunRecord) bool {
+	defer a.read().Unlock()
+	return a.state.Needs(record)
+}
+
 // Why says what a gated pod waits for. It is empty for any other pod.
 func (a *Admitter) Why(uid types.UID) reason.Wait {
 	defer a.read().Unlock()

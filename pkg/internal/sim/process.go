@@ -7,12 +7,10 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -23,6 +21,7 @@ import (
 // process is what a crash of the scheduler loses.
 type process struct {
 	admitter *admitter.Admitter
+	memory   *memory
 	queue
 	// assumed holds the pods that have a node in the cache only, and inPermit those of them that wait for a quorum.
 	assumed  map[types.UID]*v1.Pod
@@ -46,8 +45,9 @@ func (c *Cluster) Restart() {
 
 // start rebuilds the state in the order in which the handlers do.
 func (c *Cluster) start() {
+	inMemory := newMemory(c.records)
 	c.process = &process{
-		admitter: admitter.New(klog.FromContext(c.ctx), c.clock, c.config, c.records), queue: newQueue(),
+		admitter: admitter.New(klog.FromContext(c.ctx), c.clock, c.config, inMemory), memory: inMemory, queue: newQueue(),
 		assumed: map[types.UID]*v1.Pod{}, inPermit: sets.New[types.UID](), unwritten: sets.New[subject.ID](),
 		allocating: map[types.UID][]*resourceapi.ResourceClaim{}, writing: map[podgroup.Key][]*resourceapi.ResourceClaim{},
 	}
@@ -65,14 +65,12 @@ func (c *Cluster) start() {
 	for _, uid := range slices.Sorted(maps.Keys(c.jobs)) {
 		c.admitter.Step(c.jobs[uid])
 	}
-	for _, record := range slices.SortedFunc(maps.Values(c.records), func(a, b *v1alpha1.RunRecord) int { return cmp.Compare(a.UID, b.UID) }) {
-		c.admitter.Step(admission.RecordFound{Record: record})
-		c.markUnwritten(subject.Of(record))
-	}
+	c.loadRecords()
 	for _, pod := range c.Pods() {
 		c.reportPod(pod)
 	}
 	c.lookup()
+	c.readUnread()
 	c.admitter.Open(scheduler{c})
 	c.resumeClaims()
 	for _, pod := range c.Pods() {
@@ -150,54 +148,4 @@ func (s scheduler) Apply(e admission.Effects) {
 	for _, pod := range e.Activate {
 		s.enqueue(pod.UID)
 	}
-}
-
-// records holds the RunRecords.
-type records map[subject.ID]*v1alpha1.RunRecord
-
-func (r records) Get(id subject.ID) *v1alpha1.RunRecord { return r[id] }
-
-func (r records) Namesakes(id subject.ID) (found []*v1alpha1.RunRecord) {
-	for other, record := range r {
-		if other != id && other.Namespace == id.Namespace && other.Subject.Kind == id.Subject.Kind && other.Subject.Name == id.Subject.Name {
-			found = append(found, record)
-		}
-	}
-	return found
-}
-
-func (c *Cluster) markUnwritten(id subject.ID) {
-	if !c.unwritten.Has(id) {
-		c.unwritten.Insert(id)
-		c.work = append(c.work, Work{Kind: Write, record: id})
-	}
-}
-
-func (c *Cluster) write(id subject.ID, refused bool) {
-	c.unwritten.Delete(id)
-	if refused {
-		return
-	}
-	status, wanted := c.admitter.Describe(id, c.records[id])
-	if c.records[id] == nil && wanted {
-		c.records[id] = &v1alpha1.RunRecord{
-			ObjectMeta: metav1.ObjectMeta{Namespace: id.Namespace, UID: types.UID(c.nextVersion()), Generation: 1}, Spec: v1alpha1.RunRecordSpec{Subject: id.Subject},
-		}
-	}
-	if record := c.records[id]; record != nil {
-		c.records[id] = &v1alpha1.RunRecord{ObjectMeta: record.ObjectMeta, Spec: record.Spec, Status: *status}
-		if next, differs := admission.SpecFor(record, status); differs {
-			c.EditRecord(record, func(spec *v1alpha1.RunRecordSpec) { *spec = next })
-		}
-	}
-	c.admitter.Stored(id, status)
-}
-
-// EditRecord changes the spec of a record's latest version.
-func (c *Cluster) EditRecord(record *v1alpha1.RunRecord, edit func(*v1alpha1.RunRecordSpec)) {
-	id := subject.Of(record)
-	c.records[id] = c.records[id].DeepCopy()
-	c.records[id].Generation++
-	edit(&c.records[id].Spec)
-	c.markUnwritten(id)
 }

@@ -99,7 +99,7 @@ func (p *player) elapsed() time.Duration { return p.Now().Sub(Epoch) }
 func (p *player) run(d time.Duration) {
 	p.check(p.Run(d))
 	for _, id := range p.finished {
-		delete(p.records, id)
+		p.deleteRecord(id)
 	}
 	p.finished = nil
 }

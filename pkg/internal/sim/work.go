@@ -32,12 +32,14 @@ const (
 	Cancel Kind = "Cancel"
 	// Claims writes those of a gang's attempt, or undoes that.
 	Claims Kind = "Claims"
+	// Sweep reads the next of the finished records that an earlier process left.
+	Sweep Kind = "Sweep"
 )
 
 // Work is what one of the scheduler's goroutines would do next. Pending work may be done in any order.
 type Work struct {
 	Kind Kind
-	// Pod is empty for a Cycle, a Write, a Lookup, a Cancel and Claims.
+	// Pod is empty for a Cycle, a Write, a Lookup, a Cancel, Claims and a Sweep.
 	Pod    types.UID
 	record subject.ID
 	gang   podgroup.Key
@@ -81,6 +83,8 @@ func (c *Cluster) Do(w Work) {
 		} else {
 			c.evict(w.Pod, w.cause)
 		}
+	case Sweep:
+		c.sweep()
 	case Lookup:
 		c.lookup()
 	case Cancel:

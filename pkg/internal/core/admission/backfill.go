@@ -87,7 +87,7 @@ func (s *State) backfilledAt(id subject.ID) time.Time {
 	if at, unstored := s.backfilled[id]; unstored {
 		return at
 	}
-	if record := s.records.Get(id); record != nil {
+	if record, _ := s.records.Get(id); record != nil {
 		return podgroup.TimeOf(record.Status.BackfilledAt)
 	}
 	return time.Time{}

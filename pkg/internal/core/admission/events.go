@@ -30,8 +30,11 @@ func (s *State) Step(now time.Time, event Event) { event.apply(s, now) }
 type Opened struct{}
 
 func (Opened) apply(s *State, now time.Time) {
+	s.openRecords(now)
 	s.open, s.recovering = true, s.gangs.Admitted()
-	s.accountUnclaimed(now)
+	for _, pod := range s.usage.Unclaimed() {
+		s.account(pod, now)
+	}
 	s.usage.Open(now)
 }
 
@@ -140,13 +143,17 @@ type JobChanged struct {
 	Job  *workload.Job
 }
 
-func (e JobChanged) apply(s *State, now time.Time) { s.gangs.SetJob(e.Gang, e.UID, e.Job, now) }
+func (e JobChanged) apply(s *State, now time.Time) {
+	s.readGang(e.Gang, false, now)
+	s.gangs.SetJob(e.Gang, e.UID, e.Job, now)
+}
 
 // PodChanged is a version of a pod that names one of our profiles.
 type PodChanged struct{ Pod *v1.Pod }
 
 func (e PodChanged) apply(s *State, now time.Time) {
 	if key, member := s.gangOf(e.Pod); member {
+		s.readGang(key, !podstate.Finished(e.Pod), now)
 		s.gangs.SetPod(key, e.Pod, now)
 	} else {
 		s.gangs.SetPlainPod(e.Pod, now)
@@ -194,13 +201,13 @@ func (e GangChanged) apply(s *State, now time.Time) {
 	if s.gangs.Expected(e.Key) != ptr.Deref(e.Spec, podgroup.Spec{}).Expected {
 		s.endChanged("", now)
 	}
-	if e.Spec == nil {
+	record, known := s.recordFor(e)
+	if e.Spec == nil || !known {
 		s.reservations.SetTerm(e.Key, reservation.Term{})
 		s.gangs.DeleteSpec(e.Key, now)
 		return
 	}
 	id := subject.ID{Namespace: e.Key.Namespace, Subject: e.Spec.Subject}
-	record := s.records.Get(id)
 	if s.gangs.Get(e.Key).ID != id {
 		s.reservations.SetTerm(e.Key, s.termIn(record))
 	}
@@ -245,7 +252,7 @@ func (e RunChanged) apply(s *State, now time.Time) {
 	if s.runs.Deadlines(e.Key) != before {
 		s.endChanged("", now)
 	}
-	s.accountUnclaimed(now)
+	s.accountUnclaimed(e.Key, now)
 }
 
 // RunRead answers one of Questions from a live read. Details is nil if that did not find the UID.
@@ -260,7 +267,7 @@ func (e RunRead) apply(s *State, now time.Time) {
 	} else {
 		s.runs.SetDetails(e.Question, *e.Details, now)
 	}
-	s.accountUnclaimed(now)
+	s.accountUnclaimed(e.Key, now)
 }
 
 // CancelRefused says that the API server will not let the scheduler cancel a run.
@@ -271,10 +278,11 @@ type CancelRefused struct {
 
 func (e CancelRefused) apply(s *State, now time.Time) { s.runs.CancelRefused(e.Run, e.Cause, now) }
 
-// RecordFound is a record of an earlier process. It must come after the limits and before the pods.
+// RecordFound is a record of an earlier process. It must come after the limits, and before the pods unless
+// it is one of Unread.
 type RecordFound struct{ Record *v1alpha1.RunRecord }
 
 func (e RecordFound) apply(s *State, now time.Time) {
 	s.runs.Restore(e.Record, now)
-	s.usage.Restore(e.Record)
+	s.usage.Restore(e.Record, now)
 }

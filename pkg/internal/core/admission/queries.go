@@ -19,11 +19,19 @@ import (
 
 // Why says what a gated pod waits for. It is empty for any other pod.
 func (s *State) Why(uid types.UID) reason.Wait {
+	if s.awaitsRecord(s.gangs.KeyOf(uid)) {
+		return reason.Wait{}
+	}
 	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.whyQuota(uid), s.runs.Slots.Why(uid))
 }
 
 // GatedMembers lists the members that wait with a gang which may not run, and why.
-func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
+func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) {
+	if s.awaitsRecord(key) {
+		return nil, reason.Wait{}
+	}
+	return s.gangs.Gated(key)
+}
 
 // Nomination is the node that victims are to free for a pod, if a reservation has it. forGang is true where a
 // reservation would stand for a nomination, which must then not count again: for a member of a gang that has not
@@ -86,7 +94,7 @@ func (s *State) Stats() (Stats, bool) {
 	if !s.open {
 		return Stats{}, false
 	}
-	entries := map[string]int{"gangs": s.gangs.Size() + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
+	entries := map[string]int{"gangs": s.gangs.Size() + len(s.unread.gangs) + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
 	entries["quotas"] = s.quotas.Size() + s.teams.size() + len(s.starting) + len(s.hopeful)
 	limited := s.runs.Slots.Waiting()
 	for _, p := range s.teams.gated {

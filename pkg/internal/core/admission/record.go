@@ -11,9 +11,10 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// Describe is the status that a subject's record should have now. It first takes the record's spec. record is nil if
+// Describe is the status that a subject's record should have now. It first takes the record's spec. record is nil only if
 // there is none, and wanted then says whether to create it.
 func (s *State) Describe(now time.Time, id subject.ID, record *v1alpha1.RunRecord) (status *v1alpha1.RunRecordStatus, wanted bool) {
+	s.read(id, record, now)
 	status = &v1alpha1.RunRecordStatus{ObservedGeneration: 1}
 	if record != nil {
 		record.Status.DeepCopyInto(status)

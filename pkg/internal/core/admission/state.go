@@ -24,6 +24,7 @@ import (
 type State struct {
 	config  Config
 	records usage.Records
+	unread  unread
 	// open is false until this process leads and has rebuilt the state.
 	open bool
 
@@ -79,7 +80,7 @@ type State struct {
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
 func NewState(config Config, records usage.Records) *State {
 	return &State{
-		config: config, records: records, gated: sets.New[types.UID](), refusedNearest: sets.New[types.UID](),
+		config: config, records: records, unread: newUnread(), gated: sets.New[types.UID](), refusedNearest: sets.New[types.UID](),
 		overtaken: map[podgroup.Key]*overtaken{}, behindAttempt: map[types.UID]*v1.Pod{}, awaitingVictims: map[types.UID]*v1.Pod{},
 		confined:  map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),

@@ -1,10 +1,12 @@
 package admission
 
 import (
+	"cmp"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 
+	"github.com/muster-scheduler/muster/pkg/internal/core/pipeline"
 	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -22,7 +24,7 @@ func (s *State) account(pod *v1.Pod, now time.Time) {
 	}
 	charge, inRun := s.runs.ChargeOf(pod.UID)
 	if !inRun {
-		charge.Payer = s.gangs.PayerOf(pod.UID)
+		charge.Payer = cmp.Or(s.gangs.PayerOf(pod.UID), s.unreadPayerOf(pod))
 		// Until the state is complete, a member's gang may be yet to come.
 		if _, member := s.gangOf(pod); charge.Payer == (subject.ID{}) && (s.open || !member) {
 			charge.Payer = usage.PlainPayer(pod)
@@ -31,9 +33,9 @@ func (s *State) account(pod *v1.Pod, now time.Time) {
 	s.usage.SetPod(pod, charge, now)
 }
 
-// accountUnclaimed tries the pods whose payer was not known, since one that runs may not change again for days.
-func (s *State) accountUnclaimed(now time.Time) {
-	for _, pod := range s.usage.Unclaimed() {
+// accountUnclaimed tries the pods whose payer depended on a run's object, since one that runs may not change again for days.
+func (s *State) accountUnclaimed(key pipeline.ObjectKey, now time.Time) {
+	for _, pod := range s.usage.UnclaimedAmong(s.runs.PodsUnder(key)) {
 		s.account(pod, now)
 	}
 }

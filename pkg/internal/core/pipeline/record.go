@@ -1,6 +1,7 @@
 package pipeline
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -18,7 +19,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
-// Restore takes up a run that an earlier process stored. The limit objects must be known, and the pods not yet.
+// Restore takes up a run that an earlier process stored. The limit objects must be known. The pods may be
+// only if the record is finished.
 func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	stored := record.Status.Run
 	if stored == nil {
@@ -38,7 +40,12 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 		run.ended = &reason.Wait{Reason: record.Status.Reason, Message: record.Status.Message}
 	}
 	run.fromRecord(stored)
+	// The object and the pods are newer than the record, also if they came first.
+	run.live = nil
 	r.settle(run, now)
+	for _, t := range byArrival(maps.Keys(run.tasks)) {
+		r.sync(t, now)
+	}
 	r.storedCancellation(run, stored.Cancellation)
 	// The pods of a run that has ended take its slots again, if they have yet to stop.
 	if run.ended != nil {
@@ -240,6 +247,35 @@ func (r *Registry) ChargeOf(uid types.UID) (charge usage.Charge, inRun bool) {
 		charge = usage.Charge{Payer: t.run.id(), Task: t.place.task, Guessed: r.hasObjects(t.kind) && t.run.live == nil}
 	}
 	return charge, true
+}
+
+// Runs lists those that may have a record.
+func (r *Registry) Runs() (ids []subject.ID) {
+	for id, run := range r.runs {
+		if !run.Transient {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// Has reports whether a run is known, and whether any of its tasks has yet to end.
+func (r *Registry) Has(id subject.ID) (known, unfinished bool) {
+	run := r.runs[id]
+	return run != nil, run != nil && run.counts.unended > 0
+}
+
+// PodsUnder lists the pods whose run depends on an object.
+func (r *Registry) PodsUnder(key ObjectKey) iter.Seq[types.UID] {
+	return func(yield func(types.UID) bool) {
+		if o := r.objects[key]; o != nil {
+			for t := range o.tasks {
+				if !yield(t.pod.UID) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // LastEnd is when the last of a run's pods finished, or zero.

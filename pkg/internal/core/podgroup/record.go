@@ -232,6 +232,23 @@ func (m *Manager) PayerOf(uid types.UID) subject.ID {
 	return subject.ID{}
 }
 
+// KeyOf is that of a member's gang, or empty.
+func (m *Manager) KeyOf(uid types.UID) Key {
+	if mem := m.members[uid]; mem != nil {
+		return mem.gang.key
+	}
+	return Key{}
+}
+
+// HasWork reports whether a gang has members or Jobs, and whether any member has yet to finish.
+func (m *Manager) HasWork(key Key) (some, unfinished bool) {
+	g := m.gangs[key]
+	if g == nil {
+		return len(m.jobs[key]) > 0, false
+	}
+	return len(g.members)+len(g.jobs) > 0, g.placed()+g.waiting()+g.counts[schedulingGated] > 0
+}
+
 // LastEnd is when the last of a gang's members finished, or zero.
 func (m *Manager) LastEnd(id subject.ID) time.Time {
 	if g := m.find(id); g != nil {

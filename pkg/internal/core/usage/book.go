@@ -30,9 +30,10 @@ type Config struct {
 
 // Records holds what is stored. Its lock, if it has one, is a leaf.
 type Records interface {
-	// Get returns a subject's record, or nil.
-	Get(subject.ID) *v1alpha1.RunRecord
-	// Namesakes lists the records of the others that have had a subject's kind and name.
+	// Get returns a subject's record, or nil. known is false if it may have a finished one that is not in memory. A
+	// Change has that read.
+	Get(subject.ID) (record *v1alpha1.RunRecord, known bool)
+	// Namesakes lists the records in memory of the others that have had a subject's kind and name.
 	Namesakes(subject.ID) []*v1alpha1.RunRecord
 }
 
@@ -51,10 +52,9 @@ type Book struct {
 	records  Records
 	accounts map[subject.ID]*account
 	pods     map[types.UID]*entry
-	// unclaimed holds the bound pods whose payer is unknown.
-	unclaimed map[types.UID]*v1.Pod
-	earlier   earlier
-	changes   []subject.Change
+	pending  pendingPods
+	earlier  earlier
+	changes  []subject.Change
 }
 
 type entry struct {
@@ -66,7 +66,7 @@ type entry struct {
 
 // NewBook returns a Book that takes up each payer's figures from its record.
 func NewBook(config Config, records Records) *Book {
-	return &Book{config: config, records: records, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}, unclaimed: map[types.UID]*v1.Pod{}}
+	return &Book{config: config, records: records, accounts: map[subject.ID]*account{}, pods: map[types.UID]*entry{}, pending: newPendingPods()}
 }
 
 // Drain returns the changes since the last call.
@@ -77,28 +77,22 @@ func (b *Book) Drain() []subject.Change {
 }
 
 // Size counts the entries that the Book holds. It returns to zero when every pod is gone and its charge stored.
-func (b *Book) Size() int { return len(b.accounts) + len(b.pods) + len(b.unclaimed) }
-
-// Unclaimed lists the pods that were last set without a payer.
-func (b *Book) Unclaimed() []*v1.Pod {
-	if len(b.unclaimed) == 0 {
-		return nil
-	}
-	return slices.SortedFunc(maps.Values(b.unclaimed), podstate.Compare)
-}
+func (b *Book) Size() int { return len(b.accounts) + len(b.pods) + len(b.pending.all) }
 
 // SetPod takes a version of a pod. It stays with the first payer that it is given once it is bound, by any process.
 func (b *Book) SetPod(pod *v1.Pod, charge Charge, now time.Time) {
 	if !b.config.Enabled || pod.Spec.NodeName == "" {
 		return
 	}
-	e := b.pods[pod.UID]
-	isNew := e == nil
-	if isNew {
-		if e = b.enter(pod, charge, now); e == nil {
-			return
-		}
+	if e := b.pods[pod.UID]; e != nil {
+		b.update(pod, e, false, now, now)
+	} else {
+		b.try(b.pending.set(pod, charge, !b.earlier.open(), now), now)
 	}
+}
+
+// update takes a version of a pod that was first seen at some time.
+func (b *Book) update(pod *v1.Pod, e *entry, isNew bool, seen, now time.Time) {
 	if !podstate.Finished(pod) {
 		e.seenUnfinished = true
 		a := b.accounts[e.Payer]
@@ -113,34 +107,9 @@ func (b *Book) SetPod(pod *v1.Pod, charge Charge, now time.Time) {
 	}
 	end := podstate.EndedAt(pod)
 	if e.seenUnfinished && !podstate.HasEndTime(pod) {
-		end = now
+		end = seen
 	}
 	b.charge(pod, e, end, now)
-}
-
-// enter returns nil for a pod that is not to be charged, or not yet.
-func (b *Book) enter(pod *v1.Pod, charge Charge, now time.Time) *entry {
-	delete(b.unclaimed, pod.UID)
-	e := b.earlier.claim(pod, b.config.Prices)
-	if e == nil && charge.Payer.Subject.Kind == "" {
-		b.unclaimed[pod.UID] = pod
-		return nil
-	}
-	if e == nil {
-		e = &entry{Charge: charge}
-		if podstate.Finished(pod) {
-			e.Payer = b.payerOfFinished(pod, charge.Payer)
-		}
-		// A pod older than the retention time was in a record that has been removed since.
-		if podstate.Finished(pod) && b.records.Get(e.Payer) == nil && (charge.Guessed || b.outlived(pod, now)) {
-			return nil
-		}
-	}
-	b.pods[pod.UID] = e
-	a := b.account(e.Payer, now)
-	a.pods++
-	e.Task = a.listedTask(e.Task)
-	return e
 }
 
 func (b *Book) outlived(pod *v1.Pod, now time.Time) bool {
@@ -149,18 +118,21 @@ func (b *Book) outlived(pod *v1.Pod, now time.Time) bool {
 
 // DeletePod charges a pod that had not finished until now, or until its grace period ended if that is earlier.
 func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
-	if b.unclaimed[pod.UID] != nil {
-		b.SetPod(pod, Charge{Payer: PlainPayer(pod)}, now)
+	if e := b.pods[pod.UID]; e != nil {
+		b.remove(pod, e, now, now)
+	} else if b.pending.all[pod.UID] != nil {
+		p := b.pending.set(pod, Charge{Payer: PlainPayer(pod)}, false, now)
+		p.deleted = now
+		b.try(p, now)
 	}
-	e := b.pods[pod.UID]
-	if e == nil {
-		return
-	}
-	end := now
+}
+
+func (b *Book) remove(pod *v1.Pod, e *entry, deleted, now time.Time) {
+	end := deleted
 	if podstate.HasEndTime(pod) {
 		end = podstate.EndedAt(pod)
 	} else if pod.DeletionTimestamp != nil && ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0 {
-		end = alarm.Earliest(now, pod.DeletionTimestamp.Time)
+		end = alarm.Earliest(deleted, pod.DeletionTimestamp.Time)
 	}
 	b.charge(pod, e, end, now)
 	a := b.accounts[e.Payer]
@@ -174,9 +146,9 @@ func (b *Book) DeletePod(pod *v1.Pod, now time.Time) {
 	}
 }
 
-func (b *Book) account(payer subject.ID, now time.Time) *account {
+func (b *Book) account(payer subject.ID, record *v1alpha1.RunRecord, now time.Time) *account {
 	if b.accounts[payer] == nil {
-		b.accounts[payer] = newAccount(payer, b.records.Get(payer), b.config.Labels, now)
+		b.accounts[payer] = newAccount(payer, record, b.config.Labels, now)
 	}
 	return b.accounts[payer]
 }
@@ -196,7 +168,7 @@ func (b *Book) charge(pod *v1.Pod, e *entry, end, now time.Time) {
 // payerOfFinished is the payer whose record has counted a pod without room to list it, or else the given one. That
 // payer's account needs the pod, or its next write would no longer cover it. When a PodGroup is replaced, times cannot
 // always tell under which one a pod was bound, and when it is gone its members look like plain pods.
-func (b *Book) payerOfFinished(pod *v1.Pod, given subject.ID) subject.ID {
+func (b *Book) payerOfFinished(pod *v1.Pod, given subject.ID) (payer subject.ID, counted bool) {
 	named := given
 	if given.Subject.Kind == v1alpha1.KindPods {
 		named = gangNamedBy(pod)
@@ -206,12 +178,13 @@ func (b *Book) payerOfFinished(pod *v1.Pod, given subject.ID) subject.ID {
 		return counted.Add(pod.UID, podstate.EndedAt(pod), false)
 	}
 	others := slices.DeleteFunc(b.records.Namesakes(named), lacks)
-	if own := b.records.Get(given); len(others) == 0 || own != nil && !lacks(own) {
-		return given
+	own, _ := b.records.Get(given)
+	if counted = own != nil && !lacks(own); counted || len(others) == 0 {
+		return given, counted
 	}
 	return subject.Of(slices.MinFunc(others, func(x, y *v1alpha1.RunRecord) int {
 		return cmp.Or(cmp.Compare(x.Status.Counted.Through, y.Status.Counted.Through), cmp.Compare(x.Spec.Subject.UID, y.Spec.Subject.UID))
-	}))
+	})), true
 }
 
 // Describe fills in a record's figures, and reports whether it needs to exist for them.

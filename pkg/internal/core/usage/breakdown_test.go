@@ -234,20 +234,3 @@ func TestRetentionRunsFromTheLastPodsEnd(t *testing.T) {
 		t.Errorf("it runs from %v", got)
 	}
 }
-
-func TestOnlyRecordsThatAreLongIdleAreSkipped(t *testing.T) {
-	finished := func(at time.Time, breakdown *v1alpha1.UsageBreakdown) *v1alpha1.RunRecord {
-		record := &v1alpha1.RunRecord{Status: v1alpha1.RunRecordStatus{Breakdown: breakdown}}
-		reason.Finish(&record.Status, v1alpha1.ReasonDeleted, "", at)
-		return record
-	}
-	since := start.Add(10 * day)
-	want := []*v1alpha1.RunRecord{
-		{}, finished(since.Add(-time.Hour), nil), finished(start, &v1alpha1.UsageBreakdown{ObservedAt: second(since)}),
-		finished(start, &v1alpha1.UsageBreakdown{SuspendedAt: new(second(start)), PodSets: []v1alpha1.UsagePodSet{{Running: &v1alpha1.RunningPods{}}}}),
-	}
-	old := []*v1alpha1.RunRecord{finished(start, nil), finished(start, &v1alpha1.UsageBreakdown{ObservedAt: second(start)})}
-	if got := WithoutIdle(slices.Concat(old, want), since); !slices.Equal(got, want) {
-		t.Errorf("%d records are left, want the last %d", len(got), len(want))
-	}
-}

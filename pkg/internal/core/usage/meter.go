@@ -4,6 +4,8 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
@@ -26,6 +28,13 @@ type Readings map[Series]Reading
 
 func (r Readings) add(series Series, amount, cost float64) {
 	r[series] = Reading{r[series].Amount + amount, r[series].Cost + cost}
+}
+
+// Add adds other readings.
+func (r Readings) Add(more Readings) {
+	for series, reading := range more {
+		r.add(series, reading.Amount, reading.Cost)
+	}
 }
 
 // AddGrowth adds what Book.Stored returns.
@@ -61,16 +70,21 @@ func (r Readings) addIntervals(namespace string, intervals []interval, p Period,
 func (p Period) Totals(records []*v1alpha1.RunRecord, now time.Time) Readings {
 	totals := Readings{}
 	for _, record := range records {
-		stored := record.Status.Breakdown
-		if stored != nil {
-			for _, set := range stored.PodSets {
-				totals.addIntervals(record.Namespace, intervalsOf(set, stored, now), p, 1)
-			}
-		} else if start, end := Lifetime(record, now); pods(record.Status.Usage) > 0 && p.Overlaps(start, end) {
-			totals.addIntervals(record.Namespace, []interval{intervalOf(start, end, record.Status.Accounts)}, p, 1)
-		}
+		totals.addIntervals(record.Namespace, intervalsIn(record, now), p, 1)
 	}
 	return totals
+}
+
+// intervalsIn lists all of a record's usage, that of its running pods until now.
+func intervalsIn(record *v1alpha1.RunRecord, now time.Time) (all []interval) {
+	if stored := record.Status.Breakdown; stored != nil {
+		for _, set := range stored.PodSets {
+			all = append(all, intervalsOf(set, stored, now)...)
+		}
+	} else if start, end := Lifetime(record, now); pods(record.Status.Usage) > 0 {
+		all = append(all, intervalOf(start, end, record.Status.Accounts))
+	}
+	return all
 }
 
 // Meter has the counters of one leader, which start at 0 and go on from where the last leader's stopped. It is not safe
@@ -79,6 +93,9 @@ type Meter struct {
 	// ended is the usage that has been stored since the start, less what the running pods had accrued by then.
 	ended Readings
 	shown Readings
+	// from is when the last leader's counters stopped, and restored holds the records that had running pods then.
+	from     time.Time
+	restored sets.Set[types.UID]
 }
 
 // NewMeter takes the records as the last leader left them. That one stopped within a HeartbeatPeriod of its last write.
@@ -89,26 +106,30 @@ func NewMeter(records []*v1alpha1.RunRecord, now time.Time) *Meter {
 			lastSeen = stored.ObservedAt.Time
 		}
 	}
-	m := &Meter{ended: Readings{}, shown: Readings{}}
-	m.ended.addAccrued(records, alarm.Earliest(now, lastSeen.Add(HeartbeatPeriod)).Add(-counterLag), -1)
+	m := &Meter{ended: Readings{}, shown: Readings{}, from: alarm.Earliest(now, lastSeen.Add(HeartbeatPeriod)).Add(-counterLag), restored: sets.New[types.UID]()}
+	for _, record := range records {
+		m.Restore(record)
+	}
 	return m
 }
 
-// Add takes usage that has been stored, once the records that Read gets have it.
-func (m *Meter) Add(stored Readings) {
-	for series, more := range stored {
-		m.ended.add(series, more.Amount, more.Cost)
+// Restore takes a record as the last leader left it, before Read gets it.
+func (m *Meter) Restore(record *v1alpha1.RunRecord) {
+	if HasRunning(record.Status.Breakdown) && !m.restored.Has(record.UID) {
+		m.restored.Insert(record.UID)
+		m.ended.addAccrued([]*v1alpha1.RunRecord{record}, m.from, -1)
 	}
 }
+
+// Add takes usage that has been stored, once the records that Read gets have it.
+func (m *Meter) Add(stored Readings) { m.ended.Add(stored) }
 
 // Read returns the counters, which are good until the next call. They never fall, and each is 0 when it is first read,
 // since Prometheus sees no increase in the first value of a series.
 func (m *Meter) Read(records []*v1alpha1.RunRecord, now time.Time) Readings {
 	totals := Readings{}
 	totals.addAccrued(records, now.Add(-counterLag), 1)
-	for series, ended := range m.ended {
-		totals.add(series, ended.Amount, ended.Cost)
-	}
+	totals.Add(m.ended)
 	for series, total := range totals {
 		shown, known := m.shown[series]
 		if known {

@@ -8,7 +8,6 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -19,7 +18,8 @@ import (
 // longestDelay is how long a record that cannot be written keeps the others from saying that a scheduler runs.
 const longestDelay = 5 * time.Minute
 
-// earlier is what the records of earlier processes say of the pods that may still exist. Open drops pods and running.
+// earlier is what the records of earlier processes say of the pods that may still exist. Pods and running last until
+// the vanished pods are charged.
 type earlier struct {
 	// lastSeen is the latest time at which one of those processes is known to have run.
 	lastSeen time.Time
@@ -29,21 +29,66 @@ type earlier struct {
 	running    []*storedSet
 	// unstored are the payers whose records have yet to get the charges of Open, and delayed those that wait for that.
 	unstored, delayed sets.Set[subject.ID]
+	// restored holds the payers whose records need no Restore any more. It is nil unless some are yet to be read.
+	restored sets.Set[subject.ID]
 }
+
+func (e *earlier) open() bool { return !e.replacedAt.IsZero() }
 
 type podDigest struct{ namespace, digest string }
 
+func digestOf(pod *v1.Pod) podDigest { return podDigest{pod.Namespace, tally.Digest(pod.UID)} }
+
 // storedSet is some pods of a record. Running is nil for those that it has charged.
 type storedSet struct {
-	payer subject.ID
+	record *v1alpha1.RunRecord
 	v1alpha1.UsagePodSet
-	suspendedAt *metav1.Time
 	// found are the running pods that this process has seen.
 	found []*runningPod
 }
 
-// Restore takes a record of an earlier process. It must come before the pods.
-func (b *Book) Restore(record *v1alpha1.RunRecord) {
+// ExpectRecords says that some finished records are yet to be read. Any of those may list a pod that is bound by now,
+// so such a pod waits for a record that does, or for RecordsRead. It must come before Restore and the pods.
+func (b *Book) ExpectRecords() { b.earlier.restored = sets.New[subject.ID]() }
+
+// Needs reports whether a record that is read after Open must be restored.
+func (b *Book) Needs(record *v1alpha1.RunRecord) bool {
+	return b.config.Enabled && b.earlier.restored != nil && (HasRunning(record.Status.Breakdown) || len(b.pending.mayBeIn(record)) > 0)
+}
+
+// RecordsRead ends ExpectRecords, once the records that the Book Needs are restored.
+func (b *Book) RecordsRead(now time.Time) {
+	b.earlier.restored = nil
+	b.tryAll(slices.Collect(maps.Values(b.pending.early)), now)
+}
+
+// Restore takes a record of an earlier process. It must come before the pods, unless it was expected.
+func (b *Book) Restore(record *v1alpha1.RunRecord, now time.Time) {
+	e := &b.earlier
+	if e.restored.Has(subject.Of(record)) || e.restored == nil && e.open() {
+		return
+	}
+	if e.restored != nil {
+		e.restored.Insert(subject.Of(record))
+	}
+	b.index(record)
+	b.tryAll(b.pending.mayBeIn(record), now)
+	if e.open() {
+		b.chargeVanished(now)
+	}
+}
+
+// Read takes a payer's record, or nil if it has none, before each Describe. It enters the pods that waited for that.
+func (b *Book) Read(payer subject.ID, record *v1alpha1.RunRecord, now time.Time) {
+	if record != nil {
+		b.Restore(record, now)
+	} else if b.earlier.restored != nil {
+		b.earlier.restored.Insert(payer)
+	}
+	b.tryAll(b.pending.takeAwaiting(payer), now)
+}
+
+func (b *Book) index(record *v1alpha1.RunRecord) {
 	e, stored := &b.earlier, record.Status.Breakdown
 	if stored != nil && stored.ObservedAt.After(e.lastSeen) {
 		e.lastSeen = stored.ObservedAt.Time
@@ -59,50 +104,64 @@ func (b *Book) Restore(record *v1alpha1.RunRecord) {
 			e.pods[podDigest{record.Namespace, digest}] = set
 		}
 	}
-	index(record.Status.Counted.Recent, &storedSet{payer: subject.Of(record)})
+	index(record.Status.Counted.Recent, &storedSet{record: record})
 	if !HasRunning(stored) {
 		return
 	}
 	for _, set := range podSetsOf(record, time.Time{}) {
 		if set.Running != nil && set.Running.Digests != "" {
-			e.running = append(e.running, &storedSet{payer: subject.Of(record), UsagePodSet: set, suspendedAt: stored.SuspendedAt})
+			e.running = append(e.running, &storedSet{record: record, UsagePodSet: set})
 			index(set.Running.Digests, e.running[len(e.running)-1])
 		}
 	}
 }
 
-// claim returns the entry of a pod that a record lists, or nil. Its labels or its gang may say otherwise by now.
-func (e *earlier) claim(pod *v1.Pod, prices Prices) *entry {
+// listing returns the set in which a record lists a pod, or nil. Its labels or its gang may say otherwise by now.
+func (e *earlier) listing(pod *v1.Pod) *storedSet {
 	if len(e.pods) == 0 {
 		return nil
 	}
-	set := e.pods[podDigest{pod.Namespace, tally.Digest(pod.UID)}]
-	if set == nil {
-		return nil
-	}
-	if set.Running != nil {
-		set.found = append(set.found, newRunningPod(pod, prices))
-	}
-	return &entry{Charge: Charge{Payer: set.payer, Task: set.Task}, storedAsRunning: set.Running != nil}
+	return e.pods[digestOf(pod)]
 }
 
-// Open says that every pod has been set. It charges those that are stored as running, and are gone.
+// claim returns the entry of a pod that the set lists.
+func (s *storedSet) claim(pod *v1.Pod, prices Prices) *entry {
+	if s.Running != nil {
+		s.found = append(s.found, newRunningPod(pod, prices))
+	}
+	return &entry{Charge: Charge{Payer: subject.Of(s.record), Task: s.Task}, storedAsRunning: s.Running != nil}
+}
+
+// latest is a restored record as it is now, if that is in memory.
+func (b *Book) latest(restored *v1alpha1.RunRecord) *v1alpha1.RunRecord {
+	record, _ := b.records.Get(subject.Of(restored))
+	return cmp.Or(record, restored)
+}
+
+// Open says that every pod has been set.
 func (b *Book) Open(now time.Time) {
-	unstored := sets.New[subject.ID]()
-	for _, set := range b.earlier.running {
+	e := &b.earlier
+	e.replacedAt, e.unstored, e.delayed = now, sets.New[subject.ID](), sets.New[subject.ID]()
+	b.chargeVanished(now)
+}
+
+// chargeVanished charges the pods that are stored as running, and are gone.
+func (b *Book) chargeVanished(now time.Time) {
+	e := &b.earlier
+	for _, set := range e.running {
 		if int64(len(set.found)) >= CountOf(set.Running) {
 			continue
 		}
-		until := b.earlier.lastSeen
-		if set.suspendedAt != nil {
-			until = set.suspendedAt.Time
+		payer, until := subject.Of(set.record), e.lastSeen
+		if suspendedAt := set.record.Status.Breakdown.SuspendedAt; suspendedAt != nil {
+			until = suspendedAt.Time
 		}
-		a := b.account(set.payer, now)
+		a := b.account(payer, b.latest(set.record), now)
 		a.add(v1alpha1.UsagePodSet{Task: set.Task, Labels: a.kept(set.Labels), Origin: v1alpha1.OriginVanished, Ended: set.usageOfDeleted(until)}, now)
-		b.changes = append(b.changes, subject.Change{ID: set.payer, Durable: true})
-		unstored.Insert(set.payer)
+		b.changes = append(b.changes, subject.Change{ID: payer, Durable: true})
+		e.unstored.Insert(payer)
 	}
-	b.earlier = earlier{lastSeen: b.earlier.lastSeen, replacedAt: now, unstored: unstored, delayed: sets.New[subject.ID]()}
+	e.pods, e.running = nil, nil
 }
 
 // observedAt is the time to store for an account that was observed at some time. It stays at lastSeen until the other
@@ -165,7 +224,8 @@ func (b *Book) freezeTotals(payer subject.ID, status *v1alpha1.RunRecordStatus) 
 	}
 	a := b.accounts[payer]
 	if a == nil {
-		a = newAccount(payer, b.records.Get(payer), b.config.Labels, b.earlier.replacedAt)
+		record, _ := b.records.Get(payer)
+		a = newAccount(payer, record, b.config.Labels, b.earlier.replacedAt)
 	}
 	// No pod was observed, so this must not say that they were accounted for until now.
 	if a.observed.IsZero() {
@@ -177,7 +237,7 @@ func (b *Book) freezeTotals(payer subject.ID, status *v1alpha1.RunRecordStatus) 
 // suspend stops running pods from accruing in a record that this process has no account for: accounting is off, or
 // none of the pods is left.
 func (e *earlier) suspend(breakdown *v1alpha1.UsageBreakdown) {
-	if HasRunning(breakdown) && breakdown.SuspendedAt == nil {
+	if Accrues(breakdown) {
 		breakdown.SuspendedAt = new(second(slices.MaxFunc([]time.Time{e.lastSeen, breakdown.ObservedAt.Time}, time.Time.Compare)))
 	}
 }

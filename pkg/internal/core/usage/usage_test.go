@@ -130,7 +130,7 @@ type books struct {
 
 var payer = subject.ID{Subject: v1alpha1.Subject{Kind: "Run"}}
 
-func (b *books) Get(subject.ID) *v1alpha1.RunRecord         { return b.record }
+func (b *books) Get(subject.ID) (*v1alpha1.RunRecord, bool) { return b.record, true }
 func (b *books) Namesakes(subject.ID) []*v1alpha1.RunRecord { return nil }
 
 func (b *books) restart() {

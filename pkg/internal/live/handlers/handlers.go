@@ -10,9 +10,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/utils/lru"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
@@ -23,12 +25,15 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/annotation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+	"github.com/muster-scheduler/muster/pkg/internal/model/workload"
 )
 
 // Sources are what the Handlers read.
 type Sources struct {
 	Client  *client.Client
 	Records *records.Store
+	// RecordReader has loaded the unfinished records, and reads the others.
+	RecordReader *records.Writer
 	admission.Config
 	// Pods, which sees finished pods too, Namespaces and Nodes are running. The Handlers run the others.
 	Pods, Namespaces, Nodes                  cache.SharedIndexInformer
@@ -77,16 +82,38 @@ func (h *Handlers) Start(ctx context.Context) error {
 		}
 	}
 	h.workloads.start(ctx)
-	for _, record := range h.Records.All() {
-		h.admitter.Step(admission.RecordFound{Record: record})
+	if err := h.restoreRecords(ctx); err != nil {
+		return err
 	}
 	h.lookups.Start(ctx, len(h.runWatches))
 	h.bindings.Start(ctx, 2)
 	if err := client.Follow(ctx, h.Pods, h.setPod, h.deletePod); err != nil {
 		return err
 	}
+	h.RecordReader.ReadUnread(ctx)
 	h.readKnownRuns(ctx)
 	return h.followNodes(ctx)
+}
+
+// restoreRecords reports those in memory. It first reads those from which a gang may take its UID.
+func (h *Handlers) restoreRecords(ctx context.Context) error {
+	names := sets.New[subject.ID]()
+	for _, obj := range h.Pods.GetStore().List() {
+		pod := obj.(*v1.Pod)
+		if ref, implied := workload.Of(pod); implied && (ref.Kind == workload.KindJobSet || ref.Kind == workload.KindLWS) {
+			names.Insert(subject.ID{Namespace: pod.Namespace, Subject: v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name}})
+		}
+	}
+	if err := h.RecordReader.ReadNamesakes(ctx, names); err != nil {
+		return err
+	}
+	if !h.Records.Complete() {
+		h.admitter.Step(admission.RecordsExpected{})
+	}
+	for _, record := range h.Records.Held() {
+		h.admitter.Step(admission.RecordFound{Record: record})
+	}
+	return nil
 }
 
 // listable reports whether an optional resource can be watched. An informer of one that cannot would wait for ever.

@@ -10,12 +10,13 @@ import (
 // collector reads the Admitter when it is scraped, so that no gauge can drift from the state.
 type collector struct {
 	metrics.BaseStableCollector
-	admitter *admitter.Admitter
-	descs    map[string]*metrics.Desc
+	admitter    *admitter.Admitter
+	heldRecords func() int
+	descs       map[string]*metrics.Desc
 }
 
-func newCollector(a *admitter.Admitter) *collector {
-	c := &collector{admitter: a, descs: map[string]*metrics.Desc{}}
+func newCollector(a *admitter.Admitter, heldRecords func() int) *collector {
+	c := &collector{admitter: a, heldRecords: heldRecords, descs: map[string]*metrics.Desc{}}
 	for _, m := range []Definition{leader, entries, waitingGangs, waitingPods, attempts, slotsInUse, slotsWaiting, evictions, preemptions, namespaceUse, namespaceGangs, quotaMin, quotaMax} {
 		c.descs[m.Name] = metrics.NewDesc(m.Name, m.Help, m.Labels, nil, metrics.ALPHA, "")
 	}
@@ -46,6 +47,7 @@ func (c *collector) CollectWithStability(out chan<- metrics.Metric) {
 	for part, size := range stats.Entries {
 		emit(entries, size, part)
 	}
+	emit(entries, c.heldRecords(), "records")
 	for _, reason := range v1alpha1.WaitingReasons() {
 		emit(waitingGangs, stats.Gangs[reason], reason)
 		emit(waitingPods, stats.Pods[reason]+stats.Limited[reason], reason)

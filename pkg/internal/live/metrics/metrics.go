@@ -21,7 +21,7 @@ type Definition struct {
 
 var (
 	leader  = Definition{"muster_leader", "gauge", "1 in the replica that schedules, and 0 in a standby.", nil}
-	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, quotas, usage or cycles. Each returns to 0 when the work is gone.", []string{"part"}}
+	entries = Definition{"muster_state_entries", "gauge", "Entries in the leader's memory. part is gangs, runs, quotas, usage, cycles or records. Each returns to 0 when the work is gone.", []string{"part"}}
 
 	waitingGangs = Definition{"muster_waiting_gangs", "gauge", "Gangs that have pods and wait.", []string{"reason"}}
 	waitingPods  = Definition{"muster_waiting_pods", "gauge", "Pods that Muster holds, for their gang, a limit or a quota.", []string{"reason"}}
@@ -52,12 +52,12 @@ var (
 )
 
 // Register adds the metrics to the scheduler's endpoint.
-func Register(a *admitter.Admitter) {
+func Register(a *admitter.Admitter, heldRecords func() int) {
 	legacyregistry.MustRegister(cancelledCounter, podWaitHistogram)
 	for _, reason := range []string{v1alpha1.ReasonSuperseded, v1alpha1.ReasonSkipped} {
 		cancelledCounter.WithLabelValues(reason)
 	}
-	legacyregistry.CustomMustRegister(newCollector(a), usageMetrics)
+	legacyregistry.CustomMustRegister(newCollector(a, heldRecords), usageMetrics)
 }
 
 // RunCancelled counts a run whose object has been patched.

@@ -24,9 +24,12 @@ type usageCollector struct {
 	// scraping guards the rest, and is taken before mu.
 	scraping sync.Mutex
 	meter    *usage.Meter
-	records  func() []*v1alpha1.RunRecord
+	records  Records
 	prices   usage.Prices
 }
+
+// Records returns those in memory, and what the others have of the last day, which is nil while that is not known.
+type Records func(now time.Time) (held []*v1alpha1.RunRecord, others usage.Readings)
 
 var usageMetrics = newUsageCollector()
 
@@ -39,11 +42,25 @@ func newUsageCollector() *usageCollector {
 }
 
 // StartUsage has the usage metrics reported. It must come after the records are loaded, and before any is written.
-func StartUsage(records func() []*v1alpha1.RunRecord, prices usage.Prices) {
+func StartUsage(records Records, prices usage.Prices) {
 	c := usageMetrics
 	c.scraping.Lock()
 	defer c.scraping.Unlock()
-	c.meter, c.records, c.prices = usage.NewMeter(records(), time.Now()), records, prices
+	held, _ := records(time.Now())
+	c.meter, c.records, c.prices = usage.NewMeter(held, time.Now()), records, prices
+}
+
+// RestoreUsage takes a record of the last leader that is read after StartUsage, before it is in memory.
+func RestoreUsage(record *v1alpha1.RunRecord) {
+	if !usage.HasRunning(record.Status.Breakdown) {
+		return
+	}
+	c := usageMetrics
+	c.scraping.Lock()
+	defer c.scraping.Unlock()
+	if c.meter != nil {
+		c.meter.Restore(record)
+	}
 }
 
 // AddUsage counts usage that has been stored.
@@ -80,8 +97,7 @@ func (c *usageCollector) CollectWithStability(out chan<- metrics.Metric) {
 	// This comes before the records, or a pod that ends in between would count both as running and as ended.
 	c.meter.Add(c.takeStored())
 	now := time.Now().Truncate(time.Second)
-	lastDay := usage.Period{Since: now.Add(-24 * time.Hour)}
-	records := usage.WithoutIdle(c.records(), lastDay.Since)
+	records, lastDay := c.records(now)
 	emit := func(hours, cost Definition, kind metrics.ValueType, readings usage.Readings) {
 		for series, reading := range readings {
 			unit, _ := usage.Unit(series.Resource)
@@ -92,5 +108,8 @@ func (c *usageCollector) CollectWithStability(out chan<- metrics.Metric) {
 		}
 	}
 	emit(usageHours, usageCost, metrics.CounterValue, c.meter.Read(records, now))
-	emit(lastDayHours, lastDayCost, metrics.GaugeValue, lastDay.Totals(records, now))
+	if lastDay != nil {
+		lastDay.Add(usage.LastDayAt(now).Totals(records, now))
+		emit(lastDayHours, lastDayCost, metrics.GaugeValue, lastDay)
+	}
 }

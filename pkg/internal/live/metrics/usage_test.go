@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"testing"
+	"time"
 
 	"k8s.io/component-base/metrics"
 
@@ -12,11 +13,11 @@ import (
 func TestScrapeReadsTheRecordsWithoutTheWritersLock(t *testing.T) {
 	c, free := newUsageCollector(), false
 	c.meter = &usage.Meter{}
-	c.records = func() []*v1alpha1.RunRecord {
+	c.records = func(time.Time) ([]*v1alpha1.RunRecord, usage.Readings) {
 		if free = c.mu.TryLock(); free {
 			c.mu.Unlock()
 		}
-		return nil
+		return nil, nil
 	}
 	if c.CollectWithStability(make(chan metrics.Metric)); !free {
 		t.Error("a writer would wait for the scrape")

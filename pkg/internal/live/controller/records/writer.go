@@ -1,9 +1,14 @@
 // Package records writes the RunRecords, and removes them after their retention time.
+//
+// Only the records in use are in memory. The unfinished ones are listed before the first binding, and one watch has every
+// change from then on. A sweep reads the finished ones in the background, and leaves an index of them. One that is
+// needed again is read by its name.
 package records
 
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -15,7 +20,6 @@ import (
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/admitter"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
-	"github.com/muster-scheduler/muster/pkg/internal/core/usage"
 	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
@@ -34,33 +38,29 @@ type Writer struct {
 	busy sync.Map
 	// pruned logs that the CRD has no breakdown.
 	pruned sync.Once
+
+	sweeps, expiries *loop.Loop[struct{}]
+	// sweeping keeps a list and a page of the sweep apart, and guards nextPage.
+	sweeping sync.Mutex
+	nextPage string
+	// takenOverAt is the version of the first list.
+	takenOverAt atomic.Pointer[string]
 }
 
 // NewWriter returns a Writer that has read nothing yet.
 func NewWriter(c *client.Client, a *admitter.Admitter, store *Store, retention time.Duration) *Writer {
 	w := &Writer{client: c, admitter: a, store: store, retention: retention}
 	w.durable, w.descriptive = loop.New("records", w.sync), loop.New("records", w.sync).After(c.Bindings)
+	w.sweeps, w.expiries = loop.New("record sweep", w.sweep), loop.New("record expiry", w.expire)
 	return w
-}
-
-// Load fills the store, and keeps it current until ctx ends.
-func (w *Writer) Load(ctx context.Context) error {
-	informer := client.NewInformer(w.client.RunRecords(metav1.NamespaceAll), &v1alpha1.RunRecord{})
-	return client.Run(ctx, informer, func(record *v1alpha1.RunRecord) {
-		if w.store.remember(record) {
-			edited := record.Generation > max(1, record.Status.ObservedGeneration)
-			w.Changed(subject.Of(record), edited || record.Status.Gang != nil && record.Status.Gang.Victims != "")
-		}
-	}, func(record *v1alpha1.RunRecord) {
-		w.store.forget(record)
-		w.Changed(subject.Of(record), false)
-	})
 }
 
 // Start begins to write. The Admitter's state must be complete by then.
 func (w *Writer) Start(ctx context.Context) {
 	w.durable.Start(ctx, 4)
 	w.descriptive.Start(ctx, 2)
+	w.sweeps.Start(ctx, 1)
+	w.expiries.Start(ctx, 1)
 }
 
 // Changed has a record brought up to date: at once if the change must last, else together with those that follow.
@@ -79,7 +79,15 @@ func (w *Writer) sync(ctx context.Context, id subject.ID) (err error) {
 	}
 	defer w.busy.Delete(id)
 
-	record := w.store.Get(id)
+	record, known := w.store.Get(id)
+	if !known {
+		if !w.admitter.Tracks(id) {
+			return nil
+		}
+		if record, err = w.read(ctx, id); err != nil {
+			return err
+		}
+	}
 	status, wanted := w.admitter.Describe(id, record)
 	if record == nil && wanted {
 		record, err = w.create(ctx, id)
@@ -91,7 +99,10 @@ func (w *Writer) sync(ctx context.Context, id subject.ID) (err error) {
 		return err
 	}
 	metrics.AddUsage(id.Namespace, w.admitter.Stored(id, status))
-	return w.expire(ctx, record)
+	if record == nil {
+		return nil
+	}
+	return w.retire(ctx, record)
 }
 
 // create returns no record and no error if the namespace is going away.
@@ -137,23 +148,4 @@ func (w *Writer) checkBreakdown(ctx context.Context, sent *v1alpha1.RunRecordSta
 			klog.FromContext(ctx).Error(nil, "The RunRecord CRD is of an older release, so usage is stored without times, labels or running pods; apply this release's CRDs", "record", klog.KObj(stored))
 		})
 	}
-}
-
-// expire removes a finished record whose time is up, or comes back when it is.
-func (w *Writer) expire(ctx context.Context, record *v1alpha1.RunRecord) error {
-	if record == nil {
-		return nil
-	}
-	idle := usage.IdleSince(&record.Status)
-	if idle.IsZero() {
-		return nil
-	}
-	// That time is cut to the second.
-	if left := time.Until(idle.Add(time.Second + w.retention)); left > 0 {
-		w.descriptive.AddAfter(subject.Of(record), left)
-		return nil
-	}
-	return client.IgnoreNotFound(w.client.RunRecords(record.Namespace).Delete(ctx, record.Name, metav1.DeleteOptions{
-		Preconditions: &metav1.Preconditions{UID: &record.UID, ResourceVersion: &record.ResourceVersion},
-	}))
 }

@@ -1,0 +1,106 @@
+package records
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
+	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
+)
+
+const (
+	// concurrentReads is how many records are read at once before the first binding.
+	concurrentReads = 16
+	// namesPerList keeps the selector of a list well within what a URL may have.
+	namesPerList = 200
+)
+
+// read brings a subject's record into memory, and returns it or nil. It lists by name, which takes no further right.
+func (w *Writer) read(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord, error) {
+	byName := fields.OneTermEqualSelector(metav1.ObjectNameField, Name(id.Subject))
+	list, err := w.client.RunRecords(id.Namespace).List(ctx, metav1.ListOptions{FieldSelector: byName.String()})
+	if err != nil {
+		return nil, err
+	}
+	if found := itemsOf(list); len(found) > 0 && subject.Of(found[0]) == id {
+		w.meter(found[0])
+		w.store.recall(found[0])
+	} else {
+		w.store.notFound(id)
+	}
+	record, known := w.store.Get(id)
+	if !known {
+		return nil, loop.ErrBusy
+	}
+	return record, nil
+}
+
+// meter keeps the counters from getting what the last leader has counted of a record that is read only now.
+func (w *Writer) meter(record *v1alpha1.RunRecord) {
+	if !newer(record.ResourceVersion, *w.takenOverAt.Load()) {
+		metrics.RestoreUsage(record)
+	}
+}
+
+// ReadUnread reads the records that bear on the first decisions. A gang whose read fails waits until a later one succeeds.
+func (w *Writer) ReadUnread(ctx context.Context) {
+	ids := w.admitter.Unread()
+	errs := make([]error, len(ids))
+	workqueue.ParallelizeUntil(ctx, concurrentReads, len(ids), func(i int) {
+		var record *v1alpha1.RunRecord
+		if record, errs[i] = w.read(ctx, ids[i]); record != nil {
+			w.admitter.Step(admission.RecordFound{Record: record})
+			w.Changed(ids[i], urgent(record))
+		}
+	})
+	if err := cmp.Or(errs...); err != nil {
+		utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
+	}
+}
+
+// ReadNamesakes brings into memory the records of all that have had some kinds and names, which are given without a UID.
+// They stay until Start. It tries until it succeeds or ctx ends.
+func (w *Writer) ReadNamesakes(ctx context.Context, names sets.Set[subject.ID]) error {
+	if w.store.Complete() {
+		return nil
+	}
+	values := sets.New[string]()
+	for id := range names {
+		values.Insert(LabelValue(id.Subject.Name))
+	}
+	for some := range slices.Chunk(sets.List(values), namesPerList) {
+		named, err := labels.NewRequirement(v1alpha1.LabelName, selection.In, some)
+		if err != nil {
+			return err
+		}
+		var list *v1alpha1.RunRecordList
+		if err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+			if list, err = w.client.RunRecords(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: named.String()}); err != nil {
+				utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
+			}
+			return err == nil, nil
+		}); err != nil {
+			return err
+		}
+		for _, record := range itemsOf(list) {
+			if names.Has(withoutUID(subject.Of(record))) && w.store.swept(record, true) {
+				w.Changed(subject.Of(record), urgent(record))
+			}
+		}
+	}
+	return nil
+}

@@ -48,6 +48,7 @@ func (s *State) Effects(now time.Time) Effects {
 	s.settle(now)
 	out := s.effects
 	s.effects = Effects{}
+	s.deferReads(out.Records)
 	out.Records, out.Transitions = append(out.Records, s.usage.Drain()...), s.gangs.Transitions()
 	return out
 }

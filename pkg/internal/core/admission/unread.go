@@ -147,6 +147,17 @@ func (s *State) openRecords(now time.Time) {
 	for _, id := range s.runs.Runs() {
 		if !s.knowsRecord(id) {
 			s.unread.runs.Insert(id)
+			s.runs.PresumeEnded(id, now)
+		}
+	}
+}
+
+// deferReads keeps the reads of finished runs' records, which can be thousands, from delaying what must last.
+func (s *State) deferReads(changes []subject.Change) {
+	for i, change := range changes {
+		if change.Durable && s.unread.runs.Has(change.ID) {
+			_, unfinished := s.runs.Has(change.ID)
+			changes[i].Durable = unfinished
 		}
 	}
 }

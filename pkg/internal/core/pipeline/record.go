@@ -249,11 +249,20 @@ func (r *Registry) ChargeOf(uid types.UID) (charge usage.Charge, inRun bool) {
 	return charge, true
 }
 
-// Runs lists those that may have a record.
+// PresumeEnded ends a run without an object that has no pod left to finish and no unfinished record. Until its finished
+// one is read, it would otherwise keep its limits in force and its place in line.
+func (r *Registry) PresumeEnded(id subject.ID, now time.Time) {
+	if run := r.runs[id]; run.counts.unended == 0 && !run.tracked && run.ended == nil {
+		run.ended = &reason.Wait{Reason: v1alpha1.ReasonIdle, Message: "the run's pods have ended"}
+		r.settle(run, now)
+	}
+}
+
+// Runs lists those that may have a record, by name.
 func (r *Registry) Runs() (ids []subject.ID) {
-	for id, run := range r.runs {
+	for _, run := range slices.SortedFunc(maps.Values(r.runs), func(a, b *run) int { return a.Compare(&b.Run) }) {
 		if !run.Transient {
-			ids = append(ids, id)
+			ids = append(ids, run.id())
 		}
 	}
 	return ids

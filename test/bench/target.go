@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
@@ -9,6 +10,8 @@ import (
 // target bounds one of Muster's figures, or its ratio to the same figure of another scheduler.
 type target struct {
 	figure string
+	// of, if set, names another of Muster's contenders, whose figure it is.
+	of string
 	// peerBy, if set, is the figure by which the faster peer is chosen.
 	peerBy string
 	// against, if set, names the scheduler to compare with.
@@ -20,7 +23,10 @@ type target struct {
 // judge says which targets are met. It passes over those whose schedulers were not run.
 func (t table) judge(out io.Writer, targets []target) {
 	for _, goal := range targets {
-		value, of := t.median(muster.name, goal.figure), ""
+		value, of := t.median(cmp.Or(goal.of, muster.name), goal.figure), ""
+		if goal.of != "" {
+			of = " for " + goal.of
+		}
 		if goal.peerBy != "" {
 			if len(t[coscheduling.name]) == 0 || len(t[native.name]) == 0 {
 				continue

@@ -112,6 +112,7 @@ var workloads = []workload{
 		name: "scale", description: "x1 is 500 nodes, 3,000 pods and 1,000 waiting gangs, on a fake API server",
 		contenders: []contender{musterAt(1), musterAt(10)}, run: scale,
 	},
+	historyWorkload,
 }
 
 func throughput(t *trial, gangs, size int) (figures, error) {

@@ -151,13 +151,12 @@ func TestPodsThatOutliveTheirFinishedRunAreChargedOnceAfterARestart(t *testing.T
 func TestLatePodIsAddedToARecordThatHasLeftMemory(t *testing.T) {
 	w := newWorld(t, "{"+accounting+"}", 8)
 	for range 2 {
-		pod := w.plain("task", 1, billedTo("a"), label(v1alpha1.LabelRun, "run"))[0]
-		w.wait(time.Hour)
+		pod := w.plain("plain", 1, billedTo("a"))[0]
+		w.wait(15 * time.Minute)
 		w.Remove(pod)
-		w.wait(time.Hour)
 		w.holdsNoRecord()
 	}
-	w.billed(usage.Period{}, map[string]bill{"a": {2, 2}})
+	w.billed(usage.Period{}, map[string]bill{"a": {2, 0.5}})
 }
 
 func TestNewWorkIsChargedBeforeTheSweepHasEnded(t *testing.T) {

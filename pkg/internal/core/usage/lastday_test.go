@@ -50,10 +50,10 @@ func TestMeterTakesARecordThatIsReadLateAsIfItHadStartedWithIt(t *testing.T) {
 	b.store()
 	records := []*v1alpha1.RunRecord{b.record}
 	early, late := NewMeter(records, now), NewMeter([]*v1alpha1.RunRecord{{Status: v1alpha1.RunRecordStatus{Breakdown: &v1alpha1.UsageBreakdown{ObservedAt: second(now)}}}}, now)
-	for _, m := range []*Meter{early, late, late} {
-		m.Restore(b.record)
-		m.Read(records, now)
-	}
+	late.Restore(b.record)
+	late.Restore(b.record)
+	early.Read(records, now)
+	late.Read(records, now)
 	now = now.Add(time.Hour)
 	if diff := cmp.Diff(early.Read(records, now), late.Read(records, now)); diff != "" {
 		t.Error(diff)

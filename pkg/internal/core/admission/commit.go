@@ -87,7 +87,10 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	switch {
 	case d.Shortfall == nil:
-		s.waitlist.Follow(waiting(g), d.Class)
+		s.waitlist.Follow(d.waiting(g), d.Class)
+		for _, change := range s.cycle.missed {
+			s.waitlist.ReleaseClaimants(change)
+		}
 		return
 	case d.Action == Preempt:
 		s.awaitVictims(now, d, g)
@@ -98,6 +101,12 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 		s.reservations.End(d.Gang, "its latest plan does not reserve")
 	}
 	s.refuse(now, d, g)
+}
+
+func (d Decision) waiting(g podgroup.Gang) waitlist.Gang {
+	gang := waiting(g)
+	gang.Claims = d.Claims
+	return gang
 }
 
 // commitPlace has a replacement woken with the gangs, so that none that is newer takes its capacity.
@@ -132,17 +141,17 @@ func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 // refuse also applies what has happened since the request: the changes that the snapshot missed, and the ends of
 // reservations.
 func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
-	if g.Started || s.apart(d.Gang, now) {
-		d.Class = d.Gang.String()
+	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue, Apart: g.Started || s.apart(d.Gang, now)}
+	if refusal.Apart {
+		d.Class = waitlist.Own(d.Gang)
 	}
-	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue}
 	if q := d.Quota; q.Applies {
 		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q) }
 	}
 	for _, rival := range d.Ahead {
-		refusal.Rivals = append(refusal.Rivals, rival.ID)
+		refusal.Rivals, refusal.Usable = append(refusal.Rivals, rival.ID), d.Plan.Usable
 	}
-	s.waitlist.Refuse(waiting(g), d.Class, refusal, s.cycle.missed, now)
+	s.waitlist.Refuse(d.waiting(g), d.Class, refusal, s.cycle.missed, now)
 	for _, id := range slices.Concat(refusal.Respects, refusal.Rivals) {
 		if !s.reservations.Has(id) {
 			s.waitlist.ReservationEnded(id)

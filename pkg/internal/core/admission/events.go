@@ -27,11 +27,11 @@ type Event interface {
 func (s *State) Step(now time.Time, event Event) { event.apply(s, now) }
 
 // Opened says that this process leads, and has sent an event for every object. Decisions start with it.
-type Opened struct{}
+type Opened struct{ Nodes Nodes }
 
-func (Opened) apply(s *State, now time.Time) {
+func (e Opened) apply(s *State, now time.Time) {
 	s.openRecords(now)
-	s.open, s.recovering = true, s.gangs.Admitted()
+	s.open, s.nodes, s.recovering = true, e.Nodes, s.gangs.Admitted()
 	for _, pod := range s.usage.Unclaimed() {
 		s.account(pod, now)
 	}
@@ -66,7 +66,10 @@ func (Tick) apply(s *State, now time.Time) {
 // NextCycle comes before each pod is taken from the queue: whoever was activated until now is in it.
 type NextCycle struct{}
 
-func (NextCycle) apply(s *State, _ time.Time) {
+func (NextCycle) apply(s *State, now time.Time) {
+	if s.waitlist.NotQueued(s.cycle.gang) {
+		s.settle(now)
+	}
 	s.cycle = cycle{}
 	s.waitlist.NextCycle()
 }
@@ -94,6 +97,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if e.Cause == capacity.PodBound && s.gangs.IsMember(e.Pod.UID) || e.Cause == capacity.RolledBack {
 		s.activate(s.behindAttempt)
 	}
+	s.waitlist.ReleaseClaimants(capacity.Change(e))
 	s.waitlist.Observe(capacity.Change(e), now)
 	s.releaseConfined(capacity.Change(e))
 	s.followNode(capacity.Change(e), now)

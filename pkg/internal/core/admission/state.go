@@ -26,7 +26,8 @@ type State struct {
 	records usage.Records
 	unread  unread
 	// open is false until this process leads and has rebuilt the state.
-	open bool
+	open  bool
+	nodes Nodes
 
 	gangs        *podgroup.Manager
 	waitlist     *waitlist.List

@@ -94,15 +94,27 @@ func (t *trial) topologyKeys() []string {
 // selectors picks the pods, of any namespace, that those terms and constraints may count.
 func (t *trial) selectors() (selectors []labels.Selector) {
 	for _, p := range t.shapes {
-		own := selectorsOf(p.pods[0], true)
-		if slices.Contains(p.dependsOn, names.PodTopologySpread) && len(hardSpread(p.pod)) == 0 {
-			own = append(own, &metav1.LabelSelector{}) // the profile's constraints may count any
+		for _, term := range p.standIn.RequiredAntiAffinityTerms {
+			selectors = append(selectors, term.Selector)
 		}
-		for _, spec := range own {
-			if selector, err := metav1.LabelSelectorAsSelector(spec); err == nil {
-				selectors = append(selectors, selector)
-			}
+		selectors = append(selectors, p.followed()...)
+	}
+	return selectors
+}
+
+// followed picks the pods that a shape's required affinity and its spread constraints may count.
+func (p *probe) followed() (selectors []labels.Selector) {
+	for _, term := range p.standIn.RequiredAffinityTerms {
+		selectors = append(selectors, term.Selector)
+	}
+	constraints := hardSpread(p.pod)
+	for _, c := range constraints {
+		if selector, err := metav1.LabelSelectorAsSelector(c.LabelSelector); err == nil {
+			selectors = append(selectors, selector)
 		}
+	}
+	if slices.Contains(p.dependsOn, names.PodTopologySpread) && len(constraints) == 0 {
+		selectors = append(selectors, labels.Everything()) // the profile's constraints may count any
 	}
 	return selectors
 }

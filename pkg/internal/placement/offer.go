@@ -9,26 +9,6 @@ import (
 type offer struct {
 	node, victims, copies int
 	cost
-	// spent is the preemptor's when the offer was made.
-	spent int
-}
-
-// market holds, by node, its offers, the revision at which they were made, and whether it is passed over.
-type market struct {
-	offers [][]offer
-	seen   []int
-	passed []bool
-}
-
-// open forgets what it has of some nodes.
-func (m *market) open(size int, nodes []int) (offers [][]offer, seen []int, passed []bool) {
-	if m.offers == nil {
-		*m = market{make([][]offer, size), make([]int, size), make([]bool, size)}
-	}
-	for _, node := range nodes {
-		m.seen[node], m.passed[node] = -1, false
-	}
-	return m.offers, m.seen, m.passed
 }
 
 // takeCheapest reports whether it placed the gang. A pod may have needed a neighbour that was taken for a later one.
@@ -45,29 +25,24 @@ func (pr *preemptor) takeCheapest() bool {
 // buy takes the best offer for a shape until it has what it wants. An offer counts on no sibling, and may be older than
 // the last of them, so one that does not hold is passed over: until another pod is placed and the rest are dearer.
 func (pr *preemptor) buy(p *probe, placed []step) []step {
-	offers, seen, passed := pr.market.open(len(pr.nodes), p.scope)
+	m := newMarket(pr, p)
 	var firstPassed *offer
 	var placedSince bool
 	for left := pr.wanted(p, placed); left > 0 && pr.err == nil; {
-		best := pr.bestOffer(p, left, offers, seen, passed)
+		best := m.cheapest(left)
 		if placedSince && firstPassed != nil && (best == nil || firstPassed.comparePrice(best, left) < 0) {
-			clear(passed)
+			m.reopen()
 			firstPassed, placedSince = nil, false
 			continue
 		}
 		if best == nil {
 			break
 		}
-		if best.spent != pr.spent {
-			// Other victims of its teams have been taken since.
-			seen[best.node] = -1
-			continue
-		}
-		steps := pr.accept(p, best, left, seen)
+		steps := pr.accept(m, best, left)
 		if len(steps) == 0 {
 			firstPassed = cmp.Or(firstPassed, best)
 			for _, node := range pr.refusedWith(p, best.node) {
-				passed[node] = true
+				m.pass(node)
 			}
 		}
 		placedSince = placedSince || len(steps) > 0 && len(p.dependsOn) > 0
@@ -77,18 +52,25 @@ func (pr *preemptor) buy(p *probe, placed []step) []step {
 }
 
 // accept takes an offer's victims, if a pod then fits.
-func (pr *preemptor) accept(p *probe, o *offer, most int, seen []int) []step {
+func (pr *preemptor) accept(m *market, o *offer, most int) []step {
 	var taken []*victim
 	for _, v := range pr.byNode[o.node][:o.victims] {
 		if !v.gone && pr.allows(v) {
 			taken = append(taken, pr.take(v)...)
 		}
-		pr.touch(v, seen)
 	}
-	steps := pr.fill(p, o.node, most)
+	steps := pr.fill(m.probe, o.node, most)
 	if len(steps) == 0 {
 		pr.setVictims(false, taken)
-	} else if slices.ContainsFunc(taken, func(v *victim) bool { return v.team != nil }) {
+		return nil
+	}
+	m.outdate(o.node)
+	for _, v := range taken {
+		if m.outdate(v.node); v.gang != nil && !v.gang.broken() {
+			m.shrunk.Insert(v.gang)
+		}
+	}
+	if slices.ContainsFunc(taken, func(v *victim) bool { return v.team != nil || v.gang != nil || len(v.budgets) > 0 }) {
 		pr.spent++
 	}
 	return steps
@@ -101,39 +83,6 @@ func (pr *preemptor) refusedWith(p *probe, node int) []int {
 		return []int{node}
 	}
 	return pr.inSameDomains(node)
-}
-
-// bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.
-func (pr *preemptor) bestOffer(p *probe, left int, offers [][]offer, seen []int, passed []bool) (best *offer) {
-	for _, node := range p.scope {
-		if passed[node] {
-			continue
-		}
-		if seen[node] != pr.revisions[node] {
-			offers[node] = pr.offers(p, node, left)
-			seen[node] = pr.revisions[node]
-		}
-		for i := range offers[node] {
-			if o := &offers[node][i]; best == nil || o.compare(best, left) < 0 {
-				best = o
-			}
-		}
-	}
-	return best
-}
-
-// touch outdates the offers whose price a victim has changed: those of its gang's nodes and its budgets' nodes.
-func (pr *preemptor) touch(v *victim, seen []int) {
-	var others []*victim
-	if v.gang != nil {
-		others = v.gang.members
-	}
-	for _, budget := range v.budgets {
-		others = slices.Concat(others, budget.covers)
-	}
-	for _, other := range others {
-		seen[other.node] = -1
-	}
 }
 
 func (o *offer) compare(other *offer, left int) int {
@@ -149,21 +98,27 @@ func (o *offer) comparePrice(other *offer, left int) int {
 // offers lists what a node gives as its victims are taken, cheapest first.
 func (pr *preemptor) offers(p *probe, node, most int) []offer {
 	defer p.relax()()
-	pr.sortByCost(pr.byNode[node])
+	victims := pr.byNode[node]
+	sortByCost(victims)
 	var offers []offer
 	var tried []*victim
-	for taken, had := 0, 0; had < most; taken++ {
-		if copies := pr.copies(p, node, most); copies > had {
-			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: pr.costOf(tried), spent: pr.spent})
+	var steps []step
+	for taken := 0; ; taken++ {
+		if added := pr.fill(p, node, most-len(steps)); len(added) > 0 {
+			steps = append(steps, added...)
+			offers = append(offers, offer{node: node, victims: taken, copies: len(steps), cost: costOf(tried)})
 		}
-		if taken == len(pr.byNode[node]) || had == 0 && barsNode(p.rejections[node]) {
+		if taken == len(victims) || victims[taken].gone || len(steps) == most || len(steps) == 0 && barsNode(p.rejections[node]) {
 			break
 		}
-		if v := pr.byNode[node][taken]; !v.gone && pr.mayAlsoTake(v) && pr.allows(v) {
+		if v := victims[taken]; v.mayAlsoTake() && pr.allows(v) {
 			tried = append(tried, v)
-			pr.setVictims(true, tried[len(tried)-1:])
+			pr.suppose(true, v)
 		}
 	}
-	pr.setVictims(false, tried)
+	pr.undo(steps...)
+	for _, v := range tried {
+		pr.suppose(false, v)
+	}
 	return offers
 }

@@ -154,7 +154,7 @@ type choice struct {
 // withdraw takes the placement and its victims back, and returns them.
 func (pr *preemptor) withdraw() *choice {
 	c := &choice{placed: pr.placed, gone: slices.DeleteFunc(slices.Clone(pr.inPlay), func(v *victim) bool { return !v.gone })}
-	c.cost = pr.costOf(c.gone)
+	c.cost = costOf(c.gone)
 	pr.undo(pr.placed...)
 	pr.placed = nil
 	pr.setVictims(false, c.gone)
@@ -204,19 +204,6 @@ func (pr *preemptor) victimsInScope() (victims []*victim) {
 	return victims
 }
 
-func (pr *preemptor) setVictims(gone bool, victims []*victim) {
-	for _, v := range victims {
-		switch {
-		case v.team == nil || v.gone == gone:
-		case gone:
-			v.team.gone.Add(v.holds, +1)
-		default:
-			v.team.gone.Add(v.holds, -1)
-		}
-		pr.setGone(gone, v.resident)
-	}
-}
-
 func (pr *preemptor) preemption() (out plan.Preemption) {
 	wait := func(pod *v1.Pod) {
 		out.Leaving++
@@ -235,8 +222,9 @@ func (pr *preemptor) preemption() (out plan.Preemption) {
 			wait(v.pod())
 		}
 	}
+	index := pr.indexPlaced()
 	for _, v := range pr.leaving {
-		if !pr.keepsPlacement([]*victim{v}) {
+		if !pr.keepsPlacement(index, []*victim{v}) {
 			wait(v.pod())
 		}
 	}
@@ -253,8 +241,6 @@ type preemptor struct {
 	// counted picks the pods that the members' terms and constraints count, and victimsCount is true if any victim is one.
 	counted      []labels.Selector
 	victimsCount bool
-	// market is buy's, which each call uses again.
-	market market
-	// spent counts the offers accepted that have used up some of an allowance.
+	// spent counts the offers accepted that have used up some of a budget, a surplus or an allowance.
 	spent int
 }

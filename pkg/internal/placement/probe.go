@@ -160,7 +160,9 @@ func (t *trial) fits(p *probe, node int) bool {
 		status = notAllowed
 	default:
 		info := t.view(node)
-		p.spread.correct()
+		if p.spread.stale && !p.state.GetSkipFilterPlugins().Has(names.PodTopologySpread) {
+			p.spread.correct()
+		}
 		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
 		if status.IsSuccess() {
 			status = t.fitsClaims(p, info.Node())

@@ -1,6 +1,10 @@
 package placement
 
-import "slices"
+import (
+	"slices"
+
+	schedutil "k8s.io/kubernetes/pkg/scheduler/util"
+)
 
 // enoughInTotal checks the quota's max, and minResources, of which the placed pods are a part.
 func (pr *preemptor) enoughInTotal() bool {
@@ -14,17 +18,18 @@ func (pr *preemptor) enoughInTotal() bool {
 
 // reprieve gives back whom the placement can do without, the dearest first.
 func (pr *preemptor) reprieve() {
+	index := pr.indexPlaced()
 	for _, unit := range pr.units() {
-		if gang := unit[0].gang; !pr.keepsPlacement(unit) && gang != nil && gang.broken() && gang.surplus > 0 {
-			pr.keepQuorum(gang)
+		if gang := unit[0].gang; !pr.keepsPlacement(index, unit) && gang != nil && gang.broken() && gang.allowed > 0 {
+			pr.keepQuorum(index, gang)
 		}
 	}
 }
 
 // keepQuorum lets a gang go on, if no more than its surplus is in the way.
-func (pr *preemptor) keepQuorum(gang *victimGang) {
+func (pr *preemptor) keepQuorum(index *placedIndex, gang *victimGang) {
 	for _, v := range gang.members {
-		pr.keepsPlacement([]*victim{v})
+		pr.keepsPlacement(index, []*victim{v})
 	}
 	if gang.broken() {
 		pr.setVictims(true, gang.members)
@@ -32,20 +37,13 @@ func (pr *preemptor) keepQuorum(gang *victimGang) {
 }
 
 // keepsPlacement puts victims back on their nodes if every pod then still fits where it is, and reports whether it did.
-func (pr *preemptor) keepsPlacement(unit []*victim) bool {
-	// A pod that no term counts, and that has none, matters only on its node and only to the other Filters.
-	local := (pr.devices == nil || !pr.devices.Remote()) && !slices.ContainsFunc(unit, func(v *victim) bool {
-		return len(v.GetRequiredAntiAffinityTerms()) > 0 || anyMatches(pr.counted, v.pod())
-	})
-	affected := pr.placed
-	if local {
-		affected = nil
-		for _, st := range pr.placed {
-			if slices.ContainsFunc(unit, func(v *victim) bool { return v.node == st.node }) {
-				affected = append(affected, st)
-			}
-		}
-		for _, p := range pr.shapes {
+func (pr *preemptor) keepsPlacement(index *placedIndex, unit []*victim) bool {
+	if slices.ContainsFunc(unit, func(v *victim) bool { return pr.crowdsOut(index, v) }) {
+		return false
+	}
+	affected, near := index.near(unit)
+	if near {
+		for _, p := range pr.listeners {
 			defer p.relax()()
 		}
 	}
@@ -60,6 +58,26 @@ func (pr *preemptor) keepsPlacement(unit []*victim) bool {
 		pr.redo(affected...)
 	}
 	return fits
+}
+
+// crowdsOut reports whether a victim alone leaves no room for the last pod on its node, as is so for most. It cannot tell
+// of one with ports or devices, which a pod that stays placed may have now.
+func (pr *preemptor) crowdsOut(index *placedIndex, v *victim) bool {
+	steps := index.byNode[v.node]
+	if len(steps) == 0 || len(schedutil.GetHostPorts(v.pod())) > 0 || pr.devices.Held(v.pod().UID) > 0 {
+		return false
+	}
+	last := pr.placed[steps[len(steps)-1]]
+	if last.probe.devices != nil || last.probe.volumes.Competes() {
+		return false // it may get others than it has
+	}
+	defer last.probe.relax()()
+	pr.undo(last)
+	pr.setGone(false, v.resident)
+	fits := pr.fits(last.probe, last.node)
+	pr.setGone(true, v.resident)
+	pr.redo(last)
+	return !fits
 }
 
 // keepsPlacementBesideEnded is keepsPlacement for the devices of the pods that have left.

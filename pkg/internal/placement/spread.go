@@ -34,7 +34,7 @@ func readSpreadState(state fwk.CycleState) (spreadState, error) {
 
 // correct sets each constraint's global minimum from its counts.
 func (s *spreadState) correct() {
-	for i := 0; i < len(s.counts) && s.stale; i++ {
+	for i := range s.counts {
 		least := math.MaxInt32
 		for _, n := range s.counts[i] {
 			least = min(least, n)

@@ -72,39 +72,59 @@ type onNode struct {
 	name v1.ResourceName
 }
 
-// lets reports whether a pod, or a whole gang, may go after the other victims of its team, which hold gone.
-func (l *candidates) lets(unit []*victim, gone plan.Amounts) bool {
-	team, holds, outranked, reclaimable := unit[0].team, plan.Amounts{}, true, true
-	for _, v := range unit {
-		holds.Add(v.holds, 1)
-		outranked, reclaimable = outranked && v.outranked, reclaimable && v.reclaimable
-	}
-	return outranked && team.LetsPreempt(holds, gone) || reclaimable && team.LetsReclaim(holds, gone, func(name v1.ResourceName) bool {
-		return slices.ContainsFunc(unit, func(v *victim) bool { return !l.sufficient[onNode{v.node, name}] })
-	})
+// charge is what a pod, or a whole gang, is to its quota.
+type charge struct {
+	team                   *victimTeam
+	holds                  plan.Amounts
+	outranked, reclaimable bool
+	// lacks reports whether the preemptor lacks a resource on any of its nodes.
+	lacks func(v1.ResourceName) bool
 }
 
-// goneBeside is what a team's victims hold, without some.
-func (t *victimTeam) goneBeside(unit []*victim, gone plan.Amounts) plan.Amounts {
-	gone = maps.Clone(gone)
-	for _, v := range unit {
-		if v.gone {
-			gone.Add(v.holds, -1)
+func (l *candidates) chargeOf(v *victim) *charge {
+	return &charge{v.team, v.holds, v.outranked, v.reclaimable, func(name v1.ResourceName) bool { return !l.sufficient[onNode{v.node, name}] }}
+}
+
+func (l *candidates) chargeOfGang(g *victimGang) *charge {
+	if g.whole != nil {
+		return g.whole
+	}
+	g.whole = &charge{team: g.members[0].team, holds: plan.Amounts{}, outranked: true, reclaimable: true}
+	for _, v := range g.members {
+		g.whole.holds.Add(v.holds, 1)
+		g.whole.outranked, g.whole.reclaimable = g.whole.outranked && v.outranked, g.whole.reclaimable && v.reclaimable
+	}
+	lacks := map[v1.ResourceName]bool{}
+	g.whole.lacks = func(name v1.ResourceName) bool {
+		if _, known := lacks[name]; !known {
+			lacks[name] = slices.ContainsFunc(g.members, func(v *victim) bool { return !l.sufficient[onNode{v.node, name}] })
 		}
+		return lacks[name]
 	}
-	return gone
+	return g.whole
 }
 
-// allows reports whether a victim's quota lets it go next, with its gang if that would lose its quorum.
+// mayFollow reports whether it may go after the other victims of its team, which hold gone.
+func (c *charge) mayFollow(gone plan.Amounts) bool {
+	return c.outranked && c.team.LetsPreempt(c.holds, gone) || c.reclaimable && c.team.LetsReclaim(c.holds, gone, c.lacks)
+}
+
+func without(all, part plan.Amounts) plan.Amounts {
+	all = maps.Clone(all)
+	all.Add(part, -1)
+	return all
+}
+
+// allows reports whether the quota of a victim that is not gone lets it go next, with its gang if that would lose its quorum.
 func (l *candidates) allows(v *victim) bool {
-	if v.team == nil {
+	switch {
+	case v.team == nil:
 		return true
+	case v.gang != nil && v.gang.brokenWith(v):
+		return l.chargeOfGang(v.gang).mayFollow(without(v.team.gone, v.gang.holds))
+	default:
+		return l.chargeOf(v).mayFollow(v.team.gone)
 	}
-	unit := []*victim{v}
-	if v.gang != nil && v.gang.brokenWith(v) {
-		unit = v.gang.members
-	}
-	return l.lets(unit, v.team.goneBeside(unit, v.team.gone))
 }
 
 // withinAllowances reports whether there is an order in which the quotas let all the victims go that are taken. Any that
@@ -122,8 +142,12 @@ func (l *candidates) withinAllowances() bool {
 			if gone[team] == nil {
 				gone[team] = team.gone
 			}
-			rest := team.goneBeside(unit, gone[team])
-			last := l.lets(unit, rest)
+			own, held := l.chargeOf(unit[0]), unit[0].holds
+			if gang := unit[0].gang; len(unit) > 1 {
+				own, held = l.chargeOfGang(gang), gang.holds
+			}
+			rest := without(gone[team], held)
+			last := own.mayFollow(rest)
 			if last {
 				gone[team] = rest
 			}
@@ -141,7 +165,7 @@ func (pr *preemptor) takeForMax() {
 	if pr.underMax() {
 		return
 	}
-	pr.sortByCost(pr.ownTeam.members)
+	sortByCost(pr.ownTeam.members)
 	for _, v := range pr.ownTeam.members {
 		for name, over := range pr.ownTeam.OverMax {
 			if v.holds[name] > 0 && pr.ownTeam.gone[name] < over {

@@ -24,6 +24,8 @@ type trial struct {
 	plan.Scenario
 	ctx    context.Context
 	shapes []*probe
+	// listeners are the shapes whose Filters keep a count of the pods on other nodes.
+	listeners []*probe
 	// views holds, by index, the nodes looked at so far, and copied says which are the trial's own.
 	views  []fwk.NodeInfo
 	copied []bool
@@ -77,6 +79,9 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, 
 	for i, s := range p.shapes {
 		t.shapes = append(t.shapes, t.newProbe(s, repels))
 		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
+		if t.listens(t.shapes[i]) {
+			t.listeners = append(t.listeners, t.shapes[i])
+		}
 	}
 	t.topology = newDomainLedger(p, t.shapes)
 	// What a pod takes of these it may take from other nodes too.
@@ -197,13 +202,21 @@ func (t *trial) remove(pod fwk.PodInfo, node int) {
 	})
 }
 
+// listens reports whether any of a shape's Filters has PreFilter extensions.
+func (t *trial) listens(p *probe) bool {
+	return p.refused == nil && (t.planner.unknownFilters.Has(p.pod.Spec.SchedulerName) ||
+		slices.ContainsFunc([]string{names.InterPodAffinity, names.PodTopologySpread, names.VolumeRestrictions}, func(plugin string) bool {
+			return t.planner.filtersWith(p.framework, plugin) && !p.state.GetSkipFilterPlugins().Has(plugin)
+		}))
+}
+
 // tell lets each shape's plugins know that a pod has come or gone. PodTopologySpread hears nothing of a pod that is being
 // deleted: it has not counted it, but would subtract it.
 func (t *trial) tell(pod fwk.PodInfo, run func(*probe) *fwk.Status) {
-	for _, p := range t.shapes {
-		if !t.tracking || p.refused != nil {
-			continue
-		}
+	if !t.tracking {
+		return
+	}
+	for _, p := range t.listeners {
 		skip := p.state.GetSkipFilterPlugins()
 		deaf := pod.GetPod().DeletionTimestamp != nil && !skip.Has(names.PodTopologySpread)
 		if deaf {

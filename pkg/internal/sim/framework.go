@@ -40,6 +40,19 @@ type kubeScheduler struct {
 	*objects
 	// stockDRA is nil if the profile does without.
 	stockDRA fwk.ReservePlugin
+	// Filters counts the planner's runs of the Filter plugins, each for one pod on one node.
+	Filters int
+}
+
+// countingFramework counts the runs of the Filter plugins.
+type countingFramework struct {
+	framework.Framework
+	filters *int
+}
+
+func (c countingFramework) RunFilterPlugins(ctx context.Context, state fwk.CycleState, pod *v1.Pod, node fwk.NodeInfo) *fwk.Status {
+	*c.filters++
+	return c.Framework.RunFilterPlugins(ctx, state, pod, node)
 }
 
 // newKubeScheduler leaves out of a profile the plugins that the simulator calls itself.
@@ -69,7 +82,7 @@ func newKubeScheduler(ctx context.Context, profile *schedconfig.KubeSchedulerPro
 			k.stockDRA = plugin.(fwk.ReservePlugin)
 		}
 	}
-	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: k.framework}, percentageOfNodesToScore)
+	k.planner = placement.NewPlanner(map[string]framework.Framework{SchedulerName: countingFramework{k.framework, &k.Filters}}, percentageOfNodesToScore)
 	return k, nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	resourceapi "k8s.io/api/resource/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,6 +78,8 @@ func (o *objects) set(object metav1.Object, exists bool) (old metav1.Object, err
 		informer = o.informers.Storage().V1().StorageClasses().Informer()
 	case *storagev1.CSINode:
 		informer = o.informers.Storage().V1().CSINodes().Informer()
+	case *policyv1.PodDisruptionBudget:
+		informer = o.informers.Policy().V1().PodDisruptionBudgets().Informer()
 	case *v1.Pod:
 		informer = o.informers.Core().V1().Pods().Informer()
 	default:

@@ -68,7 +68,9 @@ func homeOf(request *topology.Request, cover topology.Cover, d *topology.Domain)
 func (t *trial) confine(d *topology.Domain) {
 	for _, p := range t.shapes {
 		p.home = homeOf(t.Topology, p.cover, d)
-		p.scope = p.home.Nodes
+		if p.scope = p.home.Nodes; p.reach != nil {
+			p.scope = slices.DeleteFunc(slices.Clone(p.reach), func(node int) bool { return !t.topology.inScope(p, node) })
+		}
 	}
 }
 

@@ -37,9 +37,9 @@ func (t *trial) together() (shapes []*probe, domains map[string][]int) {
 	return shapes, domains
 }
 
-func (t *trial) nodesBy(key string) map[string][]int {
+func (p *problem) nodesBy(key string) map[string][]int {
 	domains := map[string][]int{}
-	for node, info := range t.nodes {
+	for node, info := range p.nodes {
 		if value, labelled := info.Node().Labels[key]; labelled {
 			domains[value] = append(domains[value], node)
 		}

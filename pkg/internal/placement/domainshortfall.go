@@ -41,7 +41,7 @@ func (t *trial) shortfallByDomain() *shortfall {
 	local := true
 	for _, p := range t.shapes {
 		p.capacity = make([]int, len(t.nodes))
-		for node := range t.nodes {
+		for _, node := range t.reachable(p.shape) {
 			p.capacity[node] = p.room.pods[t.topology.Host(node).Index]
 		}
 		local = local && (p.cover.Required && depth == t.Topology.Required || p.cover.Preferred && t.Topology.Strict)
@@ -55,7 +55,7 @@ func (t *trial) shortfallByDomain() *shortfall {
 		// Any node counts towards minResources, also one that takes no member.
 		s.causes.Insert(claimCauses...)
 		for _, sup := range s.shapes {
-			sup.barred.Clear()
+			sup.barred, sup.reach = sup.barred.Clear(), nil
 		}
 	}
 	return s

@@ -25,7 +25,7 @@ func (t *trial) fitOnceDrained() plan.Result {
 	usable := sets.New[string]()
 	for _, p := range t.shapes {
 		restore := p.relax()
-		for node := range t.nodes {
+		for _, node := range p.scope {
 			if !usable.Has(t.name(node)) && t.fits(p, node) {
 				usable.Insert(t.name(node))
 			}

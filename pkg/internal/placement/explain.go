@@ -102,6 +102,7 @@ func (t *trial) explain() reason.Wait {
 		stuck = t.shapes
 	}
 	r := newRefusals(t.reserved)
+	t.addOutOfReach(r, stuck)
 	for _, p := range stuck {
 		for node, status := range p.rejections {
 			if t.topology.inScope(p, node) {

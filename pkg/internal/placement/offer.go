@@ -104,11 +104,18 @@ func (pr *preemptor) offers(p *probe, node, most int) []offer {
 	var tried []*victim
 	var steps []step
 	for taken := 0; ; taken++ {
-		if added := pr.fill(p, node, most-len(steps)); len(added) > 0 {
-			steps = append(steps, added...)
-			offers = append(offers, offer{node: node, victims: taken, copies: len(steps), cost: costOf(tried)})
+		before, last := len(steps), taken == len(victims) || victims[taken].gone
+		copies := before
+		if last {
+			copies += pr.copies(p, node, most-before)
+		} else {
+			steps = append(steps, pr.fill(p, node, most-before)...)
+			copies = len(steps)
 		}
-		if taken == len(victims) || victims[taken].gone || len(steps) == most || len(steps) == 0 && barsNode(p.rejections[node]) {
+		if copies > before {
+			offers = append(offers, offer{node: node, victims: taken, copies: copies, cost: costOf(tried)})
+		}
+		if last || len(steps) == most || len(steps) == 0 && barsNode(p.rejections[node]) {
 			break
 		}
 		if v := victims[taken]; v.mayAlsoTake() && pr.allows(v) {

@@ -104,6 +104,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		}
 		prepared.shapes = append(prepared.shapes, shapes...)
 	}
+	prepared.findReach()
 	if slices.ContainsFunc(prepared.shapes, func(s *shape) bool { return s.cover.Any() }) {
 		prepared.tree = p.treeOf(request.Topology.Levels, nodes)
 		prepared.sortIntoGroups()

@@ -186,7 +186,10 @@ func (pr *preemptor) countWithout(victims []*victim) []*topology.Domain {
 
 // victimsInScope lists those on the nodes that the shapes are confined to, and the rest of their gangs.
 func (pr *preemptor) victimsInScope() (victims []*victim) {
-	widest := slices.MaxFunc(pr.shapes, func(a, b *probe) int { return cmp.Compare(len(a.scope), len(b.scope)) }).scope
+	if pr.topology == nil {
+		return pr.victims
+	}
+	widest := slices.MinFunc(pr.shapes, func(a, b *probe) int { return cmp.Compare(a.home.Depth, b.home.Depth) }).home.Nodes
 	if len(widest) == len(pr.nodes) || !pr.underMax() {
 		return pr.victims
 	}

@@ -41,6 +41,11 @@ type probe struct {
 	// dependsOn names the Filters for which placing a sibling can make a node feasible.
 	dependsOn []string
 	spread    spreadState
+	// listens is true if its Filters keep a count of the pods on other nodes.
+	listens bool
+	// counted lists resources that the Filters are known to count, and shortOf is a refusal for the lack of one.
+	counted []v1.ResourceName
+	shortOf *fwk.Status
 	// scope lists the nodes to try, and placed counts the pods that have one.
 	scope  []int
 	placed int
@@ -61,7 +66,7 @@ type probe struct {
 
 func (t *trial) newProbe(s *shape, repelled bool) *probe {
 	p := &probe{
-		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName], scope: t.all,
+		shape: s, pod: s.pods[0], framework: t.planner.profiles[s.pods[0].Spec.SchedulerName], scope: t.reachable(s),
 		state: framework.NewCycleState(), exclusion: newExclusion(s.pods[0], t.reservedAgainst(s), t.devices, s.devices), rejections: map[int]*fwk.Status{},
 	}
 	p.standIn, _ = framework.NewPodInfo(p.pod) // a term that does not parse fails PreFilter
@@ -149,6 +154,8 @@ func (t *trial) fits(p *probe, node int) bool {
 	switch {
 	case p.refused != nil:
 		status = p.refused
+	case !p.reaches(node):
+		return false
 	case t.Avoid.Has(t.name(node)):
 		status = Avoided()
 	case !t.topology.allows(p, node):
@@ -160,10 +167,7 @@ func (t *trial) fits(p *probe, node int) bool {
 		status = notAllowed
 	default:
 		info := t.view(node)
-		if p.spread.stale && !p.state.GetSkipFilterPlugins().Has(names.PodTopologySpread) {
-			p.spread.correct()
-		}
-		status = p.framework.RunFilterPlugins(t.ctx, p.state, p.pod, info)
+		status = t.filter(p, node)
 		if status.IsSuccess() {
 			status = t.fitsClaims(p, info.Node())
 		}

@@ -47,7 +47,7 @@ func (t *trial) countRoomOf(p *probe, byAmounts bool) (roomiest int) {
 	if g := p.slices; g != nil && t.Min() == len(t.pods) {
 		p.room.sliceDepth, p.room.each = g.depth, g.each[p.shape]
 	}
-	for node := range t.nodes {
+	for _, node := range t.reachable(p.shape) {
 		pods := t.roomOn(p, node)
 		if p.room.add(tree.Host(node), pods); pods > most {
 			roomiest, most = node, pods

@@ -35,6 +35,10 @@ type shape struct {
 	devices *devices.Demand
 	volumes *volumes.Demand
 	inline  []v1.VolumeSource
+	// reach lists, in order, the nodes that may reach its bound volumes. It is nil if any may.
+	reach []int
+	// unchanged holds what the Filters have said of nodes that a trial had not changed.
+	unchanged map[int]*fwk.Status
 	// cover is what the topology asks of the pods, and groups are those that they must be in. slices is one of them, or nil.
 	cover  topology.Cover
 	groups groupSets
@@ -74,7 +78,7 @@ func (p *problem) shapesOf(set int, watched sets.Set[string]) ([]*shape, error) 
 		}
 		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
-			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, inline: t.Volumes}
+			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, inline: t.Volumes, unchanged: map[int]*fwk.Status{}}
 			shapes = append(shapes, bySignature[signature])
 		}
 		bySignature[signature].pods = append(bySignature[signature].pods, pod)

@@ -51,6 +51,8 @@ type supply struct {
 	total    int
 	// barred are the nodes that no departure opens, such as tainted ones.
 	barred sets.Set[string]
+	// reach holds the only nodes that may reach its volumes, or is nil.
+	reach sets.Set[string]
 	// room follows byNode if there is a topology, which asks cover of the shape.
 	room  *room
 	cover topology.Cover
@@ -85,8 +87,16 @@ func (t *trial) shortfall(best []step) *shortfall {
 		for _, name := range scarce {
 			sup.requests[name] = p.requests[name]
 		}
-		for node, n := range p.capacity {
-			if n > 0 {
+		if p.reach != nil {
+			// A node may get the labels that the volumes ask for.
+			sup.reach = sets.New[string]()
+			s.causes.Insert(capacity.NodeChanged)
+		}
+		for _, node := range t.reachable(p.shape) {
+			if sup.reach != nil {
+				sup.reach.Insert(t.name(node))
+			}
+			if n := p.capacity[node]; n > 0 {
 				sup.byNode[t.name(node)], sup.total = n, sup.total+n
 			}
 		}
@@ -112,8 +122,8 @@ var neighbourly = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capaci
 func (t *trial) rejectBeside(placed []step) {
 	t.redo(placed...)
 	for _, p := range t.shapes {
-		for node := 0; node < len(t.nodes) && p.placed < len(p.pods); node++ {
-			t.fits(p, node)
+		for i, nodes := 0, t.reachable(p.shape); i < len(nodes) && p.left() > 0; i++ {
+			t.fits(p, nodes[i])
 		}
 	}
 	t.undo(placed...)
@@ -148,7 +158,11 @@ var claimCauses = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capaci
 
 // Concerns implements capacity.Shortfall.
 func (s *shortfall) Concerns(node string) bool {
-	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(node) })
+	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.bars(node) })
+}
+
+func (s *supply) bars(node string) bool {
+	return s.barred.Has(node) || s.reach != nil && !s.reach.Has(node)
 }
 
 // Why implements capacity.Shortfall.
@@ -210,7 +224,7 @@ func (s *supply) observe(change capacity.Change) bool {
 	if change.Cause == capacity.NodeChanged {
 		s.barred.Delete(change.Node)
 	}
-	if s.barred.Has(change.Node) {
+	if s.bars(change.Node) {
 		return false
 	}
 	copies := int64(s.count)

@@ -121,6 +121,7 @@ func (t *trial) copies(p *probe, node, most int) int {
 	if most == 0 || !t.fits(p, node) {
 		return 0
 	}
+	most = min(most, t.atMost(p, node))
 	// The last one need not be placed to be counted.
 	var steps []step
 	for len(steps)+1 < most {

@@ -24,7 +24,7 @@ type trial struct {
 	plan.Scenario
 	ctx    context.Context
 	shapes []*probe
-	// listeners are the shapes whose Filters keep a count of the pods on other nodes.
+	// listeners are the shapes that listen.
 	listeners []*probe
 	// views holds, by index, the nodes looked at so far, and copied says which are the trial's own.
 	views  []fwk.NodeInfo
@@ -41,6 +41,8 @@ type trial struct {
 	budget   int
 	hindered bool
 	standIns int
+	// unexplained is true if the trial gives no shortfall.
+	unexplained bool
 	// sameDomains and sharedDomains are what inSameDomains and sharing have worked out.
 	sameDomains   [][]int
 	sharedDomains map[string][]int
@@ -63,7 +65,7 @@ type step struct {
 func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, error) {
 	n := len(p.nodes)
 	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
-	t.budget, t.tracking = searchBudget, scenario.Without != nil
+	t.budget, t.tracking, t.unexplained = searchBudget, scenario.Without != nil, scenario.Without != nil
 	for node := range n {
 		t.all = append(t.all, node)
 	}
@@ -79,7 +81,7 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, 
 	for i, s := range p.shapes {
 		t.shapes = append(t.shapes, t.newProbe(s, repels))
 		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
-		if t.listens(t.shapes[i]) {
+		if t.shapes[i].listens = t.listens(t.shapes[i]); t.shapes[i].listens {
 			t.listeners = append(t.listeners, t.shapes[i])
 		}
 	}

@@ -54,7 +54,7 @@ type candidates struct {
 }
 
 func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisruptionBudget) *preemptor {
-	t.tracking = true
+	t.tracking, t.unexplained = true, true
 	pr := &preemptor{trial: t, counted: t.selectors(), candidates: candidates{byNode: make([][]*victim, len(t.nodes))}}
 	pr.teams, pr.sufficient = map[*plan.Allowance]*victimTeam{}, map[onNode]bool{}
 	eligible := t.residents(func(pod *v1.Pod) bool {

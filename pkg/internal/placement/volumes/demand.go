@@ -16,6 +16,7 @@ import (
 	storagelisters "k8s.io/client-go/listers/storage/v1"
 	"k8s.io/component-helpers/storage/ephemeral"
 	"k8s.io/component-helpers/storage/volume"
+	csitranslation "k8s.io/csi-translation-lib"
 	fwk "k8s.io/kube-scheduler/framework"
 	"k8s.io/utils/ptr"
 
@@ -51,16 +52,27 @@ type Demand struct {
 	own, named []v1.Volume
 	// described and refs are what Described and Refs return.
 	described, refs []claim.Ref
+	affinities      []*v1.NodeSelector
+}
+
+// NodeAffinities lists those of the bound volumes, but for any that the Filters translate first.
+func (d *Demand) NodeAffinities() []*v1.NodeSelector {
+	if d == nil {
+		return nil
+	}
+	return d.affinities
 }
 
 // traits is a claim's name if that matters, and else all that a Filter sees of it.
 type traits struct {
-	Name    string                        `json:",omitempty"`
-	Spec    *v1.PersistentVolumeClaimSpec `json:",omitempty"`
-	Class   string                        `json:",omitempty"`
-	Driver  string                        `json:",omitempty"`
-	Nodes   *v1.VolumeNodeAffinity        `json:",omitempty"`
-	Domains []string                      `json:",omitempty"`
+	Name   string                        `json:",omitempty"`
+	Spec   *v1.PersistentVolumeClaimSpec `json:",omitempty"`
+	Class  string                        `json:",omitempty"`
+	Driver string                        `json:",omitempty"`
+	// InTree is the plugin of a volume that is translated for a CSI driver.
+	InTree  string                 `json:",omitempty"`
+	Nodes   *v1.VolumeNodeAffinity `json:",omitempty"`
+	Domains []string               `json:",omitempty"`
 }
 
 type unbound struct {
@@ -161,6 +173,9 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 	case Bound(c):
 		described = r.describeBound(c)
 		d.refs = append(d.refs, boundRefs(c, described)...)
+		if described != nil && described.InTree == "" && described.Nodes != nil && described.Nodes.Required != nil {
+			d.affinities = append(d.affinities, described.Nodes.Required)
+		}
 	case className != "" && err != nil && c.Spec.VolumeName == "":
 		return claim.Problem{Message: fmt.Sprintf("StorageClass %s of PersistentVolumeClaim %s does not exist", className, name), Claim: key, Class: claim.Key("", className)}
 	case err != nil || ptr.Deref(class.VolumeBindingMode, "") != storagev1.VolumeBindingWaitForFirstConsumer || c.Spec.VolumeName != "":
@@ -185,13 +200,14 @@ func (r *reader) add(d *Demand, namespace, name string) claim.Problem {
 	return claim.Problem{}
 }
 
-// describeBound returns nil unless the volume is a CSI driver's or a local one, of which the Filters see only this.
+// describeBound is all that the Filters see of a claim's volume, or nil if that does not exist.
 func (r *reader) describeBound(c *v1.PersistentVolumeClaim) *traits {
 	v, err := r.volumes.Get(c.Spec.VolumeName)
-	if err != nil || v.Spec.CSI == nil && v.Spec.Local == nil && v.Spec.HostPath == nil && v.Spec.NFS == nil {
+	if err != nil {
 		return nil
 	}
 	described := &traits{Driver: ptr.Deref(v.Spec.CSI, v1.CSIPersistentVolumeSource{}).Driver, Nodes: v.Spec.NodeAffinity}
+	described.InTree, _ = csitranslation.New().GetInTreePluginNameFromSpec(v, nil) // an error for one that no driver replaces
 	for _, key := range []string{v1.LabelTopologyZone, v1.LabelTopologyRegion, v1.LabelFailureDomainBetaZone, v1.LabelFailureDomainBetaRegion} {
 		described.Domains = append(described.Domains, v.Labels[key])
 	}

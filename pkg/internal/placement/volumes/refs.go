@@ -47,7 +47,7 @@ func ownRefs(c *v1.PersistentVolumeClaim) []claim.Ref {
 
 func boundRefs(c *v1.PersistentVolumeClaim, described *traits) []claim.Ref {
 	switch refs := ownRefs(c); {
-	case described == nil:
+	case described == nil || described.InTree != "":
 		return append(refs, anyDriver, claim.Ref{Kind: claim.StorageClass, Name: volume.GetPersistentVolumeClaimClass(c)})
 	case described.Driver != "":
 		return append(refs, claim.Ref{Kind: claim.VolumeDriver, Name: described.Driver})

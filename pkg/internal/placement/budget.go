@@ -7,7 +7,10 @@ import (
 )
 
 // budget is how many disruptions a PodDisruptionBudget allows, and how many of its pods are taken.
-type budget struct{ allowed, taken int }
+type budget struct {
+	allowed, taken int
+	covers         []*victim
+}
 
 // applyBudgets follows kube-scheduler: a budget with an empty selector covers nothing, and none covers a pod that it
 // has counted as disrupted.
@@ -24,7 +27,7 @@ func (l *candidates) applyBudgets(budgets []*policyv1.PodDisruptionBudget) {
 		b := &budget{allowed: int(pdb.Status.DisruptionsAllowed)}
 		for _, v := range index.mayMatch(pdb) {
 			if _, counted := pdb.Status.DisruptedPods[v.pod().Name]; !counted && selector.Matches(labels.Set(v.pod().Labels)) {
-				v.budgets = append(v.budgets, b)
+				v.budgets, b.covers = append(v.budgets, b), append(b.covers, v)
 			}
 		}
 	}

@@ -38,7 +38,11 @@ func (t *trial) together() (shapes []*probe, domains map[string][]int) {
 }
 
 func (p *problem) nodesBy(key string) map[string][]int {
+	if p.byLabel[key] != nil {
+		return p.byLabel[key]
+	}
 	domains := map[string][]int{}
+	p.byLabel[key] = domains
 	for node, info := range p.nodes {
 		if value, labelled := info.Node().Labels[key]; labelled {
 			domains[value] = append(domains[value], node)

@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// market keeps the nodes' offers for one shape in order of price. It renews those of a node that has changed at once. A
-// victim elsewhere only makes an offer dearer, by what it uses up of a budget, a surplus or an allowance, so for that an
-// offer is renewed only when it would be the cheapest.
+// market keeps the nodes' offers for one shape in order of price. It renews at once those of a node that has changed, or
+// whose victims come in another order. Otherwise a victim elsewhere only makes an offer dearer, by what it uses of a
+// budget, a surplus or an allowance, so for that an offer is renewed only when it would be the cheapest.
 type market struct {
 	pr    *preemptor
 	probe *probe
@@ -21,6 +21,11 @@ type market struct {
 	left, most int
 	// shrunk holds the gangs that have lost members of their surplus, which makes it cheaper to break them.
 	shrunk sets.Set[*victimGang]
+	// spent counts the victims that have used some of a budget, a surplus or an allowance.
+	spent       int
+	usedBudgets sets.Set[*budget]
+	usedSurplus sets.Set[*surplus]
+	repellers   repellers
 }
 
 type nodeOffers struct {
@@ -28,16 +33,21 @@ type nodeOffers struct {
 	node, rank, index int
 	offers            []offer
 	best              *offer
-	// revision is the node's, and spent the preemptor's, when the offers were made.
+	// revision is the node's, and spent the market's, when the offers were made.
 	revision, spent int
 	passed          bool
 }
 
 func newMarket(pr *preemptor, p *probe) *market {
-	m := &market{pr: pr, probe: p, byNode: make(map[int]*nodeOffers, len(p.scope)), shrunk: sets.New[*victimGang]()}
+	m := &market{
+		pr: pr, probe: p, byNode: make(map[int]*nodeOffers, len(p.scope)), repellers: countRepellers(pr.inPlay),
+		shrunk: sets.New[*victimGang](), usedBudgets: sets.New[*budget](), usedSurplus: sets.New[*surplus](),
+	}
+	all := make([]nodeOffers, len(p.scope))
+	m.open, m.outdated = make([]*nodeOffers, 0, len(all)), make([]*nodeOffers, len(all))
 	for rank, node := range p.scope {
-		m.byNode[node] = &nodeOffers{node: node, rank: rank, index: -1, revision: -1}
-		m.outdated = append(m.outdated, m.byNode[node])
+		all[rank] = nodeOffers{node: node, rank: rank, index: -1, revision: -1}
+		m.byNode[node], m.outdated[rank] = &all[rank], &all[rank]
 	}
 	return m
 }
@@ -78,11 +88,13 @@ func (m *market) cheapest(left int) *offer {
 	}
 	for m.renew(); len(m.open) > 0; m.renew() {
 		switch top := m.open[0]; {
-		case top.spent != m.pr.spent:
-			top.revision = -1
-			m.outdate(top.node)
+		case top.spent != m.spent:
+			m.reprice(top.node)
 		case top.best.breaksGang && len(m.shrunk) > 0:
-			m.outdateShrunk()
+			for gang := range m.shrunk {
+				m.repriceNodesOf(gang.members)
+			}
+			clear(m.shrunk)
 		default:
 			return top.best
 		}
@@ -106,7 +118,7 @@ func (m *market) renew() {
 		}
 		if n.revision != m.pr.revisions[n.node] {
 			n.offers = m.pr.offers(m.probe, n.node, m.left)
-			n.revision, n.spent = m.pr.revisions[n.node], m.pr.spent
+			n.revision, n.spent = m.pr.revisions[n.node], m.spent
 		}
 		if n.choose(m.left); n.best != nil {
 			m.most = max(m.most, n.offers[len(n.offers)-1].copies)
@@ -130,20 +142,51 @@ func (m *market) close(n *nodeOffers) {
 	}
 }
 
-func (m *market) outdateShrunk() {
-	nodes := sets.New[int]()
-	for gang := range m.shrunk {
-		for _, v := range gang.members {
-			if n := m.byNode[v.node]; n != nil && !v.gone {
-				n.revision = -1
-				nodes.Insert(v.node)
+// accepted takes the consequences of an offer whose victims are gone and whose pods are placed.
+func (m *market) accepted(o *offer, taken []*victim) {
+	m.outdate(o.node)
+	for _, v := range taken {
+		m.outdate(v.node)
+		for _, node := range m.repellers.remove(v, m.pr.problem) {
+			m.reprice(node)
+		}
+		if v.team != nil || v.gang != nil || len(v.budgets) > 0 {
+			m.spent++
+		}
+		// The next victim of a budget or a surplus that is used up is dearer than others on its node.
+		for _, b := range v.budgets {
+			if b.allowed > 0 && b.taken >= b.allowed && !m.usedBudgets.Has(b) {
+				m.usedBudgets.Insert(b)
+				m.repriceNodesOf(b.covers)
+			}
+		}
+		if v.gang == nil || v.gang.broken() {
+			continue
+		}
+		m.shrunk.Insert(v.gang)
+		for _, s := range []*surplus{&v.gang.surplus, v.role} {
+			if s.usedUp() && !m.usedSurplus.Has(s) {
+				m.usedSurplus.Insert(s)
+				m.repriceNodesOf(v.gang.members)
 			}
 		}
 	}
-	for _, node := range sets.List(nodes) {
+}
+
+// reprice is outdate for a node whose pods are the same.
+func (m *market) reprice(node int) {
+	if n := m.byNode[node]; n != nil && n.revision >= 0 {
+		n.revision = -1
 		m.outdate(node)
 	}
-	clear(m.shrunk)
+}
+
+func (m *market) repriceNodesOf(victims []*victim) {
+	for _, v := range victims {
+		if !v.gone {
+			m.reprice(v.node)
+		}
+	}
 }
 
 // pass leaves a node out until reopen.

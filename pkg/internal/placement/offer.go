@@ -2,7 +2,10 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // offer is capacity on a node for so many pods, at the price of its first victims.
@@ -64,15 +67,7 @@ func (pr *preemptor) accept(m *market, o *offer, most int) []step {
 		pr.setVictims(false, taken)
 		return nil
 	}
-	m.outdate(o.node)
-	for _, v := range taken {
-		if m.outdate(v.node); v.gang != nil && !v.gang.broken() {
-			m.shrunk.Insert(v.gang)
-		}
-	}
-	if slices.ContainsFunc(taken, func(v *victim) bool { return v.team != nil || v.gang != nil || len(v.budgets) > 0 }) {
-		pr.spent++
-	}
+	m.accepted(o, taken)
 	return steps
 }
 
@@ -95,27 +90,33 @@ func (o *offer) comparePrice(other *offer, left int) int {
 	return cmp.Or(o.compareHarm(other.cost), compareBool(o.breaksGang, other.breaksGang), cmp.Compare(perPod(o, other), perPod(other, o)))
 }
 
-// offers lists what a node gives as its victims are taken, cheapest first.
+// offers lists what a node gives as its victims are taken, cheapest first, for as long as more may be a better deal.
 func (pr *preemptor) offers(p *probe, node, most int) []offer {
 	defer p.relax()()
 	victims := pr.byNode[node]
 	sortByCost(victims)
+	if gone := slices.IndexFunc(victims, func(v *victim) bool { return v.gone }); gone >= 0 {
+		victims = victims[:gone]
+	}
 	var offers []offer
 	var tried []*victim
 	var steps []step
-	for taken := 0; ; taken++ {
-		before, last := len(steps), taken == len(victims) || victims[taken].gone
-		copies := before
-		if last {
-			copies += pr.copies(p, node, most-before)
+	for taken, had := 0, 0; ; taken++ {
+		// The pods stay placed for the next victim's sake. None follows the last, and none improves on an offer for free.
+		copies := had
+		if taken == len(victims) || len(tried) == 0 {
+			copies += pr.copies(p, node, most-had)
 		} else {
-			steps = append(steps, pr.fill(p, node, most-before)...)
+			steps = append(steps, pr.fill(p, node, most-had)...)
 			copies = len(steps)
 		}
-		if copies > before {
-			offers = append(offers, offer{node: node, victims: taken, copies: copies, cost: costOf(tried)})
+		if copies > had {
+			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: costOf(tried)})
+			if taken == len(victims) || had == most || len(tried) == 0 || !pr.mayImprove(p, offers, len(tried), victims[taken:]) {
+				break
+			}
 		}
-		if last || len(steps) == most || len(steps) == 0 && barsNode(p.rejections[node]) {
+		if taken == len(victims) || had == 0 && barsNode(p.rejections[node]) {
 			break
 		}
 		if v := victims[taken]; v.mayAlsoTake() && pr.allows(v) {
@@ -123,9 +124,32 @@ func (pr *preemptor) offers(p *probe, node, most int) []offer {
 			pr.suppose(true, v)
 		}
 	}
-	pr.undo(steps...)
+	pr.discard(steps)
 	for _, v := range tried {
 		pr.suppose(false, v)
 	}
 	return offers
+}
+
+// mayImprove is false if no further victims on a node can give a better offer than it has. They do no less harm, so they
+// would have to be fewer for each pod. The last offer's pods are placed, after so many victims.
+func (pr *preemptor) mayImprove(p *probe, offers []offer, tried int, rest []*victim) bool {
+	first, last := &offers[0], &offers[len(offers)-1]
+	if cmp.Or(first.compareHarm(last.cost), compareBool(first.breaksGang, last.breaksGang)) < 0 {
+		return false
+	}
+	return !slices.ContainsFunc(p.counted, func(name v1.ResourceName) bool {
+		largest := int64(1)
+		for _, v := range rest {
+			largest = max(largest, amountOf(v.CalculateResource().Resource, name))
+		}
+		free := freeOf(pr.view(last.node), name)
+		for further := 1; further <= len(rest); further++ {
+			copies := float64(last.copies) + math.Floor((float64(free)+float64(further)*float64(largest))/float64(p.requests[name]))
+			if float64(last.pods)*copies > float64(max(last.pods, tried+further)*last.copies) {
+				return false
+			}
+		}
+		return true
+	})
 }

@@ -5,7 +5,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
-	fwk "k8s.io/kube-scheduler/framework"
 )
 
 // placedIndex finds the steps of a preemptor's placement on which a victim has a bearing. It holds their positions.
@@ -14,11 +13,10 @@ type placedIndex struct {
 	byNode map[int][]int
 	// byDomain has one step of each shape, by topology key and value. A key is added when it is first needed.
 	byDomain map[string]map[string][]int
-	// repelling holds the members' required anti-affinity. followed picks the pods that their affinity and spread may
-	// count, and follows is true if any has a required affinity.
-	repelling []fwk.AffinityTerm
-	followed  []labels.Selector
-	follows   bool
+	// followed picks the pods that the members' affinity and spread may count, and follows is true if any has a required
+	// affinity.
+	followed []labels.Selector
+	follows  bool
 }
 
 func (pr *preemptor) indexPlaced() *placedIndex {
@@ -27,7 +25,6 @@ func (pr *preemptor) indexPlaced() *placedIndex {
 		x.byNode[st.node] = append(x.byNode[st.node], i)
 	}
 	for _, p := range pr.listeners {
-		x.repelling = append(x.repelling, p.standIn.RequiredAntiAffinityTerms...)
 		x.followed = append(x.followed, p.followed()...)
 		x.follows = x.follows || len(p.standIn.RequiredAffinityTerms) > 0
 	}
@@ -42,16 +39,13 @@ func (x *placedIndex) near(unit []*victim) ([]step, bool) {
 	}
 	positions := sets.New[int]()
 	for _, v := range unit {
-		keys := x.repellingKeys(v)
 		// Affinity is in the same Filter as anti-affinity, and holds only if the pods are placed in their order.
-		if anyMatches(x.followed, v.pod()) || len(keys) > 0 && x.follows {
+		if anyMatches(x.followed, v.pod()) || len(v.repels) > 0 && x.follows {
 			return x.pr.placed, false
 		}
 		positions.Insert(x.byNode[v.node]...)
-		for _, key := range keys {
-			if value, labelled := x.pr.nodes[v.node].Node().Labels[key]; labelled {
-				positions.Insert(x.domains(key)[value]...)
-			}
+		for _, domain := range v.repels {
+			positions.Insert(x.domains(domain.key)[domain.value]...)
 		}
 	}
 	steps := make([]step, 0, len(positions))
@@ -59,21 +53,6 @@ func (x *placedIndex) near(unit []*victim) ([]step, bool) {
 		steps = append(steps, x.pr.placed[i])
 	}
 	return steps, true
-}
-
-// repellingKeys lists the topology keys of the terms by which a victim and a member may keep apart.
-func (x *placedIndex) repellingKeys(v *victim) (keys []string) {
-	for _, term := range v.GetRequiredAntiAffinityTerms() {
-		if slices.ContainsFunc(x.pr.shapes, func(p *probe) bool { return mayMatch(term, p.pod) }) {
-			keys = append(keys, term.TopologyKey)
-		}
-	}
-	for _, term := range x.repelling {
-		if mayMatch(term, v.pod()) {
-			keys = append(keys, term.TopologyKey)
-		}
-	}
-	return keys
 }
 
 func (x *placedIndex) domains(key string) map[string][]int {

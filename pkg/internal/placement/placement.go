@@ -70,6 +70,8 @@ type problem struct {
 	planner *Planner
 	pods    []*v1.Pod
 	nodes   []fwk.NodeInfo
+	// byLabel is what nodesBy has worked out.
+	byLabel map[string]map[string][]int
 	shapes  []*shape
 	demands demands
 	// interest is worked out when a shortfall first needs it.
@@ -93,7 +95,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
-	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
+	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes, byLabel: map[string]map[string][]int{}}, watchedLabels(pods, repelling, request.Reserved)
 	prepared.interest = sync.OnceValue(prepared.findInterest)
 	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
 	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods, request.TakenVolumes)}

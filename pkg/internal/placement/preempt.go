@@ -244,6 +244,4 @@ type preemptor struct {
 	// counted picks the pods that the members' terms and constraints count, and victimsCount is true if any victim is one.
 	counted      []labels.Selector
 	victimsCount bool
-	// spent counts the offers accepted that have used up some of a budget, a surplus or an allowance.
-	spent int
 }

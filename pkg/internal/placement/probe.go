@@ -32,6 +32,7 @@ type probe struct {
 	*shape
 	pod       *v1.Pod
 	standIn   *framework.PodInfo
+	spare     []fwk.PodInfo
 	framework framework.Framework
 	state     fwk.CycleState
 	exclusion Exclusion

@@ -17,16 +17,9 @@ var outOfReach = fwk.NewStatus(fwk.UnschedulableAndUnresolvable, string(volumebi
 // findReach looks up the nodes that may reach each shape's bound volumes. Members with local volumes have a shape each,
 // and would otherwise each be tried on all nodes.
 func (p *problem) findReach() {
-	byKey := map[string]map[string][]int{}
-	withLabel := func(key, value string) []int {
-		if byKey[key] == nil {
-			byKey[key] = p.nodesBy(key)
-		}
-		return byKey[key][value]
-	}
 	for _, s := range p.shapes {
 		for _, affinity := range s.volumes.NodeAffinities() {
-			if nodes, known := mayMatchTerms(affinity.NodeSelectorTerms, withLabel); known && (s.reach == nil || len(nodes) < len(s.reach)) {
+			if nodes, known := p.mayMatchTerms(affinity.NodeSelectorTerms); known && (s.reach == nil || len(nodes) < len(s.reach)) {
 				s.reach = nodes
 			}
 		}
@@ -35,7 +28,7 @@ func (p *problem) findReach() {
 
 // mayMatchTerms lists, in order, the nodes that have a label which one of the terms asks for. It reports false if a term
 // asks for none.
-func mayMatchTerms(terms []v1.NodeSelectorTerm, withLabel func(key, value string) []int) ([]int, bool) {
+func (p *problem) mayMatchTerms(terms []v1.NodeSelectorTerm) ([]int, bool) {
 	all := []int{}
 	for _, term := range terms {
 		var fewest []int
@@ -45,7 +38,7 @@ func mayMatchTerms(terms []v1.NodeSelectorTerm, withLabel func(key, value string
 			}
 			own := []int{}
 			for _, value := range r.Values {
-				own = append(own, withLabel(r.Key, value)...)
+				own = append(own, p.nodesBy(r.Key)[value]...)
 			}
 			if fewest == nil || len(own) < len(fewest) {
 				fewest = own

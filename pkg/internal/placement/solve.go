@@ -129,7 +129,7 @@ func (t *trial) copies(p *probe, node, most int) int {
 			most = len(steps)
 		}
 	}
-	t.undo(steps...)
+	t.discard(steps)
 	return most
 }
 

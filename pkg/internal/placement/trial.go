@@ -151,20 +151,36 @@ func (t *trial) own(node int) fwk.NodeInfo {
 }
 
 func (t *trial) place(p *probe, node int) step {
-	pod := *p.pods[0]
-	t.standIns++
-	pod.UID, pod.Spec.NodeName = types.UID("trial-"+strconv.Itoa(t.standIns)), t.name(node)
-	if p.volumes != nil {
+	st := step{probe: p, node: node, standIn: t.newStandIn(p)}
+	spec := &st.standIn.GetPod().Spec
+	if spec.NodeName = t.name(node); p.volumes != nil {
 		// Each pod's own claims count against a node's limit. The first pod's come last, since the Filters take them for
 		// those of the pod that is tried.
 		like := p.pods[max(0, len(p.pods)-1-p.placed)]
-		pod.Spec.Volumes = t.demands.volumes[like.UID].Volumes(like, like != p.pods[0])
+		spec.Volumes = t.demands.volumes[like.UID].Volumes(like, like != p.pods[0])
 	}
-	standIn := *p.standIn
-	standIn.Pod = &pod
-	st := step{probe: p, node: node, standIn: &standIn}
 	t.redo(st)
 	return st
+}
+
+func (t *trial) newStandIn(p *probe) fwk.PodInfo {
+	if last := len(p.spare) - 1; last >= 0 {
+		standIn := p.spare[last]
+		p.spare = p.spare[:last]
+		return standIn
+	}
+	pod, standIn := *p.pods[0], *p.standIn
+	t.standIns++
+	pod.UID, standIn.Pod = types.UID("trial-"+strconv.Itoa(t.standIns)), &pod
+	return &standIn
+}
+
+// discard is undo for steps that are never redone, whose stand-ins can then serve again.
+func (t *trial) discard(steps []step) {
+	t.undo(steps...)
+	for _, st := range steps {
+		st.probe.spare = append(st.probe.spare, st.standIn)
+	}
 }
 
 func (t *trial) undo(steps ...step) {

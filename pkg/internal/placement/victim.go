@@ -26,6 +26,8 @@ type victim struct {
 	// role is nil for a pod that has none.
 	role    *surplus
 	budgets []*budget
+	// repels lists the domains that it may keep members out of.
+	repels []labelValue
 	// team is nil without a quota. holds, outranked and reclaimable are as in its Standing.
 	team                   *victimTeam
 	holds                  plan.Amounts
@@ -73,7 +75,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		}
 		held := capacity.Requests(r.pod())
 		held[capacity.AllDevices] = int64(t.devices.Held(r.pod().UID))
-		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: held.Weight(), boundAt: podstate.BoundAt(r.pod()).Unix()}
+		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: held.Weight(), boundAt: podstate.BoundAt(r.pod()).Unix(), repels: t.repelledIn(r)}
 		if key := standing.Gang; key.Name != "" {
 			if gangs[key] == nil {
 				gangs[key] = newVictimGang(standing)

@@ -11,6 +11,7 @@ import (
 type placedIndex struct {
 	pr     *preemptor
 	byNode map[int][]int
+	totals freeTotals
 	// byDomain has one step of each shape, by topology key and value. A key is added when it is first needed.
 	byDomain map[string]map[string][]int
 	// followed picks the pods that the members' affinity and spread may count, and follows is true if any has a required
@@ -20,7 +21,7 @@ type placedIndex struct {
 }
 
 func (pr *preemptor) indexPlaced() *placedIndex {
-	x := &placedIndex{pr: pr, byNode: map[int][]int{}, byDomain: map[string]map[string][]int{}}
+	x := &placedIndex{pr: pr, totals: pr.countFreeTotals(), byNode: map[int][]int{}, byDomain: map[string]map[string][]int{}}
 	for i, st := range pr.placed {
 		x.byNode[st.node] = append(x.byNode[st.node], i)
 	}

@@ -50,14 +50,17 @@ func (pr *preemptor) keepsPlacement(index *placedIndex, unit []*victim) bool {
 	// A node keeps its ports as a set, so the pods make way first.
 	pr.undo(affected...)
 	pr.setVictims(false, unit)
-	fits := pr.redoChecked(affected) && pr.enoughInTotal()
-	if !fits {
+	if pr.underMax() && index.totals.recount(pr.trial, unit) {
+		if pr.redoChecked(affected) {
+			return true
+		}
 		// A pod that did not fit has got no devices.
 		pr.undo(affected...)
-		pr.setVictims(true, unit)
-		pr.redo(affected...)
 	}
-	return fits
+	pr.setVictims(true, unit)
+	index.totals.recount(pr.trial, unit)
+	pr.redo(affected...)
+	return false
 }
 
 // crowdsOut reports whether a victim alone leaves no room for the last pod on its node, as is so for most. It cannot tell

@@ -13,6 +13,7 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // budget covers the pods that have a label.
@@ -25,7 +26,7 @@ func (w *world) budget(key, value string, allowed int) {
 	w.check(err)
 }
 
-// crowd is a full cluster, of whose pods nine in ten must go for a gang. Its racks have two nodes.
+// crowd is a full cluster, of whose pods nine in ten must go for a gang. It has three zones, and racks of two nodes.
 type crowd struct {
 	name string
 	// perNode is how many GPUs a node has, each with a pod.
@@ -37,6 +38,8 @@ type crowd struct {
 	// member is for all of the gang, which has a pod for each so many that go.
 	member []option
 	each   int
+	// minResources is the share of the GPUs that the gang asks for in that.
+	minResources float64
 }
 
 func all(options ...option) func(int) []option { return func(int) []option { return options } }
@@ -55,6 +58,11 @@ func groupsOf(size, minMember int) func(*world, int) {
 			w.SetGang(w.key(fmt.Sprint("low-", i)), podgroup.Spec{MinMember: minMember})
 		}
 	}
+}
+
+func borrows(w *world, pods int) {
+	w.quota("low", fmt.Sprintf("{min: {gpu: %d}}", pods/20))
+	w.quota("g", fmt.Sprintf("{min: {gpu: %d}}", pods*19/20))
 }
 
 var crowds = []crowd{
@@ -79,10 +87,14 @@ var crowds = []crowd{
 	{name: "one gang", perNode: 8, prepare: func(w *world, pods int) { groupsOf(pods, pods)(w, pods) }, victim: gangsOf(1 << 20)},
 	{name: "one gang with a surplus", perNode: 8, prepare: func(w *world, pods int) { groupsOf(pods, 1)(w, pods) }, victim: gangsOf(1 << 20)},
 	{name: "one gang with too small a surplus", perNode: 8, prepare: func(w *world, pods int) { groupsOf(pods, pods/2)(w, pods) }, victim: gangsOf(1 << 20)},
-	{name: "a team that borrows", perNode: 8, prepare: func(w *world, pods int) {
-		w.quota("low", fmt.Sprintf("{min: {gpu: %d}}", pods/20))
-		w.quota("g", fmt.Sprintf("{min: {gpu: %d}}", pods*19/20))
+	{name: "a team that borrows", perNode: 8, prepare: borrows},
+	{name: "one gang of a team that borrows", perNode: 8, victim: gangsOf(1 << 20), prepare: func(w *world, pods int) {
+		borrows(w, pods)
+		groupsOf(pods, pods/2)(w, pods)
 	}},
+	{name: "minResources of the members", perNode: 8, minResources: 0.9},
+	{name: "minResources beyond the members", perNode: 8, each: 10, minResources: 0.9},
+	{name: "victims that repel the gang by zone", perNode: 8, victim: all(awayFrom("g", zone))},
 	{name: "victims apart by host", perNode: 1, victim: all(awayFrom("low", host))},
 	{name: "victims that repel the gang by host", perNode: 8, victim: all(awayFrom("g", host))},
 	{name: "victims that repel the gang by rack", perNode: 4, victim: all(awayFrom("g", rack))},
@@ -105,7 +117,7 @@ func (c crowd) build(t tester, pods int) *world {
 		name := fmt.Sprint("n", i/c.perNode)
 		if i%c.perNode == 0 {
 			node := nodeOf(name, c.perNode)
-			node.Labels[rack] = fmt.Sprint(i / c.perNode / 2)
+			node.Labels[rack], node.Labels[zone] = fmt.Sprint(i/c.perNode/2), fmt.Sprint(3*i/pods)
 			w.SetNode(node)
 		}
 		options := []option{on(name), role("low")}
@@ -114,7 +126,12 @@ func (c crowd) build(t tester, pods int) *world {
 		}
 		w.plain("low", 1, options...)
 	}
-	w.gang("g", pods*9/10/max(1, c.each), append([]option{priority(1), role("g")}, c.member...)...)
+	spec := podgroup.Spec{MinMember: pods * 9 / 10 / max(1, c.each)}
+	if c.minResources > 0 {
+		spec.MinResources = template(gpus(int(c.minResources * float64(pods)))).Spec.Containers[0].Resources.Requests
+	}
+	w.SetGang(w.key("g"), spec)
+	w.members("g", spec.MinMember, append([]option{priority(1), role("g")}, c.member...)...)
 	return w
 }
 
@@ -139,6 +156,8 @@ type ownVolumes struct {
 	key string
 	// edit, if set, changes each volume.
 	edit func(*v1.PersistentVolume)
+	// preempts has every GPU taken by a pod that the gang outranks.
+	preempts bool
 }
 
 var volumeGangs = []ownVolumes{
@@ -146,6 +165,7 @@ var volumeGangs = []ownVolumes{
 	{name: "in one of three zones", key: zone},
 	{name: "in one rack", key: rack},
 	{name: "on one node", key: host},
+	{name: "on one node, with victims", key: host, preempts: true},
 	{name: "of an in-tree plugin", edit: func(pv *v1.PersistentVolume) {
 		pv.Spec.PersistentVolumeSource = v1.PersistentVolumeSource{ISCSI: &v1.ISCSIPersistentVolumeSource{IQN: pv.Name}}
 	}},
@@ -169,9 +189,63 @@ func (o ownVolumes) build(t tester, members int) *world {
 		metav1.SetMetaDataAnnotation(&bound.ObjectMeta, volume.AnnBindCompleted, "yes")
 		w.SetObject(pv)
 		w.SetObject(bound)
-		w.members("g", 1, mounts(bound.Name))
+		if w.members("g", 1, mounts(bound.Name), priority(1)); o.preempts && i > 0 {
+			w.plain("low", 1, on(node.Name))
+		}
 	}
 	return w
+}
+
+// checkGrowth fails if the cycle that decides runs the Filters more often, or allocates more, than in proportion to the
+// size. It returns the larger world.
+func checkGrowth(t *testing.T, size int, build func(tester, int) *world) (w *world) {
+	const factor = 5
+	var filters, bytes [2]float64
+	for i, size := range []int{size, factor * size} {
+		w = build(t, size)
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		w.decide()
+		runtime.ReadMemStats(&after)
+		filters[i], bytes[i] = float64(w.Filters), float64(after.TotalAlloc-before.TotalAlloc)
+	}
+	if filters[1] > 1.2*factor*filters[0] || bytes[1] > 1.5*factor*bytes[0] {
+		t.Fatalf("at %d times the size, Filter runs go from %.0f to %.0f, and bytes from %.0f to %.0f", factor, filters[0], filters[1], bytes[0], bytes[1])
+	}
+	return w
+}
+
+func TestChoosingVictimsGrowsWithTheirNumber(t *testing.T) {
+	for _, c := range crowds {
+		t.Run(c.name, func(t *testing.T) {
+			if checkGrowth(t, 160, c.build).evictions() == 0 {
+				t.Fatal("it has no victims")
+			}
+		})
+	}
+}
+
+func TestRefusingMembersWithVolumesGrowsWithTheirNumber(t *testing.T) {
+	for _, o := range volumeGangs {
+		t.Run(o.name, func(t *testing.T) {
+			w, fit := checkGrowth(t, 30, o.build), 149
+			if o.preempts {
+				fit = 0
+			}
+			w.says(w.where("g", podstate.Waiting)[0].UID, fmt.Sprint(fit, " of 150 fit"))
+		})
+	}
+}
+
+func TestNodeThatComesWithinReachOfAVolumeWakesItsGang(t *testing.T) {
+	w := ownVolumes{key: rack}.build(t, 10)
+	w.wait(time.Minute)
+	g := w.where("g", podstate.Waiting)
+	w.says(g[0].UID, "5 node(s) didn't match PersistentVolume's node affinity")
+	w.domain(rack, "0", 1)
+	if w.run(); len(w.where("g", isAlive)) != len(g) {
+		t.Fatal(w.describe())
+	}
 }
 
 // benchmarkGrowth measures the cycle that decides, at a size and at ten times that.

@@ -156,10 +156,6 @@ func (s *shortfall) Concerns(node string) bool {
 	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.bars(node) })
 }
 
-func (s *supply) bars(node string) bool {
-	return s.barred.Has(node) || s.reach != nil && !s.reach.Has(node)
-}
-
 // Why implements capacity.Shortfall.
 func (s *shortfall) Why() reason.Wait { return s.why }
 

@@ -2,33 +2,16 @@ package placement
 
 import (
 	"cmp"
+	"math"
 	"slices"
+
+	v1 "k8s.io/api/core/v1"
 )
 
 // offer is capacity on a node for so many pods, at the price of its first victims.
 type offer struct {
 	node, victims, copies int
 	cost
-	// spent is the preemptor's when the offer was made.
-	spent int
-}
-
-// market holds, by node, its offers, the revision at which they were made, and whether it is passed over.
-type market struct {
-	offers [][]offer
-	seen   []int
-	passed []bool
-}
-
-// open forgets what it has of some nodes.
-func (m *market) open(size int, nodes []int) (offers [][]offer, seen []int, passed []bool) {
-	if m.offers == nil {
-		*m = market{make([][]offer, size), make([]int, size), make([]bool, size)}
-	}
-	for _, node := range nodes {
-		m.seen[node], m.passed[node] = -1, false
-	}
-	return m.offers, m.seen, m.passed
 }
 
 // takeCheapest reports whether it placed the gang. A pod may have needed a neighbour that was taken for a later one.
@@ -45,29 +28,24 @@ func (pr *preemptor) takeCheapest() bool {
 // buy takes the best offer for a shape until it has what it wants. An offer counts on no sibling, and may be older than
 // the last of them, so one that does not hold is passed over: until another pod is placed and the rest are dearer.
 func (pr *preemptor) buy(p *probe, placed []step) []step {
-	offers, seen, passed := pr.market.open(len(pr.nodes), p.scope)
+	m := newMarket(pr, p)
 	var firstPassed *offer
 	var placedSince bool
 	for left := pr.wanted(p, placed); left > 0 && pr.err == nil; {
-		best := pr.bestOffer(p, left, offers, seen, passed)
+		best := m.cheapest(left)
 		if placedSince && firstPassed != nil && (best == nil || firstPassed.comparePrice(best, left) < 0) {
-			clear(passed)
+			m.reopen()
 			firstPassed, placedSince = nil, false
 			continue
 		}
 		if best == nil {
 			break
 		}
-		if best.spent != pr.spent {
-			// Other victims of its teams have been taken since.
-			seen[best.node] = -1
-			continue
-		}
-		steps := pr.accept(p, best, left, seen)
+		steps := pr.accept(m, best, left)
 		if len(steps) == 0 {
 			firstPassed = cmp.Or(firstPassed, best)
 			for _, node := range pr.refusedWith(p, best.node) {
-				passed[node] = true
+				m.pass(node)
 			}
 		}
 		placedSince = placedSince || len(steps) > 0 && len(p.dependsOn) > 0
@@ -77,20 +55,19 @@ func (pr *preemptor) buy(p *probe, placed []step) []step {
 }
 
 // accept takes an offer's victims, if a pod then fits.
-func (pr *preemptor) accept(p *probe, o *offer, most int, seen []int) []step {
+func (pr *preemptor) accept(m *market, o *offer, most int) []step {
 	var taken []*victim
 	for _, v := range pr.byNode[o.node][:o.victims] {
 		if !v.gone && pr.allows(v) {
 			taken = append(taken, pr.take(v)...)
 		}
-		pr.touch(v, seen)
 	}
-	steps := pr.fill(p, o.node, most)
+	steps := pr.fill(m.probe, o.node, most)
 	if len(steps) == 0 {
 		pr.setVictims(false, taken)
-	} else if slices.ContainsFunc(taken, func(v *victim) bool { return v.team != nil }) {
-		pr.spent++
+		return nil
 	}
+	m.accepted(o, taken)
 	return steps
 }
 
@@ -103,39 +80,6 @@ func (pr *preemptor) refusedWith(p *probe, node int) []int {
 	return pr.inSameDomains(node)
 }
 
-// bestOffer renews the offers of the nodes that have changed since they were seen, and returns the cheapest, or nil.
-func (pr *preemptor) bestOffer(p *probe, left int, offers [][]offer, seen []int, passed []bool) (best *offer) {
-	for _, node := range p.scope {
-		if passed[node] {
-			continue
-		}
-		if seen[node] != pr.revisions[node] {
-			offers[node] = pr.offers(p, node, left)
-			seen[node] = pr.revisions[node]
-		}
-		for i := range offers[node] {
-			if o := &offers[node][i]; best == nil || o.compare(best, left) < 0 {
-				best = o
-			}
-		}
-	}
-	return best
-}
-
-// touch outdates the offers whose price a victim has changed: those of its gang's nodes and its budgets' nodes.
-func (pr *preemptor) touch(v *victim, seen []int) {
-	var others []*victim
-	if v.gang != nil {
-		others = v.gang.members
-	}
-	for _, budget := range v.budgets {
-		others = slices.Concat(others, budget.covers)
-	}
-	for _, other := range others {
-		seen[other.node] = -1
-	}
-}
-
 func (o *offer) compare(other *offer, left int) int {
 	return cmp.Or(o.comparePrice(other, left), cmp.Compare(other.oldest, o.oldest))
 }
@@ -146,24 +90,66 @@ func (o *offer) comparePrice(other *offer, left int) int {
 	return cmp.Or(o.compareHarm(other.cost), compareBool(o.breaksGang, other.breaksGang), cmp.Compare(perPod(o, other), perPod(other, o)))
 }
 
-// offers lists what a node gives as its victims are taken, cheapest first.
+// offers lists what a node gives as its victims are taken, cheapest first, for as long as more may be a better deal.
 func (pr *preemptor) offers(p *probe, node, most int) []offer {
 	defer p.relax()()
-	pr.sortByCost(pr.byNode[node])
+	victims := pr.byNode[node]
+	sortByCost(victims)
+	if gone := slices.IndexFunc(victims, func(v *victim) bool { return v.gone }); gone >= 0 {
+		victims = victims[:gone]
+	}
 	var offers []offer
 	var tried []*victim
-	for taken, had := 0, 0; had < most; taken++ {
-		if copies := pr.copies(p, node, most); copies > had {
-			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: pr.costOf(tried), spent: pr.spent})
+	var steps []step
+	for taken, had := 0, 0; ; taken++ {
+		// The pods stay placed for the next victim's sake. None follows the last, and none improves on an offer for free.
+		copies := had
+		if taken == len(victims) || len(tried) == 0 {
+			copies += pr.copies(p, node, most-had)
+		} else {
+			steps = append(steps, pr.fill(p, node, most-had)...)
+			copies = len(steps)
 		}
-		if taken == len(pr.byNode[node]) || had == 0 && barsNode(p.rejections[node]) {
+		if copies > had {
+			had, offers = copies, append(offers, offer{node: node, victims: taken, copies: copies, cost: costOf(tried)})
+			if taken == len(victims) || had == most || len(tried) == 0 || !pr.mayImprove(p, offers, len(tried), victims[taken:]) {
+				break
+			}
+		}
+		if taken == len(victims) || had == 0 && barsNode(p.rejections[node]) {
 			break
 		}
-		if v := pr.byNode[node][taken]; !v.gone && pr.mayAlsoTake(v) && pr.allows(v) {
+		if v := victims[taken]; v.mayAlsoTake() && pr.allows(v) {
 			tried = append(tried, v)
-			pr.setVictims(true, tried[len(tried)-1:])
+			pr.suppose(true, v)
 		}
 	}
-	pr.setVictims(false, tried)
+	pr.discard(steps)
+	for _, v := range tried {
+		pr.suppose(false, v)
+	}
 	return offers
+}
+
+// mayImprove is false if no further victims on a node can give a better offer than it has. They do no less harm, so they
+// would have to be fewer for each pod. The last offer's pods are placed, after so many victims.
+func (pr *preemptor) mayImprove(p *probe, offers []offer, tried int, rest []*victim) bool {
+	first, last := &offers[0], &offers[len(offers)-1]
+	if cmp.Or(first.compareHarm(last.cost), compareBool(first.breaksGang, last.breaksGang)) < 0 {
+		return false
+	}
+	return !slices.ContainsFunc(p.counted, func(name v1.ResourceName) bool {
+		largest := int64(1)
+		for _, v := range rest {
+			largest = max(largest, amountOf(v.CalculateResource().Resource, name))
+		}
+		free := freeOf(pr.view(last.node), name)
+		for further := 1; further <= len(rest); further++ {
+			copies := float64(last.copies) + math.Floor((float64(free)+float64(further)*float64(largest))/float64(p.requests[name]))
+			if float64(last.pods)*copies > float64(max(last.pods, tried+further)*last.copies) {
+				return false
+			}
+		}
+		return true
+	})
 }

@@ -18,6 +18,8 @@ type supply struct {
 	total    int
 	// barred are the nodes that no departure opens, such as tainted ones.
 	barred sets.Set[string]
+	// reach holds the only nodes that may reach its volumes, or is nil.
+	reach sets.Set[string]
 	// room follows byNode if there is a topology, which asks cover of the shape.
 	room  *room
 	cover topology.Cover
@@ -28,13 +30,17 @@ type request struct {
 	amount int64
 }
 
+func (s *supply) bars(node string) bool {
+	return s.barred.Has(node) || s.reach != nil && !s.reach.Has(node)
+}
+
 // copies is how many of the pods a node takes at most, with so much free.
 func (s *supply) copies(node string, free capacity.Resources) int {
 	copies, reserved := int64(s.count), s.reserved[node].Resources
 	for _, r := range s.requests {
 		copies = min(copies, max(0, free[r.name]-reserved[r.name])/r.amount)
 	}
-	if copies == 0 || s.barred.Has(node) {
+	if copies == 0 || s.bars(node) {
 		return 0
 	}
 	return int(copies)

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -130,7 +131,9 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	l.count(e, -1)
 	l.leaveGang(e)
 	l.dequeue(e)
+	e.leaveLimits()
 	e.Request, e.stage, e.preempting = request, resting, false
+	e.joinLimits()
 	l.joinGang(e)
 	if next.passedPermit() {
 		l.setStage(e, next)
@@ -160,8 +163,24 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 	l.forgetUnfit(e)
 	l.patience.Set(e, time.Time{})
 	l.leaveGang(e)
+	e.leaveLimits()
 	delete(l.entries, pod.UID)
 	return true
+}
+
+func (e *entry) leaveLimits() {
+	for _, key := range e.Buckets {
+		key.Limit.entries.Delete(e)
+	}
+}
+
+func (e *entry) joinLimits() {
+	for _, key := range e.Buckets {
+		if key.Limit.entries == nil {
+			key.Limit.entries = sets.New[*entry]()
+		}
+		key.Limit.entries.Insert(e)
+	}
 }
 
 // setStage is the one place that changes a pod's stage, and so keeps every bucket's use right.

@@ -29,6 +29,8 @@ type Limit struct {
 
 	max     int
 	buckets map[string]*bucket
+	// entries holds the pods that it applies to.
+	entries sets.Set[*entry]
 }
 
 // BucketKey is one group of one limit.

@@ -122,14 +122,16 @@ func (l *Ledger) Status(limit *Limit) v1alpha1.LimitStatus {
 		group string
 	}
 	counted := sets.New[runGroup]()
-	for _, e := range l.entries {
+	for e := range limit.entries {
 		if withheld := e.unfit != nil && !e.unfit.asks; e.stage != waiting && (e.stage != resting || !withheld && (e.gang == nil || e.gang.waiter == nil)) {
 			continue
 		}
 		for _, key := range e.Buckets {
 			once := runGroup{e.Run, key.Group}
 			if key.Limit == limit && (!limit.PerRun || !counted.Has(once) && !slices.Contains(e.Run.slots, key)) {
-				counted.Insert(once)
+				if limit.PerRun {
+					counted.Insert(once)
+				}
 				group(key.Group).Waiting++
 			}
 		}

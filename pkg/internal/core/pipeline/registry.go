@@ -56,6 +56,9 @@ type Registry struct {
 	shared     map[types.NamespacedName]*sharedLimit
 	keys       map[string]*keyLimit
 	namespaces map[string]labels.Set
+	// index has all of shared, and byNamespace those that select by the labels of a namespace.
+	index       limitIndex
+	byNamespace sets.Set[*sharedLimit]
 	// unread holds the runs whose Details are asked for, and joining those whose policy is yet to be applied.
 	unread, joining sets.Set[*run]
 
@@ -70,7 +73,7 @@ func NewRegistry(config Config) *Registry {
 		Slots: limit.NewLedger(), config: config,
 		pods: map[types.UID]*task{}, runs: map[subject.ID]*run{}, objects: map[ObjectKey]*object{},
 		shared: map[types.NamespacedName]*sharedLimit{}, keys: map[string]*keyLimit{}, namespaces: map[string]labels.Set{},
-		unread: sets.New[*run](), joining: sets.New[*run](),
+		index: limitIndex{}, byNamespace: sets.New[*sharedLimit](), unread: sets.New[*run](), joining: sets.New[*run](),
 	}
 }
 

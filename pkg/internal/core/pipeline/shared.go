@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -13,6 +12,7 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/engine"
@@ -23,6 +23,9 @@ import (
 type sharedLimit struct {
 	limit.Limit
 	LimitObject
+	// scope is its namespace, or empty, and terms are those that it is under in the index.
+	scope string
+	terms []term
 }
 
 // LimitObject is what a limit's API object says.
@@ -59,8 +62,10 @@ func (r *Registry) SetLimit(key types.NamespacedName, object LimitObject, now ti
 	scope := sha256.Sum256(fmt.Append(nil, object.pods, ";", object.namespaces, ";", object.groupBy, object.unit))
 	id := fmt.Sprintf("%s %s %s %x", kind, key.Namespace, key.Name, scope[:4])
 	if old := r.shared[key]; old == nil || old.ID != id {
-		r.shared[key] = &sharedLimit{limit.Limit{ID: id, Name: v1alpha1.LimitReference{Kind: kind, Name: key.Name}, PerRun: object.unit == v1alpha1.UnitRuns}, object}
-		r.rescope(key.Namespace, old, now)
+		r.replace(key, &sharedLimit{
+			Limit:       limit.Limit{ID: id, Name: v1alpha1.LimitReference{Kind: kind, Name: key.Name}, PerRun: object.unit == v1alpha1.UnitRuns},
+			LimitObject: object, scope: key.Namespace,
+		}, now)
 	}
 	r.shared[key].LimitObject = object
 	r.Slots.SetMax(&r.shared[key].Limit, int(object.max))
@@ -68,10 +73,30 @@ func (r *Registry) SetLimit(key types.NamespacedName, object LimitObject, now ti
 }
 
 // DeleteLimit removes a limit object.
-func (r *Registry) DeleteLimit(key types.NamespacedName, now time.Time) {
-	old := r.shared[key]
-	delete(r.shared, key)
-	r.rescope(key.Namespace, old, now)
+func (r *Registry) DeleteLimit(key types.NamespacedName, now time.Time) { r.replace(key, nil, now) }
+
+// replace puts a limit, or with nil none, in the place of the one that has a key.
+func (r *Registry) replace(key types.NamespacedName, next *sharedLimit, now time.Time) {
+	var changed []*sharedLimit
+	if old := r.shared[key]; old != nil {
+		delete(r.shared, key)
+		r.index.remove(old)
+		r.byNamespace.Delete(old)
+		r.takeBack(key.Namespace, old)
+		changed = append(changed, old)
+	}
+	if next != nil {
+		r.shared[key], changed = next, append(changed, next)
+		if r.index.add(next); !next.namespaces.Empty() {
+			r.byNamespace.Insert(next)
+		}
+	}
+	r.rescope(key.Namespace, now, func(t *task) bool {
+		_, known := r.namespaces[t.pod.Namespace]
+		podLabels := t.labels()
+		// A pod waits for the labels of its namespace while any limit selects by those.
+		return slices.ContainsFunc(changed, func(l *sharedLimit) bool { return !known && !l.namespaces.Empty() || r.selects(l, t, podLabels) })
+	})
 }
 
 // SetNamespace takes a namespace's labels; nil removes it.
@@ -85,55 +110,83 @@ func (r *Registry) SetNamespace(name string, current labels.Set, now time.Time) 
 	if known && labels.Equals(old, current) {
 		return
 	}
-	for _, l := range r.shared {
-		if !l.namespaces.Empty() && (!known || l.namespaces.Matches(old) != l.namespaces.Matches(current)) {
-			r.rescope(name, l, now)
+	var changed []*sharedLimit
+	for l := range r.byNamespace {
+		if !known || l.namespaces.Matches(old) != l.namespaces.Matches(current) {
+			changed = append(changed, l)
+		}
+	}
+	if len(changed) > 0 {
+		r.takeBack(name, changed...)
+		r.rescope(name, now, func(*task) bool { return true })
+	}
+}
+
+// takeBack has the runs of a namespace, or of all, lose their slots of some limits, unless a pod takes them again.
+func (r *Registry) takeBack(namespace string, limits ...*sharedLimit) {
+	gone := sets.New[*limit.Limit]()
+	for _, l := range limits {
+		gone.Insert(&l.Limit)
+	}
+	for id, run := range r.runs {
+		if namespace != "" && id.Namespace != namespace {
+			continue
+		}
+		for _, slot := range slices.Clone(run.Slots()) {
+			if gone.Has(slot.Limit) {
+				r.Slots.Release(&run.Run, slot.Limit)
+			}
 		}
 	}
 }
 
-// rescope works out again what limits the pods of a namespace, or of all. The runs there lose their slots of old,
-// which may be nil, unless a pod takes them again.
-func (r *Registry) rescope(namespace string, old *sharedLimit, now time.Time) {
-	for id, run := range r.runs {
-		if old != nil && (namespace == "" || id.Namespace == namespace) {
-			r.Slots.Release(&run.Run, &old.Limit)
+// rescope works out again what limits the pods of a namespace, or of all, that pass a test.
+func (r *Registry) rescope(namespace string, now time.Time, test func(*task) bool) {
+	var concerned []*task
+	for _, t := range r.pods {
+		if (namespace == "" || t.pod.Namespace == namespace) && test(t) && !t.ended() {
+			concerned = append(concerned, t)
 		}
 	}
-	for _, t := range byArrival(maps.Values(r.pods)) {
-		if (namespace == "" || t.pod.Namespace == namespace) && !t.ended() {
-			r.sync(t, now)
-		}
+	for _, t := range byArrival(slices.Values(concerned)) {
+		r.sync(t, now)
 	}
 }
 
 func (r *Registry) needsNamespace(name string) bool {
-	if _, known := r.namespaces[name]; known {
-		return false
+	_, known := r.namespaces[name]
+	return !known && len(r.byNamespace) > 0
+}
+
+// labels are the task's as limit objects see them.
+func (t *task) labels() labels.Set {
+	if t.run == nil || t.place.nested {
+		return t.pod.Labels
 	}
-	for _, l := range r.shared {
-		if !l.namespaces.Empty() {
-			return true
-		}
-	}
-	return false
+	return Labels(t.pod, t.Task, t.run.pipeline)
+}
+
+// selects takes a pod in the limit's scope, with its labels. Those that the engine wrote count as well.
+func (r *Registry) selects(l *sharedLimit, t *task, podLabels labels.Set) bool {
+	return (l.pods.Matches(podLabels) || t.PipelineLabel != "" && l.pods.Matches(labels.Set(t.pod.Labels))) && l.namespaces.Matches(r.namespaces[t.pod.Namespace])
 }
 
 // sharedBuckets lists the buckets of the limit objects that select a pod, in a fixed order.
-func (r *Registry) sharedBuckets(t *task) []limit.BucketKey {
-	var buckets []limit.BucketKey
-	podLabels := labels.Set(t.pod.Labels)
-	if len(r.shared) > 0 && t.run != nil && !t.place.nested {
-		podLabels = Labels(t.pod, t.Task, t.run.pipeline)
+func (r *Registry) sharedBuckets(t *task) (buckets []limit.BucketKey) {
+	if len(r.shared) == 0 {
+		return nil
 	}
-	for key, l := range r.shared {
-		if key.Namespace != "" && key.Namespace != t.pod.Namespace || !l.namespaces.Matches(r.namespaces[t.pod.Namespace]) ||
-			!l.pods.Matches(podLabels) && (t.PipelineLabel == "" || !l.pods.Matches(labels.Set(t.pod.Labels))) {
-			continue
+	podLabels, namespace := t.labels(), t.pod.Namespace
+	candidates := r.index.candidates(namespace, r.namespaces[namespace], podLabels)
+	if key := t.PipelineLabel; key != "" {
+		candidates = append(candidates, r.index.candidates(namespace, nil, labels.Set{key: t.pod.Labels[key]})...)
+	}
+	slices.SortFunc(candidates, func(a, b *sharedLimit) int { return cmp.Compare(a.ID, b.ID) })
+	for _, l := range slices.Compact(candidates) {
+		if r.selects(l, t, podLabels) {
+			buckets = append(buckets, limit.BucketKey{Limit: &l.Limit, Group: GroupOf(l.groupBy, podLabels)})
 		}
-		buckets = append(buckets, limit.BucketKey{Limit: &l.Limit, Group: GroupOf(l.groupBy, podLabels)})
 	}
-	slices.SortFunc(buckets, func(a, b limit.BucketKey) int { return cmp.Compare(a.Limit.ID, b.Limit.ID) })
 	return buckets
 }
 

@@ -57,10 +57,13 @@ func newStage(t *testing.T, verbosity int) *stage {
 	return s
 }
 
-func (s *stage) Prepare(plan.Request) (plan.Problem, error)          { return s, nil }
-func (s *stage) Class() string                                       { return "all" }
-func (s *stage) Claims() []claim.Ref                                 { return nil }
-func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim          { return nil }
+func (s *stage) Prepare(plan.Request) (plan.Problem, error) { return s, nil }
+func (s *stage) Class() string                              { return "all" }
+func (s *stage) Claims() []claim.Ref                        { return nil }
+func (s *stage) UnusedClaims() []*resourceapi.ResourceClaim { return nil }
+func (s *stage) Shapes() plan.Shapes {
+	return plan.Shapes{Of: func(*v1.Pod) (plan.Shape, bool) { return plan.Shape{}, false }}
+}
 func (s *stage) MayPreempt() bool                                    { return true }
 func (s *stage) Occupants(func(*v1.Pod) bool) []*v1.Pod              { return s.occupants }
 func (*stage) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return nil }

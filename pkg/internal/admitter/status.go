@@ -33,8 +33,14 @@ func (a *Admitter) Why(uid types.UID) reason.Wait {
 	return a.state.Why(uid)
 }
 
-// GatedMembers lists the members that wait with a gang which may not run, and why.
-func (a *Admitter) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) {
+// Gate says why the members of a gang may not run. It is empty if they may, or none waits.
+func (a *Admitter) Gate(key podgroup.Key) podgroup.Gate {
+	defer a.read().Unlock()
+	return a.state.Gate(key)
+}
+
+// GatedMembers lists those members.
+func (a *Admitter) GatedMembers(key podgroup.Key) []*v1.Pod {
 	defer a.read().Unlock()
 	return a.state.GatedMembers(key)
 }

@@ -72,6 +72,8 @@ type problem struct {
 	nodes   []fwk.NodeInfo
 	shapes  []*shape
 	demands demands
+	// watched holds the label keys that tell shapes apart.
+	watched sets.Set[string]
 	// interest is worked out when a shortfall first needs it.
 	interest func() interest
 	// inventory is nil for a profile without DRA.
@@ -94,6 +96,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
 	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
+	prepared.watched = watched
 	prepared.interest = sync.OnceValue(prepared.findInterest)
 	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
 	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods, request.TakenVolumes)}

@@ -62,17 +62,21 @@ type traits struct {
 	Cover     topology.Cover `json:",omitzero"`
 }
 
+func (t traits) signature() ([sha256.Size]byte, error) {
+	encoded, err := json.Marshal(t)
+	return sha256.Sum256(encoded), err
+}
+
 // shapesOf groups the pods of a PodSet by their traits.
 func (p *problem) shapesOf(set int, watched sets.Set[string]) ([]*shape, error) {
 	bySignature := map[[sha256.Size]byte]*shape{}
 	var shapes []*shape
 	for _, pod := range slices.SortedFunc(slices.Values(p.PodSets[set].Pods), func(a, b *v1.Pod) int { return cmp.Compare(a.Name, b.Name) }) {
 		t := p.traitsOf(pod, watched)
-		encoded, err := json.Marshal(t)
+		signature, err := t.signature()
 		if err != nil {
 			return nil, fmt.Errorf("encoding the shape of pod %s: %w", pod.Name, err)
 		}
-		signature := sha256.Sum256(encoded)
 		if bySignature[signature] == nil {
 			bySignature[signature] = &shape{signature: signature, set: set, cover: t.Cover, requests: t.Requests, devices: t.Devices, volumes: t.Claims, inline: t.Volumes}
 			shapes = append(shapes, bySignature[signature])

@@ -52,6 +52,8 @@ type Decision struct {
 	Estimate Estimate
 	// ShieldedUntil is as in Candidates.
 	ShieldedUntil time.Time
+	// shapes is the Problem's, and is asked only of a gang that is to wait.
+	shapes func() plan.Shapes
 	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
 	Dropped bool
 }
@@ -98,6 +100,7 @@ func Decide(ctx context.Context, r Request, view View, planner plan.Planner, pol
 	if err != nil {
 		return d, err
 	}
+	d.shapes = problem.Shapes
 
 	// Wait without a plan, if gangs that ask for the same do not fit.
 	d.Class = fmt.Sprint(problem.Class(), r.Respects, r.RespectsUnlent, r.AwaitsPreferred, r.Quota.Request.Holder.Namespace, r.Quota.Need)

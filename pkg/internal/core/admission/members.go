@@ -3,14 +3,28 @@ package admission
 import (
 	"maps"
 	"slices"
+	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
+
+// checkSurplus has a gang planned anew after all, if a member has capacity reserved or may use some that the others may not.
+func (s *State) checkSurplus(member podgroup.Surplus, now time.Time) {
+	_, matters := s.reservations.Get(member.Key).Assignments[member.Pod.UID]
+	if !matters && member.Waits && len(member.Respects) > 0 {
+		against := reservation.IDs(unlent(s.unyielding(now, member.Pod), s.endOf(member.Pod, now).At))
+		matters = !sets.New(against...).HasAll(member.Respects...)
+	}
+	if matters {
+		s.gangs.Reconsider(member.Key, now)
+	}
+}
 
 // followMove keeps the capacity of a node that was lost. For one that was taken it gives up the member's own, or that of
 // a member it replaces, or its share of the headroom.

@@ -22,8 +22,11 @@ func (s *State) Why(uid types.UID) reason.Wait {
 	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.whyQuota(uid), s.runs.Slots.Why(uid))
 }
 
-// GatedMembers lists the members that wait with a gang which may not run, and why.
-func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) { return s.gangs.Gated(key) }
+// Gate says why the members of a gang may not run. It is empty if they may, or none waits.
+func (s *State) Gate(key podgroup.Key) podgroup.Gate { return s.gangs.Gate(key) }
+
+// GatedMembers lists those members.
+func (s *State) GatedMembers(key podgroup.Key) []*v1.Pod { return s.gangs.Gated(key) }
 
 // Nomination is the node that victims are to free for a pod, if a reservation has it. forGang is true where a
 // reservation would stand for a nomination, which must then not count again: for a member of a gang that has not

@@ -27,6 +27,10 @@ func (s *State) passGangs(now time.Time) bool {
 	if e.MoreVictims {
 		s.moreVictims(now)
 	}
+	out.Explain = append(out.Explain, e.Explain...)
+	for _, surplus := range e.Surplus {
+		s.checkSurplus(surplus, now)
+	}
 	for _, move := range e.Moves {
 		s.followMove(move)
 	}

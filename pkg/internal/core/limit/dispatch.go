@@ -14,7 +14,7 @@ import (
 
 // dispatch gives slots to every waiter that can have all of its own, in order. A waiter that cannot is passed over.
 func (l *Ledger) dispatch(now time.Time) {
-	if len(l.dirtyGangs) > 0 {
+	if l.checkRecounted(); len(l.dirtyGangs) > 0 {
 		for _, g := range slices.SortedFunc(maps.Keys(l.dirtyGangs), func(a, b *gang) int { return cmp.Compare(a.key.String(), b.key.String()) }) {
 			l.syncGang(g, now)
 		}
@@ -137,7 +137,7 @@ func (l *Ledger) grant(w *waiter, now time.Time) {
 		}
 	}
 	if w.gang != nil {
-		w.gang.waiter = nil
+		w.gang.waiter, w.gang.choice = nil, nil
 		l.timeGrant(w.gang, now)
 		l.reserve(w.gang)
 		l.tellGang(w.gang, reason.Wait{})

@@ -129,12 +129,12 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	oldRun, wasUnfit := e.Run, e.unfit != nil && e.gang == nil
 	l.forgetUnfit(e)
 	l.count(e, -1)
-	l.leaveGang(e)
+	l.leaveGang(e, e.stage)
 	l.dequeue(e)
 	e.leaveLimits()
 	e.Request, e.stage, e.preempting = request, resting, false
 	e.joinLimits()
-	l.joinGang(e)
+	l.joinGang(e, next)
 	if next.passedPermit() {
 		l.setStage(e, next)
 	} else {
@@ -142,7 +142,7 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		l.enqueue(e)
 	}
 	l.releaseIfUnused(oldRun)
-	if wasUnfit {
+	if wasUnfit && e.unfit == nil {
 		l.addUnfit(e)
 	}
 	if e.Blocked.Reason != "" && next != bound {
@@ -159,10 +159,11 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 	if pod.Spec.NodeName != "" && e.stage != bound {
 		l.setStage(e, bound)
 	}
+	from := e.stage
 	l.setStage(e, resting)
 	l.forgetUnfit(e)
 	l.patience.Set(e, time.Time{})
-	l.leaveGang(e)
+	l.leaveGang(e, from)
 	e.leaveLimits()
 	delete(l.entries, pod.UID)
 	return true

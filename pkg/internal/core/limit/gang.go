@@ -48,7 +48,9 @@ type gang struct {
 	// need is what the slots follow, and next what they will after syncGang.
 	need, next GangNeed
 	waiter     *waiter
-	told       reason.Wait
+	// choice is set while its quorum either waits for slots or asks for nodes.
+	choice *choice
+	told   reason.Wait
 	// overtaken is true while it waits for slots that single pods can take first.
 	overtaken bool
 	// lapsed is true from when it left its slots unused until a member asks for them again, or goes.
@@ -66,9 +68,13 @@ func byPod(a, b *entry) int { return podstate.Compare(a.pod, b.pod) }
 func (l *Ledger) SetGang(key types.NamespacedName, need GangNeed) {
 	if g := l.gangs[key]; g != nil {
 		g.next = need
-		if need.Phase != g.need.Phase || (need.Phase == Asking || need.Unfit || g.need.Unfit) && !reflect.DeepEqual(need, g.need) {
-			l.dirtyGangs.Insert(g)
-		}
+		l.compareNeed(g)
+	}
+}
+
+func (l *Ledger) compareNeed(g *gang) {
+	if next := g.next; next.Phase != g.need.Phase || (next.Phase == Asking || next.Unfit || g.need.Unfit) && !reflect.DeepEqual(next, g.need) {
+		l.dirtyGangs.Insert(g)
 	}
 }
 
@@ -86,7 +92,7 @@ func (l *Ledger) Blocks(key types.NamespacedName) reason.Wait {
 	return reason.Wait{}
 }
 
-func (l *Ledger) joinGang(e *entry) {
+func (l *Ledger) joinGang(e *entry, at stage) {
 	if e.Gang.Name == "" {
 		return
 	}
@@ -95,22 +101,25 @@ func (l *Ledger) joinGang(e *entry) {
 		e.gang = &gang{key: e.Gang, members: sets.New[*entry]()}
 		l.gangs[e.Gang], l.newGangs = e.gang, append(l.newGangs, e.Gang)
 	}
-	e.gang.members.Insert(e)
-	l.withdrawQuorum(e.gang)
+	if e.gang.members.Insert(e); !l.takesSurplus(e, at) {
+		l.withdrawQuorum(e.gang)
+	}
 }
 
-func (l *Ledger) leaveGang(e *entry) {
+func (l *Ledger) leaveGang(e *entry, from stage) {
 	if e.gang != nil {
 		e.gang.members.Delete(e)
 		l.renew(e.gang) // it may have been the only one that would have asked again
-		l.withdrawQuorum(e.gang)
+		if !l.losesSurplus(e, from) {
+			l.withdrawQuorum(e.gang)
+		}
 		e.gang = nil
 	}
 }
 
 // withdrawQuorum takes the gang out of its queue until syncGang has chosen its quorum again.
 func (l *Ledger) withdrawQuorum(g *gang) {
-	if g.waiter != nil {
+	if g.choice = nil; g.waiter != nil {
 		l.dropWaiter(g.waiter)
 		g.waiter = nil
 	}

@@ -88,6 +88,8 @@ type Ledger struct {
 	dirty      sets.Set[*bucket]
 	dirtyGangs sets.Set[*gang]
 	buckets    int
+	// recounted holds the gangs whose surplus has changed.
+	recounted sets.Set[*gang]
 	// unbalanced holds the buckets whose demand is to be looked at again, and reordered those whose line is.
 	unbalanced, reordered sets.Set[*bucket]
 	// asking lists the pods that have begun to ask for a node since the last Drain.
@@ -104,7 +106,8 @@ type Ledger struct {
 func NewLedger() *Ledger {
 	l := &Ledger{
 		entries: map[types.UID]*entry{}, gangs: map[types.NamespacedName]*gang{},
-		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](), unbalanced: sets.New[*bucket](), reordered: sets.New[*bucket](),
+		dirty: sets.New[*bucket](), dirtyGangs: sets.New[*gang](), recounted: sets.New[*gang](),
+		unbalanced: sets.New[*bucket](), reordered: sets.New[*bucket](),
 	}
 	l.resetEffects()
 	return l

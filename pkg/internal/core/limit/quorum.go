@@ -1,10 +1,8 @@
 package limit
 
 import (
-	"cmp"
 	"slices"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/role"
 )
@@ -36,6 +34,9 @@ func (l *Ledger) askForQuorum(g *gang) {
 	} else if chosen, enough := g.need.choose(lightest(candidates), limited); enough {
 		g.waiter = &waiter{pods: chosen, gang: g, order: firstOrder(chosen)}
 		l.addWaiter(g.waiter)
+		if !g.need.Unfit {
+			g.choice = newChoice(chosen)
+		}
 	} else {
 		g.overtaken = false
 		l.tellGang(g, blocked)
@@ -70,12 +71,6 @@ func (n GangNeed) choose(from, limited []*entry) (chosen []*entry, enough bool) 
 }
 
 func lightest(entries []*entry) []*entry {
-	weights := make(map[*entry]float64, len(entries))
-	for _, e := range entries {
-		weights[e] = capacity.Requests(e.pod).Weight()
-	}
-	slices.SortFunc(entries, func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(weights[a], weights[b]), a.Order.compare(b.Order), byPod(a, b))
-	})
+	slices.SortFunc(entries, weigh(entries...).compare)
 	return entries
 }

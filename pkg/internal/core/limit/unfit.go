@@ -174,7 +174,10 @@ func (l *Ledger) syncUnfit(g *gang) {
 			}
 		}
 	}
-	lacking, quorum = lightest(lacking), min(max(quorum, 0), len(lacking))
+	if lacking = lightest(lacking); g.need.Phase == Resting && quorum > 0 && quorum <= len(lacking) {
+		g.choice = newChoice(lacking[:quorum])
+	}
+	quorum = min(max(quorum, 0), len(lacking))
 	l.addUnfit(lacking[:quorum]...)
 	for _, e := range lacking[quorum:] {
 		l.addUnfit(e)

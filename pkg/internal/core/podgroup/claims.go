@@ -40,6 +40,9 @@ func (m *Manager) Claims(key Key) Claims {
 
 // evictedAmidBinding reports whether a victim's binding may still succeed, as it can until the pod is deleted.
 func (g *queuedPodGroup) evictedAmidBinding() bool {
+	if g.counts[ignored] == 0 {
+		return false
+	}
 	for _, mem := range g.members {
 		if mem.victim && mem.node != "" && mem.pod.Spec.NodeName == "" && mem.pod.DeletionTimestamp == nil {
 			return true

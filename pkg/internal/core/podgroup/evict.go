@@ -36,6 +36,9 @@ func (m *Manager) evict(g *queuedPodGroup, cause reason.Wait) {
 }
 
 func (g *queuedPodGroup) victims() string {
+	if g.counts[ignored] == 0 {
+		return ""
+	}
 	var digests []string
 	for uid, mem := range g.members {
 		if mem.victim {

@@ -21,12 +21,42 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 	return reason.Wait{}
 }
 
-// Gated lists the members that wait with a gang which may not run, and why.
-func (m *Manager) Gated(key Key) ([]*v1.Pod, reason.Wait) {
-	if g := m.gangs[key]; g != nil && !g.mayRun() {
-		return g.waitingPods(), g.why()
+// Gate is why the members of a gang may not run.
+type Gate struct {
+	reason.Wait
+	// Revision changes with anything but the words of the message. Until then, Effects.Explain has each member that comes.
+	Revision uint64
+}
+
+// gateCause is what a gang's Gate has a revision for.
+type gateCause struct {
+	state    State
+	capacity string
+	claims   bool
+}
+
+// followGate gives the gang's Gate a new revision if it needs one.
+func (m *Manager) followGate(g *queuedPodGroup) {
+	if cause := (gateCause{g.state, g.blocked.Capacity.Reason, g.awaitsClaims()}); cause != g.gateCause {
+		m.revision++
+		g.gateCause, g.gateRevision = cause, m.revision
 	}
-	return nil, reason.Wait{}
+}
+
+// Gate is empty for a gang that may run, or of which no member waits.
+func (m *Manager) Gate(key Key) Gate {
+	if g := m.gangs[key]; g != nil && !g.mayRun() && g.waiting() > 0 {
+		return Gate{Wait: g.why(), Revision: g.gateRevision}
+	}
+	return Gate{}
+}
+
+// Gated lists the members that wait with a gang which may not run.
+func (m *Manager) Gated(key Key) []*v1.Pod {
+	if g := m.gangs[key]; g != nil && !g.mayRun() {
+		return g.waitingPods()
+	}
+	return nil
 }
 
 func (g *queuedPodGroup) why() reason.Wait {

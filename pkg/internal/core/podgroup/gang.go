@@ -43,6 +43,11 @@ type queuedPodGroup struct {
 	// representative is the member that asked for the last plan, and is woken for the next.
 	representative *member
 	revision       uint64
+	// refused is set from when a plan has found that the gang does not fit, until its next revision.
+	refused *refused
+
+	gateCause    gateCause
+	gateRevision uint64
 }
 
 // history is what a gang has been through under one PodGroup.

@@ -36,6 +36,9 @@ type Effects struct {
 	// Activate lists gated pods to put in the active queue, and Reject those to turn away from Permit.
 	Activate []*v1.Pod
 	Reject   []types.UID
+	// Explain lists the members that have begun to wait with a gang which may not run.
+	Explain []*v1.Pod
+	Surplus []Surplus
 	// Evict lists gangs whose pods to delete.
 	Evict []Eviction
 	// Changed lists gangs of which anything may differ.

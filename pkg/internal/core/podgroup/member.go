@@ -30,8 +30,9 @@ type member struct {
 	// restart is as entered in the gang's restarts, and superseded is true for a pod that its workload has started again without.
 	restart    workload.Restart
 	superseded bool
-	// role, which may be nil, and annotations are as entered in the gang's rules.
+	// role, which may be nil, otherRole and annotations are as entered in the gang's rules.
 	role        *roleCount
+	otherRole   string
 	annotations map[string]string
 	// node is where the member is assumed or binding.
 	node string
@@ -71,7 +72,7 @@ func (m *Manager) update(mem *member, pod *v1.Pod, isNew bool, now time.Time) {
 	m.followRules(g, now)
 	switch {
 	case mem.stage == idle && (before != idle || edited):
-		m.arrive(mem, now)
+		m.arrive(mem, before, now)
 	case mem.stage != before || mem.ready != wasReady || credited:
 		if credited && !isNew {
 			g.noteWave(now)
@@ -169,13 +170,16 @@ func (g *queuedPodGroup) interrupts(last, pod *v1.Pod) bool {
 }
 
 // arrive handles a member that has begun to wait, or was edited while it waits.
-func (m *Manager) arrive(mem *member, now time.Time) {
+func (m *Manager) arrive(mem *member, from stage, now time.Time) {
 	g := mem.gang
 	g.startOver(mem)
-	before := g.state
-	m.reconsider(g, now)
+	before, gate := g.state, g.gateRevision
+	m.reconsiderFor(mem, from, now)
 	if g.state == before && m.MayRun(g.key, mem.pod.UID) {
 		m.wake(mem.pod)
+	}
+	if g.gateRevision == gate && !g.mayRun() {
+		m.effects.Explain = append(m.effects.Explain, mem.pod)
 	}
 }
 
@@ -201,7 +205,7 @@ func (m *Manager) depart(mem *member, from stage, now time.Time) {
 		m.review(g, memberLeft(mem), now)
 	}
 	if from.waits() || g.state.AwaitsPlan() {
-		m.reconsider(g, now)
+		m.reconsiderFor(mem, from, now)
 	} else {
 		m.settle(g, now)
 	}

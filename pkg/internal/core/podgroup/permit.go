@@ -113,7 +113,7 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 	case from == leftover && mem.pod.Spec.NodeName == "":
 		mem.former = false
 		m.setStage(mem, idle)
-		m.arrive(mem, now)
+		m.arrive(mem, from, now)
 	}
 	m.settle(g, now)
 	return from == rejected

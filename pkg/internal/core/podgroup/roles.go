@@ -1,6 +1,7 @@
 package podgroup
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -38,21 +39,32 @@ func (g *queuedPodGroup) setRoles(minimums role.Minimums) {
 	if slices.Equal(minimums, g.minimums) {
 		return
 	}
-	g.minimums, g.roles = minimums, nil
+	g.minimums, g.roles, g.otherRoles = minimums, nil, map[string]int{}
 	for _, minimum := range minimums {
 		g.roles = append(g.roles, &roleCount{Minimum: minimum, owners: map[types.UID]int{}})
 	}
 	for _, mem := range g.members {
-		mem.role = g.roleOf(mem)
-		mem.role.count(mem, +1)
+		mem.role, mem.otherRole = g.roleOf(mem)
+		g.countRole(mem, +1)
 	}
 }
 
-func (g *queuedPodGroup) roleOf(mem *member) *roleCount {
-	if i := g.minimums.Of(mem.pod); i >= 0 {
-		return g.roles[i]
+// roleOf finds a member's role among the gang's, or else the name of the one that it has in their place.
+func (g *queuedPodGroup) roleOf(mem *member) (listed *roleCount, other string) {
+	if len(g.roles) == 0 {
+		return nil, ""
 	}
-	return nil
+	if i := g.minimums.Of(mem.pod); i >= 0 {
+		return g.roles[i], ""
+	}
+	return nil, cmp.Or(role.Names(mem.pod)...)
+}
+
+func (g *queuedPodGroup) countRole(mem *member, delta int) {
+	mem.role.count(mem, delta)
+	if mem.otherRole != "" && mem.stage.waits() {
+		adjust(g.otherRoles, mem.otherRole, delta)
+	}
 }
 
 // creditedRole names the role of a member that has ended, or is empty. Its annotation may have been the only one.
@@ -144,12 +156,10 @@ func (g *queuedPodGroup) missingRoles() string {
 	if len(short) == 0 {
 		return ""
 	}
-	names := sets.New[string]()
-	for _, mem := range g.at(stage.waits) {
-		if mem.role != nil {
-			names.Insert(mem.role.Name)
-		} else if own := role.Names(mem.pod); len(own) > 0 {
-			names.Insert(own[0])
+	names := sets.KeySet(g.otherRoles)
+	for _, r := range g.roles {
+		if r.waiting() > 0 {
+			names.Insert(r.Name)
 		}
 	}
 	if len(names) == 0 {

@@ -20,6 +20,8 @@ type rules struct {
 	minimums role.Minimums
 	// roles has an entry for each of the minimums.
 	roles []*roleCount
+	// otherRoles counts, by what their labels call them, the waiting members that have none of those.
+	otherRoles map[string]int
 	// awaitsPreferred is true while the gang declines anything wider than it prefers.
 	awaitsPreferred bool
 	// warnedOfSplit is true once its members were found in several domains, until the last of them has gone.

@@ -75,7 +75,8 @@ func stageOf(mem *member) stage {
 func (m *Manager) setStage(mem *member, to stage) {
 	m.count(mem, -1)
 	mem.stage, mem.priority, mem.owner = to, corehelpers.PodPriority(mem.pod), podstate.Owner(mem.pod)
-	mem.jobSet, mem.role = workload.JobSetOf(mem.pod), mem.gang.roleOf(mem)
+	mem.jobSet = workload.JobSetOf(mem.pod)
+	mem.role, mem.otherRole = mem.gang.roleOf(mem)
 	mem.ready = isReady(mem.pod) && (to.alive() || to == leftover && mem.owner != "")
 	mem.irreplaceable = to.placed() && !comesBack(mem.pod)
 	m.count(mem, +1)
@@ -84,7 +85,7 @@ func (m *Manager) setStage(mem *member, to stage) {
 func (m *Manager) count(mem *member, delta int) {
 	g := mem.gang
 	g.add(mem, delta)
-	mem.role.count(mem, delta)
+	g.countRole(mem, delta)
 	if mem.stage.placed() {
 		adjust(m.placed, mem.priority, delta)
 	}

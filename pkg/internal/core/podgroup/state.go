@@ -87,6 +87,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	m.followReadiness(g, now)
 	m.followPreference(g, now)
 	g.state = g.deriveState(now)
+	m.followGate(g)
 	m.changed(g, false)
 	if g.state != before {
 		m.moved = append(m.moved, g)
@@ -115,7 +116,7 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 // outdate forgets whatever a plan has found of the gang.
 func (m *Manager) outdate(g *queuedPodGroup) {
 	m.revision++
-	g.revision, g.blocked = m.revision, Blocked{Slots: g.blocked.Slots}
+	g.revision, g.blocked, g.refused = m.revision, Blocked{Slots: g.blocked.Slots}, nil
 }
 
 // reconsider has the gang planned anew, because it has changed.

@@ -76,6 +76,10 @@ func (r *rig) Class() string                              { return "all" }
 func (r *rig) MayPreempt() bool                           { return false }
 func (r *rig) Apply(e admission.Effects)                  { r.Activate(e.Activate) }
 
+func (r *rig) Shapes() plan.Shapes {
+	return plan.Shapes{Of: func(*v1.Pod) (plan.Shape, bool) { return plan.Shape{}, false }}
+}
+
 func (r *rig) Fit(context.Context, plan.Scenario) (plan.Result, error) {
 	return plan.Result{Outcome: plan.NoFit, Shortfall: capacity.Unproven{Reason: v1alpha1.ReasonUnschedulable, Message: "no fit"}}, nil
 }

@@ -25,6 +25,7 @@ type Planner interface {
 type Problem interface {
 	// Class is equal for two problems that fit or do not fit alike in any scenario.
 	Class() string
+	Shapes() Shapes
 	Fit(context.Context, Scenario) (Result, error)
 	// UnusedClaims lists the pods' ResourceClaims that are allocated though none of them has a node.
 	UnusedClaims() []*resourceapi.ResourceClaim

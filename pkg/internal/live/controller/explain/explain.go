@@ -19,10 +19,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
+	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
-
-// pausePerPod spaces out the rewrites of a gang's message, so that new numbers cost at most 10 pods a second.
-const pausePerPod = 100 * time.Millisecond
 
 // Writer writes only what differs from a pod's condition.
 type Writer struct {
@@ -35,13 +33,13 @@ type Writer struct {
 	pods, nominations *loop.Loop[types.NamespacedName]
 
 	mu sync.Mutex
-	// quietUntil is when each gated gang's numbers may next be rewritten.
-	quietUntil map[podgroup.Key]time.Time
+	// told holds the gangs that are gated.
+	told map[podgroup.Key]*told
 }
 
 // NewWriter returns a Writer.
 func NewWriter(c *client.Client, lister corelisters.PodLister, recorder announce.Recorder, a *admitter.Admitter) *Writer {
-	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, admitter: a, quietUntil: map[podgroup.Key]time.Time{}}
+	w := &Writer{kube: c.Kube, lister: lister, recorder: recorder, admitter: a, told: map[podgroup.Key]*told{}}
 	w.gangs, w.pods = loop.New("gang conditions", w.syncGang), loop.New("pod conditions", w.syncPod).After(c.Bindings)
 	w.nominations = loop.New("nominations", w.syncPod)
 	return w
@@ -57,41 +55,53 @@ func (w *Writer) Start(ctx context.Context) {
 // GangChanged has a gang's waiting members told.
 func (w *Writer) GangChanged(key podgroup.Key) { w.gangs.AddAfter(key, loop.Coalesce/2) }
 
-// PodChanged has a pod told that waits on its own.
+// PodChanged has a pod told that waits on its own, or has joined a gang that waits.
 func (w *Writer) PodChanged(pod *v1.Pod) {
-	w.pods.AddAfter(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}, loop.Coalesce/2)
+	w.pods.AddAfter(keyOf(pod), loop.Coalesce/2)
 }
 
 // Nominate has a member's nomination written or cleared.
 func (w *Writer) Nominate(pod *v1.Pod) {
-	w.nominations.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
+	w.nominations.Add(keyOf(pod))
+	w.note(pod, func(t *told) bool {
+		t.unchecked = true
+		return false
+	})
+}
+
+func keyOf(pod *v1.Pod) types.NamespacedName {
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
 func (w *Writer) syncGang(_ context.Context, key podgroup.Key) error {
-	pods, wait := w.admitter.GatedMembers(key)
-	now := time.Now()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if len(pods) == 0 {
-		delete(w.quietUntil, key)
+	gate := w.admitter.Gate(key)
+	if gate.Reason == "" {
+		delete(w.told, key)
 		return nil
 	}
-	quiet := w.quietUntil[key].Sub(now)
-	for _, pod := range pods {
-		told := podstate.Told(pod)
-		nominated, _ := w.admitter.Nomination(pod)
-		switch stale := pod.Status.NominatedNodeName != nominated; {
-		case told.Says(wait) && !stale:
-		case told.Reason == wait.Reason && quiet > 0 && !stale:
-			w.gangs.AddAfter(key, quiet)
-		default:
-			w.pods.Add(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name})
-			if told.Reason == wait.Reason {
-				w.quietUntil[key] = now.Add(time.Duration(len(pods)) * pausePerPod)
-			}
-		}
+	if w.told[key] == nil {
+		w.told[key] = &told{}
+	}
+	due, again := w.told[key].next(w.admitter, key, gate, time.Now())
+	for _, pod := range due {
+		w.pods.Add(pod)
+	}
+	if again > 0 {
+		w.gangs.AddAfter(key, again)
 	}
 	return nil
+}
+
+// note edits what is known of a pod's gang, if that is gated, and has it looked at if the edit says so.
+func (w *Writer) note(pod *v1.Pod, edit func(*told) bool) {
+	key, _ := subject.GangOf(pod)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if t := w.told[key]; t != nil && edit(t) {
+		w.GangChanged(key)
+	}
 }
 
 func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
@@ -108,6 +118,7 @@ func (w *Writer) syncPod(ctx context.Context, key types.NamespacedName) error {
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
+	w.note(pod, func(t *told) bool { return t.wrote(wait) })
 	w.recorder.Warn(written, "Scheduling", reason.Wait{Reason: "FailedScheduling", Message: wait.Message})
 	return nil
 }

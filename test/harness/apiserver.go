@@ -37,7 +37,7 @@ func (s *APIServer) StartProxy() (*Proxy, error) { return s.cluster.startProxy(s
 // Restart kills the server and starts it again.
 func (s *APIServer) Restart() (err error) {
 	s.Stop()
-	s.process, err = s.cluster.Run(s.cluster.env.ControlPlane.APIServer.Path, nil, s.flags...)
+	s.process, err = s.cluster.Run(s.cluster.apiServer, nil, s.flags...)
 	return err
 }
 

@@ -4,6 +4,7 @@ package harness
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -65,8 +66,13 @@ type Cluster struct {
 	// Dir holds the cluster's files and logs until it stops. Kubeconfig is one of them.
 	Dir, Kubeconfig string
 
-	env  *envtest.Environment
-	stop func() error
+	// Watchdog has Dir, and every process that runs against the cluster.
+	Watchdog *Watchdog
+
+	env *envtest.Environment
+	// apiServer is the path of that program.
+	apiServer string
+	stop      func() error
 }
 
 // Root is the top of the repository that the process runs in.
@@ -96,11 +102,11 @@ func Binary(name string) string {
 
 // Start runs etcd and kube-apiserver, and installs Muster's manifests.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
-	dir, err := os.MkdirTemp("", "muster-")
+	watchdog, err := NewWatchdog()
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{Dir: dir, Kubeconfig: filepath.Join(dir, "kubeconfig"), stop: func() error { return nil }}
+	c := &Cluster{Dir: watchdog.dir, Kubeconfig: filepath.Join(watchdog.dir, "kubeconfig"), Watchdog: watchdog, stop: func() error { return nil }}
 	if options.Fake {
 		err = c.startFake()
 	} else if err = c.startControlPlane(options); err == nil {
@@ -113,14 +119,17 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 }
 
 func (c *Cluster) startControlPlane(options Options) (err error) {
-	server := &envtest.APIServer{Path: options.APIServer}
-	if server.Path == "" {
-		server.Path = Binary("kube-apiserver")
-	}
-	for _, path := range []string{server.Path, Binary("etcd"), Binary("kubectl")} {
+	c.apiServer = cmp.Or(options.APIServer, Binary("kube-apiserver"))
+	for _, path := range []string{c.apiServer, Binary("etcd"), Binary("kubectl")} {
 		if _, err := os.Stat(path); err != nil {
 			return fmt.Errorf("%w; make builds it, so use make test, make demo or make bench", err)
 		}
+	}
+	serverPath, forgetServer, serverErr := c.Watchdog.launcher(c.apiServer)
+	etcdPath, forgetEtcd, etcdErr := c.Watchdog.launcher(Binary("etcd"))
+	server, etcd := &envtest.APIServer{Path: serverPath, CertDir: filepath.Join(c.Dir, "certificates")}, &envtest.Etcd{Path: etcdPath, DataDir: filepath.Join(c.Dir, "etcd")}
+	if err := errors.Join(serverErr, etcdErr, os.Mkdir(server.CertDir, 0o700)); err != nil {
+		return err
 	}
 	// No node controller runs to take the not-ready taint off again.
 	server.Configure().Append("disable-admission-plugins", "TaintNodesByCondition").
@@ -133,14 +142,19 @@ func (c *Cluster) startControlPlane(options Options) (err error) {
 	}
 	c.env = &envtest.Environment{
 		UseExistingCluster:       new(false),
-		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: &envtest.Etcd{Path: Binary("etcd")}, KubectlPath: Binary("kubectl")},
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: etcd, KubectlPath: Binary("kubectl")},
 		ControlPlaneStartTimeout: startTimeout, ControlPlaneStopTimeout: startTimeout,
 	}
-	c.stop = c.env.Stop
+	c.stop = func() error {
+		defer forgetServer()
+		defer forgetEtcd()
+		return c.env.Stop()
+	}
 	if c.Config, err = c.env.Start(); err != nil {
 		return err
 	}
-	return errors.Join(os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600), c.connect(nil))
+	// envtest makes a folder for the certificates of webhooks, though it is given none.
+	return errors.Join(c.env.WebhookInstallOptions.Cleanup(), os.WriteFile(c.Kubeconfig, c.env.KubeConfig, 0o600), c.connect(nil))
 }
 
 // connect makes the clients. With no mapper, they ask the API server for its resources.
@@ -194,7 +208,7 @@ func (c *Cluster) Kubectl(ctx context.Context, args ...string) (string, error) {
 	return string(out), err
 }
 
-// Stop ends the control plane and removes its files.
+// Stop ends the control plane and whatever still runs against it, and removes its files.
 func (c *Cluster) Stop() error {
-	return errors.Join(c.stop(), os.RemoveAll(c.Dir))
+	return errors.Join(c.stop(), c.Watchdog.Stop())
 }

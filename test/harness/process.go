@@ -33,11 +33,12 @@ func (c *Cluster) Run(path string, env []string, args ...string) (*Process, erro
 	p := &Process{cmd: exec.Command(path, args...), log: log.Name(), done: make(chan struct{})}
 	p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = log, log, append(os.Environ(), env...)
 	p.cmd.Dir = c.Dir
-	if err := p.cmd.Start(); err != nil {
+	ended, err := c.Watchdog.Start(p.cmd)
+	if err != nil {
 		return nil, err
 	}
 	go func() {
-		_ = p.cmd.Wait() // State has the outcome
+		_ = ended() // State has the outcome
 		close(p.done)
 	}()
 	return p, nil

@@ -58,7 +58,8 @@ func TestPluginExplainsWithTheViewerRole(t *testing.T) {
 	watched, err := os.Create(filepath.Join(t.TempDir(), "watch"))
 	s.Must(err)
 	watch.Stdout = watched
-	s.Must(watch.Start())
+	watchEnded, err := s.Watchdog.Start(watch)
+	s.Must(err)
 
 	s.Bind(s.Gang("hog", 1)...)
 	s.Gang("train", 2)
@@ -94,7 +95,7 @@ func TestPluginExplainsWithTheViewerRole(t *testing.T) {
 		return err == nil && strings.Contains(string(text), "1 of 2 fit")
 	})
 	s.Must(watch.Process.Signal(os.Interrupt))
-	s.Must(watch.Wait())
+	s.Must(watchEnded())
 
 	prints(s, editor, "pause first", true, "Run first paused")
 	s.Say("Deactivated", "parked", tasks[1])

@@ -28,7 +28,8 @@ func TestTopShowsWhoHasWhat(t *testing.T) {
 	watched, err := os.Create(filepath.Join(t.TempDir(), "watch"))
 	s.Must(err)
 	watch.Stdout = watched
-	s.Must(watch.Start())
+	watchEnded, err := s.Watchdog.Start(watch)
+	s.Must(err)
 
 	s.Bind(s.Gang("train", 2, h.GPUs(2))...)
 	s.Bind(s.Pod("notebook"), s.Pod("task", h.InRun("p", "build"), h.CPU("1500m")))
@@ -42,7 +43,7 @@ func TestTopShowsWhoHasWhat(t *testing.T) {
 		return err == nil && strings.Contains(string(text), "▒▒▒▒▒▒··")
 	})
 	s.Must(watch.Process.Signal(os.Interrupt))
-	s.Must(watch.Wait())
+	s.Must(watchEnded())
 }
 
 func TestQueueOfOneTeam(t *testing.T) {

@@ -2,6 +2,7 @@ package integration
 
 import (
 	"bufio"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -50,14 +51,21 @@ func gist(output string) (lines []string) {
 func startTutorialCluster(t *testing.T) string {
 	demo := exec.CommandContext(t.Context(), filepath.Join(h.Root(), "bin", "demo"), "-keep")
 	demo.Dir, demo.Stderr, demo.Cancel = h.Root(), os.Stderr, func() error { return demo.Process.Signal(os.Interrupt) }
-	out, err := demo.StdoutPipe()
-	if err == nil {
-		err = demo.Start()
+	out, pipeErr := demo.StdoutPipe()
+	watchdog, watchdogErr := h.NewWatchdog()
+	if err := errors.Join(pipeErr, watchdogErr); err != nil {
+		t.Fatal(err)
 	}
+	wait, err := watchdog.Start(demo)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = demo.Wait() }) // its error is that it was interrupted
+	t.Cleanup(func() {
+		_ = wait() // its error is that it was interrupted
+		if err := watchdog.Stop(); err != nil {
+			t.Error(err)
+		}
+	})
 	for lines := bufio.NewScanner(out); lines.Scan(); {
 		if strings.Contains(lines.Text(), "export KUBECONFIG") {
 			return lines.Text()

@@ -86,9 +86,10 @@ func startContainer(s *scenario.Scenario, image image, pod *v1.Pod, container v1
 	defer output.Close()
 	command := slices.Concat(image.Config.Entrypoint, container.Args)
 	cmd := &exec.Cmd{Path: command[0], Args: command, Env: env, Dir: "/", Stdout: output, Stderr: output, SysProcAttr: confine(s, image, root)}
-	s.Must(cmd.Start())
+	wait, err := s.Watchdog.Start(cmd)
+	s.Must(err)
 	ended := make(chan error, 1)
-	go func() { ended <- cmd.Wait() }()
+	go func() { ended <- wait() }()
 	read := func() string {
 		data, err := os.ReadFile(output.Name())
 		s.Must(err)

@@ -93,6 +93,9 @@ func codeOf(err error) int {
 
 func (s *Server) write(c *collection, info *request.RequestInfo, body io.Reader) (runtime.Object, error) {
 	key := client.ObjectKey{Namespace: info.Namespace, Name: info.Name}
+	if info.Resource == "namespaces" {
+		key.Namespace = "" // its path says that it is in itself
+	}
 	data, err := io.ReadAll(body)
 	switch {
 	case err != nil:

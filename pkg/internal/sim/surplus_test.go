@@ -180,6 +180,18 @@ func TestMemberThatCanMakeItsGangFitStartsItAtOnce(t *testing.T) {
 		w.bound(0, w.gang("g", 1)...)
 		w.bound(1, w.members("g", 1, expected("10"))...)
 	})
+	t.Run("it ends in time to use room that was held after the gang's plan", func(t *testing.T) {
+		w := newWorld(t, "{reserveAfterSeconds: 100}", 1, 1)
+		running := w.plain("running", 2, expected("600"))
+		w.bound(2, running...)
+		w.gang("big", 2)
+		w.wait(90 * time.Second)
+		g := w.gang("g", 1)
+		w.wait(15 * time.Second)
+		w.end(running[0])
+		w.bound(0, g...)
+		w.bound(1, w.members("g", 1, expected("10"))...)
+	})
 }
 
 func TestHeldRoomIsPlannedAnewWhenOneOfItsMembersGoes(t *testing.T) {

@@ -41,7 +41,7 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	case d.Action == Attempt:
 		s.beginAttempt(now, d)
 	default:
-		s.gangs.Refuse(d.Gang, d.shapes(), d.Respects)
+		s.gangs.Refuse(d.Gang, d.shapes())
 		s.commitWait(now, d, g)
 		v := s.gate(d.Pod)
 		v.Deallocate = d.Unused

@@ -17,9 +17,9 @@ import (
 // checkSurplus has a gang planned anew after all, if a member has capacity reserved or may use some that the others may not.
 func (s *State) checkSurplus(member podgroup.Surplus, now time.Time) {
 	_, matters := s.reservations.Get(member.Key).Assignments[member.Pod.UID]
-	if !matters && member.Waits && len(member.Respects) > 0 {
+	if respects := s.waitlist.Respects(member.Key); !matters && member.Waits && len(respects) > 0 {
 		against := reservation.IDs(unlent(s.unyielding(now, member.Pod), s.endOf(member.Pod, now).At))
-		matters = !sets.New(against...).HasAll(member.Respects...)
+		matters = !sets.New(against...).HasAll(respects...)
 	}
 	if matters {
 		s.gangs.Reconsider(member.Key, now)

@@ -7,7 +7,6 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -18,10 +17,9 @@ import (
 // refused is the members with which a gang was found not to fit.
 type refused struct {
 	demand
-	respects []capacity.ReservationID
-	shapeOf  func(*v1.Pod) (plan.Shape, bool)
-	members  map[types.UID]*alike
-	byShape  map[roleShape]*alike
+	shapeOf func(*v1.Pod) (plan.Shape, bool)
+	members map[types.UID]*alike
+	byShape map[roleShape]*alike
 	// partial is true if limits or a quota kept members out of the plan. One of those may take the place of one that goes.
 	partial bool
 	// follows is true if a member may fit only once others are placed, be they surplus.
@@ -56,19 +54,18 @@ type alike struct {
 }
 
 // Surplus is a member that has come, gone or changed, for which its gang is not planned anew. That is right only if it
-// has no capacity reserved, and must keep out of the reservations that the plan Respects.
+// has no capacity reserved, and must keep out of the same reservations as the others.
 type Surplus struct {
-	Key      Key
-	Pod      *v1.Pod
-	Waits    bool
-	Respects []capacity.ReservationID
+	Key   Key
+	Pod   *v1.Pod
+	Waits bool
 }
 
-// Refuse takes the shapes of the members with which a gang does not fit, and the reservations that were in their way.
-func (m *Manager) Refuse(key Key, shapes plan.Shapes, respects []capacity.ReservationID) {
+// Refuse takes the shapes of the members with which a gang does not fit.
+func (m *Manager) Refuse(key Key, shapes plan.Shapes) {
 	g := m.gangs[key]
 	r := &refused{
-		demand: g.demand(), respects: respects, shapeOf: shapes.Of, partial: len(shapes.ByPod) < g.waiting(),
+		demand: g.demand(), shapeOf: shapes.Of, partial: len(shapes.ByPod) < g.waiting(),
 		members: make(map[types.UID]*alike, len(shapes.ByPod)), byShape: map[roleShape]*alike{},
 	}
 	for uid, shape := range shapes.ByPod {
@@ -144,6 +141,6 @@ func (m *Manager) reconsiderFor(mem *member, from stage, now time.Time) {
 		m.reconsider(g, now)
 		return
 	}
-	m.effects.Surplus = append(m.effects.Surplus, Surplus{Key: g.key, Pod: mem.pod, Waits: mem.stage.waits(), Respects: g.refused.respects})
+	m.effects.Surplus = append(m.effects.Surplus, Surplus{Key: g.key, Pod: mem.pod, Waits: mem.stage.waits()})
 	m.settle(g, now)
 }

@@ -278,6 +278,14 @@ func (l *List) ReopenAll() {
 	}
 }
 
+// Respects lists the reservations that are in the way of a gang's class.
+func (l *List) Respects(key types.NamespacedName) []capacity.ReservationID {
+	if e := l.entries[key]; e != nil {
+		return e.class.refusal.Respects
+	}
+	return nil
+}
+
 // Respecting lists the gangs that a reservation is in the way of, in the order of the queue.
 func (l *List) Respecting(id capacity.ReservationID) (gangs []plan.Order) {
 	for c := range l.respecting[id] {

@@ -2,6 +2,8 @@ package sim
 
 import (
 	"fmt"
+	"math"
+	"runtime"
 	"testing"
 	"time"
 
@@ -64,13 +66,26 @@ var waitingGangs = []waitingGang{
 	}},
 }
 
+// allocated is the fewest bytes that one of 5 calls allocates, since a map may grow in any.
+func allocated(do func()) float64 {
+	fewest := math.Inf(1)
+	for range 5 {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		do()
+		runtime.ReadMemStats(&after)
+		fewest = min(fewest, float64(after.TotalAlloc-before.TotalAlloc))
+	}
+	return fewest
+}
+
 // indexed gives each member a label of its own, as an indexed Job does.
 func (w *world) indexed() option { return func(pod *v1.Pod) { ranked(w.serial)(pod) } }
 
 func TestMemberLikeTheOthersComesChangesAndGoesAtACostThatDoesNotGrowWithItsGang(t *testing.T) {
 	for _, gang := range waitingGangs {
 		t.Run(gang.name, func(t *testing.T) {
-			allocationsAt := func(size int) float64 {
+			bytesAt := func(size int) float64 {
 				w := newWorld(t, "{reserveAfterSeconds: 0, "+levels+"}", 8)
 				w.relabel("n0", zone, "z")
 				w.relabel("n0", rack, "r")
@@ -85,7 +100,7 @@ func TestMemberLikeTheOthersComesChangesAndGoesAtACostThatDoesNotGrowWithItsGang
 						w.Do(w.Pending()[0])
 					}
 				}
-				allocations := testing.AllocsPerRun(5, func() {
+				bytes := allocated(func() {
 					uid := w.members("g", 1, options...)[0]
 					step()
 					w.Admitter().Why(uid)
@@ -97,21 +112,21 @@ func TestMemberLikeTheOthersComesChangesAndGoesAtACostThatDoesNotGrowWithItsGang
 				if w.Plans != plans || w.Cycles != cycles || w.Admitter().Gate(w.key("g")) != gate {
 					t.Errorf("with %d members it takes %d plans and %d cycles, and the gate %v becomes %v", size, w.Plans-plans, w.Cycles-cycles, gate, w.Admitter().Gate(w.key("g")))
 				}
-				return allocations
+				return bytes
 			}
-			if small, large := allocationsAt(20), allocationsAt(200); large > 1.05*small {
-				t.Errorf("it takes %v allocations with 20 members, and %v with 200", small, large)
+			if small, large := bytesAt(20), bytesAt(200); large > 1.05*small {
+				t.Errorf("it allocates %v bytes with 20 members, and %v with 200", small, large)
 			}
 		})
 	}
 }
 
 func TestFurtherMemberOfARunningGangCostsOneCycleAndNoPlan(t *testing.T) {
-	allocationsAt := func(size int) float64 {
+	bytesAt := func(size int) float64 {
 		w := newWorld(t, "{}", 100, 100, 100)
 		w.bound(size, w.gang("g", size)...)
 		plans, cycles := w.Plans, w.Cycles
-		allocations := testing.AllocsPerRun(4, func() {
+		bytes := allocated(func() {
 			for w.members("g", 1); len(w.Pending()) > 0; {
 				w.Do(w.Pending()[0])
 			}
@@ -119,10 +134,10 @@ func TestFurtherMemberOfARunningGangCostsOneCycleAndNoPlan(t *testing.T) {
 		if w.Plans != plans || w.Cycles != cycles+5 {
 			t.Errorf("5 members beside %d take %d plans and %d cycles", size, w.Plans-plans, w.Cycles-cycles)
 		}
-		return allocations
+		return bytes
 	}
-	if small, large := allocationsAt(20), allocationsAt(200); large > 1.1*small {
-		t.Errorf("it takes %v allocations with 20 members, and %v with 200", small, large)
+	if small, large := bytesAt(20), bytesAt(200); large > 1.05*small {
+		t.Errorf("it allocates %v bytes with 20 members, and %v with 200", small, large)
 	}
 }
 

@@ -194,6 +194,7 @@ func (m *Manager) MemberErred(key Key, uid types.UID, text string, now time.Time
 	if mem == nil {
 		return
 	}
+	defer m.explain(mem)
 	g, cause := mem.gang, attemptFailed(fmt.Sprintf("member %s: %s", mem.pod.Name, text))
 	if m.MemberFailed(key, uid, cause, false, now) {
 		return

@@ -24,7 +24,7 @@ func (m *Manager) Why(uid types.UID) reason.Wait {
 // Gate is why the members of a gang may not run.
 type Gate struct {
 	reason.Wait
-	// Revision changes with anything but the words of the message. Until then, Effects.Explain has each member that comes.
+	// Revision changes with anything but the words of the message. Until then, Effects.Explain has each member that needs telling.
 	Revision uint64
 }
 
@@ -40,6 +40,13 @@ func (m *Manager) followGate(g *queuedPodGroup) {
 	if cause := (gateCause{g.state, g.blocked.Capacity.Reason, g.awaitsClaims()}); cause != g.gateCause {
 		m.revision++
 		g.gateCause, g.gateRevision = cause, m.revision
+	}
+}
+
+// explain has a member told why it waits, if it is gated. It may be new, or say what kube-scheduler wrote of a failed cycle.
+func (m *Manager) explain(mem *member) {
+	if mem.stage.waits() && !mem.gang.mayRun() {
+		m.effects.Explain = append(m.effects.Explain, mem.pod)
 	}
 }
 

@@ -36,7 +36,7 @@ type Effects struct {
 	// Activate lists gated pods to put in the active queue, and Reject those to turn away from Permit.
 	Activate []*v1.Pod
 	Reject   []types.UID
-	// Explain lists the members that have begun to wait with a gang which may not run.
+	// Explain lists single members of gangs that may not run, which may not say why.
 	Explain []*v1.Pod
 	Surplus []Surplus
 	// Evict lists gangs whose pods to delete.

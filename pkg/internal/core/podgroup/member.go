@@ -178,8 +178,8 @@ func (m *Manager) arrive(mem *member, from stage, now time.Time) {
 	if g.state == before && m.MayRun(g.key, mem.pod.UID) {
 		m.wake(mem.pod)
 	}
-	if g.gateRevision == gate && !g.mayRun() {
-		m.effects.Explain = append(m.effects.Explain, mem.pod)
+	if g.gateRevision == gate {
+		m.explain(mem)
 	}
 }
 

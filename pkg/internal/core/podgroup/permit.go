@@ -116,6 +116,7 @@ func (m *Manager) Unreserve(uid types.UID, now time.Time) bool {
 		m.arrive(mem, from, now)
 	}
 	m.settle(g, now)
+	m.explain(mem)
 	return from == rejected
 }
 

@@ -25,10 +25,18 @@ func (s *State) Why(uid types.UID) reason.Wait {
 	return cmp.Or(s.runs.Slots.Withheld(uid), s.gangs.Why(uid), s.whyQuota(uid), s.runs.Slots.Why(uid))
 }
 
-// GatedMembers lists the members that wait with a gang which may not run, and why.
-func (s *State) GatedMembers(key podgroup.Key) ([]*v1.Pod, reason.Wait) {
+// Gate says why the members of a gang may not run. It is empty if they may, or none waits.
+func (s *State) Gate(key podgroup.Key) podgroup.Gate {
 	if s.awaitsRecord(key) {
-		return nil, reason.Wait{}
+		return podgroup.Gate{}
+	}
+	return s.gangs.Gate(key)
+}
+
+// GatedMembers lists those members.
+func (s *State) GatedMembers(key podgroup.Key) []*v1.Pod {
+	if s.awaitsRecord(key) {
+		return nil
 	}
 	return s.gangs.Gated(key)
 }

@@ -7,6 +7,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -128,10 +129,12 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 	oldRun, wasUnfit := e.Run, e.unfit != nil && e.gang == nil
 	l.forgetUnfit(e)
 	l.count(e, -1)
-	l.leaveGang(e)
+	l.leaveGang(e, e.stage)
 	l.dequeue(e)
+	e.leaveLimits()
 	e.Request, e.stage, e.preempting = request, resting, false
-	l.joinGang(e)
+	e.joinLimits()
+	l.joinGang(e, next)
 	if next.passedPermit() {
 		l.setStage(e, next)
 	} else {
@@ -139,7 +142,7 @@ func (l *Ledger) Set(pod *v1.Pod, request Request) {
 		l.enqueue(e)
 	}
 	l.releaseIfUnused(oldRun)
-	if wasUnfit {
+	if wasUnfit && e.unfit == nil {
 		l.addUnfit(e)
 	}
 	if e.Blocked.Reason != "" && next != bound {
@@ -156,12 +159,29 @@ func (l *Ledger) Remove(pod *v1.Pod) bool {
 	if pod.Spec.NodeName != "" && e.stage != bound {
 		l.setStage(e, bound)
 	}
+	from := e.stage
 	l.setStage(e, resting)
 	l.forgetUnfit(e)
 	l.patience.Set(e, time.Time{})
-	l.leaveGang(e)
+	l.leaveGang(e, from)
+	e.leaveLimits()
 	delete(l.entries, pod.UID)
 	return true
+}
+
+func (e *entry) leaveLimits() {
+	for _, key := range e.Buckets {
+		key.Limit.entries.Delete(e)
+	}
+}
+
+func (e *entry) joinLimits() {
+	for _, key := range e.Buckets {
+		if key.Limit.entries == nil {
+			key.Limit.entries = sets.New[*entry]()
+		}
+		key.Limit.entries.Insert(e)
+	}
 }
 
 // setStage is the one place that changes a pod's stage, and so keeps every bucket's use right.

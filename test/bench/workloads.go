@@ -119,6 +119,7 @@ var workloads = []workload{
 		contenders: []contender{musterAt(muster.name, 10), musterAtOne}, run: scale,
 		targets: scaleTargets(),
 	},
+	historyWorkload,
 }
 
 func throughput(t *trial, gangs, size int) (figures, error) {

@@ -70,8 +70,12 @@ type problem struct {
 	planner *Planner
 	pods    []*v1.Pod
 	nodes   []fwk.NodeInfo
+	// byLabel is what nodesBy has worked out.
+	byLabel map[string]map[string][]int
 	shapes  []*shape
 	demands demands
+	// watched holds the label keys that tell shapes apart.
+	watched sets.Set[string]
 	// interest is worked out when a shortfall first needs it.
 	interest func() interest
 	// inventory is nil for a profile without DRA.
@@ -93,7 +97,8 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing nodes with anti-affinity: %w", err)
 	}
-	prepared, watched := &problem{Request: request, planner: p, pods: pods, nodes: nodes}, watchedLabels(pods, repelling, request.Reserved)
+	watched := watchedLabels(pods, repelling, request.Reserved)
+	prepared := &problem{Request: request, planner: p, pods: pods, nodes: nodes, byLabel: map[string]map[string][]int{}, watched: watched}
 	prepared.interest = sync.OnceValue(prepared.findInterest)
 	prepared.inventory = p.devices[pods[0].Spec.SchedulerName].NewInventory()
 	prepared.demands = demands{prepared.inventory.Demands(pods), p.volumes[pods[0].Spec.SchedulerName].Demands(pods, request.TakenVolumes)}
@@ -104,6 +109,7 @@ func (p *Planner) Prepare(request plan.Request) (plan.Problem, error) {
 		}
 		prepared.shapes = append(prepared.shapes, shapes...)
 	}
+	prepared.findReach()
 	if slices.ContainsFunc(prepared.shapes, func(s *shape) bool { return s.cover.Any() }) {
 		prepared.tree = p.treeOf(request.Topology.Levels, nodes)
 		prepared.sortIntoGroups()

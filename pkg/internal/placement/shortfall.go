@@ -79,8 +79,16 @@ func (t *trial) shortfall(best []step) *shortfall {
 				sup.requests = append(sup.requests, request{name, p.requests[name]})
 			}
 		}
-		for node, n := range p.capacity {
-			if n > 0 {
+		if p.reach != nil {
+			// A node may get the labels that the volumes ask for.
+			sup.reach = sets.New[string]()
+			s.causes = s.causes.With(capacity.NodeChanged)
+		}
+		for _, node := range t.reachable(p.shape) {
+			if sup.reach != nil {
+				sup.reach.Insert(t.name(node))
+			}
+			if n := p.capacity[node]; n > 0 {
 				sup.byNode[t.name(node)], sup.total = n, sup.total+n
 			}
 		}
@@ -109,8 +117,8 @@ var neighbourly = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capaci
 func (t *trial) rejectBeside(placed []step) {
 	t.redo(placed...)
 	for _, p := range t.shapes {
-		for node := 0; node < len(t.nodes) && p.placed < len(p.pods); node++ {
-			t.fits(p, node)
+		for i, nodes := 0, t.reachable(p.shape); i < len(nodes) && p.left() > 0; i++ {
+			t.fits(p, nodes[i])
 		}
 	}
 	t.undo(placed...)
@@ -145,7 +153,7 @@ var claimCauses = []capacity.Cause{capacity.PodLeft, capacity.RolledBack, capaci
 
 // Concerns implements capacity.Shortfall.
 func (s *shortfall) Concerns(node string) bool {
-	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.barred.Has(node) })
+	return s.totals != nil || slices.ContainsFunc(s.shapes, func(sup *supply) bool { return !sup.bars(node) })
 }
 
 // Why implements capacity.Shortfall.

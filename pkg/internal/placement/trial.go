@@ -24,6 +24,8 @@ type trial struct {
 	plan.Scenario
 	ctx    context.Context
 	shapes []*probe
+	// listeners are the shapes that listen.
+	listeners []*probe
 	// views holds, by index, the nodes looked at so far, and copied says which are the trial's own.
 	views  []fwk.NodeInfo
 	copied []bool
@@ -39,6 +41,8 @@ type trial struct {
 	budget   int
 	hindered bool
 	standIns int
+	// unexplained is true if the trial gives no shortfall.
+	unexplained bool
 	// sameDomains and sharedDomains are what inSameDomains and sharing have worked out.
 	sameDomains   [][]int
 	sharedDomains map[string][]int
@@ -61,7 +65,7 @@ type step struct {
 func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, error) {
 	n := len(p.nodes)
 	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
-	t.budget, t.tracking = searchBudget, scenario.Without != nil
+	t.budget, t.tracking, t.unexplained = searchBudget, scenario.Without != nil, scenario.Without != nil
 	for node := range n {
 		t.all = append(t.all, node)
 	}
@@ -77,6 +81,9 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, 
 	for i, s := range p.shapes {
 		t.shapes = append(t.shapes, t.newProbe(s, repels))
 		t.ordered = t.ordered || len(t.shapes[i].dependsOn) > 0
+		if t.shapes[i].listens = t.listens(t.shapes[i]); t.shapes[i].listens {
+			t.listeners = append(t.listeners, t.shapes[i])
+		}
 	}
 	t.topology = newDomainLedger(p, t.shapes)
 	// What a pod takes of these it may take from other nodes too.
@@ -144,20 +151,36 @@ func (t *trial) own(node int) fwk.NodeInfo {
 }
 
 func (t *trial) place(p *probe, node int) step {
-	pod := *p.pods[0]
-	t.standIns++
-	pod.UID, pod.Spec.NodeName = types.UID("trial-"+strconv.Itoa(t.standIns)), t.name(node)
-	if p.volumes != nil {
+	st := step{probe: p, node: node, standIn: t.newStandIn(p)}
+	spec := &st.standIn.GetPod().Spec
+	if spec.NodeName = t.name(node); p.volumes != nil {
 		// Each pod's own claims count against a node's limit. The first pod's come last, since the Filters take them for
 		// those of the pod that is tried.
 		like := p.pods[max(0, len(p.pods)-1-p.placed)]
-		pod.Spec.Volumes = t.demands.volumes[like.UID].Volumes(like, like != p.pods[0])
+		spec.Volumes = t.demands.volumes[like.UID].Volumes(like, like != p.pods[0])
 	}
-	standIn := *p.standIn
-	standIn.Pod = &pod
-	st := step{probe: p, node: node, standIn: &standIn}
 	t.redo(st)
 	return st
+}
+
+func (t *trial) newStandIn(p *probe) fwk.PodInfo {
+	if last := len(p.spare) - 1; last >= 0 {
+		standIn := p.spare[last]
+		p.spare = p.spare[:last]
+		return standIn
+	}
+	pod, standIn := *p.pods[0], *p.standIn
+	t.standIns++
+	pod.UID, standIn.Pod = types.UID("trial-"+strconv.Itoa(t.standIns)), &pod
+	return &standIn
+}
+
+// discard is undo for steps that are never redone, whose stand-ins can then serve again.
+func (t *trial) discard(steps []step) {
+	t.undo(steps...)
+	for _, st := range steps {
+		st.probe.spare = append(st.probe.spare, st.standIn)
+	}
 }
 
 func (t *trial) undo(steps ...step) {
@@ -197,13 +220,21 @@ func (t *trial) remove(pod fwk.PodInfo, node int) {
 	})
 }
 
+// listens reports whether any of a shape's Filters has PreFilter extensions.
+func (t *trial) listens(p *probe) bool {
+	return p.refused == nil && (t.planner.unknownFilters.Has(p.pod.Spec.SchedulerName) ||
+		slices.ContainsFunc([]string{names.InterPodAffinity, names.PodTopologySpread, names.VolumeRestrictions}, func(plugin string) bool {
+			return t.planner.filtersWith(p.framework, plugin) && !p.state.GetSkipFilterPlugins().Has(plugin)
+		}))
+}
+
 // tell lets each shape's plugins know that a pod has come or gone. PodTopologySpread hears nothing of a pod that is being
 // deleted: it has not counted it, but would subtract it.
 func (t *trial) tell(pod fwk.PodInfo, run func(*probe) *fwk.Status) {
-	for _, p := range t.shapes {
-		if !t.tracking || p.refused != nil {
-			continue
-		}
+	if !t.tracking {
+		return
+	}
+	for _, p := range t.listeners {
 		skip := p.state.GetSkipFilterPlugins()
 		deaf := pod.GetPod().DeletionTimestamp != nil && !skip.Has(names.PodTopologySpread)
 		if deaf {

@@ -70,10 +70,17 @@ var (
 	floor = contender{name: "floor", scheduler: "floor", gang: noGang, start: (*trial).startFloor}
 )
 
+// musterOnFake is for what would keep a real API server busier than Muster.
+func musterOnFake() contender {
+	c := muster
+	c.cluster = harness.Options{Fake: true}
+	return c
+}
+
 // musterAt is Muster on a fake API server, with records that go as soon as they finish.
 func musterAt(name string, size int) contender {
-	c := muster
-	c.name, c.size, c.cluster = name, size, harness.Options{Fake: true}
+	c := musterOnFake()
+	c.name, c.size = name, size
 	c.config = harness.ConfigWith("{recordRetentionSeconds: 1}", "{}")
 	return c
 }

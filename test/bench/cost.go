@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster-scheduler/muster/test/harness"
@@ -47,6 +49,29 @@ func (t *trial) spentSoFar() (cost, error) {
 	stat, statErr := process.Stat()
 	status, statusErr := process.NewStatus()
 	return cost{cpuSeconds: stat.CPUTime(), peakMiB: float64(status.VmHWM) / (1 << 20)}, errors.Join(statErr, statusErr)
+}
+
+// untilIdle returns once the scheduler has spent next to nothing for a while.
+func (t *trial) untilIdle() error {
+	const window, idle = 200 * time.Millisecond, 2 * time.Millisecond
+	last, err := t.cpuTime()
+	for deadline := time.Now().Add(*timeLimit); err == nil && time.Now().Before(deadline); {
+		before := last
+		t.sleep(window)
+		if last, err = t.cpuTime(); last-before < idle {
+			return cmp.Or(err, t.ctx.Err())
+		}
+	}
+	return cmp.Or(err, errors.New("the scheduler does not come to rest"))
+}
+
+// cpuTime reads the scheduler's CPU clock, since /proc counts in ticks that are as long as a small decision.
+func (t *trial) cpuTime() (time.Duration, error) {
+	// This is what clock_getcpuclockid(3) returns on Linux.
+	const scheduled = 2
+	var spent unix.Timespec
+	err := unix.ClockGettime(int32(^t.process.ID()<<3|scheduled), &spent)
+	return time.Duration(spent.Nano()), err
 }
 
 // writes is the API server's own count of writes to what a scheduler touches, less the benchmark's.

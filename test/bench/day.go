@@ -53,10 +53,11 @@ func team(i int) string { return fmt.Sprint("team-", i%dayTeams) }
 // day times small pods in the empty cluster. Then it fills that, lets the backlog settle, and times them again while work comes and goes.
 func day(t *trial) (figures, error) {
 	new(harness.Kubelet).Start(t.ctx, t.Kube, t.history)
-	if err := cmp.Or(t.createTeams(), t.finishRecords(dayRecords), t.startWith(dayNodes(), nil)); err != nil {
+	expired, err := t.storeHistory(dayRecords)
+	if err := cmp.Or(err, t.createTeams(), t.startWith(dayNodes(), nil)); err != nil {
 		return nil, err
 	}
-	_, err := t.spent()
+	err = t.awaitExpiry(expired)
 	idle, idleErr := t.timeSmallPods("idle-", idleFor)
 	gangs, runs, plain := t.teamWork(1), t.teamWork(2), t.teamWork(3)
 	for i := 0; i < dayGangs && err == nil; i++ {

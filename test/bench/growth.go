@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
 	batchv1 "k8s.io/api/batch/v1"
 	v1 "k8s.io/api/core/v1"
@@ -30,12 +29,6 @@ var growthWorkload = workload{
 	name: "growth", description: "CPU ms for a pod that joins a waiting gang of 200 (x1) and of 2,000 (x10), and for a new limit beside 100 and 1,000, on a fake API server",
 	contenders: []contender{musterOnFake()}, run: growth,
 	targets: []target{{figure: "join x10/x1", atMost: 2}, {figure: "limit x10/x1", atMost: 12}},
-}
-
-func musterOnFake() contender {
-	c := muster
-	c.cluster = harness.Options{Fake: true}
-	return c
 }
 
 const (
@@ -229,31 +222,7 @@ func (g *grown) costOf(e event) (time.Duration, error) {
 		g.sleep(apart / time.Duration(e.objects))
 	}
 	g.sleep(apart)
-	err = cmp.Or(err, beforeErr, g.awaitIdle())
+	err = cmp.Or(err, beforeErr, g.untilIdle())
 	after, afterErr := g.cpuTime()
 	return (after - before) / time.Duration(e.rounds*e.objects), cmp.Or(err, afterErr, g.awaitTold(), profiling.Wait())
-}
-
-// awaitIdle is for a scheduler that has fallen behind the events. It returns when that uses under a tenth of a core.
-func (g *grown) awaitIdle() error {
-	const interval = 100 * time.Millisecond
-	last, err := g.cpuTime()
-	for deadline := time.Now().Add(*timeLimit); err == nil && time.Now().Before(deadline); {
-		g.sleep(interval)
-		before := last
-		if last, err = g.cpuTime(); last-before < interval/10 {
-			break
-		}
-	}
-	return err
-}
-
-// cpuTime is that of the scheduler's threads, which the kernel counts in nanoseconds. It counts that of a process in ticks.
-func (t *trial) cpuTime() (total time.Duration, err error) {
-	threads, err := procfs.AllThreads(t.process.ID())
-	for _, thread := range threads {
-		stat, failed := thread.Schedstat()
-		total, err = total+time.Duration(stat.RunningNanoseconds), cmp.Or(err, failed)
-	}
-	return total, err
 }

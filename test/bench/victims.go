@@ -2,14 +2,12 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sys/unix"
 	v1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,12 +25,6 @@ var victimsWorkload = workload{
 		{figure: noBudget.ratio(), atMost: 15}, {figure: oneBudget.ratio(), atMost: 15}, {figure: antiAffinity.ratio(), atMost: 15},
 		{figure: localVolumes.ratio(), atMost: 15},
 	},
-}
-
-func musterOnFake() contender {
-	c := muster
-	c.cluster = harness.Options{Fake: true}
-	return c
 }
 
 // decision is one that the scheduler is to make of a gang, at a size and at ten times that.
@@ -178,27 +170,4 @@ func (d *decider) cpuUntil(shows func(harness.Event) bool, act func() error) (ti
 		return 0, fmt.Errorf("no decision within the time limit:\n%s", d.process.Log())
 	}
 	return after - before, afterErr
-}
-
-// untilIdle returns once the scheduler has spent next to nothing for a while.
-func (d *decider) untilIdle() error {
-	const window, idle = 200 * time.Millisecond, 2 * time.Millisecond
-	last, err := d.cpuTime()
-	for deadline := time.Now().Add(*timeLimit); err == nil && time.Now().Before(deadline); {
-		before := last
-		d.sleep(window)
-		if last, err = d.cpuTime(); last-before < idle {
-			return cmp.Or(err, d.ctx.Err())
-		}
-	}
-	return cmp.Or(err, errors.New("the scheduler does not come to rest"))
-}
-
-// cpuTime reads the scheduler's CPU clock, since /proc counts in ticks that are as long as a small decision.
-func (d *decider) cpuTime() (time.Duration, error) {
-	// This is what clock_getcpuclockid(3) returns on Linux.
-	const scheduled = 2
-	var spent unix.Timespec
-	err := unix.ClockGettime(int32(^d.process.ID()<<3|scheduled), &spent)
-	return time.Duration(spent.Nano()), err
 }

@@ -93,6 +93,9 @@ var workloads = []workload{
 		targets: []target{{figure: p99Latency, peerBy: p99Latency, atMost: 1.0 / 20}, {figure: otherWrites, atMost: 0}},
 	},
 	queueWorkload,
+	growthWorkload,
+	victimsWorkload,
+	historyWorkload,
 	dayWorkload,
 	{
 		name: "limited", description: "15 runs of 96 tasks of 5 s, 10 at a time each",
@@ -119,7 +122,6 @@ var workloads = []workload{
 		contenders: []contender{musterAt(muster.name, 10), musterAtOne}, run: scale,
 		targets: scaleTargets(),
 	},
-	historyWorkload,
 }
 
 func throughput(t *trial, gangs, size int) (figures, error) {

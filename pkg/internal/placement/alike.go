@@ -18,10 +18,11 @@ func (p *problem) Shapes() plan.Shapes {
 	if t := p.Topology; t != nil {
 		bare.Topology = &topology.Request{Constraint: t.Constraint, Annotations: t.Annotations}
 	}
+	// In a slice, each member has a place of its own. A Filter from outside may look at anything.
+	canBeAlike := (p.Topology == nil || p.Topology.Slice.Size == 0) && !p.planner.unknownFilters.Has(p.pods[0].Spec.SchedulerName)
 	shapes := plan.Shapes{ByPod: make(map[types.UID]plan.Shape, len(p.pods)), Of: func(pod *v1.Pod) (plan.Shape, bool) {
 		signature, err := bare.traitsOf(pod, watched).signature()
-		// In a slice, each member has a place of its own.
-		return plan.Shape{Traits: signature, Claims: claimsOf(pod)}, err == nil && (bare.Topology == nil || bare.Topology.Slice.Size == 0)
+		return plan.Shape{Traits: signature, Claims: claimsOf(pod)}, err == nil && canBeAlike
 	}}
 	for _, s := range p.shapes {
 		first, _ := shapes.Of(s.pods[0]) // Prepare has encoded it

@@ -54,7 +54,7 @@ func (t *trial) shortfallByDomain() *shortfall {
 		s.why = lack.why
 		s.why.Message += " in " + t.tree.Describe(best.Domain)
 		// Any node counts towards minResources, also one that takes no member.
-		s.causes = s.causes.With(claimCauses...)
+		s.causes, s.rough = s.causes.With(claimCauses...), true
 		for _, sup := range s.shapes {
 			sup.barred, sup.reach = sup.barred.Clear(), nil
 		}
@@ -108,5 +108,5 @@ func (s *shortfall) comeCloser(d *topology.Domain, lacks int) capacity.Hint {
 	}
 	s.domains.lacks = lacks
 	s.describe(d, s.minimums.total()-lacks)
-	return capacity.Recounted
+	return capacity.Restated
 }

@@ -46,7 +46,7 @@ func (t *trial) lackOfMinResources(nodes []int) *shortfall {
 				causes = causes.With(claimCauses...)
 			}
 			return &shortfall{
-				totals: sum, reserved: t.reserved, causes: causes, interest: interest, devices: shortage,
+				totals: sum, reserved: t.reserved, causes: causes, interest: interest, devices: shortage, rough: t.inventory.Serves(name),
 				why: reason.Wait{Reason: v1alpha1.ReasonUnschedulable, Facts: reason.Lacking([]v1.ResourceName{name}, nil)}.Prefixf(
 					"%s: minResources asks for %s, and %s is free", reason.ShortOf(name), asked.String(), capacity.Format(name, int64(sum.free))),
 			}

@@ -9,7 +9,9 @@ import (
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/component-helpers/storage/volume"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 )
 
@@ -48,6 +50,10 @@ func milliCPUs(n int) option {
 	return func(pod *v1.Pod) {
 		pod.Spec.Containers[0].Resources.Requests[v1.ResourceCPU] = *resource.NewMilliQuantity(int64(n), resource.DecimalSI)
 	}
+}
+
+func onlyOn(node string) option {
+	return func(pod *v1.Pod) { pod.Spec.NodeSelector = map[string]string{host: node} }
 }
 
 func newBacklog(t *testing.T, args string, gangs int, submit func(*world, int) []types.UID) *backlog {
@@ -188,4 +194,72 @@ func TestGangThatMayUseAReservationLeavesItsClass(t *testing.T) {
 	w.end(running[0])
 	w.bound(1, short...)
 	w.bound(0, long...)
+}
+
+func TestGangWakesForItsOwnClaimThoughAnOlderOneAsksForTheSame(t *testing.T) {
+	c := newWorld(t, "{}", 2).withClaims()
+	for _, name := range []string{"older", "newer"} {
+		c.SetObject(volumeClaim(name, "local", v1.ReadWriteOnce))
+	}
+	c.members("older", 1, mounts("older"))
+	c.wait(time.Minute)
+	newer := c.gang("newer", 1, mounts("newer"))
+	c.wait(time.Minute)
+	c.group("older", 1)
+	c.wait(time.Minute)
+	c.provision("newer", "", "")
+	bound := c.volumeClaim("newer").DeepCopy()
+	bound.Spec.VolumeName, bound.Annotations = "pv-newer", map[string]string{volume.AnnBindCompleted: "yes"}
+	c.SetObject(bound)
+	c.wait(5 * time.Second)
+	c.bound(1, newer...)
+}
+
+func TestEndOfAReservationGivesAGangItsMinResources(t *testing.T) {
+	wants := func(w *world, gpus string, annotations map[string]string) {
+		w.SetGang(w.key("g"), podgroup.Spec{MinMember: 1, MinResources: v1.ResourceList{gpu: resource.MustParse(gpus)}, Annotations: annotations})
+	}
+	bothWays(t, "{reserveAfterSeconds: 60}", []int{2, 2}, func(_ *testing.T, c *controllers) {
+		c.plain("running", 1)
+		c.run()
+		holder := c.gang("holder", 4)
+		c.wait(2 * time.Minute)
+		wants(c.world, "3", nil)
+		driver := c.members("g", 1)
+		c.bound(0, driver...)
+		c.Delete(holder[0])
+		c.wait(5 * time.Second)
+		c.bound(1, driver...)
+	})
+	t.Run("on a node of its rack that takes no member", func(t *testing.T) {
+		w := newRacks(t, "reserveAfterSeconds: 60", "04 4")
+		w.occupy("a1", cpus(64))
+		w.occupy("b0", gpus(0), cpus(64))
+		holder := w.gang("holder", 1, gpus(4), onlyOn("a1"))
+		w.wait(2 * time.Minute)
+		wants(w, "3", map[string]string{v1alpha1.AnnotationTopologyRequired: rack})
+		driver := w.members("g", 1, gpus(0), cpus(1))
+		w.says(driver[0], "minResources")
+		w.Delete(holder[0])
+		w.wait(5 * time.Second)
+		w.bound(1, driver...)
+	})
+}
+
+func TestFirstGangInTheQueueDoesNotWaitForTheChancesOfAllOthers(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 0}", 8, 8)
+	w.plain("low", 1, gpus(4), on("n0"))
+	peers := w.plain("peer", 2, gpus(2), on("n0"), priority(1))
+	w.plain("low", 1, gpus(4), on("n1"))
+	high := w.plain("high", 1, gpus(4), on("n1"), priority(2))
+	for i := range 100 {
+		w.gang(fmt.Sprint("g", i), 1, gpus(8), milliCPUs(i+1), priority(1), onlyOn("n0"))
+	}
+	first := w.gang("first", 1, gpus(8), priority(2), onlyOn("n1"))
+	w.wait(time.Minute)
+	w.end(peers[0])
+	w.wait(time.Second / 2)
+	w.end(high...)
+	w.wait(time.Second)
+	w.bound(1, first...)
 }

@@ -90,7 +90,7 @@ func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	case d.Shortfall == nil:
 		s.waitlist.Follow(d.waiting(g), d.Class)
 		for _, change := range s.cycle.missed {
-			s.waitlist.ReleaseClaimants(change)
+			s.waitlist.ReleaseUsersOfClaims(change)
 		}
 		return
 	case d.Action == Preempt:
@@ -159,6 +159,7 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 		}
 	}
 	for _, change := range s.cycle.missed {
+		s.waitlist.ReleaseUsersOfClaims(change)
 		s.followNode(change, now)
 		s.followEnds(change, now)
 	}

@@ -97,7 +97,7 @@ func (e CapacityChanged) apply(s *State, now time.Time) {
 	if e.Cause == capacity.PodBound && s.gangs.IsMember(e.Pod.UID) || e.Cause == capacity.RolledBack {
 		s.activate(s.behindAttempt)
 	}
-	s.waitlist.ReleaseClaimants(capacity.Change(e))
+	s.waitlist.ReleaseUsersOfClaims(capacity.Change(e))
 	s.waitlist.Observe(capacity.Change(e), now)
 	s.releaseConfined(capacity.Change(e))
 	s.followNode(capacity.Change(e), now)

@@ -16,6 +16,8 @@ type hope struct {
 	armed, protected bool
 	// preempts is true for the former, which reservations can be in the way of. raised is true once a change has given hope.
 	preempts, raised bool
+	// freed is true once the shortfall has seen room, which such work may then take before the gang's turn comes.
+	freed bool
 }
 
 func (h *hope) beside(shortfall capacity.Shortfall) capacity.Shortfall {
@@ -52,9 +54,10 @@ func (h *hope) Observe(change capacity.Change) capacity.Hint {
 		hopeful = h.protected
 	case capacity.PodBound:
 		lower := int64(corehelpers.PodPriority(change.Pod)) < h.below
-		h.armed, hopeful = h.armed || lower, h.protected && lower
+		h.armed, hopeful = h.armed || lower, lower && (h.protected || h.freed && !h.armed)
 	default:
 	}
+	h.freed = h.freed || hint >= capacity.Possible
 	if h.raised = h.raised || hopeful; hopeful {
 		return max(hint, capacity.Possible)
 	}
@@ -63,6 +66,7 @@ func (h *hope) Observe(change capacity.Change) capacity.Hint {
 
 func (h *hope) Recount(now capacity.Present) capacity.Hint {
 	hint := h.Shortfall.Recount(now)
+	h.freed = h.freed || now.Released
 	if h.raised = h.raised || h.preempts && h.armed && now.Released; h.raised {
 		return max(hint, capacity.Possible)
 	}

@@ -98,7 +98,7 @@ func (s *State) enter(pod *v1.Pod) plan.Share {
 }
 
 // Stale is asked of each pod that has left the queue. If its Share has got worse there, it is gated instead of having a
-// cycle, and enters again later.
+// cycle, and enters again later. Either way, the waitlist no longer waits for its gang.
 func (s *State) Stale(pod *v1.Pod) bool {
 	s.cycle.gang, _ = s.gangOf(pod)
 	if !s.awaitsQuota(pod) || !s.quotas.Knows(pod.UID) || s.teams.gated[pod.UID] != nil {

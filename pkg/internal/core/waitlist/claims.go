@@ -12,10 +12,10 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 )
 
-// claimants indexes the gangs by their Claims.
-type claimants map[claim.Ref]sets.Set[types.NamespacedName]
+// claimUsers indexes the gangs by their Claims.
+type claimUsers map[claim.Ref]sets.Set[types.NamespacedName]
 
-func (c claimants) add(gang Gang) {
+func (c claimUsers) add(gang Gang) {
 	for _, ref := range gang.Claims {
 		if c[ref] == nil {
 			c[ref] = sets.New[types.NamespacedName]()
@@ -24,7 +24,7 @@ func (c claimants) add(gang Gang) {
 	}
 }
 
-func (c claimants) remove(gang Gang) {
+func (c claimUsers) remove(gang Gang) {
 	for _, ref := range gang.Claims {
 		if len(c[ref].Delete(gang.Order.Gang)) == 0 {
 			delete(c, ref)
@@ -32,14 +32,12 @@ func (c claimants) remove(gang Gang) {
 	}
 }
 
-// ReleaseClaimants lets out of the List the gangs whose own claims have changed, since they may no longer ask for the
-// same as their class. It leaves the gang whose plan gave the class its shortfall, which hears of the change itself.
-func (l *List) ReleaseClaimants(change capacity.Change) {
+// ReleaseUsersOfClaims lets out of the List the gangs whose own claims have changed, since they may no longer ask for the
+// same as their class.
+func (l *List) ReleaseUsersOfClaims(change capacity.Change) {
 	for _, ref := range change.Affected {
-		for _, key := range slices.SortedFunc(maps.Keys(l.claimants[ref]), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
-			if l.entries[key].class.refusedGang != key {
-				l.release(key)
-			}
+		for _, key := range slices.SortedFunc(maps.Keys(l.claimUsers[ref]), func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }) {
+			l.release(key)
 		}
 	}
 }

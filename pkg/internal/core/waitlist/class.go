@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/third_party/forked/golang/btree"
 
@@ -36,8 +35,6 @@ type class struct {
 	serial  uint64
 	entries *btree.BTree[*entry]
 	refusal Refusal
-	// refusedGang is the one whose plan that is.
-	refusedGang types.NamespacedName
 	// open is true when the refusal may no longer stand. head is then the gang that was woken to find out, if one was.
 	open bool
 	head *entry
@@ -53,6 +50,10 @@ type class struct {
 	failedPlans int32
 	// reopenAt is when a pause ends, and refreshAt when the gangs may next get the refusal's numbers.
 	reopenAt, refreshAt time.Time
+}
+
+func byPlace(a, b *class) int {
+	return cmp.Or(a.place.Compare(b.place), cmp.Compare(a.serial, b.serial))
 }
 
 func (c *class) list() (entries []*entry) {
@@ -161,7 +162,7 @@ func (l *List) consider(c *class, hint capacity.Hint, now time.Time) {
 	switch {
 	case c.open || hint == capacity.Unchanged:
 		return
-	case hint == capacity.Recounted:
+	case hint == capacity.Restated:
 		if l.outdated.ask(c, now) {
 			l.refreshSoon(c, now)
 		}

@@ -10,13 +10,15 @@ import (
 // burst is how many classes a pace lets go at once after a quiet time.
 const burst = 10
 
-// pace bounds what all classes together spend on one purpose, however many they are. Those that must wait go in the order
-// in which they asked.
+// pace bounds what all classes together spend on one purpose, however many they are. Of those that must wait, the first in the
+// scheduling queue and the one that asked first go in turn, so that neither a backlog nor its front keeps the rest waiting.
 type pace struct {
 	every time.Duration
 	// paidUntil is how far ahead of the clock the spending has run.
 	paidUntil time.Time
 	waiting   alarm.Set[*class]
+	// foremostWent says whose turn was the last.
+	foremostWent bool
 }
 
 // ask reports whether a class may go now. If not, due returns it later.
@@ -52,7 +54,13 @@ func (p *pace) next() time.Time {
 
 func (p *pace) due(now time.Time) (classes []*class) {
 	for p.waiting.Len() > 0 && p.spend(now) {
-		classes = append(classes, p.waiting.Pop())
+		if p.foremostWent = !p.foremostWent; p.foremostWent {
+			foremost := slices.MinFunc(slices.Collect(p.waiting.Keys()), byPlace)
+			p.cancel(foremost)
+			classes = append(classes, foremost)
+		} else {
+			classes = append(classes, p.waiting.Pop())
+		}
 	}
 	return classes
 }

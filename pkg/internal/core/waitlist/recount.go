@@ -48,7 +48,7 @@ func (l *List) closeAgain(c *class, first *entry, cluster Cluster, now time.Time
 		if l.doubtful.ask(c, now) {
 			return false
 		}
-	case capacity.Closer, capacity.Recounted:
+	case capacity.Closer, capacity.Restated:
 		if l.outdated.ask(c, now) {
 			return false
 		}
@@ -96,18 +96,13 @@ func (l *List) rename(c *class, name Class, now time.Time) {
 	c.name, l.classes[name] = name, c
 }
 
-// merge leaves out a gang whose own claims only the shortfall that goes has followed.
 func (l *List) merge(from, into *class, now time.Time) {
 	if from.refusal.Shortfall.Why() != into.refusal.Shortfall.Why() {
 		l.refreshSoon(into, now)
 	}
 	for _, e := range from.list() {
-		if key := e.Order.Gang; key == from.refusedGang && len(e.Claims) > 0 {
-			l.release(key)
-		} else {
-			l.enter(e.Gang, into)
-			l.entries[key].why = e.why
-		}
+		l.enter(e.Gang, into)
+		l.entries[e.Order.Gang].why = e.why
 	}
 	l.needHead(into)
 }

@@ -77,7 +77,7 @@ type List struct {
 	respecting  map[capacity.ReservationID]sets.Set[*class]
 	// underQuota indexes by namespace those that have a Review.
 	underQuota map[string]sets.Set[*class]
-	claimants  claimants
+	claimUsers claimUsers
 	// made counts the classes that there have been.
 	made uint64
 
@@ -110,9 +110,9 @@ type entry struct {
 // New returns an empty List.
 func New() *List {
 	return &List{
-		claimants: claimants{}, entries: map[types.NamespacedName]*entry{}, classes: map[Class]*class{},
+		claimUsers: claimUsers{}, entries: map[types.NamespacedName]*entry{}, classes: map[Class]*class{},
 		respecting: map[capacity.ReservationID]sets.Set[*class]{}, underQuota: map[string]sets.Set[*class]{},
-		asleep:   btree.New(degree, func(a, b *class) bool { return cmp.Or(a.place.Compare(b.place), cmp.Compare(a.serial, b.serial)) < 0 }),
+		asleep:   btree.New(degree, func(a, b *class) bool { return byPlace(a, b) < 0 }),
 		doubtful: pace{every: 100 * time.Millisecond}, outdated: pace{every: time.Second},
 	}
 }
@@ -144,7 +144,7 @@ func (l *List) Tick(now time.Time) {
 
 // Size counts the entries that the List holds. It returns to zero when no gang waits.
 func (l *List) Size() int {
-	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota) + len(l.claimants) + l.asleep.Len() + len(l.woken) + l.doubtful.waiting.Len() + l.outdated.waiting.Len()
+	return len(l.entries) + len(l.classes) + len(l.respecting) + len(l.underQuota) + len(l.claimUsers) + l.asleep.Len() + len(l.woken) + l.doubtful.waiting.Len() + l.outdated.waiting.Len()
 }
 
 // Place is what a gang in the List says, and whether it is to plan. It is empty for any other.
@@ -170,7 +170,6 @@ func (l *List) Refuse(gang Gang, name Class, refusal Refusal, missed []capacity.
 	if e := l.entries[gang.Order.Gang]; e != nil && e.class != c && e.class.head == e {
 		e.class.headJoined = c
 	}
-	c.refusedGang = gang.Order.Gang
 	l.enter(gang, c)
 	for _, change := range missed {
 		l.consider(c, refusal.Shortfall.Observe(change), now)
@@ -197,14 +196,14 @@ func (l *List) enter(gang Gang, c *class) {
 	e := &entry{Gang: gang, class: c, why: c.refusal.Shortfall.Why()}
 	if old := l.entries[key]; old != nil && old.class == c {
 		c.entries.Delete(old)
-		l.claimants.remove(old.Gang)
+		l.claimUsers.remove(old.Gang)
 		l.passOn(old)
 	} else {
 		l.leave(key)
 	}
 	l.entries[key], l.effects.Changed = e, append(l.effects.Changed, key)
 	c.entries.ReplaceOrInsert(e)
-	l.claimants.add(gang)
+	l.claimUsers.add(gang)
 }
 
 // Update takes a gang as it is now. One that has changed leaves the List.
@@ -232,7 +231,7 @@ func (l *List) release(key types.NamespacedName) {
 func (l *List) leave(key types.NamespacedName) {
 	if e := l.entries[key]; e != nil {
 		delete(l.entries, key)
-		l.claimants.remove(e.Gang)
+		l.claimUsers.remove(e.Gang)
 		e.class.entries.Delete(e)
 		l.passOn(e)
 		if e.class.entries.Len() == 0 {

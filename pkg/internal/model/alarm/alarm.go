@@ -4,6 +4,8 @@ package alarm
 import (
 	"cmp"
 	"container/heap"
+	"iter"
+	"maps"
 	"time"
 )
 
@@ -61,6 +63,9 @@ func (s *Set[K]) Pop() K {
 
 // Has reports whether a key has an alarm.
 func (s *Set[K]) Has(key K) bool { return s.byKey[key] != nil }
+
+// Keys yields those that have an alarm, in no order.
+func (s *Set[K]) Keys() iter.Seq[K] { return maps.Keys(s.byKey) }
 
 // Len counts the alarms.
 func (s *Set[K]) Len() int { return len(s.byKey) }

@@ -139,8 +139,8 @@ type Hint int
 const (
 	// Unchanged means that the change is of no concern.
 	Unchanged Hint = iota
-	// Recounted means that the gang still cannot fit, and that the shortfall has new numbers for its message.
-	Recounted
+	// Restated means that the gang still cannot fit, and that the shortfall has new numbers for its message.
+	Restated
 	// Closer means that the gang still cannot fit, and the numbers in its message are old.
 	Closer
 	// Possible means that only a new plan can tell.

@@ -23,6 +23,9 @@ const (
 type UsageBreakdown struct {
 	// observedAt is a time at which the scheduler knew this to be true.
 	ObservedAt metav1.Time `json:"observedAt"`
+	// running is true if a pod set has running pods. It is a field selector.
+	// +optional
+	Running bool `json:"running,omitempty"`
 	// suspendedAt is set while no scheduler accounts for the running pods. They accrue nothing after it.
 	// +optional
 	SuspendedAt *metav1.Time `json:"suspendedAt,omitempty"`

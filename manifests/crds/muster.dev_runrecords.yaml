@@ -348,6 +348,10 @@ spec:
                       at observedAt.
                     format: int64
                     type: integer
+                  running:
+                    description: running is true if a pod set has running pods. It
+                      is a field selector.
+                    type: boolean
                   suspendedAt:
                     description: suspendedAt is set while no scheduler accounts for
                       the running pods. They accrue nothing after it.
@@ -936,6 +940,7 @@ spec:
         type: object
     selectableFields:
     - jsonPath: .status.phase
+    - jsonPath: .status.breakdown.running
     - jsonPath: .spec.subject.name
     served: true
     storage: true

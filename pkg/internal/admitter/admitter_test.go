@@ -46,7 +46,7 @@ type stage struct {
 
 type noRecords struct{}
 
-func (noRecords) Get(subject.ID) *v1alpha1.RunRecord         { return nil }
+func (noRecords) Get(subject.ID) (*v1alpha1.RunRecord, bool) { return nil, true }
 func (noRecords) Namesakes(subject.ID) []*v1alpha1.RunRecord { return nil }
 
 func newStage(t *testing.T, verbosity int) *stage {

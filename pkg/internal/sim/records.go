@@ -34,10 +34,10 @@ type memory struct {
 func newMemory(stored records) *memory {
 	m := &memory{records: stored, held: sets.New[subject.ID](), absent: sets.New[subject.ID]()}
 	for _, record := range stored.sorted() {
-		if record.Status.Phase == v1alpha1.PhaseFinished {
-			m.unswept = append(m.unswept, subject.Of(record))
-		} else {
+		if admission.UnderWay(record) {
 			m.held.Insert(subject.Of(record))
+		} else {
+			m.unswept = append(m.unswept, subject.Of(record))
 		}
 	}
 	return m

@@ -105,7 +105,7 @@ func TestGangWaitsInSilenceUntilItsFinishedRecordIsRead(t *testing.T) {
 	w.holdsNoRecord()
 
 	second := w.members("gang", 1)
-	pods, _ := w.Admitter().GatedMembers(w.key("gang"))
+	pods := w.Admitter().GatedMembers(w.key("gang"))
 	if why := w.Admitter().Why(second[0]); why.Reason != "" || len(pods) > 0 {
 		t.Errorf("%d pods are told %v", len(pods), why)
 	}
@@ -146,6 +146,39 @@ func TestPodsThatOutliveTheirFinishedRunAreChargedOnceAfterARestart(t *testing.T
 	w.runWithoutSweep()
 	w.Skip(time.Hour)
 	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 3}, "c": {1, 4}})
+}
+
+func TestVanishedPodOfAFinishedRunIsNotChargedForAnOutageThatTwoLeadersFollow(t *testing.T) {
+	w := newWorld(t, "{"+accounting+"}", 8)
+	run := w.declare("run")
+	vanishes := run.task(billedTo("a"))
+	w.wait(time.Hour)
+	run.conclude("False")
+	w.heartbeat()
+	w.Skip(10 * time.Hour)
+	w.Remove(vanishes)
+	w.Restart()
+	w.plain("new", 1, billedTo("b"))
+	w.runWithoutSweep()
+	w.Restart()
+	w.wait(time.Hour)
+	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}, "b": {1, 1}})
+}
+
+func TestRunningPodThatNoRecordListsIsChargedBeforeTheSweepHasEnded(t *testing.T) {
+	w := newWorld(t, "{"+accounting+"}", 8)
+	w.end(w.gang("old", 1)...)
+	w.wait(time.Hour)
+	running := w.plain("running", 1, billedTo("a"))[0]
+	w.Refuse = func(work Work) bool { return work.Kind == Write }
+	w.run()
+	w.Refuse = nil
+	w.Restart()
+	w.Skip(time.Hour)
+	w.Remove(running)
+	w.runWithoutSweep()
+	w.Restart()
+	w.billed(usage.Period{}, map[string]bill{"a": {1, 1}})
 }
 
 func TestLatePodIsAddedToARecordThatHasLeftMemory(t *testing.T) {

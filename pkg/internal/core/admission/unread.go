@@ -16,12 +16,22 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
+// UnderWay is true of a record that a new leader must have before its first decision.
+func UnderWay(record *v1alpha1.RunRecord) bool {
+	return record.Status.Phase != v1alpha1.PhaseFinished || usage.HasRunning(record.Status.Breakdown)
+}
+
+// Edited is true of a record whose status has yet to follow a user's edit.
+func Edited(record *v1alpha1.RunRecord) bool {
+	return record.Generation > max(1, record.Status.ObservedGeneration)
+}
+
 // AtRest reports whether a record changes only if its subject gets more work, or a user edits it. Such a record need not
 // be in memory. Whoever needs it reports a Change, and gets it through Describe.
 func AtRest(record *v1alpha1.RunRecord) bool {
 	status := &record.Status
 	return status.Phase == v1alpha1.PhaseFinished && !usage.Accrues(status.Breakdown) &&
-		record.Generation <= max(1, status.ObservedGeneration) && record.Spec.Promotion == 0 &&
+		!Edited(record) && record.Spec.Promotion == 0 &&
 		(status.Run == nil || len(status.Run.Slots) == 0) &&
 		(status.Gang == nil || len(status.Gang.Reserved) == 0)
 }

@@ -165,6 +165,7 @@ func (a *account) breakdown(retention time.Duration) *v1alpha1.UsageBreakdown {
 		}
 		out.PodSets = append(out.PodSets, *set)
 	}
+	out.Running = HasRunning(out)
 	coarsen(lists, mostBefore)
 	hoistLabels(out)
 	return out

@@ -43,19 +43,3 @@ func TestLastDayHasWhatItsRecordsHaveAtEachQuarterOfAnHour(t *testing.T) {
 		}
 	})
 }
-
-func TestMeterTakesARecordThatIsReadLateAsIfItHadStartedWithIt(t *testing.T) {
-	b, now := newBooks(), start.Add(time.Hour)
-	b.SetPod(podAt(0, 0, -1, nil), Charge{Payer: payer}, now)
-	b.store()
-	records := []*v1alpha1.RunRecord{b.record}
-	early, late := NewMeter(records, now), NewMeter([]*v1alpha1.RunRecord{{Status: v1alpha1.RunRecordStatus{Breakdown: &v1alpha1.UsageBreakdown{ObservedAt: second(now)}}}}, now)
-	late.Restore(b.record)
-	late.Restore(b.record)
-	early.Read(records, now)
-	late.Read(records, now)
-	now = now.Add(time.Hour)
-	if diff := cmp.Diff(early.Read(records, now), late.Read(records, now)); diff != "" {
-		t.Error(diff)
-	}
-}

@@ -4,8 +4,6 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
@@ -93,9 +91,6 @@ type Meter struct {
 	// ended is the usage that has been stored since the start, less what the running pods had accrued by then.
 	ended Readings
 	shown Readings
-	// from is when the last leader's counters stopped, and restored holds the records that had running pods then.
-	from     time.Time
-	restored sets.Set[types.UID]
 }
 
 // NewMeter takes the records as the last leader left them. That one stopped within a HeartbeatPeriod of its last write.
@@ -106,19 +101,9 @@ func NewMeter(records []*v1alpha1.RunRecord, now time.Time) *Meter {
 			lastSeen = stored.ObservedAt.Time
 		}
 	}
-	m := &Meter{ended: Readings{}, shown: Readings{}, from: alarm.Earliest(now, lastSeen.Add(HeartbeatPeriod)).Add(-counterLag), restored: sets.New[types.UID]()}
-	for _, record := range records {
-		m.Restore(record)
-	}
+	m := &Meter{ended: Readings{}, shown: Readings{}}
+	m.ended.addAccrued(records, alarm.Earliest(now, lastSeen.Add(HeartbeatPeriod)).Add(-counterLag), -1)
 	return m
-}
-
-// Restore takes a record as the last leader left it, before Read gets it.
-func (m *Meter) Restore(record *v1alpha1.RunRecord) {
-	if HasRunning(record.Status.Breakdown) && !m.restored.Has(record.UID) {
-		m.restored.Insert(record.UID)
-		m.ended.addAccrued([]*v1alpha1.RunRecord{record}, m.from, -1)
-	}
 }
 
 // Add takes usage that has been stored, once the records that Read gets have it.

@@ -83,7 +83,7 @@ func (s *pendingPods) takeAwaiting(payer subject.ID) []*pendingPod {
 	return pods
 }
 
-// mayBeIn lists the early pods that a record lists, or may have counted without room to list them.
+// mayBeIn lists the early pods that a record has counted, or may have without room to list them.
 func (s *pendingPods) mayBeIn(record *v1alpha1.RunRecord) (pods []*pendingPod) {
 	if len(s.early) == 0 {
 		return nil
@@ -91,13 +91,7 @@ func (s *pendingPods) mayBeIn(record *v1alpha1.RunRecord) (pods []*pendingPod) {
 	if record.Status.Counted.ThroughDigest != "" {
 		return slices.DeleteFunc(slices.Collect(maps.Values(s.early)), func(p *pendingPod) bool { return p.pod.Namespace != record.Namespace })
 	}
-	digests := record.Status.Counted.Recent
-	for n, stored := 0, record.Status.Breakdown; stored != nil && n < len(stored.PodSets); n++ {
-		if running := stored.PodSets[n].Running; running != nil {
-			digests += running.Digests
-		}
-	}
-	for digest := range tally.Split(digests) {
+	for digest := range tally.Split(record.Status.Counted.Recent) {
 		if p := s.early[podDigest{record.Namespace, digest}]; p != nil {
 			pods = append(pods, p)
 		}
@@ -150,7 +144,7 @@ func (b *Book) try(p *pendingPod, now time.Time) {
 	} else if !p.seenUnfinished {
 		e.Payer, counted = b.payerOfFinished(p.pod, e.Payer)
 	}
-	if p.early && !counted && b.earlier.restored != nil {
+	if p.early && !p.seenUnfinished && !counted && b.earlier.restored != nil {
 		b.pending.early[digestOf(p.pod)] = p
 		return
 	}

@@ -47,13 +47,13 @@ type storedSet struct {
 	found []*runningPod
 }
 
-// ExpectRecords says that some finished records are yet to be read. Any of those may list a pod that is bound by now,
-// so such a pod waits for a record that does, or for RecordsRead. It must come before Restore and the pods.
+// ExpectRecords says that some finished records are yet to be read. None of those has running pods, but any may have
+// counted a pod that has finished by now, so such a pod waits for a record that does, or for RecordsRead. It must come before Restore and the pods.
 func (b *Book) ExpectRecords() { b.earlier.restored = sets.New[subject.ID]() }
 
 // Needs reports whether a record that is read after Open must be restored.
 func (b *Book) Needs(record *v1alpha1.RunRecord) bool {
-	return b.config.Enabled && b.earlier.restored != nil && (HasRunning(record.Status.Breakdown) || len(b.pending.mayBeIn(record)) > 0)
+	return b.config.Enabled && b.earlier.restored != nil && len(b.pending.mayBeIn(record)) > 0
 }
 
 // RecordsRead ends ExpectRecords, once the records that the Book Needs are restored.
@@ -74,7 +74,7 @@ func (b *Book) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	b.index(record)
 	b.tryAll(b.pending.mayBeIn(record), now)
 	if e.open() {
-		b.chargeVanished(now)
+		e.pods, e.running = nil, nil
 	}
 }
 
@@ -138,16 +138,10 @@ func (b *Book) latest(restored *v1alpha1.RunRecord) *v1alpha1.RunRecord {
 	return cmp.Or(record, restored)
 }
 
-// Open says that every pod has been set.
+// Open says that every pod has been set. It charges those that are stored as running, and are gone.
 func (b *Book) Open(now time.Time) {
 	e := &b.earlier
 	e.replacedAt, e.unstored, e.delayed = now, sets.New[subject.ID](), sets.New[subject.ID]()
-	b.chargeVanished(now)
-}
-
-// chargeVanished charges the pods that are stored as running, and are gone.
-func (b *Book) chargeVanished(now time.Time) {
-	e := &b.earlier
 	for _, set := range e.running {
 		if int64(len(set.found)) >= CountOf(set.Running) {
 			continue

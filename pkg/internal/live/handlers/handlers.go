@@ -90,7 +90,9 @@ func (h *Handlers) Start(ctx context.Context) error {
 	if err := client.Follow(ctx, h.Pods, h.setPod, h.deletePod); err != nil {
 		return err
 	}
-	h.RecordReader.ReadUnread(ctx)
+	if err := h.RecordReader.ReadUnread(ctx); err != nil {
+		return err
+	}
 	h.readKnownRuns(ctx)
 	return h.followNodes(ctx)
 }

@@ -50,19 +50,6 @@ func StartUsage(records Records, prices usage.Prices) {
 	c.meter, c.records, c.prices = usage.NewMeter(held, time.Now()), records, prices
 }
 
-// RestoreUsage takes a record of the last leader that is read after StartUsage, before it is in memory.
-func RestoreUsage(record *v1alpha1.RunRecord) {
-	if !usage.HasRunning(record.Status.Breakdown) {
-		return
-	}
-	c := usageMetrics
-	c.scraping.Lock()
-	defer c.scraping.Unlock()
-	if c.meter != nil {
-		c.meter.Restore(record)
-	}
-}
-
 // AddUsage counts usage that has been stored.
 func AddUsage(namespace string, growth map[v1.ResourceName]v1alpha1.ResourceUsage) {
 	if len(growth) == 0 {

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 )
@@ -48,12 +49,20 @@ func (i *Identity) UID(kind string, read types.UID, object *unstructured.Unstruc
 	return read + i.suffix
 }
 
+// lastAttempt is empty if the JobSet has none, or goes on under its own UID.
 func lastAttempt(jobSet types.UID, records []*v1alpha1.RunRecord) (last types.UID) {
+	unfinished := sets.New[types.UID]()
 	for _, record := range records {
 		uid := record.Spec.Subject.UID
+		if record.Status.Phase != v1alpha1.PhaseFinished {
+			unfinished.Insert(uid)
+		}
 		if strings.HasPrefix(string(uid), string(jobSet)+"-") && (len(uid) > len(last) || len(uid) == len(last) && uid > last) {
 			last = uid
 		}
+	}
+	if unfinished.Has(jobSet) && !unfinished.Has(last) {
+		return ""
 	}
 	return last
 }

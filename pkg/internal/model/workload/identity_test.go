@@ -12,7 +12,7 @@ import (
 
 func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
 	// A record that is reused was made before the workload, and admitted after.
-	const before, reused, created, after = 10, 11, 20, 30
+	const before, reused, created, after, finished = 10, 11, 20, 30, 31
 	// step has the workload's UID, or none if it is not there.
 	type step struct{ workload, want types.UID }
 	for name, c := range map[string]struct {
@@ -24,6 +24,7 @@ func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
 		"a Job":                               {KindJob, "j", nil, []step{{"j", "j"}}},
 		"a JobSet":                            {KindJobSet, "s", map[types.UID]int64{"other-3": before}, []step{{"s", "s"}}},
 		"a JobSet stored by attempt":          {KindJobSet, "s", map[types.UID]int64{"s": after, "s-9": after, "s-10": after}, []step{{"s", "s-10"}}},
+		"a JobSet that went on by itself":     {KindJobSet, "s", map[types.UID]int64{"s": after, "s-1": finished}, []step{{"s", "s"}}},
 		"a group that is created again":       {KindLWS, "g", map[types.UID]int64{"g": before}, []step{{"a", "g-a"}, {"", "g-a"}, {"b", "g-b"}}},
 		"a group stored without its workload": {KindLWS, "g", map[types.UID]int64{"g": after}, []step{{"a", "g"}}},
 		"a group whose record was used again": {KindLWS, "g", map[types.UID]int64{"g": reused}, []step{{"a", "g"}}},
@@ -36,6 +37,9 @@ func TestGangKeepsItsUIDWhileItsWorkloadLasts(t *testing.T) {
 				record.Spec.Subject.UID, record.CreationTimestamp = uid, metav1.Unix(at, 0)
 				if at == reused {
 					record.Status.AdmittedAt = new(metav1.NewMicroTime(metav1.Unix(after, 0).Time))
+				}
+				if at == finished {
+					record.Status.Phase = v1alpha1.PhaseFinished
 				}
 				list = append(list, record)
 			}

@@ -17,7 +17,7 @@ import (
 const (
 	// deletionsPerBatch and concurrentDeletions leave most of the client's rate to the records that pods wait for.
 	deletionsPerBatch, concurrentDeletions = 100, 2
-	// longestExpiryWait is how late a record can go that came to rest shortly before its time was up.
+	// longestExpiryWait is how late a record can go.
 	longestExpiryWait = time.Minute
 )
 
@@ -54,6 +54,11 @@ func (w *Writer) expire(ctx context.Context, _ struct{}) error {
 	if err := cmp.Or(errs...); err != nil {
 		return err
 	}
-	w.expiries.AddAfter(struct{}{}, min(w.timeLeft(next), longestExpiryWait))
+	// Each pass looks at the whole index, so only a full batch is followed at once.
+	var pause time.Duration
+	if len(due) < deletionsPerBatch {
+		pause = min(max(w.timeLeft(next), w.retention/100), longestExpiryWait)
+	}
+	w.expiries.AddAfter(struct{}{}, pause)
 	return nil
 }

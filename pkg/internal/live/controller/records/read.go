@@ -1,11 +1,11 @@
 package records
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -13,12 +13,10 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
-	"github.com/muster-scheduler/muster/pkg/internal/live/metrics"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -37,7 +35,6 @@ func (w *Writer) read(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord, 
 		return nil, err
 	}
 	if found := itemsOf(list); len(found) > 0 && subject.Of(found[0]) == id {
-		w.meter(found[0])
 		w.store.recall(found[0])
 	} else {
 		w.store.notFound(id)
@@ -49,27 +46,34 @@ func (w *Writer) read(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord, 
 	return record, nil
 }
 
-// meter keeps the counters from getting what the last leader has counted of a record that is read only now.
-func (w *Writer) meter(record *v1alpha1.RunRecord) {
-	if !newer(record.ResourceVersion, *w.takenOverAt.Load()) {
-		metrics.RestoreUsage(record)
-	}
+// persist tries a read until it succeeds or ctx ends.
+func persist(ctx context.Context, read func() error) error {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		err := read()
+		if err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
+		}
+		return err == nil, nil
+	})
 }
 
-// ReadUnread reads the records that bear on the first decisions. A gang whose read fails waits until a later one succeeds.
-func (w *Writer) ReadUnread(ctx context.Context) {
-	ids := w.admitter.Unread()
-	errs := make([]error, len(ids))
-	workqueue.ParallelizeUntil(ctx, concurrentReads, len(ids), func(i int) {
-		var record *v1alpha1.RunRecord
-		if record, errs[i] = w.read(ctx, ids[i]); record != nil {
-			w.admitter.Step(admission.RecordFound{Record: record})
-			w.Changed(ids[i], urgent(record))
-		}
-	})
-	if err := cmp.Or(errs...); err != nil {
-		utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
+// ReadUnread reads the records that bear on the first decisions. It tries until it succeeds or ctx ends.
+func (w *Writer) ReadUnread(ctx context.Context) error {
+	var reads errgroup.Group
+	reads.SetLimit(concurrentReads)
+	for _, id := range w.admitter.Unread() {
+		reads.Go(func() error {
+			return persist(ctx, func() error {
+				record, err := w.read(ctx, id)
+				if record != nil {
+					w.admitter.Step(admission.RecordFound{Record: record})
+					w.Changed(id, urgent(record))
+				}
+				return err
+			})
+		})
 	}
+	return reads.Wait()
 }
 
 // ReadNamesakes brings into memory the records of all that have had some kinds and names, which are given without a UID.
@@ -88,11 +92,9 @@ func (w *Writer) ReadNamesakes(ctx context.Context, names sets.Set[subject.ID]) 
 			return err
 		}
 		var list *v1alpha1.RunRecordList
-		if err := wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-			if list, err = w.client.RunRecords(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: named.String()}); err != nil {
-				utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
-			}
-			return err == nil, nil
+		if err := persist(ctx, func() (err error) {
+			list, err = w.client.RunRecords(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: named.String()})
+			return err
 		}); err != nil {
 			return err
 		}

@@ -53,11 +53,8 @@ func (w *Writer) readPage(ctx context.Context) error {
 		return err
 	}
 	for _, record := range itemsOf(page) {
-		if ours(record) {
-			w.meter(record)
-			if w.store.swept(record, w.admitter.Needs(record)) {
-				w.Changed(subject.Of(record), urgent(record))
-			}
+		if ours(record) && w.store.swept(record, w.admitter.Needs(record)) {
+			w.Changed(subject.Of(record), urgent(record))
 		}
 	}
 	w.nextPage = page.Continue

@@ -10,16 +10,18 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/tools/pager"
 	"k8s.io/klog/v2"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
 // fewRecords is how many a cluster can have for all to be read before the first binding.
 const fewRecords = 100
 
-// Load puts the unfinished records in the store, and from then follows all records until ctx ends.
+// Load puts the records that are under way in the store, and from then follows all records until ctx ends.
 func (w *Writer) Load(ctx context.Context) error {
 	loaded := make(chan struct{})
 	source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.client.RunRecords(metav1.NamespaceAll).Watch}
@@ -41,12 +43,15 @@ func (w *Writer) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object
 	list, err := w.client.RunRecords(metav1.NamespaceAll).List(ctx, metav1.ListOptions{Limit: fewRecords})
 	complete := err == nil && list.Continue == ""
 	if err == nil && !complete {
-		list, err = w.listUnfinished(ctx)
+		list, err = w.listUnderWay(ctx)
+	}
+	if apierrors.IsBadRequest(err) {
+		klog.FromContext(ctx).Error(err, "The RunRecord CRD is of an older release, so all records are read before the first binding; apply this release's CRDs")
+		list, err = w.filterUnderWay(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	w.takenOverAt.CompareAndSwap(nil, new(list.ResourceVersion))
 	for id := range w.store.replace(itemsOf(list), list.ResourceVersion, complete) {
 		record, _ := w.store.Get(id)
 		w.Changed(id, record != nil && urgent(record))
@@ -56,28 +61,38 @@ func (w *Writer) list(ctx context.Context, _ metav1.ListOptions) (runtime.Object
 	return &v1alpha1.RunRecordList{ListMeta: metav1.ListMeta{ResourceVersion: list.ResourceVersion}}, nil
 }
 
-func (w *Writer) listUnfinished(ctx context.Context) (*v1alpha1.RunRecordList, error) {
-	records := w.client.RunRecords(metav1.NamespaceAll)
-	list, err := records.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermNotEqualSelector("status.phase", string(v1alpha1.PhaseFinished)).String()})
-	if !apierrors.IsBadRequest(err) {
-		return list, err
+// listUnderWay lists the records that are admission.UnderWay. That takes two selectors, and has the older list's version.
+func (w *Writer) listUnderWay(ctx context.Context) (*v1alpha1.RunRecordList, error) {
+	records, finished := w.client.RunRecords(metav1.NamespaceAll), string(v1alpha1.PhaseFinished)
+	list, err := records.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermNotEqualSelector("status.phase", finished).String()})
+	if err != nil {
+		return nil, err
 	}
-	klog.FromContext(ctx).Error(err, "The RunRecord CRD is of an older release, so all records are read before the first binding; apply this release's CRDs")
-	list = &v1alpha1.RunRecordList{}
-	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := records.List(ctx, options)
-		if err != nil {
-			return nil, err
-		}
-		for _, record := range page.Items {
-			if record.Status.Phase != v1alpha1.PhaseFinished {
-				list.Items = append(list.Items, record)
-			}
-		}
-		if list.ResourceVersion, options.Continue = page.ResourceVersion, page.Continue; page.Continue == "" {
-			return list, nil
-		}
+	running, err := records.List(ctx, metav1.ListOptions{FieldSelector: fields.Set{"status.phase": finished, "status.breakdown.running": "true"}.String()})
+	if err != nil {
+		return nil, err
 	}
+	list.Items = append(list.Items, running.Items...)
+	return list, nil
+}
+
+// filterUnderWay does the same without selectors.
+func (w *Writer) filterUnderWay(ctx context.Context) (*v1alpha1.RunRecordList, error) {
+	list := &v1alpha1.RunRecordList{}
+	pages := pager.New(func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+		page, err := w.client.RunRecords(metav1.NamespaceAll).List(ctx, options)
+		if err == nil {
+			list.ResourceVersion = page.ResourceVersion
+		}
+		return page, err
+	})
+	pages.PageBufferSize = 0
+	return list, pages.EachListItem(ctx, metav1.ListOptions{Limit: pageSize}, func(item runtime.Object) error {
+		if record := item.(*v1alpha1.RunRecord); admission.UnderWay(record) {
+			list.Items = append(list.Items, *record)
+		}
+		return nil
+	})
 }
 
 // itemsOf returns copies, so that one which is kept does not keep the list.
@@ -92,7 +107,7 @@ func itemsOf(list *v1alpha1.RunRecordList) []*v1alpha1.RunRecord {
 
 // urgent is true for a record that a user has edited, or that has victims.
 func urgent(record *v1alpha1.RunRecord) bool {
-	return record.Generation > max(1, record.Status.ObservedGeneration) || record.Status.Gang != nil && record.Status.Gang.Victims != ""
+	return admission.Edited(record) || record.Status.Gang != nil && record.Status.Gang.Victims != ""
 }
 
 // follower takes a reflector's events. An informer would keep every record.

@@ -1,6 +1,6 @@
 // Package records writes the RunRecords, and removes them after their retention time.
 //
-// Only the records in use are in memory. The unfinished ones are listed before the first binding, and one watch has every
+// Only the records in use are in memory. Those that are unfinished or have running pods are listed before the first binding, and one watch has every
 // change from then on. A sweep reads the finished ones in the background, and leaves an index of them. One that is
 // needed again is read by its name.
 package records
@@ -8,7 +8,6 @@ package records
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -43,8 +42,6 @@ type Writer struct {
 	// sweeping keeps a list and a page of the sweep apart, and guards nextPage.
 	sweeping sync.Mutex
 	nextPage string
-	// takenOverAt is the version of the first list.
-	takenOverAt atomic.Pointer[string]
 }
 
 // NewWriter returns a Writer that has read nothing yet.

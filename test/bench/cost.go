@@ -109,15 +109,16 @@ func (t *trial) profilePath(name string) string {
 
 // profile writes a CPU profile that starts as soon as Muster serves one, or as much later as was asked.
 func (t *trial) profile(path string) error {
-	return wait.PollUntilContextTimeout(t.ctx, 50*time.Millisecond, *profileAt+*profiled+10**timeLimit, true, func(ctx context.Context) (bool, error) {
-		if _, err := t.endpoint.Get(ctx, "/healthz"); err != nil {
-			return false, nil
-		}
-		t.sleep(*profileAt)
-		data, err := t.endpoint.Get(ctx, fmt.Sprint("/debug/pprof/profile?seconds=", int(profiled.Seconds())))
-		if err != nil {
-			return false, nil
-		}
-		return true, os.WriteFile(path, []byte(data), 0o600)
-	})
+	if err := wait.PollUntilContextTimeout(t.ctx, 50*time.Millisecond, 5**timeLimit, true, func(ctx context.Context) (bool, error) {
+		_, err := t.endpoint.Get(ctx, "/livez")
+		return err == nil, nil
+	}); err != nil {
+		return err
+	}
+	t.sleep(*profileAt)
+	data, err := t.endpoint.Get(t.ctx, fmt.Sprint("/debug/pprof/profile?seconds=", int(profiled.Seconds())))
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, []byte(data), 0o600)
 }

@@ -1,13 +1,19 @@
 package main
 
 import (
+	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
+	"path"
 	"time"
 
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"golang.org/x/sync/errgroup"
 	v1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -134,17 +140,52 @@ func (t *trial) storeHistory(n int) (expired []client.Object, err error) {
 			Spec:       v1alpha1.RunRecordSpec{Subject: subject}, Status: statuses[end],
 		}
 	}
-	return records[kept:], t.write(records, func(object client.Object) error {
-		if t.Fake != nil {
-			return t.Fake.Add(object)
-		}
-		record := object.(*v1alpha1.RunRecord)
-		created := &v1alpha1.RunRecord{ObjectMeta: *record.ObjectMeta.DeepCopy(), Spec: record.Spec}
-		if err := t.Client.Create(t.ctx, created); err != nil {
+	if t.Fake != nil {
+		return records[kept:], t.write(records, t.Fake.Add)
+	}
+	return records[kept:], t.putInEtcd(records)
+}
+
+// putInEtcd has the API server write the first record, and stores the others beside it with the same managed fields. The
+// server would take minutes to check them all. It returns when the server's cache has them.
+func (t *trial) putInEtcd(records []client.Object) error {
+	first := records[0].(*v1alpha1.RunRecord).DeepCopy()
+	status := *first.Status.DeepCopy()
+	if err := t.create(first); err != nil {
+		return err
+	}
+	first.Status = status
+	if err := t.Client.Status().Update(t.ctx, first); err != nil {
+		return err
+	}
+	etcd, err := clientv3.New(clientv3.Config{Endpoints: []string{t.EtcdURL()}, Context: t.ctx})
+	if err != nil {
+		return err
+	}
+	defer etcd.Close()
+	var puts errgroup.Group
+	puts.SetLimit(16)
+	for _, object := range records[1:] {
+		puts.Go(func() error {
+			record := *object.(*v1alpha1.RunRecord)
+			record.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("RunRecord"))
+			record.UID, record.Generation, record.CreationTimestamp, record.ManagedFields = uuid.NewUUID(), 1, first.CreationTimestamp, first.ManagedFields
+			stored, err := json.Marshal(record)
+			if err == nil {
+				_, err = etcd.Put(t.ctx, path.Join("/registry", v1alpha1.GroupVersion.Group, "runrecords", record.Namespace, record.Name), string(stored))
+			}
 			return err
-		}
-		record.Status.DeepCopyInto(&created.Status)
-		return t.Client.Status().Update(t.ctx, created)
+		})
+	}
+	if err := puts.Wait(); err != nil {
+		return err
+	}
+	// A list at any version is served from the cache.
+	return wait.PollUntilContextTimeout(t.ctx, time.Second, *timeLimit, true, func(ctx context.Context) (bool, error) {
+		all := &metav1.PartialObjectMetadataList{}
+		all.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("RunRecordList"))
+		err := t.Client.List(ctx, all, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+		return err == nil && len(all.Items) >= len(records), nil
 	})
 }
 

@@ -14,6 +14,9 @@ type APIServer struct {
 	process *Process
 }
 
+// EtcdURL is where the API servers keep their objects.
+func (c *Cluster) EtcdURL() string { return c.env.ControlPlane.APIServer.EtcdURL.String() }
+
 // StartAPIServer does not wait until the server answers.
 func (c *Cluster) StartAPIServer() (*APIServer, error) {
 	port, err := FreePort()
@@ -22,7 +25,7 @@ func (c *Cluster) StartAPIServer() (*APIServer, error) {
 	}
 	first := c.env.ControlPlane.APIServer
 	s := &APIServer{url: fmt.Sprint("https://127.0.0.1:", port), cluster: c, flags: first.Configure().AsStrings(map[string][]string{
-		"secure-port": {strconv.Itoa(port)}, "bind-address": {"127.0.0.1"}, "etcd-servers": {first.EtcdURL.String()},
+		"secure-port": {strconv.Itoa(port)}, "bind-address": {"127.0.0.1"}, "etcd-servers": {c.EtcdURL()},
 		"authorization-mode": {"RBAC"}, "cert-dir": {first.CertDir}, "service-cluster-ip-range": {"10.0.0.0/24"},
 		"service-account-issuer":           {first.SecureServing.URL("https", "/").String()},
 		"service-account-key-file":         {filepath.Join(first.CertDir, "sa-signer.crt")},

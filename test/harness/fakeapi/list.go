@@ -54,17 +54,20 @@ func (s *Server) list(c *collection, namespace string, query url.Values) (runtim
 	return list, meta.SetList(list, items)
 }
 
-// fieldsOf has an object's name, and a RunRecord's phase.
+// fieldsOf has an object's name, and what selects a RunRecord that is under way.
 type fieldsOf struct{ client.Object }
 
 func (f fieldsOf) Has(field string) bool { return f.Get(field) != "" }
 
 func (f fieldsOf) Get(field string) string {
-	if record, is := f.Object.(*v1alpha1.RunRecord); is && field == "status.phase" {
-		return string(record.Status.Phase)
-	}
-	if field == metav1.ObjectNameField {
+	switch record, is := f.Object.(*v1alpha1.RunRecord); {
+	case field == metav1.ObjectNameField:
 		return f.GetName()
+	case is && field == "status.phase":
+		return string(record.Status.Phase)
+	case is && field == "status.breakdown.running" && record.Status.Breakdown != nil:
+		return strconv.FormatBool(record.Status.Breakdown.Running)
+	default:
+		return ""
 	}
-	return ""
 }

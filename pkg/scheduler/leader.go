@@ -100,6 +100,9 @@ func (l *leader) start(ctx context.Context) error {
 		}
 		go l.publishLevels(ctx)
 	}
+	for _, informer := range []cache.SharedIndexInformer{podGroups, limits, clusterLimits} {
+		go informer.RunWithContext(ctx)
+	}
 	if err := l.records.Load(ctx); err != nil {
 		return err
 	}

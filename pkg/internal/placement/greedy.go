@@ -5,7 +5,6 @@ import (
 	"container/heap"
 	"slices"
 
-	v1 "k8s.io/api/core/v1"
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
@@ -114,17 +113,19 @@ func (t *trial) best(p *probe) (int, bool) {
 func (t *trial) scan(p *probe) {
 	want := max(t.nodesToScore(p), len(p.pods))
 	var infos []fwk.NodeInfo
-	var short []v1.ResourceName
+	var short []request
 	restore := p.relax()
 	for ; p.scanned < len(p.scope) && len(infos) < want; p.scanned++ {
 		switch node := p.scope[(t.planner.offset+p.scanned)%len(p.scope)]; {
-		case slices.ContainsFunc(short, func(name v1.ResourceName) bool { return t.unrequested(node, name) < p.requests[name] }):
+		case slices.ContainsFunc(short, func(r request) bool { return t.surelyLacks(node, r) }):
 			p.full = append(p.full, node)
 		case t.fits(p, node):
 			infos = append(infos, t.view(node))
 			p.feasible = append(p.feasible, &scoredNode{node: node, revision: t.revisions[node], rank: p.scanned})
 		case short == nil && p.devices == nil && p.rejections[node] != nil:
-			short = lacking(p.rejections[node])
+			for _, name := range lacking(p.rejections[node]) {
+				short = append(short, request{name, p.requests[name]})
+			}
 		}
 	}
 	restore()
@@ -140,6 +141,14 @@ func (t *trial) scan(p *probe) {
 		t.scorePreference(p, c)
 	}
 	heap.Init(&p.feasible)
+}
+
+// surelyLacks leaves out the pods that are nominated to a node which the trial has not looked at, since they only take more.
+func (t *trial) surelyLacks(node int, r request) bool {
+	if t.views[node] == nil && t.devices == nil {
+		return freeOf(t.nodes[node], r.name) < r.amount
+	}
+	return t.unrequested(node, r.name) < r.amount
 }
 
 // rejectFull notes why the nodes that a scan has passed over are refused.

@@ -42,6 +42,8 @@ type Planner struct {
 	volumes map[string]*volumes.Source
 	// tree is that of the last plan with a topology.
 	tree *topology.Tree
+	// indices counts from 0. Trials share it.
+	indices []int
 }
 
 // NewPlanner returns a Planner for the scheduler's profiles.
@@ -233,6 +235,14 @@ func (t *trial) podsOf(placed []step) []*v1.Pod {
 		next[st.probe]++
 	}
 	return pods
+}
+
+// upTo lists the indices of so many nodes. The list must not be changed.
+func (p *Planner) upTo(nodes int) []int {
+	for len(p.indices) < nodes {
+		p.indices = append(p.indices, len(p.indices))
+	}
+	return p.indices[:nodes:nodes]
 }
 
 // treeOf keeps the last tree for as long as it is true.

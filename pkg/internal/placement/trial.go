@@ -66,9 +66,7 @@ func newTrial(ctx context.Context, p *problem, scenario plan.Scenario) (*trial, 
 	n := len(p.nodes)
 	t := &trial{problem: p, Scenario: scenario, ctx: ctx, views: make([]fwk.NodeInfo, n), copied: make([]bool, n), revisions: make([]int, n)}
 	t.budget, t.tracking, t.unexplained = searchBudget, scenario.Without != nil, scenario.Without != nil
-	for node := range n {
-		t.all = append(t.all, node)
-	}
+	t.all = p.planner.upTo(n)
 	if scenario.Without == nil {
 		t.reserved = p.Reserved
 	}

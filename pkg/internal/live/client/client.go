@@ -18,6 +18,7 @@ import (
 	eventsclient "k8s.io/client-go/kubernetes/typed/events/v1"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -140,9 +141,9 @@ func (c *Client) MissingCRDs(ctx context.Context) ([]string, error) {
 // Warm asks for each required resource once. An API server starts its cache of a custom resource at the first
 // request, and turns watches away until it is ready, which costs each informer a second of backoff.
 func (c *Client) Warm(ctx context.Context) {
-	for _, resource := range Required {
-		_, _ = c.metadata.Resource(resource).List(ctx, metav1.ListOptions{Limit: 1}) // the informer reports any error
-	}
+	workqueue.ParallelizeUntil(ctx, len(Required), len(Required), func(i int) {
+		_, _ = c.metadata.Resource(Required[i]).List(ctx, metav1.ListOptions{Limit: 1}) // the informer reports any error
+	})
 }
 
 // Refused is true for the answers of RBAC, an admission policy and a webhook.

@@ -35,7 +35,7 @@ type Sources struct {
 	// RecordReader has loaded the unfinished records, and reads the others.
 	RecordReader *records.Writer
 	admission.Config
-	// Pods, which sees finished pods too, Namespaces and Nodes are running. The Handlers run the others.
+	// All but Quotas, whose CRD may be missing, are running. Pods sees finished pods too.
 	Pods, Namespaces, Nodes                  cache.SharedIndexInformer
 	PodGroups, Limits, ClusterLimits, Quotas cache.SharedIndexInformer
 	// ResourceClaims and DeviceClasses are running too, or nil without DRA.
@@ -73,7 +73,7 @@ func New(a *admitter.Admitter, sources Sources, recorder announce.Recorder) *Han
 
 // Start rebuilds the state, each kind before those that refer to it, and keeps it current until ctx ends.
 func (h *Handlers) Start(ctx context.Context) error {
-	if err := errors.Join(client.Run(ctx, h.PodGroups, h.setPodGroup, h.deletePodGroup), h.followLimits(ctx), h.followDevices(ctx), h.followQuotas(ctx)); err != nil {
+	if err := errors.Join(client.Follow(ctx, h.PodGroups, h.setPodGroup, h.deletePodGroup), h.followLimits(ctx), h.followDevices(ctx), h.followQuotas(ctx)); err != nil {
 		return err
 	}
 	for _, w := range h.runWatches {

@@ -32,10 +32,10 @@ func (h *Handlers) followLimits(ctx context.Context) error {
 		client.Follow(ctx, h.Namespaces,
 			func(n *v1.Namespace) { setNamespace(n.Name, labels.Merge(n.Labels, nil)) },
 			func(n *v1.Namespace) { setNamespace(n.Name, nil) }),
-		client.Run(ctx, h.Limits,
+		client.Follow(ctx, h.Limits,
 			func(l *v1alpha1.ConcurrencyLimit) { set(l, v1alpha1.ClusterLimitSpec{LimitSpec: l.Spec}) },
 			func(l *v1alpha1.ConcurrencyLimit) { remove(l) }),
-		client.Run(ctx, h.ClusterLimits,
+		client.Follow(ctx, h.ClusterLimits,
 			func(l *v1alpha1.ClusterConcurrencyLimit) { set(l, l.Spec) },
 			func(l *v1alpha1.ClusterConcurrencyLimit) { remove(l) }),
 	)

@@ -7,8 +7,8 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	fwk "k8s.io/kube-scheduler/framework"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -16,21 +16,25 @@ import (
 // fitOnceDrained places the pods where the work that the scenario does without is likely to end first.
 func (t *trial) fitOnceDrained() plan.Result {
 	work := t.residents(t.Without)
-	drains := make([]drain, len(work))
 	t.freeEnded(t.devices.Ended(), true)
-	for node, residents := range work {
-		t.setGone(true, residents...)
-		drains[node] = t.drainOf(residents)
-	}
+	t.setGone(true, slices.Concat(work...)...)
 	usable := sets.New[string]()
 	for _, p := range t.shapes {
 		restore := p.relax()
 		for _, node := range p.scope {
-			if !usable.Has(t.name(node)) && t.fits(p, node) {
+			if !usable.Has(t.name(node)) && (t.fits(p, node) || t.mayOpen(p, node)) {
 				usable.Insert(t.name(node))
 			}
 		}
 		restore()
+	}
+	result := plan.Result{Outcome: plan.NoFit, Usable: usable}
+	if usable.HasAny(t.Held...) {
+		return result
+	}
+	drains := make([]drain, len(work))
+	for node, residents := range work {
+		drains[node] = t.drainOf(residents)
 	}
 	inTheWay := func(placed []step) (pods int) {
 		nodes := sets.New[int]()
@@ -42,12 +46,17 @@ func (t *trial) fitOnceDrained() plan.Result {
 		}
 		return pods
 	}
-	result := plan.Result{Outcome: plan.NoFit}
 	if placed := t.solveInAll(func(a, b int) int { return drains[a].compare(drains[b]) }, inTheWay); placed != nil {
 		result = t.result(placed)
 	}
 	result.Usable = usable
 	return result
+}
+
+// mayOpen reports whether a node that has just refused a pod may take it at a known time, which an estimate would count on.
+func (t *trial) mayOpen(p *probe, node int) bool {
+	return p.rejections[node].Code() == fwk.Unschedulable &&
+		slices.ContainsFunc(t.view(node).GetPods(), func(pod fwk.PodInfo) bool { return !t.Ends[pod.GetPod().UID].IsZero() })
 }
 
 // fitBesideNeighbours tries again with the pods that a member must be near, if the scenario did without any.
@@ -73,7 +82,7 @@ func (t *trial) drainOf(residents []*resident) drain {
 	var d drain
 	for _, r := range residents {
 		pod := r.pod()
-		if pod.DeletionTimestamp != nil || !competes(pod, t.shapes) && t.devices.Held(pod.UID) == 0 {
+		if pod.DeletionTimestamp != nil || !competes(r, t.shapes) && t.devices.Held(pod.UID) == 0 {
 			continue
 		}
 		d.pods++
@@ -87,13 +96,16 @@ func (t *trial) drainOf(residents []*resident) drain {
 	return d
 }
 
-func competes(pod *v1.Pod, shapes []*probe) bool {
-	for name := range capacity.Requests(pod) {
-		if name != v1.ResourcePods && slices.ContainsFunc(shapes, func(p *probe) bool { return p.requests[name] > 0 }) {
-			return true
+func competes(r *resident, shapes []*probe) bool {
+	requested := r.CalculateResource().Resource
+	for _, p := range shapes {
+		for name := range p.requests {
+			if amountOf(requested, name) > 0 {
+				return true
+			}
 		}
 	}
-	return podstate.Exclusive(pod)
+	return podstate.Exclusive(r.pod())
 }
 
 func (a drain) compare(b drain) int {

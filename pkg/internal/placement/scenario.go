@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	fwk "k8s.io/kube-scheduler/framework"
 
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -20,6 +21,17 @@ type resident struct {
 }
 
 func (r *resident) pod() *v1.Pod { return r.GetPod() }
+
+// requests is capacity.Requests, from what kube-scheduler has worked out already.
+func (r *resident) requests() capacity.Resources {
+	requested := r.CalculateResource().Resource
+	requests := capacity.Resources{
+		v1.ResourcePods: 1, v1.ResourceCPU: requested.GetMilliCPU(), v1.ResourceMemory: requested.GetMemory(), v1.ResourceEphemeralStorage: requested.GetEphemeralStorage(),
+	}
+	maps.Copy(requests, requested.GetScalarResources())
+	maps.DeleteFunc(requests, func(_ v1.ResourceName, amount int64) bool { return amount <= 0 })
+	return requests
+}
 
 // residents lists, by node, the pods that pass a test.
 func (p *problem) residents(test func(*v1.Pod) bool) [][]*resident {

@@ -43,7 +43,7 @@ func (pr *preemptor) findLacks() {
 		}
 		held, wanted := capacity.Resources{}, capacity.Resources{}
 		for _, v := range victims {
-			held.Add(capacity.Requests(v.pod()))
+			held.Add(v.requests())
 		}
 		free := func(name v1.ResourceName) int64 {
 			return max(0, freeOf(pr.view(node), name)-pr.reserved[pr.name(node)].Resources[name])

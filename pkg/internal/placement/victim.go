@@ -73,7 +73,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 			pr.leaving = append(pr.leaving, &victim{resident: r})
 			continue
 		}
-		held := capacity.Requests(r.pod())
+		held := r.requests()
 		held[capacity.AllDevices] = int64(t.devices.Held(r.pod().UID))
 		v := &victim{resident: r, priority: corehelpers.PodPriority(r.pod()), weight: held.Weight(), boundAt: podstate.BoundAt(r.pod()).Unix(), repels: t.repelledIn(r)}
 		if key := standing.Gang; key.Name != "" {

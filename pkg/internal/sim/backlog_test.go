@@ -263,3 +263,17 @@ func TestFirstGangInTheQueueDoesNotWaitForTheChancesOfAllOthers(t *testing.T) {
 	w.wait(time.Second)
 	w.bound(1, first...)
 }
+
+func TestOnlyOneGangHoldsTheNodeOfAHigherPodWhoseEndIsKnown(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 60}", 2, 2)
+	w.plain("higher", 1, gpus(2), priority(1), annotated("expected-seconds", "3600"))
+	w.plain("peer", 1, gpus(2))
+	w.run()
+	first := w.gang("first", 2)
+	w.wait(time.Second)
+	w.gang("second", 2, cpus(1))
+	w.wait(2 * time.Minute)
+	if w.says(first[0], "is held for it"); len(w.status("second").Gang.Reserved) > 0 {
+		t.Errorf("the second gang holds %v too", w.status("second").Gang.Reserved)
+	}
+}

@@ -142,7 +142,7 @@ func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 // refuse also applies what has happened since the request: the changes that the snapshot missed, and the ends of
 // reservations.
 func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
-	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue, Apart: g.Started || s.apart(d.Gang, now)}
+	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue, Apart: g.Started || s.apart(d.Gang, now), Took: now.Sub(d.Now)}
 	if refusal.Apart {
 		d.Class = waitlist.Own(d.Gang)
 	}

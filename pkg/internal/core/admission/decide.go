@@ -212,11 +212,11 @@ func (d *Decision) reserve(ctx context.Context, problem plan.Problem, view View,
 	if d.Plan, _, err = firstFit(ctx, problem, policy.WaitsOut(d.Request, ends.Known)); err != nil {
 		return err
 	}
-	d.Ahead, d.Behind = policy.Rivals(d.Order, d.Rivals, d.Plan.Usable)
+	if d.Ahead, d.Behind = policy.Rivals(d.Order, d.Rivals, d.Plan.Usable); len(d.Ahead) > 0 {
+		return nil
+	}
 	if d.Plan.Outcome != plan.Fits {
 		d.Shortfall = policy.hopeOfWaiting(d.Request).beside(d.Shortfall)
-	}
-	if d.Plan.Outcome != plan.Fits || len(d.Ahead) > 0 {
 		return nil
 	}
 	if d.Goal == Start && policy.BackfillWindow > 0 {

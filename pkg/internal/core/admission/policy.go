@@ -174,15 +174,21 @@ func (p Policy) WaitsOut(r Request, known map[types.UID]time.Time) []plan.Scenar
 	ends := func(pod *v1.Pod) bool {
 		return pod.DeletionTimestamp != nil || gives(pod, below) && !r.Own.Has(pod.UID)
 	}
+	var held []string
+	for _, rival := range r.Rivals {
+		if rival.Order.Compare(r.Order) < 0 {
+			held = append(held, rival.Nodes...)
+		}
+	}
 	if r.ReservingSince.IsZero() {
-		return []plan.Scenario{{Without: ends, Ends: known}}
+		return []plan.Scenario{{Without: ends, Ends: known, Held: held}}
 	}
 	cameFirst := func(pod *v1.Pod) bool {
 		end, timed := known[pod.UID]
 		inTime := podstate.BoundAt(pod).Before(r.ReservingSince) || timed && end.Before(r.ReservingUntil)
 		return pod.DeletionTimestamp != nil || ends(pod) && gives(pod, int64(r.Order.Priority)+1) && inTime
 	}
-	return []plan.Scenario{{Without: cameFirst, Ends: known}, {Without: ends, Ends: known}}
+	return []plan.Scenario{{Without: cameFirst, Ends: known, Held: held}, {Without: ends, Ends: known, Held: held}}
 }
 
 // waitsOutBelow has no bound once the gang has a reservation: each pod that outranks it would otherwise end that, and

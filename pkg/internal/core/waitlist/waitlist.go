@@ -60,6 +60,8 @@ type Refusal struct {
 	// Review, if set, says what a change of the use under Namespace's quota means for it.
 	Review    func() capacity.Hint
 	Namespace string
+	// Took is for how long the plan kept all other pods waiting.
+	Took time.Duration
 }
 
 // Effects is what the caller must do after events.

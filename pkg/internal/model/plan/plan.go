@@ -109,6 +109,8 @@ type Scenario struct {
 	Without func(*v1.Pod) bool
 	// Ends holds those of the pods' ends that are known.
 	Ends map[types.UID]time.Time
+	// Held lists nodes that go to others first. With Without, Fit finds only what is Usable if any of them is.
+	Held []string
 }
 
 // Outcome is what a plan found.
@@ -134,7 +136,7 @@ type Result struct {
 	Claims []claim.Write
 	// Shortfall is set when Fit finds no placement with no pods taken away.
 	Shortfall capacity.Shortfall
-	// Usable is set with pods taken away, and holds every node that one of the pods could then use.
+	// Usable is set with pods taken away, and holds every node that one of the pods could then use, or perhaps at one of the Ends.
 	Usable sets.Set[string]
 	// Preemption is set when Preempt finds Fits.
 	Preemption Preemption

@@ -18,6 +18,13 @@ func (t *trial) fitOnceDrained() plan.Result {
 	work := t.residents(t.Without)
 	t.freeEnded(t.devices.Ended(), true)
 	t.setGone(true, slices.Concat(work...)...)
+	if t.AsBefore && len(t.Earlier) > 0 && t.lackOfMinResources(t.all) == nil {
+		placed := t.asBefore()
+		if t.enough(placed) {
+			return t.result(placed)
+		}
+		t.undo(placed...)
+	}
 	usable := sets.New[string]()
 	for _, p := range t.shapes {
 		restore := p.relax()

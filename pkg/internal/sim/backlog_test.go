@@ -277,3 +277,17 @@ func TestOnlyOneGangHoldsTheNodeOfAHigherPodWhoseEndIsKnown(t *testing.T) {
 		t.Errorf("the second gang holds %v too", w.status("second").Gang.Reserved)
 	}
 }
+
+func TestGangsOfALongBacklogKeepTheirNumbersThroughAPlan(t *testing.T) {
+	b := newBacklog(t, "reserveAfterSeconds: 0", 50, backlogKinds["unlike"])
+	b.end(b.running[0][0])
+	b.wait(5 * time.Second)
+	b.says(b.waiting[0][0], "1 of 2 fit")
+	b.SetNode(nodeOf("new", 8))
+	b.wait(time.Second)
+	b.bound(2, b.waiting[0]...)
+	b.wait(10 * time.Second)
+	b.says(b.waiting[1][0], "1 of 2 fit")
+	b.wait(2 * time.Minute)
+	b.says(b.waiting[1][0], "0 of 2 fit")
+}

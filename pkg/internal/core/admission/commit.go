@@ -88,7 +88,7 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
 	switch {
 	case d.Shortfall == nil:
-		s.waitlist.Follow(d.waiting(g), d.Class)
+		s.waitlist.Follow(d.waiting(g), d.Class, now)
 		for _, change := range s.cycle.missed {
 			s.waitlist.ReleaseUsersOfClaims(change)
 		}
@@ -143,11 +143,11 @@ func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 // reservations.
 func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 	refusal := waitlist.Refusal{Shortfall: d.Shortfall, Respects: d.Respects, TriedReserving: d.Overdue, Apart: g.Started || s.apart(d.Gang, now), Took: now.Sub(d.Now)}
-	if refusal.Apart {
+	if refusal.Holds = d.Action == Reserve && s.reservations.Get(d.Gang).ID != 0; refusal.Apart {
 		d.Class = waitlist.Own(d.Gang)
 	}
 	if q := d.Quota; q.Applies {
-		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q) }
+		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q, refusal.Apart) }
 	}
 	for _, rival := range d.Ahead {
 		refusal.Rivals, refusal.Usable = append(refusal.Rivals, rival.ID), d.Plan.Usable

@@ -74,7 +74,8 @@ func (d *Decision) estimate(ctx context.Context, problem plan.Problem, occupants
 	return nil
 }
 
-// bisect looks for the earliest of some times at which the gang fits. It first tries whether the last estimate stands.
+// bisect looks for the earliest of some times at which the gang fits. It first tries whether the last estimate stands,
+// and keeps its nodes if they do as well as any.
 func (d *Decision) bisect(ctx context.Context, problem plan.Problem, ends Ends, times []time.Time) error {
 	last, _ := slices.BinarySearchFunc(times, d.StartsAt, time.Time.Compare)
 	guesses := []int{len(times) - 1}
@@ -86,7 +87,7 @@ func (d *Decision) bisect(ctx context.Context, problem plan.Problem, ends Ends, 
 		if len(guesses) > 0 {
 			i, guesses = min(max(guesses[0], low), high-1), guesses[1:]
 		}
-		result, err := problem.Fit(ctx, plan.Scenario{Ends: ends.Known, Without: func(pod *v1.Pod) bool {
+		result, err := problem.Fit(ctx, plan.Scenario{Ends: ends.Known, AsBefore: true, Without: func(pod *v1.Pod) bool {
 			end, known := ends.Known[pod.UID]
 			return known && !end.After(times[i])
 		}})

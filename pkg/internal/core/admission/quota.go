@@ -115,13 +115,16 @@ func (s *State) setQuota(r *Request) {
 	}
 }
 
-// review says what a change of its namespace's use means for a gang that was refused.
-func (s *State) review(q Quota) capacity.Hint {
+// review says what a change of its namespace's use means for a gang that was refused. Coming to borrow helps it in nothing, and
+// is urgent only if it is apart, since it may then have a reservation that ranks by that.
+func (s *State) review(q Quota, apart bool) capacity.Hint {
 	switch now := s.quotas.Assess(q.Request); {
-	case now.Why != q.Why || now.WithinMin != q.WithinMin || now.MayPreempt != q.MayPreempt:
+	case now.Why != q.Why || now.WithinMin != q.WithinMin && (now.WithinMin || apart) || now.MayPreempt != q.MayPreempt:
 		return capacity.Likely
 	case q.Partial || q.MayPreempt:
 		return capacity.Possible
+	case now.WithinMin != q.WithinMin:
+		return capacity.Closer
 	default:
 		return capacity.Unchanged
 	}

@@ -20,9 +20,6 @@ var (
 	closerPause   = backoff.Exponential{Base: time.Second, Max: 5 * time.Minute}
 )
 
-// refreshPause, for each other gang in a class, is how long its gangs keep their numbers. New ones cost a write a pod.
-const refreshPause = time.Second
-
 // mostFailedPlans is where counting stops: every pause is at its longest by then.
 const mostFailedPlans = 64
 
@@ -139,21 +136,6 @@ func (l *List) dropClass(c *class) {
 func (l *List) indexOf(c *class) int {
 	i, _ := slices.BinarySearchFunc(l.oldestFirst, c.serial, func(o observer, serial uint64) int { return cmp.Compare(o.class.serial, serial) })
 	return i
-}
-
-func (l *List) refreshSoon(c *class, now time.Time) {
-	l.refreshAlarms.Set(c, latest(now, c.refreshAt))
-}
-
-// refreshMessages gives all the gangs of a class its latest numbers.
-func (l *List) refreshMessages(c *class, now time.Time) {
-	c.refreshAt = now.Add(time.Duration(c.entries.Len()-1) * refreshPause)
-	c.entries.Ascend(func(e *entry) bool {
-		if why := c.refusal.Shortfall.Why(); e.why != why {
-			e.why, l.effects.Changed = why, append(l.effects.Changed, e.Order.Gang)
-		}
-		return true
-	})
 }
 
 // consider reopens a class at once or after a pause, by how much a change promises.

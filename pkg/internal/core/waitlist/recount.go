@@ -19,11 +19,14 @@ type Obstacles struct {
 // closeAgain does that to an open class that needs no plan now, and reports whether it has. Often the capacity that opened it
 // has gone to a gang ahead, or one reservation has taken the place of another.
 func (l *List) closeAgain(c *class, first *entry, cluster Cluster, now time.Time) bool {
-	if c.refusal.Apart || c.mustPlan && c.headJoined == nil {
+	if c.refusal.Apart && !c.refusal.Holds || c.mustPlan && c.headJoined == nil {
 		return false
 	}
 	refusal, obstacles, joined := c.refusal, cluster.Obstacles(first.Order.Gang), c.headJoined
 	name := Class{Request: c.name.Request, Obstacles: obstacles.Name}
+	if refusal.Apart {
+		name = c.name
+	}
 	if c.headJoined = nil; joined != nil && l.classes[name] == joined && !joined.open {
 		l.dropPrivileged(c, first, obstacles, cluster)
 		l.merge(c, joined, now)
@@ -97,12 +100,10 @@ func (l *List) rename(c *class, name Class, now time.Time) {
 }
 
 func (l *List) merge(from, into *class, now time.Time) {
-	if from.refusal.Shortfall.Why() != into.refusal.Shortfall.Why() {
-		l.refreshSoon(into, now)
-	}
 	for _, e := range from.list() {
-		l.enter(e.Gang, into)
-		l.entries[e.Order.Gang].why = e.why
+		if l.enter(e.Gang, into); e.why != into.refusal.Shortfall.Why() {
+			l.refreshSoon(into, now)
+		}
 	}
 	l.needHead(into)
 }

@@ -53,8 +53,9 @@ type Refusal struct {
 	// Respects lists the reservations that were in its way, and Rivals those that kept it from having one on the Usable nodes.
 	Respects, Rivals []capacity.ReservationID
 	Usable           Nodes
-	// Apart is true if more is at stake than whether it fits, such as a reservation of its own. Only a plan then renews the refusal.
-	Apart bool
+	// Apart is true if more is at stake than whether it fits, such as a reservation of its own. Only a plan then renews the refusal,
+	// unless it Holds room against starvation, which has its own causes for a plan.
+	Apart, Holds bool
 	// TriedReserving is true when it was asked whether capacity could be reserved for the gang.
 	TriedReserving bool
 	// Review, if set, says what a change of the use under Namespace's quota means for it.
@@ -105,8 +106,9 @@ type observer struct {
 type entry struct {
 	Gang
 	class *class
-	// why can be older than the class's.
-	why reason.Wait
+	// why can be older than the class's. Its numbers stay until keptUntil.
+	why       reason.Wait
+	keptUntil time.Time
 }
 
 // New returns an empty List.
@@ -161,8 +163,8 @@ func (l *List) Place(key types.NamespacedName) (why reason.Wait, head bool) {
 func (l *List) Refuses(name Class) bool { return l.classes[name] != nil && !l.classes[name].open }
 
 // Follow adds a gang to its class without a plan of its own, if Refuses is true of that.
-func (l *List) Follow(gang Gang, name Class) {
-	l.enter(gang, l.classes[name])
+func (l *List) Follow(gang Gang, name Class, now time.Time) {
+	l.tell(l.enter(gang, l.classes[name]), now)
 }
 
 // Refuse adds a gang that does not fit, and makes its refusal that of its class. missed lists the changes that came
@@ -172,7 +174,7 @@ func (l *List) Refuse(gang Gang, name Class, refusal Refusal, missed []capacity.
 	if e := l.entries[gang.Order.Gang]; e != nil && e.class != c && e.class.head == e {
 		e.class.headJoined = c
 	}
-	l.enter(gang, c)
+	l.tell(l.enter(gang, c), now)
 	for _, change := range missed {
 		l.consider(c, refusal.Shortfall.Observe(change), now)
 	}
@@ -186,17 +188,21 @@ func (l *List) Refuse(gang Gang, name Class, refusal Refusal, missed []capacity.
 func (l *List) RefuseAttempt(gang Gang, refusal Refusal, attempts int32, retry bool, now time.Time) {
 	refusal.Apart = true
 	c := l.refuse(Own(gang.Order.Gang), refusal, now)
-	l.enter(gang, c)
+	l.tell(l.enter(gang, c), now)
 	c.failedPlans = min(attempts, mostFailedPlans)
 	if retry {
 		l.consider(c, capacity.Possible, now)
 	}
 }
 
-func (l *List) enter(gang Gang, c *class) {
+// enter leaves a gang the message that it has.
+func (l *List) enter(gang Gang, c *class) *entry {
 	key := gang.Order.Gang
-	e := &entry{Gang: gang, class: c, why: c.refusal.Shortfall.Why()}
-	if old := l.entries[key]; old != nil && old.class == c {
+	e, old := &entry{Gang: gang, class: c}, l.entries[key]
+	if old != nil {
+		e.why, e.keptUntil = old.why, old.keptUntil
+	}
+	if old != nil && old.class == c {
 		c.entries.Delete(old)
 		l.claimUsers.remove(old.Gang)
 		l.passOn(old)
@@ -206,6 +212,7 @@ func (l *List) enter(gang Gang, c *class) {
 	l.entries[key], l.effects.Changed = e, append(l.effects.Changed, key)
 	c.entries.ReplaceOrInsert(e)
 	l.claimUsers.add(gang)
+	return e
 }
 
 // Update takes a gang as it is now. One that has changed leaves the List.

@@ -61,6 +61,14 @@ func (s *Set[K]) Pop() K {
 	return key
 }
 
+// At is the time of a key's alarm, or zero.
+func (s *Set[K]) At(key K) time.Time {
+	if e := s.byKey[key]; e != nil {
+		return e.at
+	}
+	return time.Time{}
+}
+
 // Has reports whether a key has an alarm.
 func (s *Set[K]) Has(key K) bool { return s.byKey[key] != nil }
 

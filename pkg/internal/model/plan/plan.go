@@ -111,6 +111,8 @@ type Scenario struct {
 	Ends map[types.UID]time.Time
 	// Held lists nodes that go to others first. With Without, Fit finds only what is Usable if any of them is.
 	Held []string
+	// AsBefore has Fit take the Earlier placement if that holds, and then find nothing Usable.
+	AsBefore bool
 }
 
 // Outcome is what a plan found.

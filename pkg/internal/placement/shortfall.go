@@ -73,24 +73,10 @@ func (t *trial) shortfall(best []step) *shortfall {
 		s.causes = s.causes.With(claimCauses...)
 	}
 	for _, p := range t.shapes {
-		sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
-		for _, name := range scarce {
-			if p.requests[name] > 0 {
-				sup.requests = append(sup.requests, request{name, p.requests[name]})
-			}
-		}
+		sup := t.supplyOf(p, scarce)
 		if p.reach != nil {
 			// A node may get the labels that the volumes ask for.
-			sup.reach = sets.New[string]()
 			s.causes = s.causes.With(capacity.NodeChanged)
-		}
-		for _, node := range t.reachable(p.shape) {
-			if sup.reach != nil {
-				sup.reach.Insert(t.name(node))
-			}
-			if n := p.capacity[node]; n > 0 {
-				sup.byNode[t.name(node)], sup.total = n, sup.total+n
-			}
 		}
 		for node, status := range p.rejections {
 			if barsNode(status) {

@@ -30,6 +30,28 @@ type request struct {
 	amount int64
 }
 
+// supplyOf has the capacity that the trial has counted.
+func (t *trial) supplyOf(p *probe, scarce []v1.ResourceName) *supply {
+	sup := &supply{room: p.room, cover: p.cover, set: p.set, count: len(p.pods), reserved: t.reservedAgainst(p.shape), byNode: map[string]int{}, barred: sets.New[string]()}
+	for _, name := range scarce {
+		if p.requests[name] > 0 {
+			sup.requests = append(sup.requests, request{name, p.requests[name]})
+		}
+	}
+	if p.reach != nil {
+		sup.reach = sets.New[string]()
+	}
+	for _, node := range t.reachable(p.shape) {
+		if sup.reach != nil {
+			sup.reach.Insert(t.name(node))
+		}
+		if n := p.capacity[node]; n > 0 {
+			sup.byNode[t.name(node)], sup.total = n, sup.total+n
+		}
+	}
+	return sup
+}
+
 func (s *supply) bars(node string) bool {
 	return s.barred.Has(node) || s.reach != nil && !s.reach.Has(node)
 }

@@ -35,13 +35,13 @@ func (pr *preemptor) joinTeam(v *victim, standing plan.Standing) {
 	}
 }
 
-// findLacks works out what the pods lack on each node that has something to reclaim. It must come before any victim is taken.
+// findLacks works out what a quorum may lack on each node that has something to reclaim. It must come before any victim is taken.
 func (pr *preemptor) findLacks() {
 	for node, victims := range pr.byNode {
 		if !slices.ContainsFunc(victims, func(v *victim) bool { return v.reclaimable }) {
 			continue
 		}
-		held, wanted := capacity.Resources{}, capacity.Resources{}
+		held, wanted, largest := capacity.Resources{}, capacity.Resources{}, capacity.Resources{}
 		for _, v := range victims {
 			held.Add(v.requests())
 		}
@@ -49,23 +49,37 @@ func (pr *preemptor) findLacks() {
 			return max(0, freeOf(pr.view(node), name)-pr.reserved[pr.name(node)].Resources[name])
 		}
 		for _, p := range pr.shapes {
-			copies := int64(len(p.pods))
+			copies := int64(min(len(p.pods), pr.mostOf(p.set)))
 			for name, amount := range p.requests {
 				if most := (free(name) + held[name]) / amount; most > 0 {
 					copies = min(copies, most)
 				}
 			}
 			for name, amount := range p.requests {
-				wanted.Add(capacity.Resources{name: min(amount, math.MaxInt64/copies) * copies})
+				wanted.Add(capacity.Resources{name: times(amount, copies)})
+				largest[name] = max(largest[name], amount)
 			}
 		}
 		for name, amount := range wanted {
-			if _, inTotal := pr.MinResources[name]; amount <= free(name) && !inTotal {
+			if _, inTotal := pr.MinResources[name]; min(amount, times(largest[name], int64(pr.Min()))) <= free(name) && !inTotal {
 				pr.sufficient[onNode{node, name}] = true
 			}
 		}
 	}
 }
+
+// mostOf is how many pods of a set a quorum can need.
+func (p *problem) mostOf(set int) int {
+	most := p.Min()
+	for i, other := range p.PodSets {
+		if i != set {
+			most -= other.Min
+		}
+	}
+	return most
+}
+
+func times(amount, n int64) int64 { return min(amount, math.MaxInt64/max(1, n)) * n }
 
 type onNode struct {
 	node int

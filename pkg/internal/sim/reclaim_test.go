@@ -399,3 +399,14 @@ func TestPreemptionWithinATeamStartsNoCircleThroughABorrower(t *testing.T) {
 	w.evicts(evictions, 1)
 	w.bound(1, high...)
 }
+
+func TestGangReclaimsNothingThatOnlyItsSparesLack(t *testing.T) {
+	w := newWorld(t, "{}", 3)
+	w.quota("a", "{min: {gpu: 3}, max: {cpu: 1000}}")
+	w.quota("b", "{min: {gpu: 2, cpu: 32}}")
+	evictions := w.recreating()
+	w.bound(2, append(w.plain("a-pod", 1, gpus(2), cpus(16)), w.plain("b-pod", 1)...)...)
+	w.group("b-g", 1)
+	w.members("b-g", 2, cpus(32))
+	w.evicts(evictions, 0)
+}

@@ -92,6 +92,29 @@ func TestGangThatIsUsedAgainGoesOnFromItsFinishedRecord(t *testing.T) {
 	}
 }
 
+func TestGangThatIsUsedAgainQueuesAnewThoughItsRecordIsReadLate(t *testing.T) {
+	for _, restarts := range []bool{true, false} {
+		w := newWorld(t, "{}", 2)
+		first := w.gang("nightly", 2)
+		w.run()
+		w.end(first...)
+		running := w.plain("running", 2)
+		w.wait(time.Minute)
+		older := w.gang("older", 2)
+		w.wait(time.Minute)
+		if !restarts {
+			w.Restart()
+		}
+		w.members("nightly", 2)
+		if restarts {
+			w.Restart()
+		}
+		w.run()
+		w.end(running...)
+		w.bound(2, older...)
+	}
+}
+
 func TestGangWaitsInSilenceUntilItsFinishedRecordIsRead(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	first := w.gang("gang", 1)

@@ -172,7 +172,7 @@ func (g *queuedPodGroup) interrupts(last, pod *v1.Pod) bool {
 // arrive handles a member that has begun to wait, or was edited while it waits.
 func (m *Manager) arrive(mem *member, from stage, now time.Time) {
 	g := mem.gang
-	g.startOver(mem)
+	g.startOver(mem, g.waiting() == 1)
 	before, gate := g.state, g.gateRevision
 	m.reconsiderFor(mem, from, now)
 	if g.state == before && m.MayRun(g.key, mem.pod.UID) {

@@ -45,6 +45,7 @@ func (m *Manager) SetSpec(key Key, spec Spec, stored *v1alpha1.RunRecord, now ti
 			m.observe(mem, mem.pod, true)
 		}
 		m.readRules(g) // members may have turned out to be victims, or an earlier PodGroup's
+		g.startOverLate()
 	}
 	m.abandonAttempt(g)
 	m.reconsider(g, now)

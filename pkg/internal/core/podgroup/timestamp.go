@@ -8,6 +8,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 )
 
@@ -24,10 +25,11 @@ func (g *queuedPodGroup) followEarliest(pod *v1.Pod) {
 
 // startOver gives a gang that has ended a first timestamp again, when a pod comes that owes nothing to it. A PodGroup
 // that is used every night would otherwise be the oldest for ever. A JobSet that restarts is the same work.
-func (g *queuedPodGroup) startOver(mem *member) {
+// first is true if no other member waited before it.
+func (g *queuedPodGroup) startOver(mem *member, first bool) {
 	newOwner := g.ended && mem.owner != g.lastOwner && mem.jobSet == ""
 	g.ended, g.lastOwner = false, mem.owner
-	if g.spec == nil || g.waiting() != 1 || g.placed() > 0 || g.continues() {
+	if g.spec == nil || !first || g.placed() > 0 || g.continues() {
 		return
 	}
 	switch created := mem.pod.CreationTimestamp.Time; {
@@ -35,6 +37,19 @@ func (g *queuedPodGroup) startOver(mem *member) {
 		g.timestamp, g.fixed, g.admittedAt, g.requeue = created, true, time.Time{}, requeue{}
 	case newOwner && created.After(g.timestamp):
 		g.timestamp, g.fixed, g.admittedAt = created, true, time.Time{}
+	}
+}
+
+// startOverLate does that for the members that came before the gang's record was read.
+func (g *queuedPodGroup) startOverLate() {
+	var first *member
+	for _, mem := range g.members {
+		if mem.stage.waits() && (first == nil || cmp.Or(mem.pod.CreationTimestamp.Compare(first.pod.CreationTimestamp.Time), podstate.Compare(mem.pod, first.pod)) < 0) {
+			first = mem
+		}
+	}
+	if g.ended && first != nil {
+		g.startOver(first, true)
 	}
 }
 

@@ -291,3 +291,17 @@ func TestGangsOfALongBacklogKeepTheirNumbersThroughAPlan(t *testing.T) {
 	b.wait(2 * time.Minute)
 	b.says(b.waiting[1][0], "0 of 2 fit")
 }
+
+func TestHoldThatBeginsWhileVictimsExitLeavesTheirRoomToThePreemptor(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 60}", 4)
+	w.plain("peer", 1, gpus(2), priority(1))
+	low := w.plain("low", 1, gpus(2), grace(30))
+	w.run()
+	older := w.gang("older", 2, gpus(2), priority(1))
+	w.wait(50 * time.Second)
+	preemptor := w.gang("preemptor", 1, gpus(2), priority(1))
+	w.wait(20 * time.Second)
+	w.says(older[0], "is held for it")
+	w.Remove(low[0])
+	w.bound(1, preemptor...)
+}

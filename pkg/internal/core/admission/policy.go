@@ -134,6 +134,11 @@ func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, 
 	return term
 }
 
+// preemptedAt is when a term's holder last evicted.
+func (p Policy) preemptedAt(term reservation.Term) time.Time {
+	return term.PreemptAfter.Add(-p.preemptionBackoff(max(1, term.Preemptions)))
+}
+
 // preemptionBackoff is the wait after a gang's nth preemption since it last started.
 func (Policy) preemptionBackoff(n int32) time.Duration {
 	const most = 4

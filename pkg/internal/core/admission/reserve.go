@@ -37,11 +37,17 @@ func (s *State) unyielding(now time.Time, pod *v1.Pod) []*reservation.Reservatio
 		}
 	}
 	own := holderOf(pod)
-	// A victim that comes back may reserve the very room that it was evicted from.
-	preempted := s.underQuota(pod) && (now.Before(s.reservations.Term(own).Preemption) || now.Before(s.reservations.Term(order.Gang).Preemption))
+	// Others may come to hold the very room that it is freeing. Under a quota, those include victims that come back.
+	term := s.reservations.Term(own)
+	if !now.Before(term.Preemption) {
+		term = s.reservations.Term(order.Gang)
+	}
+	passes := func(hold *reservation.Reservation) bool {
+		return now.Before(term.Preemption) && (s.underQuota(pod) || !hold.Since.Before(s.config.Policy.preemptedAt(term)))
+	}
 	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
-		return r.Order.Gang == own || preempted && r.Kind == reservation.AgainstStarvation ||
+		return r.Order.Gang == own || r.Kind == reservation.AgainstStarvation && passes(r) ||
 			s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
 	})
 }

@@ -90,8 +90,14 @@ func (s *shortfall) Recount(now capacity.Present) capacity.Hint {
 	return max(hint, s.beyond)
 }
 
+// mostHopes is how many nodes are worth counting again for each gang that starts. A plan stops once it has found enough.
+const mostHopes = 100
+
 // recountNodes looks first at the nodes that have promised something, and only if those are enough at the others.
 func (s *shortfall) recountNodes(now capacity.Present) capacity.Hint {
+	if len(s.hopes) > mostHopes && s.lacking() == 0 {
+		return capacity.Likely
+	}
 	for node := range s.reserved {
 		s.hopes.Insert(node)
 	}

@@ -305,3 +305,42 @@ func TestHoldThatBeginsWhileVictimsExitLeavesTheirRoomToThePreemptor(t *testing.
 	w.Remove(low[0])
 	w.bound(1, preemptor...)
 }
+
+func TestStartOfAGangLooksAtNoOtherOfItsClass(t *testing.T) {
+	allocations := func(gangs int) float64 {
+		w := newWorld(t, "{reserveAfterSeconds: 0}", 8)
+		w.watchers = nil
+		running := w.plain("running", 2, gpus(4))
+		for i := range gangs {
+			w.gang(fmt.Sprint("g", i), 2)
+		}
+		w.run()
+		return testing.AllocsPerRun(1, func() {
+			w.end(running[0])
+			running = running[1:]
+			for len(w.Pending()) > 0 {
+				w.Do(w.Pending()[0])
+			}
+		})
+	}
+	if few, many := allocations(10), allocations(200); many > 1.5*few {
+		t.Errorf("%v allocations with 10 gangs waiting, and %v with 200", few, many)
+	}
+}
+
+func TestStartOfAGangCountsNotAllTheNodesThatHaveComeFree(t *testing.T) {
+	allocations := func(nodes int) float64 {
+		w := newWorld(t, "{reserveAfterSeconds: 0}", 1)
+		for i := range 10 {
+			w.gang(fmt.Sprint("g", i), 1, gpus(8))
+		}
+		w.run()
+		for i := range nodes {
+			w.SetNode(nodeOf(fmt.Sprint("new", i), 8))
+		}
+		return testing.AllocsPerRun(3, func() { w.Do(Work{Kind: Cycle}) })
+	}
+	if few, many := allocations(500), allocations(2500); many > 1.5*few {
+		t.Errorf("%v allocations with 500 new nodes, and %v with 2,500", few, many)
+	}
+}

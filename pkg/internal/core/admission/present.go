@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"slices"
 	"time"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -61,7 +62,8 @@ func (p *present) Obstacles(key podgroup.Key) waitlist.Obstacles {
 		}
 		p.combined[name] = reservation.Combine(least, false)
 	}
-	return waitlist.Obstacles{Respects: r.Respects, All: all, Reserved: p.combined[name], Name: name}
+	selective := slices.ContainsFunc(least, func(r *reservation.Reservation) bool { return r.Kind != reservation.ForAttempt })
+	return waitlist.Obstacles{Respects: r.Respects, All: all, Reserved: p.combined[name], Name: name, Selective: selective}
 }
 
 var unobstructed = Request{}.obstacles()

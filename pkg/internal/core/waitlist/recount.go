@@ -14,6 +14,8 @@ type Obstacles struct {
 	Reserved      capacity.Reservations
 	// Name is what a Class has of them.
 	Name string
+	// Selective is true if any of All may give way to one gang of a class and not to another. That of an attempt does not.
+	Selective bool
 }
 
 // closeAgain does that to an open class that needs no plan now, and reports whether it has. Often the capacity that opened it
@@ -72,7 +74,7 @@ func within(some, all []capacity.ReservationID) bool {
 
 // dropPrivileged takes the gangs out of a class that may use more capacity than its first, so that they plan for themselves.
 func (l *List) dropPrivileged(c *class, first *entry, obstacles Obstacles, cluster Cluster) {
-	if len(obstacles.All) == 0 || c.entries.Len() == 1 {
+	if !obstacles.Selective || c.entries.Len() == 1 {
 		return
 	}
 	for _, e := range c.list() {

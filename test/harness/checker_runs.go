@@ -79,7 +79,8 @@ func (r *runs) pod(e Event) {
 	}
 	r.events++
 	run := r.story(cmp.Or(pod.Labels["tekton.dev/pipelineRunUID"], runOf(pod)), name, pod)
-	run.joined = cmp.Or(run.joined, e.At)
+	// On a busy machine the stream of pods can be seconds behind that of runs. A creation time is cut to the second.
+	run.joined = cmp.Or(run.joined, slices.MinFunc([]time.Time{e.At, pod.CreationTimestamp.Add(time.Second)}, time.Time.Compare))
 	if run.first == 0 && pod.Spec.NodeName != "" && !cleansUp(pod) {
 		run.first = r.events
 	}

@@ -22,7 +22,7 @@ var mutations = []mutation{
 	{"P3", "any change has each waiting gang planned", "core/waitlist/waitlist.go",
 		"if o.causes.Has(change.Cause) {", "if l.replan(o.class); o.causes.Has(change.Cause) {", "TestUnrelatedObjectCostsWaitingGangsNothing"},
 	{"P4", "the end of a reservation wakes nobody", "core/admission/settle.go",
-		"s.waitlist.ReservationEnded(change.ID)", "", "TestAnyOrderOfEventsKeepsThePromisesAndLeaksNothing"},
+		"s.waitlist.ReservationEnded(change.ID)", "", "TestEndOfAReservationGivesAGangItsMinResources"},
 	{"P5", "no room is held for a gang", "core/admission/decide.go",
 		"if r.Overdue {", "if false {", "TestEveryFeasibleGangStartsUnderAStreamOfSmallOnes"},
 	{"P6", "a victim gang loses single members of its quorum", "core/podgroup/preempt.go",

@@ -314,7 +314,7 @@ spec:
           readinessProbe:
             httpGet: {path: /readyz, port: https, scheme: HTTPS}
             timeoutSeconds: 10
-          resources: {"requests":{"cpu":"200m","memory":"256Mi"}}
+          resources: {"requests":{"cpu":"300m","memory":"320Mi"}}
           securityContext:
             allowPrivilegeEscalation: false
             capabilities:

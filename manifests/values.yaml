@@ -49,7 +49,7 @@ extraVolumes: []
 extraVolumeMounts: []
 
 # resources are the container's.
-resources: {requests: {cpu: 200m, memory: 256Mi}}
+resources: {requests: {cpu: 300m, memory: 320Mi}}
 
 # priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which only
 # Kubernetes' system classes outrank.

@@ -42,7 +42,7 @@ type values struct {
 	// extraVolumeMounts says where they go.
 	ExtraVolumeMounts []v1.VolumeMount `json:"extraVolumeMounts"`
 	// resources are the container's.
-	Resources v1.ResourceRequirements `json:"resources" default:"{requests: {cpu: 200m, memory: 256Mi}}"`
+	Resources v1.ResourceRequirements `json:"resources" default:"{requests: {cpu: 300m, memory: 320Mi}}"`
 	// priorityClassName is a PriorityClass of yours. Without one, the chart creates and uses muster-scheduler, which only
 	// Kubernetes' system classes outrank.
 	PriorityClassName string `json:"priorityClassName"`

@@ -20,7 +20,7 @@ spec:
       imagePullPolicy: Always
       args: [--config=/etc/muster/scheduler-config.yaml, --leader-elect-resource-namespace=muster-system, --v=1]
       env: [{name: GOMEMLIMIT, value: 900MiB}]
-      resources: {requests: {cpu: 200m, memory: 256Mi}, limits: {cpu: 2, memory: 1Gi}}
+      resources: {requests: {cpu: 300m, memory: 320Mi}, limits: {cpu: 2, memory: 1Gi}}
       securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: false, capabilities: {drop: [ALL]}}
       volumeMounts: [{name: config, mountPath: /etc/muster, readOnly: true}, {name: tls, mountPath: /etc/tls}]
   volumes: [{name: config, configMap: {name: muster-config}}, {name: tls, secret: {secretName: muster-tls}}]

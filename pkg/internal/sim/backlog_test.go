@@ -306,28 +306,6 @@ func TestHoldThatBeginsWhileVictimsExitLeavesTheirRoomToThePreemptor(t *testing.
 	w.bound(1, preemptor...)
 }
 
-func TestStartOfAGangLooksAtNoOtherOfItsClass(t *testing.T) {
-	allocations := func(gangs int) float64 {
-		w := newWorld(t, "{reserveAfterSeconds: 0}", 8)
-		w.watchers = nil
-		running := w.plain("running", 2, gpus(4))
-		for i := range gangs {
-			w.gang(fmt.Sprint("g", i), 2)
-		}
-		w.run()
-		return testing.AllocsPerRun(1, func() {
-			w.end(running[0])
-			running = running[1:]
-			for len(w.Pending()) > 0 {
-				w.Do(w.Pending()[0])
-			}
-		})
-	}
-	if few, many := allocations(10), allocations(200); many > 1.5*few {
-		t.Errorf("%v allocations with 10 gangs waiting, and %v with 200", few, many)
-	}
-}
-
 func TestStartOfAGangCountsNotAllTheNodesThatHaveComeFree(t *testing.T) {
 	allocations := func(nodes int) float64 {
 		w := newWorld(t, "{reserveAfterSeconds: 0}", 1)

@@ -42,13 +42,16 @@ func (g *queuedPodGroup) startOver(mem *member, first bool) {
 
 // startOverLate does that for the members that came before the gang's record was read.
 func (g *queuedPodGroup) startOverLate() {
+	if !g.ended {
+		return
+	}
 	var first *member
 	for _, mem := range g.members {
 		if mem.stage.waits() && (first == nil || cmp.Or(mem.pod.CreationTimestamp.Compare(first.pod.CreationTimestamp.Time), podstate.Compare(mem.pod, first.pod)) < 0) {
 			first = mem
 		}
 	}
-	if g.ended && first != nil {
+	if first != nil {
 		g.startOver(first, true)
 	}
 }

@@ -66,10 +66,13 @@ var waitingGangs = []waitingGang{
 	}},
 }
 
-// allocated is the fewest bytes that one of 5 calls allocates, since a map may grow in any.
+const samples = 30
+
+// allocated is the fewest bytes that one of many calls allocates. A map may grow in any, and the race detector drops
+// what is put into a sync.Pool at random.
 func allocated(do func()) float64 {
 	fewest := math.Inf(1)
-	for range 5 {
+	for range samples {
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		do()
@@ -114,30 +117,32 @@ func TestMemberLikeTheOthersComesChangesAndGoesAtACostThatDoesNotGrowWithItsGang
 				}
 				return bytes
 			}
-			if small, large := bytesAt(20), bytesAt(200); large > 1.05*small {
-				t.Errorf("it allocates %v bytes with 20 members, and %v with 200", small, large)
+			if small, large := bytesAt(20), bytesAt(400); large > 1.1*small {
+				t.Errorf("it allocates %v bytes with 20 members, and %v with 400", small, large)
 			}
 		})
 	}
 }
 
 func TestFurtherMemberOfARunningGangCostsOneCycleAndNoPlan(t *testing.T) {
+	// kube-scheduler matches the name of an extended resource against a regexp, with a pooled buffer of 36 KiB.
+	noGPU := func(pod *v1.Pod) { pod.Spec.Containers[0].Resources = v1.ResourceRequirements{} }
 	bytesAt := func(size int) float64 {
-		w := newWorld(t, "{}", 100, 100, 100)
-		w.bound(size, w.gang("g", size)...)
+		w := newWorld(t, "{}", 0, 0, 0, 0)
+		w.bound(size, w.gang("g", size, noGPU)...)
 		plans, cycles := w.Plans, w.Cycles
 		bytes := allocated(func() {
-			for w.members("g", 1); len(w.Pending()) > 0; {
+			for w.members("g", 1, noGPU); len(w.Pending()) > 0; {
 				w.Do(w.Pending()[0])
 			}
 		})
-		if w.Plans != plans || w.Cycles != cycles+5 {
-			t.Errorf("5 members beside %d take %d plans and %d cycles", size, w.Plans-plans, w.Cycles-cycles)
+		if w.Plans != plans || w.Cycles != cycles+samples {
+			t.Errorf("%d members beside %d take %d plans and %d cycles", samples, size, w.Plans-plans, w.Cycles-cycles)
 		}
 		return bytes
 	}
-	if small, large := bytesAt(20), bytesAt(200); large > 1.05*small {
-		t.Errorf("it allocates %v bytes with 20 members, and %v with 200", small, large)
+	if small, large := bytesAt(20), bytesAt(400); large > 1.1*small {
+		t.Errorf("it allocates %v bytes with 20 members, and %v with 400", small, large)
 	}
 }
 

@@ -56,7 +56,8 @@ func (k *Kubelet) Start(ctx context.Context, kube kubernetes.Interface, history 
 	for range 8 {
 		go func() {
 			for uid, done := k.queue.Get(); !done; uid, done = k.queue.Get() {
-				if err := k.sync(ctx, uid); err != nil && !apierrors.IsNotFound(err) {
+				// After a conflict, the watch brings the newer version.
+				if err := k.sync(ctx, uid); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
 					k.queue.AddRateLimited(uid)
 				}
 				k.queue.Done(uid)

@@ -79,7 +79,7 @@ func (s *soak) collectClaims() {
 		for _, item := range store.List() {
 			claim := item.(client.Object)
 			if owner := metav1.GetControllerOf(claim); owner != nil && claim.GetDeletionTimestamp() == nil && !s.History.Of(owner.UID).Deleted.IsZero() {
-				s.ignoreRace(s.Client.Delete(s.Ctx, claim, client.Preconditions{UID: new(claim.GetUID())}))
+				s.writeOnce(claim, func() error { return s.Client.Delete(s.Ctx, claim, client.Preconditions{UID: new(claim.GetUID())}) })
 			}
 		}
 	}

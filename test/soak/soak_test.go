@@ -12,6 +12,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
@@ -47,6 +48,8 @@ type soak struct {
 	removed *v1.Node
 	// paused is the record of the gang that is, or nil.
 	paused *v1alpha1.RunRecord
+	// written holds the version of each object that writeOnce last acted on.
+	written map[types.UID]string
 	// happened counts the faults, and calm is true when they are over.
 	happened map[string]int
 	calm     bool
@@ -59,7 +62,7 @@ type soak struct {
 func TestMain(m *testing.M) { scenario.Main(m) }
 
 func newSoak(s *scenario.Scenario, seed uint64) *soak {
-	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0)), timed: seed%2 == 1}, happened: map[string]int{}}
+	k := &soak{Scenario: s, workload: workload{dice: rand.New(rand.NewPCG(seed, 0)), timed: seed%2 == 1}, happened: map[string]int{}, written: map[types.UID]string{}}
 	s.History.Subscribe(k.story.pod)
 	k.prepare()
 	k.formTeams(seed%3 != 1)

@@ -51,7 +51,7 @@ func (s *soak) keep(t *task, more ...h.PodOption) (done bool) {
 	case len(life.Pod.Spec.SchedulingGates) > 0 && time.Since(life.Created) > gatedFor:
 		pod := life.Pod.DeepCopy()
 		pod.Spec.SchedulingGates = nil
-		s.ignoreRace(s.Client.Update(s.Ctx, pod))
+		s.writeOnce(pod, func() error { return s.Client.Update(s.Ctx, pod) })
 	}
 	return t.done
 }
@@ -147,7 +147,7 @@ func (g *gang) finish(pod *v1.Pod) {
 	if stalled := pod.Status.Phase != v1.PodRunning; !h.Finished(pod) && (g.endless || stalled) {
 		pod = pod.DeepCopy()
 		h.Exit(pod, 0, time.Now())
-		g.ignoreRace(g.Client.Status().Update(g.Ctx, pod))
+		g.writeOnce(pod, func() error { return g.Client.Status().Update(g.Ctx, pod) })
 	}
 }
 
@@ -165,6 +165,15 @@ func (g *gang) recreateGroup() {
 	g.group.ObjectMeta = metav1.ObjectMeta{Namespace: g.group.Namespace, Name: g.group.Name, Annotations: g.group.Annotations}
 	g.Create(g.group)
 	g.recreated = true
+}
+
+// writeOnce acts once on each version of an object. A watch that is behind would otherwise be put further behind.
+func (s *soak) writeOnce(seen client.Object, write func() error) {
+	s.T.Helper()
+	if s.written[seen.GetUID()] != seen.GetResourceVersion() {
+		s.written[seen.GetUID()] = seen.GetResourceVersion()
+		s.ignoreRace(write())
+	}
 }
 
 // ignoreRace is Must for a write to a pod that may have changed or gone.

@@ -12,7 +12,7 @@ import (
 const refreshPause, backlogPause = time.Second, time.Second / 2
 
 func (l *List) refreshSoon(c *class, now time.Time) {
-	l.refreshAlarms.Set(c, latest(now, c.refreshAt))
+	l.refreshAlarms.Set(c, alarm.Latest(now, c.refreshAt))
 }
 
 // refreshMessages gives the gangs of a class its latest numbers.
@@ -31,7 +31,7 @@ func (l *List) tell(e *entry, now time.Time) reason.Wait {
 	switch why := c.refusal.Shortfall.Why(); {
 	case why == e.why:
 	case why.Reason == e.why.Reason && now.Before(e.keptUntil) && !c.refusal.Apart:
-		l.refreshAlarms.Set(c, alarm.Earliest(l.refreshAlarms.At(c), latest(e.keptUntil, c.refreshAt)))
+		l.refreshAlarms.Set(c, alarm.Earliest(l.refreshAlarms.At(c), alarm.Latest(e.keptUntil, c.refreshAt)))
 	default:
 		e.why, e.keptUntil = why, now.Add(min(time.Duration(len(l.classes)-burst)*backlogPause, closerPause.Max))
 	}

@@ -39,13 +39,13 @@ func (p *pace) ask(c *class, now time.Time) bool {
 func (p *pace) cancel(c *class) { p.waiting.Set(c, time.Time{}) }
 
 func (p *pace) allowsAt() time.Time {
-	return latest(p.paidUntil.Add(-(burst-1)*p.every), p.restsUntil.Add(-timeShare*burstTime))
+	return alarm.Latest(p.paidUntil.Add(-(burst-1)*p.every), p.restsUntil.Add(-timeShare*burstTime))
 }
 
 // spend takes a class's next plan to be as long as its last.
 func (p *pace) spend(c *class, now time.Time) {
-	p.paidUntil = latest(p.paidUntil, now).Add(p.every)
-	p.restsUntil = latest(p.restsUntil, now).Add(timeShare * min(c.refusal.Took, longestPlan))
+	p.paidUntil = alarm.Latest(p.paidUntil, now).Add(p.every)
+	p.restsUntil = alarm.Latest(p.restsUntil, now).Add(timeShare * min(c.refusal.Took, longestPlan))
 }
 
 // next is when due has a class to return, or zero.
@@ -70,5 +70,3 @@ func (p *pace) due(now time.Time) (classes []*class) {
 	}
 	return classes
 }
-
-func latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }

@@ -6,6 +6,7 @@ import (
 	"container/heap"
 	"iter"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -88,6 +89,9 @@ func Earliest(times ...time.Time) time.Time {
 	}
 	return first
 }
+
+// Latest is the last of some times.
+func Latest(times ...time.Time) time.Time { return slices.MaxFunc(times, time.Time.Compare) }
 
 type entry[K comparable] struct {
 	key    K

@@ -105,7 +105,7 @@ func movable(pod *v1.Pod) bool {
 
 // without plans as if some pods had ended.
 func (q *dryRun) without(gone func(*v1.Pod) bool) plan.Result {
-	result, err := q.problem.Fit(q.ctx, plan.Scenario{Without: gone})
+	result, err := q.problem.Fit(q.ctx, plan.Scenario{ListsUsable: true, Without: gone})
 	q.err = cmp.Or(q.err, err)
 	return result
 }
@@ -149,7 +149,7 @@ func (q *dryRun) outOfService() (names []string) {
 	if problem == nil {
 		return nil
 	}
-	result, err := problem.Fit(q.ctx, plan.Scenario{Without: func(pod *v1.Pod) bool { return !podstate.Permanent(pod) }})
+	result, err := problem.Fit(q.ctx, plan.Scenario{ListsUsable: true, Without: func(pod *v1.Pod) bool { return !podstate.Permanent(pod) }})
 	q.err = cmp.Or(q.err, err)
 	return slices.DeleteFunc(names, func(name string) bool { return result.Outcome != plan.Fits || !result.Usable.Has(name) })
 }

@@ -18,12 +18,20 @@ func (t *trial) fitOnceDrained() plan.Result {
 	work := t.residents(t.Without)
 	t.freeEnded(t.devices.Ended(), true)
 	t.setGone(true, slices.Concat(work...)...)
-	if t.AsBefore && len(t.Earlier) > 0 && t.lackOfMinResources(t.all) == nil {
-		placed := t.asBefore()
-		if t.enough(placed) {
-			return t.result(placed)
+	usable := t.usable()
+	result := plan.Result{Outcome: plan.NoFit}
+	if !usable.HasAny(t.Held...) {
+		if placed := t.placeOnceDrained(work); placed != nil {
+			result = t.result(placed)
 		}
-		t.undo(placed...)
+	}
+	result.Usable = usable
+	return result
+}
+
+func (t *trial) usable() sets.Set[string] {
+	if !t.ListsUsable {
+		return nil
 	}
 	usable := sets.New[string]()
 	for _, p := range t.shapes {
@@ -35,9 +43,17 @@ func (t *trial) fitOnceDrained() plan.Result {
 		}
 		restore()
 	}
-	result := plan.Result{Outcome: plan.NoFit, Usable: usable}
-	if usable.HasAny(t.Held...) {
-		return result
+	return usable
+}
+
+// placeOnceDrained takes the work that is gone, by node. It returns nil if it finds no way.
+func (t *trial) placeOnceDrained(work [][]*resident) []step {
+	if t.AsBefore && len(t.Earlier) > 0 && t.lackOfMinResources(t.all) == nil {
+		placed := t.asBefore()
+		if t.enough(placed) {
+			return placed
+		}
+		t.undo(placed...)
 	}
 	drains := make([]drain, len(work))
 	for node, residents := range work {
@@ -53,11 +69,7 @@ func (t *trial) fitOnceDrained() plan.Result {
 		}
 		return pods
 	}
-	if placed := t.solveInAll(func(a, b int) int { return drains[a].compare(drains[b]) }, inTheWay); placed != nil {
-		result = t.result(placed)
-	}
-	result.Usable = usable
-	return result
+	return t.solveInAll(func(a, b int) int { return drains[a].compare(drains[b]) }, inTheWay)
 }
 
 // mayOpen reports whether a node that has just refused a pod may take it at a known time, which an estimate would count on.

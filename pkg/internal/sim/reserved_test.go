@@ -66,6 +66,24 @@ func TestReservationEndsWithANodeThatTheGangNeeds(t *testing.T) {
 	}
 }
 
+func TestHoldNeverMovesOntoThePodsThatWereLetInBesideIt(t *testing.T) {
+	w := newWorld(t, soon, 4, 4)
+	running, elsewhere := w.plain("running", 1, on("n0")), w.plain("elsewhere", 2, on("n1"))
+	gang := w.gang("g", 1, gpus(4))
+	w.wait(2 * time.Second)
+	w.end(elsewhere[0])
+	w.bound(1, w.plain("beside", 1, gpus(3))...)
+	urgent := w.plain("urgent", 3, priority(10))
+	w.bound(3, urgent...)
+	w.end(append(running, elsewhere[1])...)
+	// This prompts a plan, for which the other node has fewer pods to wait for.
+	w.relabel("n0", "edited", "true")
+	w.wait(time.Minute)
+	w.bound(1, w.plain("newer", 2)...)
+	w.end(urgent...)
+	w.bound(1, gang...)
+}
+
 func TestNothingIsReservedBehindWorkThatNeverEnds(t *testing.T) {
 	for name, tc := range map[string]struct {
 		running []option

@@ -67,7 +67,7 @@ func (Policy) Rivals(order plan.Order, rivals []Rival, usable sets.Set[string]) 
 	for _, rival := range rivals {
 		switch {
 		case !usable.HasAny(rival.Nodes...):
-		case rival.Order.Compare(order) < 0:
+		case rival.aheadOf(order):
 			ahead = append(ahead, rival)
 		default:
 			behind = append(behind, rival)
@@ -173,7 +173,7 @@ func lowestPriority(pods []*v1.Pod) int64 {
 
 // WaitsOut lists the scenarios in which an overdue gang may reserve, in the order to try them. One that has a
 // reservation keeps clear of the work that outranks it or was let in beside it: it would otherwise wait for ever newer pods.
-// What it has lent its capacity to is no such work.
+// What it has lent its capacity to is no such work. If it cannot keep clear, it stays, and waits for what came into its room.
 func (p Policy) WaitsOut(r Request, known map[types.UID]time.Time) []plan.Scenario {
 	below := p.waitsOutBelow(r)
 	ends := func(pod *v1.Pod) bool {
@@ -181,19 +181,22 @@ func (p Policy) WaitsOut(r Request, known map[types.UID]time.Time) []plan.Scenar
 	}
 	var held []string
 	for _, rival := range r.Rivals {
-		if rival.Order.Compare(r.Order) < 0 {
+		if rival.aheadOf(r.Order) {
 			held = append(held, rival.Nodes...)
 		}
 	}
+	allEnds := plan.Scenario{Without: ends, Ends: known, ListsUsable: true, Held: held}
 	if r.ReservingSince.IsZero() {
-		return []plan.Scenario{{Without: ends, Ends: known, Held: held}}
+		return []plan.Scenario{allEnds}
 	}
-	cameFirst := func(pod *v1.Pod) bool {
+	keepsClear := allEnds
+	keepsClear.Without = func(pod *v1.Pod) bool {
 		end, timed := known[pod.UID]
 		inTime := podstate.BoundAt(pod).Before(r.ReservingSince) || timed && end.Before(r.ReservingUntil)
 		return pod.DeletionTimestamp != nil || ends(pod) && gives(pod, int64(r.Order.Priority)+1) && inTime
 	}
-	return []plan.Scenario{{Without: cameFirst, Ends: known, Held: held}, {Without: ends, Ends: known, Held: held}}
+	allEnds.AsBefore = true
+	return []plan.Scenario{keepsClear, allEnds}
 }
 
 // waitsOutBelow has no bound once the gang has a reservation: each pod that outranks it would otherwise end that, and

@@ -96,6 +96,8 @@ type Rival struct {
 	Nodes []string
 }
 
+func (r Rival) aheadOf(order plan.Order) bool { return r.Order.Compare(order) < 0 }
+
 // newRequest has what is cheap to ask. request adds the rest.
 func (s *State) newRequest(now time.Time, goal Goal, g podgroup.Gang, pods plan.Request) *Request {
 	r := &Request{Request: pods, Now: now, Goal: goal, Gang: g.Order.Gang, Revision: g.Revision, Order: g.Order}

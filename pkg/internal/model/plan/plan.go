@@ -109,9 +109,10 @@ type Scenario struct {
 	Without func(*v1.Pod) bool
 	// Ends holds those of the pods' ends that are known.
 	Ends map[types.UID]time.Time
-	// Held lists nodes that go to others first. With Without, Fit finds only what is Usable if any of them is.
-	Held []string
-	// AsBefore has Fit take the Earlier placement if that holds, and then find nothing Usable.
+	// ListsUsable has Fit, with Without, find what is Usable. Held lists nodes that go to others first: if any of them is, Fit finds no more.
+	ListsUsable bool
+	Held        []string
+	// AsBefore has Fit, with Without, take the Earlier placement if that holds.
 	AsBefore bool
 }
 
@@ -138,7 +139,7 @@ type Result struct {
 	Claims []claim.Write
 	// Shortfall is set when Fit finds no placement with no pods taken away.
 	Shortfall capacity.Shortfall
-	// Usable is set with pods taken away, and holds every node that one of the pods could then use, or perhaps at one of the Ends.
+	// Usable is set with ListsUsable, and holds every node that one of the pods could then use, or perhaps at one of the Ends.
 	Usable sets.Set[string]
 	// Preemption is set when Preempt finds Fits.
 	Preemption Preemption

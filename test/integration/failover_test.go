@@ -3,6 +3,7 @@ package integration
 import (
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 
@@ -68,6 +69,30 @@ func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 		t.Errorf("it wrote on a lease that had expired: %v", writes)
 	}
 	neverBound(s, stale)
+}
+
+func TestTakeoverOutlastsTheFailureOfEachRead(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{})
+	s.Nodes(8)
+	s.Create(h.ElasticQuota(s.Namespace, h.GPU, 0, 2))
+	lease := s.Parse(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: muster-system, name: muster},
+  spec: {holderIdentity: leader, leaseDurationSeconds: 3600}}`)
+	s.Create(lease)
+	s.Must(s.Launch(elect...).AwaitLog(s.Ctx, "muster-system/muster"))
+	within, over := s.Gang("within", 2), s.Gang("over", 3)
+
+	var asked sync.Map
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if r.Method == http.MethodGet {
+			if _, again := asked.LoadOrStore(r.URL.Path, true); !again {
+				return h.Refuse
+			}
+		}
+		return h.Pass
+	})
+	s.Must(s.Client.Delete(s.Ctx, lease))
+	s.Bind(within...)
+	s.Wait(over...)
 }
 
 func TestStandbyWithABrokenWatchCatchesUpBeforeItDecides(t *testing.T) {

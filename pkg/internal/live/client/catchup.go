@@ -22,15 +22,23 @@ import (
 // says nothing of it, and can be a minute behind.
 func (c *Client) CatchUp(ctx context.Context, resource schema.GroupVersionResource, informer cache.SharedInformer) error {
 	var live *liveObjects
-	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		if live == nil {
-			var err error
-			if live, err = c.listLive(ctx, resource); err != nil {
-				utilruntime.HandleErrorWithContext(ctx, err, "Listing failed, and will be tried again", "resource", resource.Resource)
-				return false, nil
-			}
+	if err := Persist(ctx, resource.Resource, func() (err error) {
+		live, err = c.listLive(ctx, resource)
+		return err
+	}); err != nil {
+		return err
+	}
+	return wait.PollUntilContextCancel(ctx, 200*time.Millisecond, true, func(context.Context) (bool, error) { return live.seenBy(informer), nil })
+}
+
+// Persist tries a read until it succeeds or ctx ends. A new leader that gave up would keep the next waiting for its lease.
+func Persist(ctx context.Context, resource string, read func() error) error {
+	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
+		err := read()
+		if err != nil {
+			utilruntime.HandleErrorWithContext(ctx, err, "Reading failed, and will be tried again", "resource", resource)
 		}
-		return live.seenBy(informer), nil
+		return err == nil, nil
 	})
 }
 

@@ -28,9 +28,14 @@ func (h *Handlers) followQuotas(ctx context.Context) error {
 		return nil
 	}
 	follow := func(ctx context.Context) error { return client.Run(ctx, h.Quotas, h.setQuota, h.setQuota) }
-	if listable, err := h.listable(ctx, elasticquota.Resource); err != nil {
+	var listable bool
+	if err := client.Persist(ctx, elasticquota.Resource.Resource, func() (err error) {
+		listable, err = h.listable(ctx, elasticquota.Resource)
 		return err
-	} else if listable {
+	}); err != nil {
+		return err
+	}
+	if listable {
 		return follow(ctx)
 	}
 	go func() {

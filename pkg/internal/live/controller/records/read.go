@@ -3,19 +3,17 @@ package records
 import (
 	"context"
 	"slices"
-	"time"
 
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/live/client"
 	"github.com/muster-scheduler/muster/pkg/internal/live/controller/loop"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
@@ -46,24 +44,13 @@ func (w *Writer) read(ctx context.Context, id subject.ID) (*v1alpha1.RunRecord, 
 	return record, nil
 }
 
-// persist tries a read until it succeeds or ctx ends.
-func persist(ctx context.Context, read func() error) error {
-	return wait.PollUntilContextCancel(ctx, time.Second, true, func(ctx context.Context) (bool, error) {
-		err := read()
-		if err != nil {
-			utilruntime.HandleErrorWithContext(ctx, err, "Reading records failed, and will be tried again")
-		}
-		return err == nil, nil
-	})
-}
-
 // ReadUnread reads the records that bear on the first decisions. It tries until it succeeds or ctx ends.
 func (w *Writer) ReadUnread(ctx context.Context) error {
 	var reads errgroup.Group
 	reads.SetLimit(concurrentReads)
 	for _, id := range w.admitter.Unread() {
 		reads.Go(func() error {
-			return persist(ctx, func() error {
+			return client.Persist(ctx, "runrecords", func() error {
 				record, err := w.read(ctx, id)
 				if record != nil {
 					w.admitter.Step(admission.RecordFound{Record: record})
@@ -92,7 +79,7 @@ func (w *Writer) ReadNamesakes(ctx context.Context, names sets.Set[subject.ID]) 
 			return err
 		}
 		var list *v1alpha1.RunRecordList
-		if err := persist(ctx, func() (err error) {
+		if err := client.Persist(ctx, "runrecords", func() (err error) {
 			list, err = w.client.RunRecords(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: named.String()})
 			return err
 		}); err != nil {

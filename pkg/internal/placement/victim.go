@@ -70,7 +70,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		standing := victims[r.pod().UID]
 		if standing.Leaving {
 			pr.setGone(true, r)
-			pr.leaving = append(pr.leaving, &victim{resident: r})
+			pr.leaving = append(pr.leaving, &victim{resident: r, repels: t.repelledIn(r)})
 			continue
 		}
 		held := r.requests()

@@ -158,3 +158,17 @@ func TestGangPreemptsAndReservesBesideThePodThatItMustBeNear(t *testing.T) {
 		w.bound(3, slices.Concat(cache, gang)...)
 	}
 }
+
+func TestGangWaitsForAVictimThatRepelsItFromAnotherNode(t *testing.T) {
+	w := newWorld(t, "{}")
+	w.domain(rack, "a", 0, 1)
+	repelling := []option{gpus(0), awayFrom("g", rack), grace(20)}
+	w.plain("victim", 1, append(repelling, on("n0"))...)
+	gang := w.gang("g", 1, role("g"), priority(1))
+	w.run()
+	again := w.plain("again", 1, repelling...)
+	// The end of its backoff prompts a plan while the victim exits.
+	w.wait(20 * time.Second)
+	w.bound(1, gang...)
+	w.bound(0, again...)
+}

@@ -369,9 +369,9 @@ func TestCheckerLetsOnlyStartedWorkIntoHeldRoom(t *testing.T) {
 		c.story(s)
 		var want []string
 		if c.unexcused > 0 {
-			want = []string{fmt.Sprintf("P5: newer pods took the room of gang ns/big in %d seconds after it was due to be held", c.unexcused)}
+			want = []string{fmt.Sprintf("P5: newer pods took the room of gang ns/big in %d seconds after it was due to be held:", c.unexcused)}
 		}
-		if got := s.violations(s.now.Add(time.Minute)); !slices.Equal(got, want) {
+		if got := s.violations(s.now.Add(time.Minute)); !slices.EqualFunc(got, want, strings.HasPrefix) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}

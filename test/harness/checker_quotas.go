@@ -169,17 +169,11 @@ func (q *quotas) withinMin(v *quotaVersion, inUse, waiting []*v1.Pod, need int) 
 	return within
 }
 
-// share is how some pods stand with their quota now, which comes before and after priority in the queue's order.
-type share struct {
-	// borrows is 0 for pods within min, and else 1. borrowed counts their namespace's GPUs above min.
-	borrows  int
-	borrowed int64
-}
-
-func (w *world) shareOf(need int, pods ...*v1.Pod) share {
-	s, quota := share{borrows: 1}, w.quotas.current(pods[0].Namespace)
+// borrows is 0 for pods that are within their min now, and else 1, which is their order in the queue.
+func (w *world) borrows(need int, pods ...*v1.Pod) int {
+	quota := w.quotas.current(pods[0].Namespace)
 	if len(quota.Min)+len(quota.Max) == 0 {
-		return s
+		return 1
 	}
 	var inUse []*v1.Pod
 	for _, pod := range w.pods {
@@ -188,8 +182,7 @@ func (w *world) shareOf(need int, pods ...*v1.Pod) share {
 		}
 	}
 	if w.quotas.withinMin(quota, inUse, pods, need) {
-		s.borrows = 0
+		return 0
 	}
-	s.borrowed = max(0, w.quotas.use(GPU, inUse...).Value()-quota.Min.Name(GPU, "").Value())
-	return s
+	return 1
 }

@@ -246,6 +246,15 @@ var quotaStories = map[string]struct {
 			s.set("a1", nil)
 		}
 	}},
+	"room is held for the older gang, though its team borrows more": {"P5: newer pods took the room of gang a/ag", func(s teams, broken bool) {
+		s.quota("a", 0, 8)
+		s.run("a0", 0)
+		s.add("a1", 0, s.group("ag", 1), GPUs(4))
+		s.add("b1", 0, s.group("bg", 1), GPUs(4))
+		if s.change(refuse, "a1", "b1"); broken {
+			s.run("a2 a3", 0)
+		}
+	}},
 	"a borrower's hold lets in only pods within min": {"P5: newer pods took the room of gang a/ag", func(s teams, broken bool) {
 		s.quota("b", pick(broken, 0, 2), 4)
 		s.add("a1", 0, s.group("ag", 1), GPUs(4))

@@ -3,6 +3,7 @@ package harness
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -32,31 +33,33 @@ type starvation struct {
 	outranked, held time.Time
 	// newcomers holds the pods that have passed it since.
 	newcomers sets.Set[types.UID]
-	seconds   map[*gang]sets.Set[int64]
+	// passers names, for each second, the first of those that was in a gang's way.
+	passers map[*gang]map[int64]string
 	// ends holds when bound pods are expected to end, and lastEnd is the latest of any that ran while first was.
 	ends    map[types.UID]time.Time
 	lastEnd time.Time
 }
 
 func newStarvation(w *world, started *started) *starvation {
-	return &starvation{world: w, started: started, seconds: map[*gang]sets.Set[int64]{}, ends: map[types.UID]time.Time{}}
+	return &starvation{world: w, started: started, passers: map[*gang]map[int64]string{}, ends: map[types.UID]time.Time{}}
 }
 
 func nobody(*v1.Pod) bool { return false }
 
-// head is the first in the queue of the gangs that would fit an empty cluster, or nil.
+// head is the first in the queue of the gangs that would fit an empty cluster, or nil. How much their teams borrow does
+// not count: it changes with every pod, and a hold that followed it would never have drained its nodes.
 func (s *starvation) head() *gang {
 	need := func(g *gang) int { return max(1, g.minMember-g.succeeded) }
 	var gangs []*gang
-	shares := map[*gang]share{}
+	borrows := map[*gang]int{}
 	for _, g := range s.gangs {
 		if len(g.alive) == 0 && len(g.waiting) >= need(g) {
-			gangs, shares[g] = append(gangs, g), s.shareOf(need(g), g.waiters()...)
+			gangs, borrows[g] = append(gangs, g), s.borrows(need(g), g.waiters()...)
 		}
 	}
 	slices.SortFunc(gangs, func(a, b *gang) int {
-		return cmp.Or(cmp.Compare(shares[a].borrows, shares[b].borrows), cmp.Compare(corehelpers.PodPriority(b.sample()), corehelpers.PodPriority(a.sample())),
-			cmp.Compare(shares[a].borrowed, shares[b].borrowed), a.timestamp.Compare(b.timestamp), cmp.Compare(a.key.String(), b.key.String()))
+		return cmp.Or(cmp.Compare(borrows[a], borrows[b]), cmp.Compare(corehelpers.PodPriority(b.sample()), corehelpers.PodPriority(a.sample())),
+			a.timestamp.Compare(b.timestamp), cmp.Compare(a.key.String(), b.key.String()))
 	})
 	for _, g := range gangs {
 		if s.fits(need(g), g.waiters(), nobody) {
@@ -99,16 +102,16 @@ func (s *starvation) pod(e Event) {
 	}
 	s.newcomers.Insert(e.New.UID)
 	if !s.fits(need, g.waiters(), func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
-		s.seconds[g] = sets.New(e.At.Unix()).Union(s.seconds[g])
+		if s.passers[g] == nil {
+			s.passers[g] = map[int64]string{}
+		}
+		s.passers[g][e.At.Unix()] = cmp.Or(s.passers[g][e.At.Unix()], e.New.Name)
 	}
 }
 
-// aheadByQuota reports whether a pod is within its min where a gang is not, or of the gang's priority in a namespace that
-// borrows less.
+// aheadByQuota reports whether a pod is within its min where a gang is not.
 func (s *starvation) aheadByQuota(pod *v1.Pod, g *gang) bool {
-	own, theirs := s.shareOf(1, pod), s.shareOf(max(1, g.minMember-g.succeeded), g.waiters()...)
-	return cmp.Or(cmp.Compare(own.borrows, theirs.borrows), cmp.Compare(corehelpers.PodPriority(g.sample()), corehelpers.PodPriority(pod)),
-		cmp.Compare(own.borrowed, theirs.borrowed)) < 0
+	return s.borrows(1, pod) < s.borrows(max(1, g.minMember-g.succeeded), g.waiters()...)
 }
 
 // followEnds reports whether an event is the binding of a pod that ends no later than the gang could be estimated to start.
@@ -143,9 +146,9 @@ func (s *starvation) timestampOf(pod *v1.Pod) time.Time {
 
 func (s *starvation) violations(time.Time) []string {
 	var found []string
-	for g, seconds := range s.seconds {
-		if len(seconds) > s.Overtaking {
-			found = append(found, fmt.Sprintf("P5: newer pods took the room of gang %s in %d seconds after it was due to be held", g.key, len(seconds)))
+	for g, passers := range s.passers {
+		if len(passers) > s.Overtaking {
+			found = append(found, fmt.Sprintf("P5: newer pods took the room of gang %s in %d seconds after it was due to be held: %v", g.key, len(passers), slices.Sorted(maps.Values(passers))))
 		}
 	}
 	return found

@@ -27,6 +27,9 @@ type contest struct {
 	rivalled bool
 }
 
+// longestGrace is in seconds. longestPause is how long P4 lets a gang wait for a plan that a change may help.
+const longestGrace, longestPause = 20, 3 * time.Second
+
 var roles = []string{"leader", "worker", "other"}
 
 func drawContest(t *rapid.T) *contest {
@@ -38,7 +41,7 @@ func drawContest(t *rapid.T) *contest {
 	drawClaims(t, c.world)
 	templates := map[types.UID][]option{}
 	for range rapid.IntRange(0, 8).Draw(t, "running") {
-		options := append(drawTraits(t, rapid.SampledFrom([]string{"other", "other", "other", "worker"}).Draw(t, "role"), roles, false), grace(rapid.IntRange(0, 20).Draw(t, "grace")))
+		options := append(drawTraits(t, rapid.SampledFrom([]string{"other", "other", "other", "worker"}).Draw(t, "role"), roles, false), grace(rapid.IntRange(0, longestGrace).Draw(t, "grace")))
 		options = append(options, rapid.SampledFrom([]option{priority(0), priority(0), priority(0), foreign, priority(1), priority(2), func(pod *v1.Pod) {
 			priority(1)(pod)
 			ownedBy("StatefulSet", "s")(pod)
@@ -188,7 +191,7 @@ func TestGangMeetsTheFateThatExhaustiveSearchGivesIt(t *testing.T) {
 			}
 		case c.fitsWithout(lower):
 			fates["preempts"]++
-			if started := c.runUntilStarted(21*time.Second + c.lag()); !started && !c.rivalled {
+			if started := c.runUntilStarted(longestGrace*time.Second + c.lag() + longestPause + time.Millisecond); !started && !c.rivalled {
 				t.Fatalf("P6: a gang that fits without lower pods did not start:\n%s", c.describe())
 			} else if !c.rivalled {
 				c.checkVictims()

@@ -155,6 +155,15 @@ var stories = map[string]func(s *stream, broken bool){
 		s.gang("high", pick(broken, 3, 2), 1)
 		s.edit(preempt, "low")
 	},
+	"P6: aside was preempted for nothing that could fit": func(s *stream, broken bool) {
+		s.create("aside", 0, bind)
+		s.podGroup(PodGroup("ns", "high", 1), false, s.now)
+		s.create("high1", 1, In("high"))
+		s.create("spare", 1, In("high"))
+		if s.edit(say(v1.DisruptionTarget, v1.PodReasonPreemptionByScheduler, preemptedFor("pod ns/spare")), "aside"); !broken {
+			s.edit(bind, "high1")
+		}
+	},
 	"P6: g2 still runs": func(s *stream, broken bool) {
 		s.gang("g", 2, 0)
 		s.edit(bind, "g1", "g2")

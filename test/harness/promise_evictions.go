@@ -26,7 +26,8 @@ type evictions struct {
 	disturbed map[*gang]time.Time
 	// remnants holds since when each member has been alive in a gang that preemption left without its quorum.
 	remnants map[types.UID]time.Time
-	found    []string
+	// unjustified holds the preemptions that nothing could use, as far as the stream has shown.
+	unjustified []Event
 }
 
 // preemptor is a gang or a pod, as a victim's message names it.
@@ -50,11 +51,23 @@ func preempted(pod *v1.Pod) bool {
 
 var preemptorName = regexp.MustCompile(`room for ((?:gang|pod) \S+),`)
 
+// preemptorOf is the one that a victim's message names, if any.
+func preemptorOf(victim *v1.Pod) string {
+	if named := preemptorName.FindStringSubmatch(Condition(victim, v1.DisruptionTarget).Message); named != nil {
+		return named[1]
+	}
+	return ""
+}
+
+func asPreemptor(pod *v1.Pod) string { return "pod " + pod.Namespace + "/" + pod.Name }
+
 func (v *evictions) pod(e Event) {
 	v.noteAble(e.At)
 	pod, g := e.Pod(), v.gangOf(e.Pod())
 	if preempted(e.New) && !preempted(e.Old) {
-		v.justify(e)
+		if !v.justified(e) {
+			v.unjustified = append(v.unjustified, e)
+		}
 		if g != nil && !g.recreated && e.At.Sub(v.disturbed[g]) > v.Lag {
 			v.noteRemnants(g, e.At)
 		}
@@ -67,6 +80,12 @@ func (v *evictions) pod(e Event) {
 	}
 	if !isAlive(e.New) || preempted(pod) {
 		delete(v.remnants, pod.UID)
+	}
+	if e.IsBinding() {
+		// A spare may preempt once its gang's quorum has nodes, and so before their bindings show.
+		v.unjustified = slices.DeleteFunc(v.unjustified, func(early Event) bool {
+			return e.At.Sub(early.At) <= max(inFlight, v.Lag) && slices.ContainsFunc(g.waiters(), func(spare *v1.Pod) bool { return preemptorOf(early.New) == asPreemptor(spare) }) && v.justified(early)
+		})
 	}
 	if e.IsBinding() && len(standing(g))+g.succeeded >= g.minMember {
 		maps.DeleteFunc(v.remnants, func(uid types.UID, _ time.Time) bool { return g.alive[uid] != nil })
@@ -102,24 +121,23 @@ func (v *evictions) findAble() map[preemptor]int32 {
 	}
 	for _, pod := range v.pods {
 		if g := v.gangOf(pod); waits(pod) && (g == nil || len(g.alive) > 0) {
-			note("pod "+pod.Namespace+"/"+pod.Name, 1, pod)
+			note(asPreemptor(pod), 1, pod)
 		}
 	}
 	return able
 }
 
-// justify looks for the preemptor. kube-scheduler's own message names none, and then any will do. Whether the quotas
+// justified looks for the preemptor. kube-scheduler's own message names none, and then any will do. Whether the quotas
 // allow a reclaim is for P10 to say.
-func (v *evictions) justify(e Event) {
-	message := Condition(e.New, v1.DisruptionTarget).Message
-	named := preemptorName.FindStringSubmatch(message)
+func (v *evictions) justified(e Event) bool {
+	named := preemptorOf(e.New)
 	for p, able := range v.able {
 		entitled := p.reclaims == reclaimed(e.New) && (p.reclaims || able.priority > corehelpers.PodPriority(e.New))
-		if (named == nil || named[1] == p.name) && entitled && e.At.Sub(able.at) <= v.Lag {
-			return
+		if (named == "" || named == p.name) && entitled && e.At.Sub(able.at) <= v.Lag {
+			return true
 		}
 	}
-	v.found = append(v.found, fmt.Sprintf("P6: %s was preempted for nothing that could fit: %s", e.New.Name, message))
+	return false
 }
 
 // standing lists the members that are alive and not preempted.
@@ -136,7 +154,10 @@ func (v *evictions) noteRemnants(g *gang, at time.Time) {
 }
 
 func (v *evictions) violations(now time.Time) []string {
-	found := slices.Clone(v.found)
+	var found []string
+	for _, e := range v.unjustified {
+		found = append(found, fmt.Sprintf("P6: %s was preempted for nothing that could fit: %s", e.New.Name, Condition(e.New, v1.DisruptionTarget).Message))
+	}
 	for uid, since := range v.remnants {
 		if now.Sub(since) > skew {
 			found = append(found, fmt.Sprintf("P6: %s still runs, though preemption took its gang's quorum", v.pods[uid].Name))

@@ -150,6 +150,25 @@ func TestPodThatLacksANodeStopsAskingForOneOnceMaxHoldsIt(t *testing.T) {
 	w.askForNodes(2, large...)
 }
 
+func TestPodThatMaxHoldsKeepsItsReasonWhileItsVictimsExit(t *testing.T) {
+	w := newWorld(t, "{}", 4)
+	w.quota("a", "{max: {gpu: 1}}")
+	w.bound(1, w.plain("a-low", 1, grace(10))...)
+	high := w.plain("a-high", 1, priority(1))
+	w.held(high...)
+	want, cycles := w.Admitter().Why(high[0]), w.Cycles
+	// This has it look for victims again.
+	w.SetNode(nodeOf("n1", 4))
+	for w.Skip(2 * time.Second); len(w.Pending()) > 0; w.do(w.Pending()[0]) {
+		if got := w.Admitter().Why(high[0]); got.Reason != want.Reason || got.Message != want.Message {
+			t.Fatalf("it said %+v, and now says %+v", want, got)
+		}
+	}
+	if w.Cycles == cycles {
+		t.Fatal("it has had no further cycle")
+	}
+}
+
 func TestPodThatMaxHoldsTakesNoSlot(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	w.quota("a", "{max: {gpu: 0}}")

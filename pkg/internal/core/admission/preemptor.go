@@ -52,7 +52,8 @@ func (s *State) whyQuota(uid types.UID) (why reason.Wait) {
 		why = p.assessment.Why
 	}
 	if pod := s.awaitingVictims[uid]; pod != nil && s.claimedNode(pod) != "" {
-		why = cmp.Or(why, reason.Waitf(v1alpha1.ReasonUnschedulable, "no node has room for it yet"))
+		// It is not gated while it looks for victims again, and max may hold it all the same.
+		why = cmp.Or(why, s.assessed(pod).assessment.Why, reason.Waitf(v1alpha1.ReasonUnschedulable, "no node has room for it yet"))
 		why.Message += awaitsVictims
 	}
 	return why

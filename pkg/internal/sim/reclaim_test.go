@@ -324,6 +324,26 @@ func TestOwnerPassesABorrowersPreemptionOnlyOnce(t *testing.T) {
 	w.bound(2, borrower...)
 }
 
+func TestOwnerPassesThePreemptionOfAPodWithoutAQuotaOnlyOnce(t *testing.T) {
+	c := newDRAWorld(t, "{}", 2)
+	c.byClaim = true
+	c.quota("a", "{min: {gpu: 2}}")
+	c.bound(1, c.plain("low", 1, gpus(2), grace(20))...)
+	borrower := c.plain("high", 1, gpus(2), priority(5))
+	c.run()
+	owner := c.plain("a-first", 1)
+	c.wait(30 * time.Second)
+	c.bound(1, owner...)
+
+	c.wait(5 * time.Minute)
+	c.bound(1, c.plain("low", 1, grace(20))...)
+	c.end(owner...)
+	c.wait(5 * time.Second)
+	c.plain("a-second", 1)
+	c.wait(time.Minute)
+	c.bound(1, borrower...)
+}
+
 func TestReplacementThatBacksOffPreemptsAgainAfterwards(t *testing.T) {
 	w := newWorld(t, "{}", 2)
 	w.quota("a", "{min: {gpu: 0}}")

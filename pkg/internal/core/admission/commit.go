@@ -131,7 +131,8 @@ func (s *State) awaitOwnVictims(now time.Time, d Decision) Verdict {
 	s.preempt(now, d, "pod "+d.Pod.Namespace+"/"+d.Pod.Name)
 	nominee := *d.Pod
 	nominee.Status.NominatedNodeName = d.Plan.Assignments[d.Pod.UID].Node
-	if s.awaitingVictims[d.Pod.UID] = &nominee; d.Quota.Applies {
+	// A nomination keeps no devices, and work within min passes a reservation until it counts as repeated.
+	if s.awaitingVictims[d.Pod.UID] = &nominee; d.Quota.Applies || d.Quota.InForce && d.WantsDevices {
 		s.claimRoom(now, d)
 		return Verdict{AwaitsVictims: true}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
-// claimRoom keeps its room and its charge for a single pod that has preempted under a quota. A nomination would not
-// keep out a victim of higher priority that comes back.
+// claimRoom keeps its room and its charge for a single pod that has preempted under a quota, or for devices beside one. A nomination
+// would not keep out a victim of higher priority that comes back.
 func (s *State) claimRoom(now time.Time, d Decision) {
 	holder, order := holderOf(d.Pod), s.ownOrder(d.Pod)
 	order.Gang, order.WithinMin = holder, d.Quota.WithinMin

@@ -443,3 +443,26 @@ func TestDriverIsWokenByRoomOnNodesThatItCannotUse(t *testing.T) {
 	w.wait(5 * time.Second)
 	w.inRacks("b", driver...)
 }
+
+func TestNominationFromBeforeAGangStartedAgainFixesNoDomain(t *testing.T) {
+	w := newWorld(t, "{"+levels+"}")
+	w.domain(rack, "a", 1, 2)
+	w.relabel("n0", zone, "z")
+	w.relabel("n1", zone, "z")
+	together := []option{annotated("topology-required", rack), priority(1)}
+	w.plain("low", 1, gpus(2), grace(600), on("n1"))
+	first := w.gang("g", 1, append(together, grace(600))...)
+	w.bound(1, first...)
+	w.limit(1)
+	w.bound(0, w.members("g", 1, append(together, gpus(2), limited)...)...)
+
+	// The spare has no further cycle, in which it would give its nomination up.
+	w.edit("g", pausing(true))
+	w.run()
+	w.limit(0)
+	w.edit("g", resuming)
+	w.domain(rack, "b", 2)
+	w.relabel("n2", zone, "z")
+	w.bound(1, w.members("g", 1, together...)...)
+	w.bound(1, w.members("g", 1, together...)...)
+}

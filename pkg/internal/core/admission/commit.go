@@ -1,6 +1,7 @@
 package admission
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -75,6 +76,11 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 		}
 	}
 	s.reservations.End(d.Gang, "its attempt begins")
+	// Members that preempted while the gang last ran may have done so in another domain.
+	maps.DeleteFunc(s.awaitingVictims, func(_ types.UID, pod *v1.Pod) bool {
+		key, _ := s.gangOf(pod)
+		return key == d.Gang
+	})
 	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided, Claims: d.Plan.Claims}, now))
 	if s.promise(d.Gang, d, members.Has); d.Quota.Applies {
 		s.starting[d.Gang] = startingGang{share: d.Quota.Share}

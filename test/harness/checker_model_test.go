@@ -269,23 +269,23 @@ func (s *stream) finish(run string) {
 	}, false, s.now)
 }
 
-// overtakings are stories of bindings in the way of the gang big, with how many of them P5 does not excuse.
+// overtakings are stories of bindings in the way of the gang big, with the pods that P5 does not excuse.
 var overtakings = map[string]struct {
-	unexcused int
+	unexcused string
 	story     func(s *stream)
 }{
-	"a new gang, with all its quorum": {2, func(s *stream) {
+	"a new gang, with all its quorum": {"g1 g2", func(s *stream) {
 		s.overdue()
 		s.gang("g", 2, 0)
 		s.edit(bind, "g1", "g2")
 	}},
-	"a new gang, and its spare": {3, func(s *stream) {
+	"a new gang, and its spare": {"g1 g2 spare", func(s *stream) {
 		s.overdue()
 		s.gang("g", 2, 0)
 		s.create("spare", 0, In("g"))
 		s.edit(bind, "g1", "spare", "g2")
 	}},
-	"not a replacement in a gang that started before the hold": {0, func(s *stream) {
+	"not a replacement in a gang that started before the hold": {"", func(s *stream) {
 		s.gang("g", 2, 0)
 		s.edit(bind, "g1", "g2")
 		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now.Add(time.Hour)}})
@@ -293,61 +293,61 @@ var overtakings = map[string]struct {
 		s.set("g2", nil)
 		s.place(In("g"), "replacement")
 	}},
-	"not another scheduler's pod": {0, func(s *stream) {
+	"not another scheduler's pod": {"", func(s *stream) {
 		s.overdue()
 		s.place(Scheduler(v1.DefaultSchedulerName), "theirs")
 	}},
-	"a pod that ends after the one that the gang waits for": {1, func(s *stream) {
+	"a pod that ends after the one that the gang waits for": {"late", func(s *stream) {
 		s.place(Expects(100, 0), "running")
 		s.overdue()
 		s.place(Expects(80, 30), "late")
 	}},
-	"not a pod that ends before it": {0, func(s *stream) {
+	"not a pod that ends before it": {"", func(s *stream) {
 		s.place(Expects(100, 0), "running")
 		s.overdue()
 		s.place(Expects(80, 0), "lent")
 	}},
-	"a pod that ends soon, where no end is known": {1, func(s *stream) {
+	"a pod that ends soon, where no end is known": {"short", func(s *stream) {
 		s.overdue()
 		s.place(Expects(1, 0), "short")
 	}},
-	"a pod that takes only the gang's port": {1, func(s *stream) {
+	"a pod that takes only the gang's port": {"rival", func(s *stream) {
 		s.overdue()
 		s.edit(HostPort(80), "big1")
 		s.place(CPU("1"), "harmless")
 		s.create("rival", 0, CPU("1"), HostPort(80))
 		s.edit(bind, "rival")
 	}},
-	"a gang that starts again with none alive": {2, func(s *stream) {
+	"a gang that starts again with none alive": {"again g1", func(s *stream) {
 		s.overdue()
 		s.gang("g", 1, 0)
 		s.edit(bind, "g1")
 		s.set("g1", nil)
 		s.place(In("g"), "again")
 	}},
-	"a gang with older pods and a newer timestamp": {2, func(s *stream) {
+	"a gang with older pods and a newer timestamp": {"g1 g2", func(s *stream) {
 		s.gang("g", 2, 0)
 		s.overdue()
 		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now}})
 		s.edit(bind, "g1", "g2")
 	}},
-	"not a gang with newer pods and an older timestamp": {0, func(s *stream) {
+	"not a gang with newer pods and an older timestamp": {"", func(s *stream) {
 		s.gang("g", 1, 0)
 		s.set("g1", nil)
 		s.overdue()
 		s.place(In("g"), "again")
 	}},
-	"a new run, and its later tasks": {2, func(s *stream) {
+	"a new run, and its later tasks": {"first second", func(s *stream) {
 		s.overdue()
 		s.place(InRun("p", "r"), "first", "second")
 	}},
-	"not a run that is between two tasks": {0, func(s *stream) {
+	"not a run that is between two tasks": {"", func(s *stream) {
 		s.place(InRun("p", "r"), "first")
 		s.set("first", nil)
 		s.overdue()
 		s.place(InRun("p", "r"), "second")
 	}},
-	"a run that had ended": {2, func(s *stream) {
+	"a run that had ended": {"second third", func(s *stream) {
 		s.place(InRun("p", "r"), "first")
 		s.set("first", nil)
 		s.finish("r")
@@ -356,13 +356,13 @@ var overtakings = map[string]struct {
 		s.finish("r")
 		s.place(InRun("p", "r"), "third")
 	}},
-	"a gang that starts a run, with all its quorum": {2, func(s *stream) {
+	"a gang that starts a run, with all its quorum": {"g1 g2", func(s *stream) {
 		s.overdue()
 		s.gang("g", 2, 0)
 		s.edit(InRun("p", "r"), "g1", "g2")
 		s.edit(bind, "g1", "g2")
 	}},
-	"not a new gang in a run that has started": {0, func(s *stream) {
+	"not a new gang in a run that has started": {"", func(s *stream) {
 		s.place(InRun("p", "r"), "first")
 		s.overdue()
 		s.gang("g", 2, 0)
@@ -377,10 +377,10 @@ func TestCheckerLetsOnlyStartedWorkIntoHeldRoom(t *testing.T) {
 		s.world.Overtaking = 0
 		c.story(s)
 		var want []string
-		if c.unexcused > 0 {
-			want = []string{fmt.Sprintf("P5: newer pods took the room of gang ns/big in %d seconds after it was due to be held:", c.unexcused)}
+		if pods := strings.Fields(c.unexcused); len(pods) > 0 {
+			want = []string{fmt.Sprintf("P5: newer pods took the room of gang ns/big in %d seconds after it was due to be held: %v", len(pods), pods)}
 		}
-		if got := s.violations(s.now.Add(time.Minute)); !slices.EqualFunc(got, want, strings.HasPrefix) {
+		if got := s.violations(s.now.Add(time.Minute)); !slices.Equal(got, want) {
 			t.Errorf("%s: got %q, want %q", name, got, want)
 		}
 	}

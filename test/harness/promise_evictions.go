@@ -51,9 +51,11 @@ func preempted(pod *v1.Pod) bool {
 
 var preemptorName = regexp.MustCompile(`room for ((?:gang|pod) \S+),`)
 
-// preemptorOf is the one that a victim's message names, if any.
-func preemptorOf(victim *v1.Pod) string {
-	if named := preemptorName.FindStringSubmatch(Condition(victim, v1.DisruptionTarget).Message); named != nil {
+func toldTo(victim *v1.Pod) string { return Condition(victim, v1.DisruptionTarget).Message }
+
+// preemptorIn is the one that a victim's message names, if any.
+func preemptorIn(message string) string {
+	if named := preemptorName.FindStringSubmatch(message); named != nil {
 		return named[1]
 	}
 	return ""
@@ -84,7 +86,9 @@ func (v *evictions) pod(e Event) {
 	if e.IsBinding() {
 		// A spare may preempt once its gang's quorum has nodes, and so before their bindings show.
 		v.unjustified = slices.DeleteFunc(v.unjustified, func(early Event) bool {
-			return e.At.Sub(early.At) <= max(inFlight, v.Lag) && slices.ContainsFunc(g.waiters(), func(spare *v1.Pod) bool { return preemptorOf(early.New) == asPreemptor(spare) }) && v.justified(early)
+			named := preemptorIn(toldTo(early.New))
+			forSpare := slices.ContainsFunc(g.waiters(), func(spare *v1.Pod) bool { return named == asPreemptor(spare) })
+			return forSpare && e.At.Sub(early.At) <= max(inFlight, v.Lag) && v.justified(early)
 		})
 	}
 	if e.IsBinding() && len(standing(g))+g.succeeded >= g.minMember {
@@ -130,7 +134,7 @@ func (v *evictions) findAble() map[preemptor]int32 {
 // justified looks for the preemptor. kube-scheduler's own message names none, and then any will do. Whether the quotas
 // allow a reclaim is for P10 to say.
 func (v *evictions) justified(e Event) bool {
-	named := preemptorOf(e.New)
+	named := preemptorIn(toldTo(e.New))
 	for p, able := range v.able {
 		entitled := p.reclaims == reclaimed(e.New) && (p.reclaims || able.priority > corehelpers.PodPriority(e.New))
 		if (named == "" || named == p.name) && entitled && e.At.Sub(able.at) <= v.Lag {
@@ -156,7 +160,7 @@ func (v *evictions) noteRemnants(g *gang, at time.Time) {
 func (v *evictions) violations(now time.Time) []string {
 	var found []string
 	for _, e := range v.unjustified {
-		found = append(found, fmt.Sprintf("P6: %s was preempted for nothing that could fit: %s", e.New.Name, Condition(e.New, v1.DisruptionTarget).Message))
+		found = append(found, fmt.Sprintf("P6: %s was preempted for nothing that could fit: %s", e.New.Name, toldTo(e.New)))
 	}
 	for uid, since := range v.remnants {
 		if now.Sub(since) > skew {

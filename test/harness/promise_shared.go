@@ -77,10 +77,8 @@ func (s *shared) takingOf(e Event) *taking {
 
 // preemptor is empty for kube-scheduler's own message.
 func (t *taking) preemptor() (kind, namespace, name string) {
-	if named := preemptorName.FindStringSubmatch(t.message); named != nil {
-		kind, name, _ = strings.Cut(named[1], " ")
-		namespace, name, _ = strings.Cut(name, "/")
-	}
+	kind, name, _ = strings.Cut(preemptorIn(t.message), " ")
+	namespace, name, _ = strings.Cut(name, "/")
 	return kind, namespace, name
 }
 

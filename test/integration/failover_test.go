@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
 )
@@ -71,14 +73,20 @@ func TestLeaderThatWasFrozenPastItsLeaseWritesNothing(t *testing.T) {
 	neverBound(s, stale)
 }
 
-func TestTakeoverOutlastsTheFailureOfEachRead(t *testing.T) {
-	s := scenario.NewOwn(t, h.Options{})
-	s.Nodes(8)
-	s.Create(h.ElasticQuota(s.Namespace, h.GPU, 0, 2))
+// standBy launches a scheduler that leads once the returned lease is deleted.
+func standBy(s *scenario.Scenario) client.Object {
 	lease := s.Parse(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: muster-system, name: muster},
   spec: {holderIdentity: leader, leaseDurationSeconds: 3600}}`)
 	s.Create(lease)
 	s.Must(s.Launch(elect...).AwaitLog(s.Ctx, "muster-system/muster"))
+	return lease
+}
+
+func TestTakeoverOutlastsTheFailureOfEachRead(t *testing.T) {
+	s := scenario.NewOwn(t, h.Options{})
+	s.Nodes(8)
+	s.Create(h.ElasticQuota(s.Namespace, h.GPU, 0, 2))
+	lease := standBy(s)
 	within, over := s.Gang("within", 2), s.Gang("over", 3)
 
 	var asked sync.Map
@@ -105,10 +113,7 @@ func TestStandbyWithABrokenWatchCatchesUpBeforeItDecides(t *testing.T) {
 			s.Nodes(8)
 			_, db := s.Limit("db", 2)
 			gang := s.Gang("g", 2, db)
-			lease := s.Parse(`{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {namespace: muster-system, name: muster},
-  spec: {holderIdentity: leader, leaseDurationSeconds: 3600}}`)
-			s.Create(lease)
-			s.Must(s.Launch(elect...).AwaitLog(s.Ctx, "muster-system/muster"))
+			lease := standBy(s)
 
 			var blind atomic.Bool
 			s.Proxy.Inject(func(r *http.Request) h.Fault {

@@ -445,12 +445,10 @@ func TestDriverIsWokenByRoomOnNodesThatItCannotUse(t *testing.T) {
 }
 
 func TestNominationFromBeforeAGangStartedAgainFixesNoDomain(t *testing.T) {
-	w := newWorld(t, "{"+levels+"}")
-	w.domain(rack, "a", 1, 2)
-	w.relabel("n0", zone, "z")
-	w.relabel("n1", zone, "z")
-	together := []option{annotated("topology-required", rack), priority(1)}
-	w.plain("low", 1, gpus(2), grace(600), on("n1"))
+	w := newRacks(t, "reserveAfterSeconds: 300", "12 2")
+	together := []option{requires(rack), priority(1)}
+	w.occupy("a1", gpus(2), grace(600))
+	peer := w.occupy("b0", gpus(2), priority(1))
 	first := w.gang("g", 1, append(together, grace(600))...)
 	w.bound(1, first...)
 	w.limit(1)
@@ -461,8 +459,7 @@ func TestNominationFromBeforeAGangStartedAgainFixesNoDomain(t *testing.T) {
 	w.run()
 	w.limit(0)
 	w.edit("g", resuming)
-	w.domain(rack, "b", 2)
-	w.relabel("n2", zone, "z")
+	w.end(peer...)
 	w.bound(1, w.members("g", 1, together...)...)
 	w.bound(1, w.members("g", 1, together...)...)
 }

@@ -102,7 +102,7 @@ func (h *Handlers) restoreRecords(ctx context.Context) error {
 	names := sets.New[subject.ID]()
 	for _, obj := range h.Pods.GetStore().List() {
 		pod := obj.(*v1.Pod)
-		if ref, implied := workload.Of(pod); implied && (ref.Kind == workload.KindJobSet || ref.Kind == workload.KindLWS) {
+		if ref, implied := workload.Of(pod); implied && workload.TakesUIDFromRecords(ref.Kind) {
 			names.Insert(subject.ID{Namespace: pod.Namespace, Subject: v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name}})
 		}
 	}
@@ -113,6 +113,7 @@ func (h *Handlers) restoreRecords(ctx context.Context) error {
 		h.admitter.Step(admission.RecordsExpected{})
 	}
 	for _, record := range h.Records.Held() {
+		h.workloads.restore(record)
 		h.admitter.Step(admission.RecordFound{Record: record})
 	}
 	return nil

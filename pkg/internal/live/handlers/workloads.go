@@ -41,6 +41,9 @@ type workloads struct {
 	byPod   map[types.UID]workload.Ref
 	watched sets.Set[string]
 	starts  *loop.Loop[string]
+	// restored holds, by kind and name, the records that were unfinished at the takeover, until their gang has a pod.
+	// Without one a record finishes and leaves memory, yet the gang may have to take its UID from it.
+	restored map[subject.ID][]*v1alpha1.RunRecord
 }
 
 type impliedGang struct {
@@ -52,7 +55,7 @@ type impliedGang struct {
 func newWorkloads(h *Handlers) *workloads {
 	w := &workloads{
 		handlers: h, objects: map[workloadKey]*unstructured.Unstructured{}, gangs: map[workloadKey]map[workload.Ref]*impliedGang{},
-		byPod: map[types.UID]workload.Ref{}, watched: sets.New[string](),
+		byPod: map[types.UID]workload.Ref{}, watched: sets.New[string](), restored: map[subject.ID][]*v1alpha1.RunRecord{},
 	}
 	w.starts = loop.New("workload watches", w.watch)
 	return w
@@ -163,6 +166,16 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 	}
 }
 
+// restore takes a record of an earlier process.
+func (w *workloads) restore(record *v1alpha1.RunRecord) {
+	if of := record.Spec.Subject; workload.TakesUIDFromRecords(of.Kind) && record.Status.Phase != v1alpha1.PhaseFinished {
+		named := subject.ID{Namespace: record.Namespace, Subject: v1alpha1.Subject{Kind: of.Kind, Name: of.Name}}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.restored[named] = append(w.restored[named], record)
+	}
+}
+
 // track notes which gang without a PodGroup a pod is in, if any.
 func (w *workloads) track(pod *v1.Pod, inNone bool) {
 	ref, implied := workload.Of(pod)
@@ -219,9 +232,11 @@ func (w *workloads) imply(key workloadKey, ref workload.Ref) {
 		return
 	}
 	spec := podgroup.Spec{Subject: v1alpha1.Subject{Kind: ref.Kind, Name: ref.Name}, MinMember: gang.Size, Problem: gang.Problem, Ready: w.handlers.Ready}
+	named := subject.ID{Namespace: key.namespace, Subject: spec.Subject}
 	spec.Subject.UID = g.identity.UID(ref.Kind, gang.UID, object, func() []*v1alpha1.RunRecord {
-		return w.handlers.Records.Namesakes(subject.ID{Namespace: key.namespace, Subject: spec.Subject})
+		return append(w.handlers.Records.Namesakes(named), w.restored[named]...)
 	})
+	delete(w.restored, named)
 	if object != nil {
 		spec.Created, spec.Annotations = object.GetCreationTimestamp().Time, annotation.OfGang(object.GetAnnotations())
 		if err := readReadyPolicy(object.GetAnnotations(), &spec.Ready); err != nil {

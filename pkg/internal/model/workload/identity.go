@@ -23,6 +23,9 @@ type Identity struct {
 	stored, suffix types.UID
 }
 
+// TakesUIDFromRecords is true of the kinds for which Identity reads records.
+func TakesUIDFromRecords(kind string) bool { return kind == KindJobSet || kind == KindLWS }
+
 // UID completes the UID that Read gives a gang. object may be nil, and records lists those of the gang's kind and name.
 //
 // A gang goes on with a record that it has under another UID. Earlier releases added the restart attempt to a JobSet's,

@@ -210,11 +210,18 @@ func TestEmptyValuesMeanTheDefaults(t *testing.T) {
 	for _, values := range []string{
 		bare.String(),
 		"{tolerations: {}, nodeSelector: [], extraArgs: {}, image: {repository: , tag: , pullSecrets: {}}, config: {profiles: }}",
-		readFile(t, "testdata/released-values.yaml"),
 	} {
 		if diff := gocmp.Diff(want, mustRender(t, values).text); diff != "" {
 			t.Errorf("%s (-defaults +got):\n%s", values, diff)
 		}
+	}
+}
+
+func TestReleasedValuesMeanTheDefaultsWithTheirOwnRequests(t *testing.T) {
+	t.Parallel()
+	want := mustRender(t, "resources: {requests: {cpu: 200m, memory: 256Mi}}").text
+	if diff := gocmp.Diff(want, mustRender(t, readFile(t, "testdata/released-values.yaml")).text); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }
 

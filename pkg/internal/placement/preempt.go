@@ -61,6 +61,9 @@ func (p *problem) Preempt(ctx context.Context, scenario plan.Scenario, victims p
 		}
 		return plan.Result{Outcome: plan.NoFit}, pr.err
 	}
+	if own := pr.ownTeam; own != nil && own.Wastes(own.gone) && pr.err == nil {
+		return p.Preempt(ctx, scenario, own.guarded(victims))
+	}
 	// This comes before the result, since it can give the pods other devices.
 	preemption := pr.preemption()
 	if t.devices != nil && t.devices.TimedOut {

@@ -35,6 +35,18 @@ func (pr *preemptor) joinTeam(v *victim, standing plan.Standing) {
 	}
 }
 
+// guarded returns the victims with the team's allowance Guarded.
+func (t *victimTeam) guarded(victims plan.Victims) plan.Victims {
+	victims, allowance := maps.Clone(victims), t.Guarded()
+	for uid, standing := range victims {
+		if standing.Allowance == t.Allowance {
+			standing.Allowance = allowance
+			victims[uid] = standing
+		}
+	}
+	return victims
+}
+
 // findLacks works out what a quorum may lack on each node that has something to reclaim. It must come before any victim is taken.
 func (pr *preemptor) findLacks() {
 	for node, victims := range pr.byNode {

@@ -430,3 +430,51 @@ func TestGangReclaimsNothingThatOnlyItsSparesLack(t *testing.T) {
 	w.members("b-g", 2, cpus(32))
 	w.evicts(evictions, 0)
 }
+
+func TestTeamsWhoseMinimumsDoNotFitTogetherStopEvictingEachOther(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 0}", 3)
+		w.quota("a", "{min: {gpu: 2}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		evictions := w.recreating()
+		small := submit(w, "a-small", 2, grace(30))
+		w.bound(len(small), small...)
+		claimant := submit(w, "b-small", 2, grace(30))
+		large := submit(w, "a-large", 3, priority(1), grace(30))
+		rival := submit(w, "b-large", 3, priority(1), grace(30))
+		w.evicts(evictions, 0)
+
+		for _, uid := range slices.Concat(rival, claimant) {
+			w.Delete(uid)
+		}
+		w.evicts(evictions, len(small))
+		w.bound(len(large), large...)
+	})
+}
+
+func TestTeamPreemptsItsOwnWorkWithinMinWhileAnotherWaitsForItsMin(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 0}", 3)
+		w.quota("a", "{min: {gpu: 3}}")
+		w.quota("b", "{min: {gpu: 2}}")
+		evictions := w.recreating()
+		w.bound(3, w.plain("a-low", 3)...)
+		submit(w, "b-claimant", 2, onlyOn("missing"))
+		high := submit(w, "a-high", 2, priority(1))
+		w.evicts(evictions, 2)
+		w.bound(len(high), high...)
+	})
+}
+
+func TestTeamThatMayNotPreemptItsOwnWorkTakesOtherVictims(t *testing.T) {
+	w := newWorld(t, "{}", 3, 3)
+	w.quota("a", "{min: {gpu: 2}}")
+	w.quota("b", "{min: {gpu: 2}}")
+	own, other := w.plain("a-small", 1, gpus(2), on("n0")), w.plain("none", 1, gpus(3), priority(1), on("n1"))
+	w.bound(2, slices.Concat(own, other)...)
+	w.plain("b-small", 1, gpus(2), onlyOn("missing"))
+	w.run()
+	large := w.gang("a-large", 1, gpus(3), priority(2))
+	w.wait(time.Minute)
+	w.bound(2, slices.Concat(own, large)...)
+}

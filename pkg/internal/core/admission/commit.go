@@ -23,6 +23,7 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	g := s.gangs.Get(d.Gang)
 	d.Dropped = d.Dropped || s.outdated(d, g)
 	s.effects.Decisions, s.unshieldAt = append(s.effects.Decisions, d), alarm.Earliest(s.unshieldAt, d.ShieldedUntil)
+	s.claimants.Insert(d.Claimants...)
 	switch {
 	case d.Dropped && d.Goal != Recover && d.Goal != AwaitSlots:
 		delete(s.hopeful, d.Pod.UID)

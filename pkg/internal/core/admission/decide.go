@@ -8,6 +8,7 @@ import (
 
 	v1 "k8s.io/api/core/v1"
 	resourceapi "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
@@ -51,8 +52,9 @@ type Decision struct {
 	Unused []*resourceapi.ResourceClaim
 	// Estimate is set when capacity is reserved for a gang to start in.
 	Estimate Estimate
-	// ShieldedUntil is as in Candidates.
+	// ShieldedUntil and Claimants are as in Candidates.
 	ShieldedUntil time.Time
+	Claimants     []types.UID
 	// shapes is the Problem's, and is asked only of a gang that is to wait.
 	shapes func() plan.Shapes
 	// Dropped is set on the way to Commit, or by it, for a decision that came too late.
@@ -190,7 +192,8 @@ func (d *Decision) preemptOrReclaim(ctx context.Context, problem plan.Problem, p
 // preempt also looks with no victim left, since the devices of earlier ones are freed some time after they have gone.
 func (d *Decision) preempt(ctx context.Context, problem plan.Problem, view View, policy Policy) error {
 	c, hope := policy.Victims(d.Request, problem, view)
-	if d.Shortfall, d.ShieldedUntil = hope.beside(d.Shortfall), c.ShieldedUntil; len(c.Victims) == 0 && (!d.HasPreempted || d.Quota.Blocked()) {
+	d.Shortfall, d.ShieldedUntil, d.Claimants = hope.beside(d.Shortfall), c.ShieldedUntil, c.Claimants
+	if len(c.Victims) == 0 && (!d.HasPreempted || d.Quota.Blocked()) {
 		return nil
 	}
 	freed, err := problem.Preempt(ctx, plan.Scenario{}, c.Victims)

@@ -103,7 +103,7 @@ func (s *State) Stats() (Stats, bool) {
 		return Stats{}, false
 	}
 	entries := map[string]int{"gangs": s.gangs.Size() + len(s.unread.gangs) + s.waitlist.Size() + s.reservations.Size() + len(s.overtaken) + len(s.estimates) + len(s.backfilled) + len(s.overrun) + len(s.jobDeadlines), "runs": s.runs.Size(), "usage": s.usage.Size(), "cycles": len(s.gated) + len(s.confined) + len(s.refusedNearest) + len(s.behindAttempt) + len(s.awaitingVictims) + len(s.lentTo)}
-	entries["quotas"] = s.quotas.Size() + s.teams.size() + len(s.starting) + len(s.hopeful)
+	entries["quotas"] = s.quotas.Size() + s.teams.size() + len(s.starting) + len(s.hopeful) + len(s.claimants)
 	limited := s.runs.Slots.Waiting()
 	for _, p := range s.teams.gated {
 		if s.single(p.pod) {

@@ -165,7 +165,7 @@ func (s *State) passQuotas(now time.Time) bool {
 		s.waitlist.Review(namespace, now)
 		s.teams.due.Insert(namespace)
 	}
-	if e.MoreVictims {
+	if e.MoreVictims = s.dropClaimants() || e.MoreVictims; e.MoreVictims {
 		s.moreVictims(now)
 	}
 	return s.releaseQueues(now) || len(e.Changed) > 0 || e.MoreVictims

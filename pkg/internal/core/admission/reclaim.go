@@ -4,6 +4,7 @@ import (
 	"time"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	corehelpers "k8s.io/component-helpers/scheduling/corev1"
 
@@ -23,6 +24,8 @@ type Candidates struct {
 	ShieldedUntil time.Time
 	// Protected is true if some were left out, or may be taken only in part.
 	Protected bool
+	// Claimants are pods of other namespaces, for whose sake the request's own are protected.
+	Claimants []types.UID
 }
 
 // Candidates is for View. The pods are those below a priority, and those of the namespaces to reclaim from.
@@ -54,10 +57,42 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 			delete(c.Victims, pod.UID)
 		}
 	}
+	if ownVictims {
+		s.contest(&c, allowances[r.Pod.Namespace], request)
+	}
 	if r.Quota.Blocked() && !ownVictims && s.quotas.StaysOverMax(request, s.stageOf) {
 		c.Victims = nil
 	}
 	return c
+}
+
+// contest notes in its own allowance what a request would borrow, and another namespace would then reclaim.
+func (s *State) contest(c *Candidates, own *plan.Allowance, request quota.Request) {
+	own.Contested = plan.Amounts{}
+	for name, over := range s.quotas.Borrows(request, s.stageOf) {
+		for pod := range s.quotas.Owed(name, request.Holder.Namespace) {
+			if s.mayReclaim(pod) {
+				own.Contested[name], c.Claimants, c.Protected = over, append(c.Claimants, pod.UID), true
+				break
+			}
+		}
+	}
+}
+
+// mayReclaim is of a pod that waits.
+func (s *State) mayReclaim(pod *v1.Pod) bool {
+	return lowestPriority([]*v1.Pod{pod}) != nobody && s.shareOf(pod).WithinMin
+}
+
+// dropClaimants forgets those that no longer may reclaim, and reports whether there were any.
+func (s *State) dropClaimants() bool {
+	before := len(s.claimants)
+	for uid := range s.claimants {
+		if pod := s.quotas.WaitingPod(uid); pod == nil || !s.mayReclaim(pod) {
+			s.claimants.Delete(uid)
+		}
+	}
+	return len(s.claimants) < before
 }
 
 func (c *Candidates) shields(until, now time.Time) bool {

@@ -75,7 +75,9 @@ type State struct {
 	hopeful             map[types.UID]*v1.Pod
 	retryAt, unshieldAt time.Time
 	retryAll            bool
-	effects             Effects
+	// claimants holds the Claimants of past decisions, which may go another way without them.
+	claimants sets.Set[types.UID]
+	effects   Effects
 }
 
 // NewState returns a State that is closed: it takes events, and decides nothing until Opened.
@@ -86,7 +88,7 @@ func NewState(config Config, records usage.Records) *State {
 		confined:  map[types.UID]*v1.Pod{},
 		estimates: map[podgroup.Key]*estimated{}, jobDeadlines: map[types.UID]time.Time{}, overrun: sets.New[types.UID](),
 		lentTo: map[types.UID][]*reservation.Reservation{}, backfilled: map[subject.ID]time.Time{},
-		quotas: quota.NewLedger(), teams: newTeamQueues(), starting: map[podgroup.Key]startingGang{}, hopeful: map[types.UID]*v1.Pod{},
+		quotas: quota.NewLedger(), teams: newTeamQueues(), starting: map[podgroup.Key]startingGang{}, hopeful: map[types.UID]*v1.Pod{}, claimants: sets.New[types.UID](),
 		gangs: podgroup.NewManager(config.Gangs), waitlist: waitlist.New(), reservations: reservation.NewBook(),
 		runs: pipeline.NewRegistry(config.Runs), usage: usage.NewBook(config.Usage, records),
 	}

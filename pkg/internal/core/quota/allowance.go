@@ -1,6 +1,10 @@
 package quota
 
 import (
+	"iter"
+	"maps"
+	"slices"
+
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -94,16 +98,47 @@ func (l *Ledger) ownAllowance(t *team, d Request, held map[Stage]plan.Amounts) *
 	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}, Excess: plan.Amounts{}, Guaranteed: sets.New[v1.ResourceName]()}
 	leaving, blocked := held[Leaving], l.Assess(d).Blocked()
 	for _, b := range l.balances(t, d, true) {
+		least, named := t.spec.Min[b.name]
+		a.Excess[b.name] = held[Staying][b.name] - float64(least)
 		// A victim that comes back within min would reclaim from a borrower, which may preempt these pods in turn.
-		if least, named := t.spec.Min[b.name]; named && b.need == 0 && !blocked && l.lent(b.name, t) {
+		if named && b.need == 0 && !blocked && l.lent(b.name, t) {
 			a.Guaranteed.Insert(b.name)
-			a.Excess[b.name] = held[Staying][b.name] - float64(least)
 		}
 		if most, capped := t.spec.Max[b.name]; capped && b.need > 0 && float64(b.after()-most) > leaving[b.name] {
 			a.OverMax[b.name] = float64(b.after()-most) - leaving[b.name]
 		}
 	}
 	return a
+}
+
+// Borrows is how far a request takes its namespace above each min that is not 0, once the pods that are leaving have gone.
+func (l *Ledger) Borrows(d Request, stageOf func(*v1.Pod) Stage) plan.Amounts {
+	t, borrows := l.teams[d.Holder.Namespace], plan.Amounts{}
+	leaving := l.byStage(t, stageOf)[Leaving]
+	for _, b := range l.balances(t, d, true) {
+		if over := float64(b.after()-t.spec.Min[b.name]) - leaving[b.name]; t.spec.Min[b.name] > 0 && b.need > 0 && over > 0 {
+			borrows[b.name] = over
+		}
+	}
+	return borrows
+}
+
+// Owed yields the waiting pods that ask for a resource of which their namespace, any but one, has less than its min.
+func (l *Ledger) Owed(resource v1.ResourceName, except string) iter.Seq[*v1.Pod] {
+	return func(yield func(*v1.Pod) bool) {
+		for _, namespace := range slices.Sorted(maps.Keys(l.teams)) {
+			for _, name := range append([]v1.ResourceName{resource}, l.aliases[resource]...) {
+				if t := l.teams[namespace]; namespace == except || t.spec == nil || l.amount(t.used.of, name) >= t.spec.Min[name] {
+					continue
+				}
+				for _, pod := range l.Waiting(namespace) {
+					if l.Need(l.With(Request{Holder: types.NamespacedName{Namespace: namespace}}, pod))[name] > 0 && !yield(pod) {
+						return
+					}
+				}
+			}
+		}
+	}
 }
 
 // lent reports whether any team but one is above its min of a resource.

@@ -29,6 +29,8 @@ type entry struct {
 
 func (e *entry) inUse() bool { return !e.ended && (e.pod.Spec.NodeName != "" || e.assumed || e.sent) }
 
+func (e *entry) waits() bool { return podstate.Waiting(e.pod) && !e.assumed }
+
 func (e *entry) load() *entry {
 	if e.requests == nil {
 		e.requests = capacity.Requests(e.pod)
@@ -71,10 +73,18 @@ func (l *Ledger) SetClaimsOf(pod *v1.Pod) {
 	}
 }
 
+// WaitingPod is the latest version of a pod that waits for a node, or nil.
+func (l *Ledger) WaitingPod(uid types.UID) *v1.Pod {
+	if e := l.pods[uid]; e != nil && e.waits() {
+		return e.pod
+	}
+	return nil
+}
+
 // Waiting lists a namespace's pods that wait for a node, by name.
 func (l *Ledger) Waiting(namespace string) (pods []*v1.Pod) {
 	for _, e := range ptr.Deref(l.teams[namespace], team{}).pods {
-		if podstate.Waiting(e.pod) && !e.assumed {
+		if e.waits() {
 			pods = append(pods, e.pod)
 		}
 	}

@@ -26,6 +26,9 @@ type Allowance struct {
 	// for the preemptor to stay under max.
 	Own     bool
 	OverMax Amounts
+	// Contested is how far the preemptor would take its own namespace above min, for each resource that another waits
+	// for within its min.
+	Contested Amounts
 	// Excess is the use above min of each named resource, without the pods that are leaving. It is negative below min.
 	// Guaranteed holds the resources that min names.
 	Excess     Amounts
@@ -47,6 +50,24 @@ func (a *Allowance) UnderMax(gone Amounts) bool {
 		}
 	}
 	return true
+}
+
+// Wastes reports whether victims that hold so much would give up room within min for a preemptor that still borrows. It
+// would be reclaimed at once, and they could do the same to the claimant.
+func (a *Allowance) Wastes(gone Amounts) bool {
+	for name, over := range a.Contested {
+		if gone[name] > max(0, a.Excess[name])+rounding && gone[name] < over-rounding {
+			return true
+		}
+	}
+	return false
+}
+
+// Guarded returns an allowance that lets no victims go which this one Wastes.
+func (a *Allowance) Guarded() *Allowance {
+	guarded := *a
+	guarded.Contested, guarded.Guaranteed = nil, a.Guaranteed.Union(sets.KeySet(a.Contested))
+	return &guarded
 }
 
 // LetsPreempt reports whether a pod or a whole gang may go for its lower priority, after victims that hold gone.

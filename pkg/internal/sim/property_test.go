@@ -52,7 +52,7 @@ func drawRules(t *rapid.T, w *world) []option {
 	return options
 }
 
-// anyEvent is everything that can happen, in any order. The members of a gang differ in size only.
+// anyEvent is everything that can happen, in any order. The members of a gang differ in size, and in whether they need a slot.
 func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 	gang, options := rapid.SampledFrom(gangNames), map[string][]option{}
 	for _, name := range gangNames {
@@ -69,6 +69,10 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 		"members": func(t *rapid.T) {
 			name := gang.Draw(t, "gang")
 			w.members(name, rapid.IntRange(1, 4).Draw(t, "pods"), append(slices.Clone(options[name]), cpus(rapid.IntRange(1, 2).Draw(t, "cpus")))...)
+		},
+		"unlimited member": func(t *rapid.T) {
+			name := gang.Draw(t, "gang")
+			w.members(name, 1, append(slices.Clone(options[name]), func(pod *v1.Pod) { delete(pod.Labels, "limited") })...)
 		},
 		"plain":   func(t *rapid.T) { w.plain("plain", 1, drawOptions(t, "other")...) },
 		"foreign": func(t *rapid.T) { w.plain("foreign", 1, foreign) },
@@ -111,7 +115,8 @@ func (w *world) checkAtRest() {
 	if len(w.InPermit()) > 0 {
 		w.t.Fatalf("P3: %v hold nodes at rest", w.InPermit())
 	}
-	asking := w.asking(func(pod *v1.Pod) bool { return pod.Labels["limited"] != "" })
+	needsSlot := func(pod *v1.Pod) bool { return pod.Labels["limited"] != "" }
+	asking := w.asking(needsSlot)
 	if len(asking) > max(0, w.maximum()-w.slotsInUse()) {
 		w.t.Fatalf("%d pods ask for a node, with %d of %d slots in use:\n%s", len(asking), w.slotsInUse(), w.maximum(), w.describe())
 	}
@@ -122,7 +127,11 @@ func (w *world) checkAtRest() {
 		}
 		pods, need, gang := []*v1.Pod{pod}, 1, gangOf(pod)
 		if spec := w.gangs[w.key(gang)]; gang != "" {
-			if pods = w.where(gang, podstate.Waiting); spec == nil || len(pods) < spec.MinMember || pod != pods[0] {
+			// Members that need no slot go first, so a gang that has some is sure to start only if those are enough.
+			if pods = w.where(gang, podstate.Waiting); slices.ContainsFunc(pods, func(pod *v1.Pod) bool { return !needsSlot(pod) }) {
+				pods = slices.DeleteFunc(pods, needsSlot)
+			}
+			if spec == nil || len(pods) < spec.MinMember || pod != pods[0] {
 				continue
 			}
 			need = spec.MinMember
@@ -136,11 +145,11 @@ func (w *world) checkAtRest() {
 			continue
 		}
 		// The ledger picks the members that get the slots, so only a limit that has room for all of them is out of the way.
-		if pod.Labels["limited"] != "" && w.slotsInUse()+len(pods) > w.maximum() {
+		if needsSlot(pod) && w.slotsInUse()+len(pods) > w.maximum() {
 			continue
 		}
 		// It picks them by size and role and not by slice, so the manual promises nothing for a sliced gang with spares.
-		if pod.Labels["limited"] != "" && pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && len(pods) > need-w.succeeded[gang] {
+		if needsSlot(pod) && pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && len(pods) > need-w.succeeded[gang] {
 			continue
 		}
 		peers := slices.DeleteFunc(slices.Clone(bound), func(other *v1.Pod) bool { return corehelpers.PodPriority(other) < corehelpers.PodPriority(pod) })

@@ -100,6 +100,7 @@ func (s *State) Begin(now time.Time, pod *v1.Pod) Verdict {
 			return s.gate(pod)
 		}
 		if !g.State.TakesNodes() {
+			s.runs.Slots.AskForGang(key, now)
 			return s.ask(s.quorumRequest(now, g, pod.UID), pod)
 		}
 		if v = s.steer(now, pod, g); v.Request != nil {

@@ -44,7 +44,17 @@ func (s *State) AskForSlots(now time.Time, pod *v1.Pod) (has, asked bool) {
 	case s.runs.Slots.HasSlots(pod.UID):
 		return true, false
 	default:
-		return s.runs.Slots.Ask(pod.UID, now), true
+		if has = s.runs.Slots.Ask(pod.UID, now); !has {
+			s.passOver(now, pod)
+		}
+		return has, true
+	}
+}
+
+// passOver keeps a gang from waiting for a member that has no slots, unless its limits hold the whole gang.
+func (s *State) passOver(now time.Time, pod *v1.Pod) {
+	if key, member := s.gangOf(pod); member && s.runs.Slots.Blocks(key).Reason == "" {
+		s.gangs.PassOver(key, pod.UID, now)
 	}
 }
 

@@ -23,6 +23,12 @@ func (l *Ledger) Ask(uid types.UID, now time.Time) bool {
 	return l.HasSlots(uid)
 }
 
+// AskForGang is called before a gang is planned. The member whose cycle it is may need no slot, and so never Ask.
+func (l *Ledger) AskForGang(key types.NamespacedName, now time.Time) {
+	l.renew(l.gangs[key])
+	l.dispatch(now)
+}
+
 // Take is called in Permit, and is the last word: it refuses a grant that a lowered limit has overtaken.
 func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 	e := l.entries[uid]

@@ -117,6 +117,30 @@ func (m *Manager) MemberFailed(key Key, uid types.UID, cause reason.Wait, mayFol
 	return true
 }
 
+// PassOver is called when a member lacks its slots, and its gang has enough others. It then plans or goes on with those.
+func (m *Manager) PassOver(key Key, uid types.UID, now time.Time) {
+	if !m.MayRun(key, uid) || m.gangs[key].state == Admitted {
+		return
+	}
+	g, mem := m.gangs[key], m.members[uid]
+	represented := g.representative == mem
+	if represented {
+		g.representative = nil
+	}
+	if g.attempt == nil {
+		if represented {
+			m.wakeMembers(g)
+		}
+		return
+	}
+	if m.setStage(mem, skipped); g.hasQuorum((*headcount).inAttempt) {
+		m.review(g, attemptFailed("member "+mem.pod.Name+" has no slot"), now)
+	} else {
+		m.abandonAttempt(g)
+	}
+	m.settle(g, now)
+}
+
 // review lets the deferred members try again, or rolls the attempt back once it cannot reach its quorum.
 func (m *Manager) review(g *queuedPodGroup, cause reason.Wait, now time.Time) {
 	a := g.attempt

@@ -281,3 +281,18 @@ func TestMemberThatNeedsNoSlotAsksForThoseThatItsGangLeftUnused(t *testing.T) {
 	w.Skip(time.Minute)
 	w.bound(2, members...)
 }
+
+func TestMemberThatNeedsNoSlotCompletesNoQuorumAboveALoweredLimit(t *testing.T) {
+	w := newWorld(t, "{}", 3)
+	w.limit(2)
+	w.group("g", 3)
+	members := append(w.members("g", 2, limited), w.members("g", 1)...)
+	for len(w.InPermit()) < 2 {
+		w.do(w.Pending()[0])
+	}
+	w.limit(1)
+	w.wait(time.Minute)
+	w.bound(0, members...)
+	w.limit(2)
+	w.bound(3, members...)
+}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -51,6 +52,12 @@ func (l *Ledger) Take(uid types.UID, now time.Time) bool {
 		l.setStage(e, assumed)
 	}
 	return true
+}
+
+// OverLimit reports whether a pod that has passed Permit has slots that a lowered limit no longer has.
+func (l *Ledger) OverLimit(pod *v1.Pod) bool {
+	e := l.entries[pod.UID]
+	return e != nil && l.overLimit(e)
 }
 
 func (l *Ledger) overLimit(e *entry) bool {

@@ -116,10 +116,11 @@ func (c *Cluster) nominate(pod *v1.Pod) {
 	}
 }
 
-// countsNomination is false for those that the hooks hide. The second scheduler, like kube-scheduler, sees only its own.
+// countsNomination is false for those that the hooks hide, and once the pod is assumed. The second scheduler, like kube-scheduler,
+// sees only its own.
 func (c *Cluster) countsNomination(pod *v1.Pod) bool {
 	_, forGang := c.admitter.Nomination(pod)
-	return !forGang && (c.inFlight == "" || c.pods[c.inFlight].Spec.SchedulerName == SchedulerName)
+	return !forGang && c.assumed[pod.UID] == nil && (c.inFlight == "" || c.pods[c.inFlight].Spec.SchedulerName == SchedulerName)
 }
 
 func (c *Cluster) evict(uid types.UID, cause reason.Wait) {

@@ -60,7 +60,7 @@ func (w *world) do(work Work) {
 		w.checkWhole(pod, before, after)
 		w.checkLimit(pod)
 		w.checkMax(pod)
-		w.checkTogether(pod, after)
+		w.checkTogether(pod, before, after)
 	}
 	for _, eviction := range w.pending(Evict)[evictions:] {
 		if victim := w.Pod(eviction.Pod); victim != nil && !w.isTeamApart(victim, preemptor) && corehelpers.PodPriority(victim) >= corehelpers.PodPriority(preemptor) {
@@ -86,13 +86,19 @@ func (w *world) checkWhole(pod *v1.Pod, before, after []*v1.Pod) {
 	}
 }
 
-// checkTogether fails if a pod is released outside a domain that the live members of its gang fix.
-func (w *world) checkTogether(pod *v1.Pod, placed []*v1.Pod) {
+// checkTogether fails if a pod is released outside a domain that the live members of its gang fix. If they are in
+// several already, as with pods of an earlier PodGroup that a restart took for members, it must join some of them.
+func (w *world) checkTogether(pod *v1.Pod, before, placed []*v1.Pod) {
 	withNode := func(pod *v1.Pod) placedPod {
 		return placedPod{pod, w.nodes[cmp.Or(w.assumed[pod.UID], pod).Spec.NodeName]}
 	}
+	fixes := func(other *v1.Pod) bool { return w.isMember(other) && !w.isVictim(other) }
 	for _, other := range placed {
-		if level := strays(withNode(pod), withNode(other)); level != "" && w.isMember(other) && !w.isVictim(other) {
+		level := strays(withNode(pod), withNode(other))
+		joins := func(third *v1.Pod) bool {
+			return strays(withNode(other), withNode(third)) == level && strays(withNode(pod), withNode(third)) == "" && fixes(third)
+		}
+		if level != "" && fixes(other) && !slices.ContainsFunc(before, joins) {
 			w.t.Fatalf("%s on %s is in another %s than %s:\n%s", pod.Name, withNode(pod).node.Name, level, other.Name, w.describe())
 		}
 	}

@@ -53,6 +53,9 @@ func TestMemberThatNeedsNoSlotCompletesNoQuorumAboveALoweredLimit(t *testing.T) 
 	w.limit(1)
 	w.wait(time.Minute)
 	w.bound(0, members...)
+	if failed := w.status("g").Gang.FailedAttempts; failed > 0 {
+		t.Errorf("the limit has cost the gang %d failed attempts", failed)
+	}
 	w.limit(2)
 	w.bound(3, members...)
 }

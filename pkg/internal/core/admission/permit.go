@@ -28,7 +28,10 @@ func (s *State) Permit(now time.Time, pod *v1.Pod, node string, gone sets.Set[ty
 	case gone.Has(pod.UID):
 	case slices.ContainsFunc(s.gangs.Completes(pod.UID), s.runs.Slots.OverLimit):
 		// TakeSlots has asked only the pod's own limits, which need not be those of the other members.
-		s.gangs.MemberErred(key, pod.UID, "a limit on the other members was lowered", now)
+		for _, member := range s.gangs.Completes(pod.UID) {
+			s.runs.Slots.Unreserve(member.UID)
+		}
+		s.gangs.Abandon(key, now)
 	default:
 		permit = s.gangs.Permit(key, pod.UID, node, gone, now)
 	}

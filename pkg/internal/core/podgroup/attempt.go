@@ -117,7 +117,8 @@ func (m *Manager) MemberFailed(key Key, uid types.UID, cause reason.Wait, mayFol
 	return true
 }
 
-// PassOver is called when a member lacks its slots, and its gang has enough others. It then plans or goes on with those.
+// PassOver is called when a member lacks its slots, and no limit holds its whole gang. That goes on with its other members,
+// and is planned anew if its attempt has too few of them.
 func (m *Manager) PassOver(key Key, uid types.UID, now time.Time) {
 	if !m.MayRun(key, uid) || m.gangs[key].state == Admitted {
 		return
@@ -190,6 +191,12 @@ func (m *Manager) expireAttempt(g *queuedPodGroup, now time.Time) {
 		}
 		m.rollBack(g, now)
 	}
+}
+
+// Abandon ends a gang's attempt at no cost to it.
+func (m *Manager) Abandon(key Key, now time.Time) {
+	m.abandonAttempt(m.gangs[key])
+	m.settle(m.gangs[key], now)
 }
 
 // abandonAttempt frees everything that an attempt holds, at no cost to the gang.

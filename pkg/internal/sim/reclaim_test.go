@@ -478,3 +478,30 @@ func TestTeamThatMayNotPreemptItsOwnWorkTakesOtherVictims(t *testing.T) {
 	w.wait(time.Minute)
 	w.bound(2, slices.Concat(own, large)...)
 }
+
+func TestGangPreemptsItsOwnTeamOnceItWouldNoLongerBorrow(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 0}", 4, 2)
+	w.quota("a", "{min: {gpu: 4}}")
+	w.quota("b", "{min: {gpu: 1}}")
+	low, elsewhere := w.plain("a-low", 1, gpus(4), on("n0")), w.plain("a-elsewhere", 1, gpus(2), on("n1"))
+	w.plain("b-claimant", 1, onlyOn("missing"))
+	w.run()
+	high := w.gang("a-high", 1, gpus(4), priority(1), onlyOn("n0"))
+	w.wait(time.Minute)
+	w.bound(1, low...)
+
+	w.end(elsewhere...)
+	w.wait(5 * time.Second)
+	w.bound(1, high...)
+}
+
+func TestSpareOfAnotherTeamKeepsNobodyFromPreempting(t *testing.T) {
+	w := newWorld(t, "{}", 3, 1)
+	w.quota("a", "{min: {gpu: 2}}")
+	w.quota("b", "{min: {gpu: 2}}")
+	w.group("b-gang", 1)
+	w.bound(2, append(w.plain("a-small", 1, gpus(2), on("n0")), w.members("b-gang", 2, onlyOn("n1"))...)...)
+	large := w.plain("a-large", 1, gpus(3), priority(1))
+	w.wait(5 * time.Second)
+	w.bound(1, large...)
+}

@@ -28,6 +28,8 @@ type Quota struct {
 	Need    capacity.Resources
 	// Partial is true if max has kept some of the gang's surplus out of the request.
 	Partial bool
+	// Contested is set on the way to the waitlist, if the decision had Claimants.
+	Contested bool
 	// Reclaims is true if the pods may take room back. Claimants, if set, is those of them that may.
 	Reclaims  bool
 	Claimants *plan.Request
@@ -121,7 +123,7 @@ func (s *State) review(q Quota, apart bool) capacity.Hint {
 	switch now := s.quotas.Assess(q.Request); {
 	case now.Why != q.Why || now.WithinMin != q.WithinMin && (now.WithinMin || apart) || now.MayPreempt != q.MayPreempt:
 		return capacity.Likely
-	case q.Partial || q.MayPreempt:
+	case q.Partial || q.MayPreempt || q.Contested:
 		return capacity.Possible
 	case now.WithinMin != q.WithinMin:
 		return capacity.Closer

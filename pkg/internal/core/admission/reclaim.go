@@ -79,9 +79,11 @@ func (s *State) contest(c *Candidates, own *plan.Allowance, request quota.Reques
 	}
 }
 
-// mayReclaim is of a pod that waits.
+// mayReclaim is true of a waiting pod that reclaims once it has its turn and its slots.
 func (s *State) mayReclaim(pod *v1.Pod) bool {
-	return lowestPriority([]*v1.Pod{pod}) != nobody && s.shareOf(pod).WithinMin
+	_, member := s.gangOf(pod)
+	spare := member && s.single(pod) && !s.gangs.Replaces(pod.UID)
+	return !spare && lowestPriority([]*v1.Pod{pod}) != nobody && s.shareOf(pod).WithinMin
 }
 
 // dropClaimants forgets those that no longer may reclaim, and reports whether there were any.

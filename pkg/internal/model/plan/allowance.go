@@ -63,7 +63,7 @@ func (a *Allowance) Wastes(gone Amounts) bool {
 	return false
 }
 
-// Guarded returns an allowance that lets no victims go which this one Wastes.
+// Guarded returns an allowance under which the victims leave the namespace its min of what is Contested.
 func (a *Allowance) Guarded() *Allowance {
 	guarded := *a
 	guarded.Contested, guarded.Guaranteed = nil, a.Guaranteed.Union(sets.KeySet(a.Contested))

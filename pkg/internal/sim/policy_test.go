@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -325,5 +326,19 @@ func TestCleanUpThatWaitsPastTheEndOfItsRunDoesNotStartBesideTheNext(t *testing.
 	late := first.task(finally)
 	first.succeed()
 	w.bound(1, next.pod)
+	w.bound(0, late)
+}
+
+func TestCleanUpDoesNotStartAfterARestartThatLostThatItsRunBegan(t *testing.T) {
+	w := newWorld(t, "{}", 8)
+	first := w.declare("first", "max-concurrent-runs", "1")
+	task := first.task()
+	for !occupies(w.Pod(task)) {
+		w.do(w.Pending()[0])
+	}
+	w.Exit(task, v1.PodSucceeded)
+	late := first.task(finally)
+	first.succeed()
+	w.Restart()
 	w.bound(0, late)
 }

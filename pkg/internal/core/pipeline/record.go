@@ -43,6 +43,8 @@ func (r *Registry) Restore(record *v1alpha1.RunRecord, now time.Time) {
 	// The object and the pods are newer than the record, also if they came first.
 	run.live = nil
 	r.settle(run, now)
+	// A slot is stored before the first binding, and began only after it. The pods of a run that has ended no longer tell.
+	run.began = run.began || run.ended != nil && len(stored.Slots) > 0
 	for _, t := range byArrival(maps.Keys(run.tasks)) {
 		r.sync(t, now)
 	}

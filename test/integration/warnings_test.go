@@ -67,12 +67,16 @@ func unknownKeysOfAPodCostOneEvent(s *scenario.Scenario) {
 func ineffectiveKeysAreNamed(s *scenario.Scenario) {
 	const key, ineffective, ignored = v1alpha1.AnnotationConcurrencyKey, v1alpha1.ReasonIneffectiveLimit, v1alpha1.ReasonPolicyIgnored
 	viewer := contentDoctor(s)
+	astray := tekton.object(s, "astray")
+	s.Must(unstructured.SetNestedField(astray.Object, v1.DefaultSchedulerName, "spec", "taskRunTemplate", "podTemplate", "schedulerName"))
+	elsewhere := tekton.submit(s, astray, oneAtATime)
 	tekton.start(s, "no-limit", annotations{key: "production"})
 	tekton.start(s, "unexpanded-param", inLine("deploy-$(params.env)"))
 	argo.start(s, "unexpanded-tag", inLine("deploy-{{workflow.parameters.env}}"))
-	astray := tekton.object(s, "astray")
-	s.Must(unstructured.SetNestedField(astray.Object, v1.DefaultSchedulerName, "spec", "taskRunTemplate", "podTemplate", "schedulerName"))
-	tekton.submit(s, astray, oneAtATime).begin(h.Scheduler(v1.DefaultSchedulerName))
+	// A pod that is seen before its run is looked at again when its scheduler changes it, and none runs here.
+	// The Event of a later run shows that the watch has this one.
+	warned(s, ineffective, "no-limit", "max-concurrent-runs")
+	elsewhere.begin(h.Scheduler(v1.DefaultSchedulerName))
 	newest := h.Annotation(v1alpha1.AnnotationConcurrencyPolicy, string(v1alpha1.PolicyCancelRunning))
 	s.Pod("labelled-task", h.InRun("p", "labelled"), newest)
 	argo.start(s, "policy-on-pods", nil, newest)

@@ -80,7 +80,8 @@ lint: bin/golangci-lint ## Type-check and lint
 	go vet ./...
 	bin/golangci-lint run
 	cd test/image && go vet . && ../../bin/golangci-lint run
-	cd test/bench/coscheduling && go vet . && ../../../bin/golangci-lint run
+	@# This module compiles another Kubernetes, which takes ten minutes, so it is checked only if it has changed since the last release.
+	git diff --quiet $(RELEASED) -- test/bench/coscheduling || { cd test/bench/coscheduling && go vet . && ../../../bin/golangci-lint run; }
 
 generate: bin/helm ## Write the generated code, manifests and reference pages
 	go tool controller-gen object crd:allowDangerousTypes=true paths=./apis/v1alpha1 output:crd:dir=manifests/crds

@@ -168,8 +168,8 @@ func (w *workloads) setJob(old, object *unstructured.Unstructured) {
 
 // restore takes a record of an earlier process.
 func (w *workloads) restore(record *v1alpha1.RunRecord) {
-	if of := record.Spec.Subject; workload.TakesUIDFromRecords(of.Kind) && record.Status.Phase != v1alpha1.PhaseFinished {
-		named := subject.ID{Namespace: record.Namespace, Subject: v1alpha1.Subject{Kind: of.Kind, Name: of.Name}}
+	if workload.TakesUIDFromRecords(record.Spec.Subject.Kind) && record.Status.Phase != v1alpha1.PhaseFinished {
+		named := subject.Of(record).WithoutUID()
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.restored[named] = append(w.restored[named], record)

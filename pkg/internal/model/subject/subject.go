@@ -27,6 +27,12 @@ type Change struct {
 // Of is what a record is about.
 func Of(record *v1alpha1.RunRecord) ID { return ID{record.Namespace, record.Spec.Subject} }
 
+// WithoutUID is what a subject has in common with the earlier ones of its name.
+func (id ID) WithoutUID() ID {
+	id.Subject.UID = ""
+	return id
+}
+
 // Gang is the key of the gang. It reports false for a pipeline run.
 func (id ID) Gang() (types.NamespacedName, bool) {
 	key := types.NamespacedName{Namespace: id.Namespace, Name: id.Subject.Name}

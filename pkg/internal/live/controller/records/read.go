@@ -86,7 +86,7 @@ func (w *Writer) ReadNamesakes(ctx context.Context, names sets.Set[subject.ID]) 
 			return err
 		}
 		for _, record := range itemsOf(list) {
-			if names.Has(withoutUID(subject.Of(record))) && w.store.swept(record, true) {
+			if names.Has(subject.Of(record).WithoutUID()) && w.store.swept(record, true) {
 				w.Changed(subject.Of(record), urgent(record))
 			}
 		}

@@ -31,11 +31,6 @@ type Store struct {
 	listing bool
 }
 
-func withoutUID(id subject.ID) subject.ID {
-	id.Subject.UID = ""
-	return id
-}
-
 func keyOf(id subject.ID) types.NamespacedName {
 	return types.NamespacedName{Namespace: id.Namespace, Name: Name(id.Subject)}
 }
@@ -54,7 +49,7 @@ func (s *Store) Namesakes(id subject.ID) []*v1alpha1.RunRecord {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	var found []*v1alpha1.RunRecord
-	for other := range s.byName[withoutUID(id)] {
+	for other := range s.byName[id.WithoutUID()] {
 		if other != id {
 			found = append(found, s.latest[other])
 		}
@@ -161,16 +156,16 @@ func (s *Store) hold(record *v1alpha1.RunRecord) {
 	s.index.remove(record)
 	s.absent.Delete(nameOf(record))
 	s.latest[id] = record
-	if s.byName[withoutUID(id)] == nil {
-		s.byName[withoutUID(id)] = sets.New[subject.ID]()
+	if s.byName[id.WithoutUID()] == nil {
+		s.byName[id.WithoutUID()] = sets.New[subject.ID]()
 	}
-	s.byName[withoutUID(id)].Insert(id)
+	s.byName[id.WithoutUID()].Insert(id)
 }
 
 func (s *Store) drop(id subject.ID) {
 	delete(s.latest, id)
-	if len(s.byName[withoutUID(id)].Delete(id)) == 0 {
-		delete(s.byName, withoutUID(id))
+	if len(s.byName[id.WithoutUID()].Delete(id)) == 0 {
+		delete(s.byName, id.WithoutUID())
 	}
 }
 

@@ -155,8 +155,8 @@ func (s *State) refuse(now time.Time, d Decision, g podgroup.Gang) {
 		d.Class = waitlist.Own(d.Gang)
 	}
 	if q := d.Quota; q.Applies {
-		q.Contested = len(d.Claimants) > 0
-		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q, refusal.Apart) }
+		contested := len(d.Claimants) > 0
+		refusal.Namespace, refusal.Review = d.Gang.Namespace, func() capacity.Hint { return s.review(q, refusal.Apart, contested) }
 	}
 	for _, rival := range d.Ahead {
 		refusal.Rivals, refusal.Usable = append(refusal.Rivals, rival.ID), d.Plan.Usable

@@ -179,9 +179,9 @@ func (d *Decision) attempt(ctx context.Context, problem plan.Problem) error {
 
 // preemptOrReclaim plans with only those members that stay within min, if others of the gang's quorums would not.
 func (d *Decision) preemptOrReclaim(ctx context.Context, problem plan.Problem, planner plan.Planner, view View, policy Policy) (err error) {
-	if claimants := d.Quota.Claimants; claimants != nil && len(view.Borrowers()) > 0 {
+	if reclaimers := d.Quota.Reclaimers; reclaimers != nil && len(view.Borrowers()) > 0 {
 		narrower := d.Request.Request
-		narrower.PodSets = claimants.PodSets
+		narrower.PodSets = reclaimers.PodSets
 		if problem, err = planner.Prepare(narrower); err != nil {
 			return err
 		}

@@ -24,11 +24,12 @@ func (s *State) Quorum(pod *v1.Pod) []*v1.Pod { return append(s.gangs.Completes(
 // Permit is the last word on a member's quorum, once it has a node. gone holds those of Quorum that no longer wait:
 // the caller may know of a deletion that has not reached the State.
 func (s *State) Permit(now time.Time, pod *v1.Pod, node string, gone sets.Set[types.UID]) (permit podgroup.Permit) {
+	others := s.gangs.Completes(pod.UID)
 	switch key, _ := s.gangOf(pod); {
 	case gone.Has(pod.UID):
-	case slices.ContainsFunc(s.gangs.Completes(pod.UID), s.runs.Slots.OverLimit):
+	case slices.ContainsFunc(others, s.runs.Slots.OverLimit):
 		// TakeSlots has asked only the pod's own limits, which need not be those of the other members.
-		for _, member := range s.gangs.Completes(pod.UID) {
+		for _, member := range others {
 			s.runs.Slots.Unreserve(member.UID)
 		}
 		s.gangs.Abandon(key, now)

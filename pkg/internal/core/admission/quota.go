@@ -28,11 +28,9 @@ type Quota struct {
 	Need    capacity.Resources
 	// Partial is true if max has kept some of the gang's surplus out of the request.
 	Partial bool
-	// Contested is set on the way to the waitlist, if the decision had Claimants.
-	Contested bool
-	// Reclaims is true if the pods may take room back. Claimants, if set, is those of them that may.
-	Reclaims  bool
-	Claimants *plan.Request
+	// Reclaims is true if the pods may take room back. Reclaimers, if set, is those of them that may.
+	Reclaims   bool
+	Reclaimers *plan.Request
 }
 
 // underQuota reports whether a quota applies to a pod. kube-scheduler places a native group as a whole, so none holds those.
@@ -113,17 +111,17 @@ func (s *State) setQuota(r *Request) {
 	// Members that are alike make up the same quorum, whichever the plan takes.
 	differs := func(pod *v1.Pod) bool { return !maps.Equal(capacity.Requests(pod), capacity.Requests(first)) }
 	if left := s.beyond(q.Request, surplus, func(a quota.Assessment) bool { return a.WithinMin }); len(left) > 0 && slices.ContainsFunc(r.Pods(), differs) {
-		q.Claimants = new(r.Without(left))
+		q.Reclaimers = new(r.Without(left))
 	}
 }
 
 // review says what a change of its namespace's use means for a gang that was refused. Coming to borrow helps it in nothing, and
-// is urgent only if it is apart, since it may then have a reservation that ranks by that.
-func (s *State) review(q Quota, apart bool) capacity.Hint {
+// is urgent only if it is apart, since it may then have a reservation that ranks by that. It is contested if its decision had Claimants.
+func (s *State) review(q Quota, apart, contested bool) capacity.Hint {
 	switch now := s.quotas.Assess(q.Request); {
 	case now.Why != q.Why || now.WithinMin != q.WithinMin && (now.WithinMin || apart) || now.MayPreempt != q.MayPreempt:
 		return capacity.Likely
-	case q.Partial || q.MayPreempt || q.Contested:
+	case q.Partial || q.MayPreempt || contested:
 		return capacity.Possible
 	case now.WithinMin != q.WithinMin:
 		return capacity.Closer

@@ -58,7 +58,7 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 		}
 	}
 	if ownVictims {
-		s.contest(&c, allowances[r.Pod.Namespace], request)
+		s.contest(&c, allowances[r.Pod.Namespace], r.Pod.Namespace)
 	}
 	if r.Quota.Blocked() && !ownVictims && s.quotas.StaysOverMax(request, s.stageOf) {
 		c.Victims = nil
@@ -67,10 +67,10 @@ func (s *State) Candidates(r Request, pods []*v1.Pod, below int64) Candidates {
 }
 
 // contest notes in its own allowance what a request would borrow, and another namespace would then reclaim.
-func (s *State) contest(c *Candidates, own *plan.Allowance, request quota.Request) {
+func (s *State) contest(c *Candidates, own *plan.Allowance, namespace string) {
 	own.Contested = plan.Amounts{}
-	for name, over := range s.quotas.Borrows(request, s.stageOf) {
-		for pod := range s.quotas.Owed(name, request.Holder.Namespace) {
+	for name, over := range own.Borrows {
+		for pod := range s.quotas.Owed(name, namespace) {
 			if s.mayReclaim(pod) {
 				own.Contested[name], c.Claimants, c.Protected = over, append(c.Claimants, pod.UID), true
 				break

@@ -95,7 +95,7 @@ func (l *Ledger) StaysOverMax(d Request, stageOf func(*v1.Pod) Stage) bool {
 }
 
 func (l *Ledger) ownAllowance(t *team, d Request, held map[Stage]plan.Amounts) *plan.Allowance {
-	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}, Excess: plan.Amounts{}, Guaranteed: sets.New[v1.ResourceName]()}
+	a := &plan.Allowance{Own: true, OverMax: plan.Amounts{}, Borrows: plan.Amounts{}, Excess: plan.Amounts{}, Guaranteed: sets.New[v1.ResourceName]()}
 	leaving, blocked := held[Leaving], l.Assess(d).Blocked()
 	for _, b := range l.balances(t, d, true) {
 		least, named := t.spec.Min[b.name]
@@ -107,20 +107,11 @@ func (l *Ledger) ownAllowance(t *team, d Request, held map[Stage]plan.Amounts) *
 		if most, capped := t.spec.Max[b.name]; capped && b.need > 0 && float64(b.after()-most) > leaving[b.name] {
 			a.OverMax[b.name] = float64(b.after()-most) - leaving[b.name]
 		}
-	}
-	return a
-}
-
-// Borrows is how far a request takes its namespace above each min that is not 0, once the pods that are leaving have gone.
-func (l *Ledger) Borrows(d Request, stageOf func(*v1.Pod) Stage) plan.Amounts {
-	t, borrows := l.teams[d.Holder.Namespace], plan.Amounts{}
-	leaving := l.byStage(t, stageOf)[Leaving]
-	for _, b := range l.balances(t, d, true) {
-		if over := float64(b.after()-t.spec.Min[b.name]) - leaving[b.name]; t.spec.Min[b.name] > 0 && b.need > 0 && over > 0 {
-			borrows[b.name] = over
+		if over := float64(b.after()-least) - leaving[b.name]; least > 0 && b.need > 0 && over > 0 {
+			a.Borrows[b.name] = over
 		}
 	}
-	return borrows
+	return a
 }
 
 // Owed yields the waiting pods that ask for a resource of which their namespace, any but one, has less than its min.

@@ -26,8 +26,9 @@ type Allowance struct {
 	// for the preemptor to stay under max.
 	Own     bool
 	OverMax Amounts
-	// Contested is how far the preemptor would take its own namespace above min, for each resource that another waits
-	// for within its min.
+	// Borrows is how far the preemptor would take its own namespace above each min that is not 0, once the pods that are
+	// leaving have gone. Contested is the part of it that another namespace waits for within its min.
+	Borrows   Amounts
 	Contested Amounts
 	// Excess is the use above min of each named resource, without the pods that are leaving. It is negative below min.
 	// Guaranteed holds the resources that min names.

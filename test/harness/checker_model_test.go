@@ -169,6 +169,25 @@ var stories = map[string]func(s *stream, broken bool){
 		s.edit(bind, "g1", "g2")
 		s.gang("high", 1, 1)
 		s.edit(preempt, "g1", pick(broken, "g1", "g2"))
+		s.edit(terminate, "g1", pick(broken, "g1", "g2"))
+	},
+	"P6: marked2 still runs": func(s *stream, broken bool) {
+		s.gang("marked", 2, 0)
+		s.edit(bind, "marked1", "marked2")
+		s.gang("high", 1, 1)
+		s.edit(preempt, "marked1", "marked2")
+		s.edit(terminate, "marked1", pick(broken, "marked1", "marked2"))
+	},
+	"P6: spare still runs": func(s *stream, broken bool) {
+		s.podGroup(PodGroup("ns", "pair", 2), false, s.now)
+		for _, name := range []string{"first", "second", "spare"} {
+			s.create(name, 0, In("pair"))
+		}
+		s.edit(bind, "first", "second", "spare")
+		s.gang("high", 1, 1)
+		// A leader that stops after marking the first leaves it running, and the next may choose another.
+		s.edit(preempt, "first", "second")
+		s.edit(terminate, "second", pick(broken, "first", "second"))
 	},
 	"P8: the usage of g fell": func(s *stream, broken bool) {
 		s.gang("g", 1, 0)

@@ -24,6 +24,8 @@ type evictions struct {
 	ableIn  int
 	// disturbed holds when each gang last lost a member otherwise, which the scheduler may have still counted.
 	disturbed map[*gang]time.Time
+	// marked holds when each victim was last told so. It counts for its gang until it is deleted, which a crash can prevent.
+	marked map[types.UID]time.Time
 	// remnants holds since when each member has been alive in a gang that preemption left without its quorum.
 	remnants map[types.UID]time.Time
 	// unjustified holds the preemptions that nothing could use, as far as the stream has shown.
@@ -42,7 +44,10 @@ type ability struct {
 }
 
 func newEvictions(w *world) *evictions {
-	return &evictions{world: w, able: map[preemptor]ability{}, disturbed: map[*gang]time.Time{}, remnants: map[types.UID]time.Time{}}
+	return &evictions{
+		world: w, able: map[preemptor]ability{}, disturbed: map[*gang]time.Time{},
+		marked: map[types.UID]time.Time{}, remnants: map[types.UID]time.Time{},
+	}
 }
 
 func preempted(pod *v1.Pod) bool {
@@ -66,21 +71,25 @@ func asPreemptor(pod *v1.Pod) string { return "pod " + pod.Namespace + "/" + pod
 func (v *evictions) pod(e Event) {
 	v.noteAble(e.At)
 	pod, g := e.Pod(), v.gangOf(e.Pod())
-	if preempted(e.New) && !preempted(e.Old) {
-		if !v.justified(e) {
-			v.unjustified = append(v.unjustified, e)
-		}
-		if g != nil && !g.recreated && e.At.Sub(v.disturbed[g]) > v.Lag {
-			v.noteRemnants(g, e.At)
-		}
+	if preempted(e.New) && !preempted(e.Old) && !v.justified(e) {
+		v.unjustified = append(v.unjustified, e)
 	}
 	if g == nil {
 		return
 	}
-	if isLive(e.Old) && !isLive(e.New) && !preempted(pod) && !v.earns(e) {
+	if preempted(e.New) && (!preempted(e.Old) || toldTo(e.New) != toldTo(e.Old)) {
+		v.marked[pod.UID] = e.At
+	}
+	switch deleted := e.New == nil || pod.DeletionTimestamp != nil; {
+	case !isLive(e.Old) || isLive(e.New):
+	case deleted && preempted(pod):
+		if !g.recreated && v.marked[pod.UID].Sub(v.disturbed[g]) > v.Lag {
+			v.noteRemnants(g, e.At)
+		}
+	case !v.earns(e):
 		v.disturbed[g] = e.At
 	}
-	if !isAlive(e.New) || preempted(pod) {
+	if !isAlive(e.New) {
 		delete(v.remnants, pod.UID)
 	}
 	if e.IsBinding() {
@@ -91,7 +100,7 @@ func (v *evictions) pod(e Event) {
 			return forSpare && e.At.Sub(early.At) <= max(inFlight, v.Lag) && v.justified(early)
 		})
 	}
-	if e.IsBinding() && len(standing(g))+g.succeeded >= g.minMember {
+	if e.IsBinding() && len(g.alive)+g.succeeded >= g.minMember {
 		maps.DeleteFunc(v.remnants, func(uid types.UID, _ time.Time) bool { return g.alive[uid] != nil })
 	}
 }
@@ -144,15 +153,10 @@ func (v *evictions) justified(e Event) bool {
 	return false
 }
 
-// standing lists the members that are alive and not preempted.
-func standing(g *gang) []*v1.Pod {
-	return slices.DeleteFunc(slices.Collect(maps.Values(g.alive)), preempted)
-}
-
 func (v *evictions) noteRemnants(g *gang, at time.Time) {
-	if left := standing(g); len(left)+g.succeeded < g.minMember {
-		for _, pod := range left {
-			v.remnants[pod.UID] = cmp.Or(v.remnants[pod.UID], at)
+	if len(g.alive)+g.succeeded < g.minMember {
+		for uid := range g.alive {
+			v.remnants[uid] = cmp.Or(v.remnants[uid], at)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -57,6 +58,11 @@ func (s *shared) pod(e Event) {
 			t.whole = true
 		}
 	}
+}
+
+// standing lists the members that are alive and not preempted.
+func standing(g *gang) []*v1.Pod {
+	return slices.DeleteFunc(slices.Collect(maps.Values(g.alive)), preempted)
 }
 
 func (s *shared) takingOf(e Event) *taking {

@@ -322,3 +322,26 @@ func TestStartOfAGangCountsNotAllTheNodesThatHaveComeFree(t *testing.T) {
 		t.Errorf("%v allocations with 500 new nodes, and %v with 2,500", few, many)
 	}
 }
+
+func TestPreemptorKeepsOutOfRoomThatWasHeldBeforeItPreempted(t *testing.T) {
+	bothKinds(t, func(t *testing.T, submit submitter) {
+		w := newWorld(t, "{reserveAfterSeconds: 60}", 4, 2)
+		w.quota("a", "{max: {gpu: 100}}")
+		peer := w.plain("a-peer", 1, gpus(2), priority(1), on("n0"))
+		low := w.plain("a-low", 1, gpus(2), grace(30), on("n1"))
+		older := w.gang("a-older", 1, gpus(4), priority(1))
+		w.wait(70 * time.Second)
+		w.says(older[0], "is held for it")
+		preemptor := submit(w, "a-preemptor", 1, gpus(2), priority(1))
+		w.says(preemptor[0], "it has preempted pods")
+		// Whatever wakes it while its victim exits finds the held room free.
+		w.quota("a", "{max: {gpu: 101}}")
+		w.end(w.plain("a-brief", 1, gpus(1), on("n0"))...)
+		w.wait(10 * time.Second)
+		w.bound(0, preemptor...)
+		w.Remove(low[0])
+		w.bound(1, preemptor...)
+		w.end(peer...)
+		w.bound(1, older...)
+	})
+}

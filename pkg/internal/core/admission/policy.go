@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -122,7 +123,11 @@ func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates,
 }
 
 // afterPreemption is a term once its holder waits for victims. It lasts for their grace, and then for an attempt.
-func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, attempt time.Duration, now time.Time) reservation.Term {
+// newest is the latest reservation that anybody has made.
+func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, attempt time.Duration, newest capacity.ReservationID, now time.Time) reservation.Term {
+	if !now.Before(term.Preemption) {
+		term.Newest = newest
+	}
 	evicts := len(victims.Pods)+len(victims.Gangs) > 0
 	if evicts || term.Preemption.IsZero() {
 		term.Preemption = now.Add(victims.Grace + attempt)
@@ -132,11 +137,6 @@ func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, 
 		term.PreemptAfter = now.Add(p.preemptionBackoff(term.Preemptions))
 	}
 	return term
-}
-
-// preemptedAt is when a term's holder last evicted.
-func (p Policy) preemptedAt(term reservation.Term) time.Time {
-	return term.PreemptAfter.Add(-p.preemptionBackoff(max(1, term.Preemptions)))
 }
 
 // preemptionBackoff is the wait after a gang's nth preemption since it last started.

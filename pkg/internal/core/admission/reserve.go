@@ -37,17 +37,14 @@ func (s *State) unyielding(now time.Time, pod *v1.Pod) []*reservation.Reservatio
 		}
 	}
 	own := holderOf(pod)
-	// Others may come to hold the very room that it is freeing. Under a quota, those include victims that come back.
+	// Others may come to hold the very room that it is freeing, victims that come back among them.
 	term := s.reservations.Term(own)
 	if !now.Before(term.Preemption) {
 		term = s.reservations.Term(order.Gang)
 	}
-	passes := func(hold *reservation.Reservation) bool {
-		return now.Before(term.Preemption) && (s.underQuota(pod) || !hold.Since.Before(s.config.Policy.preemptedAt(term)))
-	}
 	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
-		return r.Order.Gang == own || r.Kind == reservation.AgainstStarvation && passes(r) ||
+		return r.Order.Gang == own || r.Kind == reservation.AgainstStarvation && term.PreemptedBefore(r, now) ||
 			s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
 	})
 }
@@ -111,7 +108,7 @@ func (s *State) reserve(kind reservation.Kind, d Decision, until time.Time) {
 // awaitVictims reserves what preemption frees, until the victims have had their grace and the gang its attempt. Victims
 // that outstay that time get the gang no second reservation.
 func (s *State) awaitVictims(now time.Time, d Decision, g podgroup.Gang) {
-	term := s.config.Policy.afterPreemption(s.reservations.Term(d.Gang), d.Plan.Preemption, max(g.Timeout, time.Minute), now)
+	term := s.config.Policy.afterPreemption(s.reservations.Term(d.Gang), d.Plan.Preemption, max(g.Timeout, time.Minute), s.reservations.Newest(), now)
 	s.setTerm(g, term)
 	if now.Before(term.Preemption) {
 		s.reserve(reservation.ForPreemption, d, term.Preemption)

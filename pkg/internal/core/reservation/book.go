@@ -77,6 +77,9 @@ var none = &Reservation{}
 // All lists the reservations, oldest first.
 func (b *Book) All() []*Reservation { return slices.Clone(b.oldestFirst) }
 
+// Newest is the ID of the latest reservation, whether or not it still stands.
+func (b *Book) Newest() capacity.ReservationID { return b.lastID }
+
 // Any reports whether there is one.
 func (b *Book) Any() bool { return len(b.oldestFirst) > 0 }
 

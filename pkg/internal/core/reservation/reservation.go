@@ -142,4 +142,11 @@ type Term struct {
 	// Preemptions counts those since the gang last started, and PreemptAfter is when the backoff after the last ends.
 	Preemptions  int32
 	PreemptAfter time.Time
+	// Newest is the latest reservation that anybody had made when the right of Preemption began.
+	Newest capacity.ReservationID
+}
+
+// PreemptedBefore reports whether the holder still waits for victims that it chose before a reservation was made.
+func (t Term) PreemptedBefore(r *Reservation, now time.Time) bool {
+	return now.Before(t.Preemption) && r.ID > t.Newest
 }

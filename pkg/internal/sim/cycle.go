@@ -27,7 +27,7 @@ func (c *Cluster) cycle() {
 	c.admitter.Step(admission.NextCycle{})
 	first, _ := c.active.Min()
 	c.dequeue(first.uid)
-	c.inFlight, c.again = first.uid, false
+	c.inFlight, c.latest, c.again = first.uid, first.uid, false
 	if c.admitter.Stale(c.pods[first.uid]) {
 		c.inFlight = ""
 		c.enqueue(first.uid)

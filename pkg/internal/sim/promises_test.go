@@ -48,9 +48,9 @@ func (w *world) do(work Work) {
 		return
 	}
 	before, evictions := w.placed(), len(w.pending(Evict))
-	first, _ := w.active.Min()
-	preemptor, staying := w.Pod(first.uid), w.staying()
+	staying := w.staying()
 	w.Do(work)
+	preemptor := w.Pod(w.latest)
 	w.checkShared(preemptor, staying)
 	after := w.placed()
 	for _, pod := range after {

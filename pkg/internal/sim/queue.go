@@ -23,6 +23,8 @@ type queue struct {
 	// inFlight is the pod whose cycle it is, and again is true if it was activated meanwhile.
 	inFlight types.UID
 	again    bool
+	// latest is the pod of the last cycle. One that is activated as a cycle begins can pass the head of the queue.
+	latest   types.UID
 	arrivals int64
 }
 

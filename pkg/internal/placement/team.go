@@ -2,12 +2,10 @@ package placement
 
 import (
 	"maps"
-	"math"
 	"slices"
 
 	v1 "k8s.io/api/core/v1"
 
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 )
 
@@ -45,57 +43,6 @@ func (t *victimTeam) guarded(victims plan.Victims) plan.Victims {
 		}
 	}
 	return victims
-}
-
-// findLacks works out what a quorum may lack on each node that has something to reclaim. It must come before any victim is taken.
-func (pr *preemptor) findLacks() {
-	for node, victims := range pr.byNode {
-		if !slices.ContainsFunc(victims, func(v *victim) bool { return v.reclaimable }) {
-			continue
-		}
-		held, wanted, largest := capacity.Resources{}, capacity.Resources{}, capacity.Resources{}
-		for _, v := range victims {
-			held.Add(v.requests())
-		}
-		free := func(name v1.ResourceName) int64 {
-			return max(0, freeOf(pr.view(node), name)-pr.reserved[pr.name(node)].Resources[name])
-		}
-		for _, p := range pr.shapes {
-			copies := int64(min(len(p.pods), pr.mostOf(p.set)))
-			for name, amount := range p.requests {
-				if most := (free(name) + held[name]) / amount; most > 0 {
-					copies = min(copies, most)
-				}
-			}
-			for name, amount := range p.requests {
-				wanted.Add(capacity.Resources{name: times(amount, copies)})
-				largest[name] = max(largest[name], amount)
-			}
-		}
-		for name, amount := range wanted {
-			if _, inTotal := pr.MinResources[name]; min(amount, times(largest[name], int64(pr.Min()))) <= free(name) && !inTotal {
-				pr.sufficient[onNode{node, name}] = true
-			}
-		}
-	}
-}
-
-// mostOf is how many pods of a set a quorum can need.
-func (p *problem) mostOf(set int) int {
-	most := p.Min()
-	for i, other := range p.PodSets {
-		if i != set {
-			most -= other.Min
-		}
-	}
-	return most
-}
-
-func times(amount, n int64) int64 { return min(amount, math.MaxInt64/max(1, n)) * n }
-
-type onNode struct {
-	node int
-	name v1.ResourceName
 }
 
 // charge is what a pod, or a whole gang, is to its quota.

@@ -505,3 +505,26 @@ func TestSpareOfAnotherTeamKeepsNobodyFromPreempting(t *testing.T) {
 	w.wait(5 * time.Second)
 	w.bound(1, large...)
 }
+
+func TestGangThatLacksNoDeviceReclaimsNone(t *testing.T) {
+	bothWays(t, "{}", []int{5}, func(t *testing.T, c *controllers) {
+		c.quota("a", "{min: {gpu: 2}, max: {cpu: 1000}}")
+		c.quota("b", "{min: {gpu: 2, cpu: 32}}")
+		evictions := c.recreating()
+		c.group("b-g", 2)
+		c.bound(3, c.members("b-g", 3, cpus(16))...)
+		c.gang("a-g", 2, cpus(32))
+		c.evicts(evictions, 0)
+	})
+}
+
+func TestGangThatLacksOnlyDevicesReclaimsNoCPU(t *testing.T) {
+	bothWays(t, "{}", []int{4, 4}, func(t *testing.T, c *controllers) {
+		c.quota("a", "{min: {gpu: 4, cpu: 0}}")
+		c.quota("b", "{min: {gpu: 8, cpu: 100}}")
+		evictions := c.recreating()
+		c.bound(2, c.plain("a-pod", 2, gpus(2), cpus(1))...)
+		c.gang("b-g", 8, cpus(8))
+		c.evicts(evictions, 0)
+	})
+}

@@ -71,6 +71,15 @@ func (l *Ledger) Free(node *v1.Node, name v1.ResourceName) (free int64, counted 
 	return free, len(s.ids) > 0 || l.Serves(name)
 }
 
+// CountedAs is the one name of a resource on a node: that of its class if the node has it from DRA.
+func (l *Ledger) CountedAs(node *v1.Node, name v1.ResourceName) (as v1.ResourceName, class string) {
+	if l == nil || hasPlugin(node, name) || !l.Serves(name) {
+		return name, ""
+	}
+	class = l.classOf(name).Name
+	return capacity.OfClass(class), class
+}
+
 // Takes is how many of the devices that Free counts an allocation would take.
 func (l *Ledger) Takes(a *Allocation, node *v1.Node, name v1.ResourceName) (count int64) {
 	for n := 0; a != nil && n < len(a.results); n++ {

@@ -171,11 +171,11 @@ func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UI
 	together, possible = sets.New[types.UID](), sets.New[types.UID]()
 	lacks := func(v1.ResourceName) bool { return true }
 	t.eachVictim(d.Request, func(a *plan.Allowance, unit []*v1.Pod, holds, gone plan.Amounts) bool {
-		if t.holding(unit[0]) == nil || corehelpers.PodPriority(unit[0]) >= scheduling.SystemCriticalPriority || !a.LetsReclaim(holds, nil, lacks) {
+		if t.holding(unit[0]) == nil || corehelpers.PodPriority(unit[0]) >= scheduling.SystemCriticalPriority || !a.LetsReclaim(holds, nil, nil, lacks) {
 			return false
 		}
 		possible.Insert(uidsOf(unit)...)
-		lets := a.LetsReclaim(holds, gone, lacks)
+		lets := a.LetsReclaim(holds, nil, gone, lacks)
 		if lets {
 			together.Insert(uidsOf(unit)...)
 		}

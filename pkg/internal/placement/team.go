@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -48,24 +49,30 @@ func (t *victimTeam) guarded(victims plan.Victims) plan.Victims {
 // charge is what a pod, or a whole gang, is to its quota.
 type charge struct {
 	team                   *victimTeam
-	holds                  plan.Amounts
+	holds, spares          plan.Amounts
 	outranked, reclaimable bool
 	// lacks reports whether the preemptor lacks a resource on any of its nodes.
 	lacks func(v1.ResourceName) bool
 }
 
 func (l *candidates) chargeOf(v *victim) *charge {
-	return &charge{v.team, v.holds, v.outranked, v.reclaimable, func(name v1.ResourceName) bool { return !l.sufficient[onNode{v.node, name}] }}
+	return &charge{v.team, v.holds, nil, v.outranked, v.reclaimable, func(name v1.ResourceName) bool { return !l.sufficient[onNode{v.node, name}] }}
 }
 
 func (l *candidates) chargeOfGang(g *victimGang) *charge {
 	if g.whole != nil {
 		return g.whole
 	}
-	g.whole = &charge{team: g.members[0].team, holds: plan.Amounts{}, outranked: true, reclaimable: true}
+	g.whole = &charge{team: g.members[0].team, holds: plan.Amounts{}, spares: plan.Amounts{}, outranked: true, reclaimable: true}
 	for _, v := range g.members {
 		g.whole.holds.Add(v.holds, 1)
 		g.whole.outranked, g.whole.reclaimable = g.whole.outranked && v.outranked, g.whole.reclaimable && v.reclaimable
+	}
+	for name := range g.whole.holds {
+		largest := slices.SortedFunc(slices.Values(g.members), func(a, b *victim) int { return cmp.Compare(b.holds[name], a.holds[name]) })
+		for _, v := range largest[:min(max(0, g.allowed), len(largest))] {
+			g.whole.spares[name] += v.holds[name]
+		}
 	}
 	lacks := map[v1.ResourceName]bool{}
 	g.whole.lacks = func(name v1.ResourceName) bool {
@@ -79,7 +86,7 @@ func (l *candidates) chargeOfGang(g *victimGang) *charge {
 
 // mayFollow reports whether it may go after the other victims of its team, which hold gone.
 func (c *charge) mayFollow(gone plan.Amounts) bool {
-	return c.outranked && c.team.LetsPreempt(c.holds, gone) || c.reclaimable && c.team.LetsReclaim(c.holds, gone, c.lacks)
+	return c.outranked && c.team.LetsPreempt(c.holds, gone) || c.reclaimable && c.team.LetsReclaim(c.holds, c.spares, gone, c.lacks)
 }
 
 func without(all, part plan.Amounts) plan.Amounts {

@@ -528,3 +528,22 @@ func TestGangThatLacksOnlyDevicesReclaimsNoCPU(t *testing.T) {
 		c.evicts(evictions, 0)
 	})
 }
+
+func TestGangThatBorrowsLeavesAloneAQuorumWithinMinThatHasSpares(t *testing.T) {
+	w := newWorld(t, "{}", 3)
+	w.quota("a", "{min: {gpu: 2}, max: {cpu: 1000}}")
+	w.quota("b", "{min: {gpu: 2, cpu: 32}}")
+	evictions := w.recreating()
+	w.group("b-g", 2)
+	w.bound(3, w.members("b-g", 3, cpus(16))...)
+	claimants := w.gang("a-g", 2, cpus(32))
+	if w.wait(10 * time.Second); *evictions > 0 {
+		t.Fatalf("%d evictions, want none", *evictions)
+	}
+	for _, uid := range claimants {
+		w.Delete(uid)
+	}
+	small := w.gang("a-small", 1, cpus(32))
+	w.evicts(evictions, 1)
+	w.bound(1, small...)
+}

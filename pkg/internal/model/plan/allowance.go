@@ -82,12 +82,14 @@ func (a *Allowance) LetsPreempt(holds, gone Amounts) bool {
 }
 
 // LetsReclaim reports whether a pod or a whole gang may be taken back, after victims that hold gone. lacks says whether
-// the preemptor lacks a resource where the victim is.
-func (a *Allowance) LetsReclaim(holds, gone Amounts, lacks func(v1.ResourceName) bool) bool {
+// the preemptor lacks a resource where the victim is. spares is the part of holds that a gang can come back without.
+func (a *Allowance) LetsReclaim(holds, spares, gone Amounts, lacks func(v1.ResourceName) bool) bool {
 	borrows := func(name v1.ResourceName) bool { return holds[name] > 0 && a.Excess[name]-gone[name] > rounding }
 	guaranteed, above := false, false
 	for name := range a.Guaranteed {
-		guaranteed, above = guaranteed || holds[name] > 0, above || borrows(name)
+		if holds[name] > 0 {
+			guaranteed, above = true, above || a.Excess[name]-gone[name]-spares[name] > rounding
+		}
 	}
 	if a.ProtectsWithinMin && guaranteed && !above {
 		return false

@@ -62,7 +62,7 @@ test-release: build image dist $(ASSETS) bin/helm bin/kubernetes-1.34 bin/promet
 	go test -count=1 -parallel 3 ./test/release/...
 
 soak: build $(ASSETS) bin/kube-scheduler ## Run SEEDS random workloads under faults, from SEED on
-	go test -count=1 -timeout 0 -parallel 4 -v -artifacts -outputdir bin ./test/soak -seed $(SEED) -seeds $(SEEDS)
+	go test -count=1 -timeout 0 -parallel 2 -v -artifacts -outputdir bin ./test/soak -seed $(SEED) -seeds $(SEEDS)
 
 test-mutations: ## Break each promise with a change of one line, and see a test fail
 	go run ./test/mutations

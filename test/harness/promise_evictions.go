@@ -71,14 +71,13 @@ func asPreemptor(pod *v1.Pod) string { return "pod " + pod.Namespace + "/" + pod
 func (v *evictions) pod(e Event) {
 	v.noteAble(e.At)
 	pod, g := e.Pod(), v.gangOf(e.Pod())
-	if preempted(e.New) && !preempted(e.Old) && !v.justified(e) {
-		v.unjustified = append(v.unjustified, e)
+	if preempted(e.New) && (!preempted(e.Old) || toldTo(e.New) != toldTo(e.Old)) {
+		if v.marked[pod.UID] = e.At; !v.justified(e) {
+			v.unjustified = append(v.unjustified, e)
+		}
 	}
 	if g == nil {
 		return
-	}
-	if preempted(e.New) && (!preempted(e.Old) || toldTo(e.New) != toldTo(e.Old)) {
-		v.marked[pod.UID] = e.At
 	}
 	switch deleted := e.New == nil || pod.DeletionTimestamp != nil; {
 	case !isLive(e.Old) || isLive(e.New):

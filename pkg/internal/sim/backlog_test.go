@@ -335,7 +335,7 @@ func TestPreemptorKeepsOutOfRoomThatWasHeldBeforeItPreempted(t *testing.T) {
 		preemptor := submit(w, "a-preemptor", 1, gpus(2), priority(1))
 		w.says(preemptor[0], "it has preempted pods")
 		// Whatever wakes it while its victim exits finds the held room free.
-		w.quota("a", "{max: {gpu: 101}}")
+		w.promote("a-older")
 		w.end(w.plain("a-brief", 1, gpus(1), on("n0"))...)
 		w.wait(10 * time.Second)
 		w.bound(0, preemptor...)

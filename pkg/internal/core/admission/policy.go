@@ -12,7 +12,6 @@ import (
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/alarm"
-	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
@@ -123,14 +122,10 @@ func (p Policy) Victims(r Request, problem plan.Problem, view View) (Candidates,
 }
 
 // afterPreemption is a term once its holder waits for victims. It lasts for their grace, and then for an attempt.
-// newest is the latest reservation that anybody has made.
-func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, attempt time.Duration, newest capacity.ReservationID, now time.Time) reservation.Term {
-	if !now.Before(term.Preemption) {
-		term.Newest = newest
-	}
+func (p Policy) afterPreemption(term reservation.Term, victims plan.Preemption, attempt time.Duration, respected []*reservation.Reservation, now time.Time) reservation.Term {
 	evicts := len(victims.Pods)+len(victims.Gangs) > 0
 	if evicts || term.Preemption.IsZero() {
-		term.Preemption = now.Add(victims.Grace + attempt)
+		term.Preemption, term.Respected = now.Add(victims.Grace+attempt), reservation.LatestHold(respected)
 	}
 	if evicts {
 		term.Preemptions = max(term.Preemptions, term.Preemptions+1) // stays at the largest int32

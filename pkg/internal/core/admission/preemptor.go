@@ -20,7 +20,7 @@ import (
 func (s *State) claimRoom(now time.Time, d Decision) {
 	holder, order := holderOf(d.Pod), s.ownOrder(d.Pod)
 	order.Gang, order.WithinMin = holder, d.Quota.WithinMin
-	term := s.config.Policy.afterPreemption(s.reservations.Term(holder), d.Plan.Preemption, time.Minute, s.reservations.Newest(), now)
+	term := s.config.Policy.afterPreemption(s.reservations.Term(holder), d.Plan.Preemption, time.Minute, s.unyielding(now, d.Pod), now)
 	s.reservations.SetTerm(holder, term)
 	s.sync(holder, now)
 	if !now.Before(term.Preemption) {

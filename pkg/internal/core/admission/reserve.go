@@ -37,14 +37,13 @@ func (s *State) unyielding(now time.Time, pod *v1.Pod) []*reservation.Reservatio
 		}
 	}
 	own := holderOf(pod)
-	// Others may come to hold the very room that it is freeing, victims that come back among them.
 	term := s.reservations.Term(own)
 	if !now.Before(term.Preemption) {
 		term = s.reservations.Term(order.Gang)
 	}
 	order.WithinMin = s.shareOf(pod).WithinMin
 	return slices.DeleteFunc(all, func(r *reservation.Reservation) bool {
-		return r.Order.Gang == own || r.Kind == reservation.AgainstStarvation && term.PreemptedBefore(r, now) ||
+		return r.Order.Gang == own || r.Kind == reservation.AgainstStarvation && term.Passes(r, now) ||
 			s.config.Policy.MayUse(order, began, r, pod.Namespace, s.quotas.Has(r.Order.Gang.Namespace))
 	})
 }
@@ -108,7 +107,7 @@ func (s *State) reserve(kind reservation.Kind, d Decision, until time.Time) {
 // awaitVictims reserves what preemption frees, until the victims have had their grace and the gang its attempt. Victims
 // that outstay that time get the gang no second reservation.
 func (s *State) awaitVictims(now time.Time, d Decision, g podgroup.Gang) {
-	term := s.config.Policy.afterPreemption(s.reservations.Term(d.Gang), d.Plan.Preemption, max(g.Timeout, time.Minute), s.reservations.Newest(), now)
+	term := s.config.Policy.afterPreemption(s.reservations.Term(d.Gang), d.Plan.Preemption, max(g.Timeout, time.Minute), s.unyielding(now, d.Pods()[0]), now)
 	s.setTerm(g, term)
 	if now.Before(term.Preemption) {
 		s.reserve(reservation.ForPreemption, d, term.Preemption)

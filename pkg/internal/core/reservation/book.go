@@ -77,9 +77,6 @@ var none = &Reservation{}
 // All lists the reservations, oldest first.
 func (b *Book) All() []*Reservation { return slices.Clone(b.oldestFirst) }
 
-// Newest is the ID of the latest reservation, whether or not it still stands.
-func (b *Book) Newest() capacity.ReservationID { return b.lastID }
-
 // Any reports whether there is one.
 func (b *Book) Any() bool { return len(b.oldestFirst) > 0 }
 
@@ -111,7 +108,9 @@ func (b *Book) Set(r Reservation) {
 	for _, assignment := range r.Assignments {
 		r.exclusive = r.exclusive || podstate.Exclusive(assignment.Pod)
 	}
-	if old := b.Get(gang); old.Repeated == r.Repeated && old.exclusive == r.exclusive && old.Kind == r.Kind && old.Order == r.Order && maps.EqualFunc(old.totals, r.totals, maps.Equal) {
+	old := b.Get(gang)
+	sameRoom := old.exclusive == r.exclusive && old.Kind == r.Kind && maps.EqualFunc(old.totals, r.totals, maps.Equal)
+	if sameRoom && old.Repeated == r.Repeated && old.Order == r.Order {
 		old.Assignments, old.Headroom, old.Until, old.Since, old.StartsAt = r.Assignments, r.Headroom, r.Until, r.Since, r.StartsAt
 		b.alarms.Set(gang, r.Until)
 		return
@@ -119,7 +118,10 @@ func (b *Book) Set(r Reservation) {
 	b.End(gang, "a new plan replaces it")
 	if len(r.totals) > 0 {
 		b.lastID++
-		r.ID, r.keptOut = b.lastID, map[types.UID]*v1.Pod{}
+		r.ID, r.firstID, r.keptOut = b.lastID, b.lastID, map[types.UID]*v1.Pod{}
+		if sameRoom {
+			r.firstID = old.firstID
+		}
 		b.byGang[gang], b.oldestFirst = &r, append(b.oldestFirst, &r)
 		b.alarms.Set(gang, r.Until)
 		b.effects.Changes = append(b.effects.Changes, Change{Reservation: r})

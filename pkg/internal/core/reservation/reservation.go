@@ -50,6 +50,8 @@ type Reservation struct {
 	// Headroom is what minResources keeps for a driver's later pods.
 	Headroom capacity.ByNode
 
+	// firstID is the ID under which the gang first had this room. A new place in the queue changes only ID.
+	firstID capacity.ReservationID
 	// totals is the two together, and keptOut holds the pods that were refused a node meanwhile.
 	totals  capacity.ByNode
 	keptOut map[types.UID]*v1.Pod
@@ -142,11 +144,22 @@ type Term struct {
 	// Preemptions counts those since the gang last started, and PreemptAfter is when the backoff after the last ends.
 	Preemptions  int32
 	PreemptAfter time.Time
-	// Newest is the latest reservation that anybody had made when the right of Preemption began.
-	Newest capacity.ReservationID
+	// Respected is the LatestHold of those that did not give way when the holder last preempted.
+	Respected capacity.ReservationID
 }
 
-// PreemptedBefore reports whether the holder still waits for victims that it chose before a reservation was made.
-func (t Term) PreemptedBefore(r *Reservation, now time.Time) bool {
-	return now.Before(t.Preemption) && r.ID > t.Newest
+// LatestHold tells which of some reservations against starvation was the last to begin or move, or is 0.
+func LatestHold(reservations []*Reservation) (latest capacity.ReservationID) {
+	for _, r := range reservations {
+		if r.Kind == AgainstStarvation {
+			latest = max(latest, r.firstID)
+		}
+	}
+	return latest
+}
+
+// Passes reports whether a hold gives way to the term's holder, which waits for victims. One that came later, or gave
+// way then, may be on the very room that they free.
+func (t Term) Passes(hold *Reservation, now time.Time) bool {
+	return now.Before(t.Preemption) && hold.firstID > t.Respected
 }

@@ -167,7 +167,8 @@ func (t teams) protectedFrom(namespace string) sets.Set[types.UID] {
 }
 
 // reclaimable has one choice of pods that a request within its min may take back together, and all that it may choose from.
-func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UID]) {
+// It does not know the gangs' spares, and so reports whether those matter.
+func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UID], leavesQuorums bool) {
 	together, possible = sets.New[types.UID](), sets.New[types.UID]()
 	lacks := func(v1.ResourceName) bool { return true }
 	t.eachVictim(d.Request, func(a *plan.Allowance, unit []*v1.Pod, holds, gone plan.Amounts) bool {
@@ -175,13 +176,14 @@ func (t teams) reclaimable(d quotaRequest) (together, possible sets.Set[types.UI
 			return false
 		}
 		possible.Insert(uidsOf(unit)...)
+		leavesQuorums = leavesQuorums || a.LeavesQuorums && len(unit) > 1
 		lets := a.LetsReclaim(holds, nil, gone, lacks)
 		if lets {
 			together.Insert(uidsOf(unit)...)
 		}
 		return lets
 	})
-	return together, possible
+	return together, possible, leavesQuorums
 }
 
 // outranked reports whether another team has room held that no priority or promotion passes: for work within its min
@@ -205,7 +207,7 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 	if d.standing != withinMin && d.standing != borrowing {
 		return
 	}
-	together, possible := s.teams.reclaimable(d)
+	together, possible, leavesQuorums := s.teams.reclaimable(d)
 	fitsWithout := func(uids sets.Set[types.UID]) bool {
 		return q.without(func(other *v1.Pod) bool { return uids.Has(other.UID) || other.DeletionTimestamp != nil }).Outcome == plan.Fits
 	}
@@ -225,6 +227,8 @@ func explainReclaim(x *explanation, s *target, pod *v1.Pod, q *dryRun) {
 		if fitsWithout(together) {
 			x.offer("Create it again with a PriorityClass that may preempt.")
 		}
+	case leavesQuorums:
+		x.Quota += " It borrows a resource that another team's min names, so of that team's gangs whose quorums are within min it takes back only the spares."
 	case fitsWithout(together):
 		x.Quota += " It gets borrowed room back once the borrowers have run for quota.minRuntimeSeconds, and have exited."
 	default:

@@ -9,6 +9,7 @@ import (
 	pgv1alpha1 "sigs.k8s.io/scheduler-plugins/apis/scheduling/v1alpha1"
 
 	v1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
@@ -76,6 +77,14 @@ func TestExplainKnowsQuotas(t *testing.T) {
 			c.runs("theirs", "second", 4, 1)
 			c.runs("ours", "begun", 4, 1).Labels = map[string]string{pgv1alpha1.PodGroupLabel: "train"}
 			c.gangWaits("ours", "train", 1, noRoom, 4)
+		}},
+		{"an owner that borrows memory, beside a gang of a team that owns some", func(c *sharedCluster) {
+			c.quota("mixed", "team", "min: {GPU: 8}, max: {memory: 1Ti}")
+			c.quota("theirs", "team", "min: {GPU: 8, memory: 1Gi}")
+			for node, name := range []string{"first", "second"} {
+				c.runs("theirs", name, 8, node).Labels = map[string]string{pgv1alpha1.PodGroupLabel: "tune"}
+			}
+			c.waits("mixed", "train", 8, noRoom).Spec.Containers[0].Resources.Requests[v1.ResourceMemory] = resource.MustParse("1Mi")
 		}},
 		{"an owner, beside pods that are never reclaimed", func(c *sharedCluster) {
 			c.quota("theirs", "team", "min: {GPU: 0}")

@@ -69,9 +69,8 @@ func (l *candidates) chargeOfGang(g *victimGang) *charge {
 		g.whole.outranked, g.whole.reclaimable = g.whole.outranked && v.outranked, g.whole.reclaimable && v.reclaimable
 	}
 	for name := range g.whole.holds {
-		largest := slices.SortedFunc(slices.Values(g.members), func(a, b *victim) int { return cmp.Compare(b.holds[name], a.holds[name]) })
-		for _, v := range largest[:min(max(0, g.allowed), len(largest))] {
-			g.whole.spares[name] += v.holds[name]
+		if g.whole.team.LeavesQuorums {
+			g.whole.spares[name] = g.inSpares(name)
 		}
 	}
 	lacks := map[v1.ResourceName]bool{}
@@ -82,6 +81,18 @@ func (l *candidates) chargeOfGang(g *victimGang) *charge {
 		return lacks[name]
 	}
 	return g.whole
+}
+
+// inSpares is the most of a resource that a gang can do without, and keep its quorum and its roles.
+func (g *victimGang) inSpares(name v1.ResourceName) (amount float64) {
+	left, ofRole := g.allowed, map[*surplus]int{}
+	for _, v := range slices.SortedFunc(slices.Values(g.members), func(a, b *victim) int { return cmp.Compare(b.holds[name], a.holds[name]) }) {
+		if left > 0 && (v.role == nil || ofRole[v.role] < v.role.allowed) {
+			amount, left = amount+v.holds[name], left-1
+			ofRole[v.role]++
+		}
+	}
+	return amount
 }
 
 // mayFollow reports whether it may go after the other victims of its team, which hold gone.

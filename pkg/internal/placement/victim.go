@@ -87,7 +87,7 @@ func newPreemptor(t *trial, victims plan.Victims, budgets []*policyv1.PodDisrupt
 		pr.victims, pr.byNode[r.node] = append(pr.victims, v), append(pr.byNode[r.node], v)
 	}
 	pr.applyBudgets(budgets)
-	pr.findLacks()
+	pr.findSufficient()
 	pr.inPlay = pr.victims
 	return pr
 }

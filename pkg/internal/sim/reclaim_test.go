@@ -547,3 +547,42 @@ func TestGangThatBorrowsLeavesAloneAQuorumWithinMinThatHasSpares(t *testing.T) {
 	w.evicts(evictions, 1)
 	w.bound(1, small...)
 }
+
+func TestGangThatBorrowsTakesAQuorumThatCouldNotReclaimInReturn(t *testing.T) {
+	w := newWorld(t, "{}", 3)
+	w.quota("a", "{min: {gpu: 2}, max: {cpu: 1000}}")
+	w.quota("b", "{min: {gpu: 2}, max: {cpu: 1000}}")
+	evictions := w.recreating()
+	w.group("b-g", 2)
+	w.bound(3, w.members("b-g", 3, cpus(16))...)
+	claimants := w.gang("a-g", 2, cpus(32))
+	w.evicts(evictions, 3)
+	w.bound(2, claimants...)
+}
+
+func TestMemberThatItsRoleNeedsIsNoSpareInAReclaim(t *testing.T) {
+	w := newWorld(t, "{}", 10)
+	w.quota("a", "{min: {gpu: 8}, max: {cpu: 1000}}")
+	w.quota("b", "{min: {gpu: 2, cpu: 32}}")
+	w.group("b-g", 2)
+	leader := w.members("b-g", 1, gpus(8), as("leader"), minPerRole("leader=1"))
+	w.bound(3, append(w.members("b-g", 2, minPerRole("leader=1")), leader...)...)
+	w.bound(1, w.gang("a-g", 1, gpus(8), cpus(1))...)
+}
+
+func TestPreemptorKeepsItsRoomUnderAHoldThatItOutrankedWhenItPreempted(t *testing.T) {
+	w := newWorld(t, "{reserveAfterSeconds: 60}", 4, 1)
+	w.quota("a", "{min: {gpu: 2}}")
+	w.quota("b", "{min: {gpu: 2}}")
+	w.plain("b-peer", 1, gpus(2), on("n0"))
+	borrower := w.plain("b-borrower", 1, gpus(2), grace(30), on("n0"))
+	older := w.gang("b-older", 1, gpus(4))
+	w.wait(70 * time.Second)
+	w.says(older[0], "is held for it")
+	claimant := w.gang("a-claimant", 1, gpus(2))
+	w.says(claimant[0], "it has preempted pods")
+	w.plain("a-foreign", 1, foreign, on("n1"))
+	w.wait(10 * time.Second)
+	w.Remove(borrower[0])
+	w.bound(1, claimant...)
+}

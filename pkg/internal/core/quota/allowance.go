@@ -62,7 +62,7 @@ func (l *Ledger) Allowance(namespace string, d Request, reclaim bool, stageOf fu
 		}
 	}
 	if reclaim && l.Has(d.Holder.Namespace) {
-		l.claim(a, l.teams[d.Holder.Namespace], d)
+		l.claim(a, t, l.teams[d.Holder.Namespace], d)
 	}
 	return a
 }
@@ -143,14 +143,16 @@ func (l *Ledger) lent(name v1.ResourceName, except *team) bool {
 }
 
 // claim adds to an allowance what the claimant's min names, under any of its names.
-func (l *Ledger) claim(a *plan.Allowance, claimant *team, d Request) {
+func (l *Ledger) claim(a *plan.Allowance, victim, claimant *team, d Request) {
 	for _, b := range l.balances(claimant, d, true) {
 		switch _, guaranteed := claimant.spec.Min[b.name]; {
 		case b.need == 0:
 		case guaranteed:
 			a.Claimed = append(append(a.Claimed, b.name), l.aliases[b.name]...)
 		default:
+			owns := func(name v1.ResourceName) bool { return victim.spec.Min[name] > 0 }
 			a.ProtectsWithinMin = true
+			a.LeavesQuorums = a.LeavesQuorums || owns(b.name) || slices.ContainsFunc(l.aliases[b.name], owns)
 		}
 	}
 }

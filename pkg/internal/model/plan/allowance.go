@@ -41,6 +41,9 @@ type Allowance struct {
 	// ProtectsWithinMin is true when the preemptor itself borrows a resource that its min does not name. It then leaves
 	// alone what is within min, which could take that back in turn.
 	ProtectsWithinMin bool
+	// LeavesQuorums is true if the namespace's min names that resource. A gang is then judged without its spares, since
+	// its quorum could come back within min and reclaim.
+	LeavesQuorums bool
 }
 
 // UnderMax reports whether victims that hold so much are enough for OverMax.
@@ -82,7 +85,7 @@ func (a *Allowance) LetsPreempt(holds, gone Amounts) bool {
 }
 
 // LetsReclaim reports whether a pod or a whole gang may be taken back, after victims that hold gone. lacks says whether
-// the preemptor lacks a resource where the victim is. spares is the part of holds that a gang can come back without.
+// the preemptor lacks a resource where the victim is. spares is the part of holds that LeavesQuorums sets aside.
 func (a *Allowance) LetsReclaim(holds, spares, gone Amounts, lacks func(v1.ResourceName) bool) bool {
 	borrows := func(name v1.ResourceName) bool { return holds[name] > 0 && a.Excess[name]-gone[name] > rounding }
 	guaranteed, above := false, false

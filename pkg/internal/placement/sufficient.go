@@ -9,8 +9,8 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
-// findLacks works out what a quorum may lack on each node that has something to reclaim. It must come before any victim is taken.
-func (pr *preemptor) findLacks() {
+// findSufficient works out what a quorum cannot lack on each node that has something to reclaim. It must come before any victim is taken.
+func (pr *preemptor) findSufficient() {
 	for node, victims := range pr.byNode {
 		// Every team's allowance has the same Claimed.
 		first := slices.IndexFunc(victims, func(v *victim) bool { return v.reclaimable })
@@ -26,6 +26,7 @@ func (pr *preemptor) findLacks() {
 	}
 }
 
+// unreserved is free without the room that is lent only to some members.
 func (pr *preemptor) unreserved(node int, name v1.ResourceName) int64 {
 	return max(0, pr.unrequested(node, name)-pr.reserved[pr.name(node)].Resources[name])
 }
@@ -33,22 +34,20 @@ func (pr *preemptor) unreserved(node int, name v1.ResourceName) int64 {
 // wantedOn is what the pods of a quorum that a node could take without its victims ask for, and the most that one does.
 func (pr *preemptor) wantedOn(node int, victims []*victim) (wanted, largest capacity.Resources) {
 	wanted, largest = capacity.Resources{}, capacity.Resources{}
-	held, devices := capacity.Resources{}, int64(0)
+	held := capacity.Resources{}
 	for _, v := range victims {
 		held.Add(v.requests())
-		devices += int64(pr.devices.Held(v.pod().UID))
+		held[capacity.AllDevices] += int64(pr.devices.Held(v.pod().UID))
 	}
 	for _, p := range pr.shapes {
 		requests := capacity.Resources{}
 		for name, amount := range p.requests {
-			name, class := pr.devices.CountedAs(pr.nodes[node].Node(), name)
-			if requests.Add(capacity.Resources{name: amount}); class != "" {
-				held[name] = devices
-			}
+			as, _ := pr.devices.CountedAs(pr.nodes[node].Node(), name)
+			requests.Add(capacity.Resources{as: amount})
 		}
 		copies := int64(min(len(p.pods), pr.mostOf(p.set)))
 		for name, amount := range requests {
-			if most := (pr.unreserved(node, name) + held[name]) / amount; most > 0 {
+			if most := pr.atMost(node, name, held) / amount; most > 0 {
 				copies = min(copies, most)
 			}
 		}
@@ -58,6 +57,19 @@ func (pr *preemptor) wantedOn(node int, victims []*victim) (wanted, largest capa
 		}
 	}
 	return wanted, largest
+}
+
+// atMost is what a node has of a resource once victims that hold so much have gone. It is 0 for devices that victims on
+// other nodes may free too.
+func (pr *preemptor) atMost(node int, name v1.ResourceName, held capacity.Resources) int64 {
+	switch _, class := pr.devices.CountedAs(pr.nodes[node].Node(), name); {
+	case class == "":
+		return pr.unreserved(node, name) + held[name]
+	case pr.devices.Remote():
+		return 0
+	default:
+		return pr.unreserved(node, name) + held[capacity.AllDevices]
+	}
 }
 
 // countTells is false for a resource that can be lacking though a node has as much as the pods ask for: minResources
@@ -70,8 +82,7 @@ func (pr *preemptor) countTells(node int, name v1.ResourceName) bool {
 		}
 	}
 	_, class := pr.devices.CountedAs(at, name)
-	choosy := func(p *probe) bool { return p.devices != nil && p.devices.Class() == "" }
-	return class == "" || pr.devices.Countable(at, class) && !slices.ContainsFunc(pr.shapes, choosy)
+	return class == "" || class == pr.deviceClass() && pr.devices.Countable(at, class)
 }
 
 // mostOf is how many pods of a set a quorum can need.

@@ -3,12 +3,15 @@ package sim
 import (
 	"fmt"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
 	"pgregory.net/rapid"
 
+	"github.com/muster-scheduler/muster/apis/v1alpha1"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/elasticquota"
 	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
@@ -93,6 +96,18 @@ func shareCluster(t *rapid.T, reserveAfter int, quota func(*rapid.T) *elasticquo
 	return w
 }
 
+// rankedByName gives members that have no rank the one by which they are cut into slices while none has a node.
+func rankedByName(members []*v1.Pod) (ranked []*v1.Pod) {
+	for i, pod := range slices.SortedFunc(slices.Values(members), func(a, b *v1.Pod) int { return strings.Compare(a.Name, b.Name) }) {
+		if pod.Annotations[v1alpha1.AnnotationTopologySlice] != "" && pod.Labels[rankLabel] == "" {
+			pod = pod.DeepCopy()
+			label(rankLabel, strconv.Itoa(i))(pod)
+		}
+		ranked = append(ranked, pod)
+	}
+	return ranked
+}
+
 // checkOwners fails if a pod or a quorum within min waits, though it would fit without one pod or gang of a borrower,
 // or without any of the single pods that borrowers could lose and stay at their min.
 func (w *world) checkOwners() {
@@ -104,6 +119,7 @@ func (w *world) checkOwners() {
 				continue
 			}
 		}
+		pods = rankedByName(pods)
 		use := w.used(pod.Namespace) + gpusOf(pod.Namespace, pods[:need])
 		if pod.Labels["limited"] != "" || use > w.maxOf(pod.Namespace) {
 			continue

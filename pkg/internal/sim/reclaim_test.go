@@ -509,7 +509,7 @@ func TestSpareOfAnotherTeamKeepsNobodyFromPreempting(t *testing.T) {
 func TestGangThatLacksNoDeviceReclaimsNone(t *testing.T) {
 	bothWays(t, "{}", []int{5}, func(t *testing.T, c *controllers) {
 		c.quota("a", "{min: {gpu: 2}, max: {cpu: 1000}}")
-		c.quota("b", "{min: {gpu: 2, cpu: 32}}")
+		c.quota("b", "{min: {gpu: 2}, max: {cpu: 1000}}")
 		evictions := c.recreating()
 		c.group("b-g", 2)
 		c.bound(3, c.members("b-g", 3, cpus(16))...)

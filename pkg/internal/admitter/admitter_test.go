@@ -34,11 +34,11 @@ type stage struct {
 	t     *testing.T
 	clock *clocktesting.FakeClock
 	log   *strings.Builder
-	// fit and preempt are the planner's answers.
-	fit, preempt plan.Result
-	occupants    []*v1.Pod
-	duringPlan   func()
-	gone         sets.Set[types.UID]
+	// fit and preempt are the planner's answers, and onceFreed is that for when running pods have ended.
+	fit, preempt, onceFreed plan.Result
+	occupants               []*v1.Pod
+	duringPlan              func()
+	gone                    sets.Set[types.UID]
 
 	mu      sync.Mutex
 	effects admission.Effects
@@ -52,7 +52,10 @@ func (noRecords) Namesakes(subject.ID) []*v1alpha1.RunRecord { return nil }
 func newStage(t *testing.T, verbosity int) *stage {
 	s := &stage{t: t, clock: clocktesting.NewFakeClock(time.Unix(1000, 0)), log: &strings.Builder{}, duringPlan: func() {}, gone: sets.New[types.UID]()}
 	logger := funcr.New(func(_, line string) { fmt.Fprintln(s.log, line) }, funcr.Options{Verbosity: verbosity})
-	s.Admitter = New(logger, s.clock, admission.Config{GangProfiles: sets.New(""), LimitProfiles: sets.New(""), Gangs: podgroup.Config{AttemptTimeout: time.Minute}}, noRecords{})
+	s.Admitter = New(logger, s.clock, admission.Config{
+		GangProfiles: sets.New(""), LimitProfiles: sets.New(""), Gangs: podgroup.Config{AttemptTimeout: time.Minute},
+		Policy: admission.Policy{ReserveAfter: time.Hour, ReserveFor: time.Hour, BackfillWindow: time.Hour},
+	}, noRecords{})
 	s.Open(s)
 	return s
 }
@@ -70,8 +73,11 @@ func (*stage) ResourceClaimsOf(*v1.Pod) []*resourceapi.ResourceClaim { return ni
 func (*stage) Free(string) capacity.Resources                        { return nil }
 func (s *stage) InPermit(types.UID) bool                             { return true }
 
-func (s *stage) Fit(context.Context, plan.Scenario) (plan.Result, error) {
+func (s *stage) Fit(_ context.Context, scenario plan.Scenario) (plan.Result, error) {
 	s.duringPlan()
+	if scenario.Without != nil {
+		return s.onceFreed, nil
+	}
 	return s.fit, nil
 }
 
@@ -94,6 +100,7 @@ func (s *stage) Apply(e admission.Effects) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.effects.Reject, s.effects.Evict = append(s.effects.Reject, e.Reject...), append(s.effects.Evict, e.Evict...)
+	s.effects.Warnings = append(s.effects.Warnings, e.Warnings...)
 }
 
 func (s *stage) gang(name string, size int) (pods []*v1.Pod) {
@@ -170,6 +177,32 @@ func TestVictimThatIsGoneIsNeitherEvictedNorRemembered(t *testing.T) {
 	s.begin(pod)
 	if len(s.effects.Evict) != 1 || len(s.effects.Evict[0].Pods) != 1 || s.effects.Evict[0].Pods[0].UID != "there" {
 		t.Errorf("the evictions are %+v", s.effects.Evict)
+	}
+}
+
+func TestOverrunPodThatIsGoneIsNeitherWarnedOfNorRemembered(t *testing.T) {
+	s := newStage(t, 0)
+	pod := s.gang("g", 1)[0]
+	for _, uid := range []types.UID{"gone", "there"} {
+		s.occupants = append(s.occupants, &v1.Pod{
+			ObjectMeta: metav1.ObjectMeta{UID: uid, CreationTimestamp: pod.CreationTimestamp, Annotations: map[string]string{v1alpha1.AnnotationExpectedSeconds: "1"}},
+			Spec:       v1.PodSpec{NodeName: "node"},
+		})
+	}
+	s.clock.Step(2 * time.Hour)
+	s.fit, s.preempt = noFit, noFit
+	s.onceFreed = plan.Result{Outcome: plan.Fits, Assignments: capacity.Assignments{pod.UID: {Pod: pod, Node: "node", Requests: capacity.Resources{v1.ResourcePods: 1}}}}
+	s.duringPlan = func() {
+		s.gone.Insert("gone")
+		s.Step(admission.PodDeleted{Pod: s.occupants[0]})
+	}
+	s.begin(pod)
+	if len(s.effects.Warnings) != 1 || s.effects.Warnings[0].Pod.UID != "there" {
+		t.Errorf("there are %d warnings", len(s.effects.Warnings))
+	}
+	s.Step(admission.PodDeleted{Pod: s.occupants[1]}, admission.PodDeleted{Pod: pod}, admission.GangChanged{Key: podgroup.Key{Name: "g"}})
+	if stats, _ := s.Stats(); stats.Entries["gangs"] != 0 {
+		t.Errorf("the State holds %v", stats.Entries)
 	}
 }
 

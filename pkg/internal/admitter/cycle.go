@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	v1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -98,9 +97,8 @@ func (a *Admitter) decide(ctx context.Context, verdict admission.Verdict) (admis
 func (a *Admitter) commit(d admission.Decision) admission.Verdict {
 	now := a.lock()
 	defer a.unlock(now)
-	// The snapshot can have victims that are gone. Under the lock, the State has yet to hear of any other's deletion.
-	victims := &d.Plan.Preemption.Pods
-	*victims = slices.DeleteFunc(*victims, func(pod *v1.Pod) bool { return a.scheduler.Current(pod) == nil })
+	// The snapshot can have pods that are gone. Under the lock, the State has yet to hear of any other's deletion.
+	d.DropOccupants(func(pod *v1.Pod) bool { return a.scheduler.Current(pod) == nil })
 	if pod := a.scheduler.Current(d.Pod); d.Action == admission.Preempt && (pod == nil || !podstate.Waiting(pod)) {
 		d.Dropped = true
 	}

@@ -52,6 +52,12 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	return s.Begin(now, d.Pod)
 }
 
+// DropOccupants takes pods out of each list of the snapshot's that the State would keep until their deletion.
+func (d *Decision) DropOccupants(gone func(*v1.Pod) bool) {
+	d.Plan.Preemption.Pods = slices.DeleteFunc(d.Plan.Preemption.Pods, gone)
+	d.Estimate.Overrun = slices.DeleteFunc(d.Estimate.Overrun, gone)
+}
+
 // outdated reports whether the gang, its class or the pod has changed since the request, so that it may not go on.
 func (s *State) outdated(d Decision, g podgroup.Gang) bool {
 	if d.Quota.Revision != s.quotas.Revision() && d.Goal != Recover && d.Goal != AwaitSlots {

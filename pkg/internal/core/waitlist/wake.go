@@ -36,11 +36,13 @@ func (l *List) Wake(cluster Cluster, now time.Time) {
 			return
 		}
 		l.unplace(c)
-		switch first := c.firstReady(); {
-		case first == nil:
-		case cluster.Place(first.Order).Compare(c.place) > 0:
+		first, sleptAt := c.firstReady(), c.place
+		if first == nil {
+			continue
+		}
+		if c.place = cluster.Place(first.Order); c.place.Compare(sleptAt) > 0 {
 			l.opened = append(l.opened, c)
-		case !l.closeAgain(c, first, cluster, now):
+		} else if !l.closeAgain(c, first, cluster, now) {
 			l.wake(c, first, now)
 		}
 	}

@@ -48,7 +48,7 @@ type rule interface {
 	violations(now time.Time) []string
 }
 
-// Checker tests Muster's promises. It reads only watch streams, and shares no code with the scheduler.
+// Checker tests Muster's promises. It judges from watch streams, and shares no code with the scheduler.
 type Checker struct {
 	mu        sync.Mutex
 	world     *world
@@ -116,6 +116,13 @@ func (c *Cluster) CheckClaims(ctx context.Context, k *Checker) error {
 		watchKind(ctx, c, k, v1.SchemeGroupVersion.WithResource("persistentvolumeclaims"), r.volumeClaim),
 		watchKind(ctx, c, k, resourceapi.SchemeGroupVersion.WithResource("resourceclaims"), r.resourceClaim),
 	)
+}
+
+// LeaderStopped tells the Checker what no stream shows: the deletions that a leader had decided on will not come.
+func (k *Checker) LeaderStopped(at time.Time) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.world.stays.leaderStops = append(k.world.stays.leaderStops, at)
 }
 
 func (k *Checker) addClaimRules() *claimRules {

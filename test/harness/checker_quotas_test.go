@@ -202,6 +202,27 @@ var quotaStories = map[string]struct {
 		s.add("b1", 9, GPUs(2))
 		s.take(preemptedFor("pod b/b1"), "a4", "a3")
 	}},
+	"a victim that a stopped leader has only marked counts towards min": {belowMin, func(s teams, broken bool) {
+		s.quota("a", 1, 4)
+		s.run("a1 a2", 0)
+		s.add("b1", 9)
+		s.take(preemptedFor("pod b/b1"), "a2")
+		if !broken {
+			s.LeaderStopped(s.now.Add(time.Second))
+		}
+		s.add("b2", 9)
+		s.take(preemptedFor("pod b/b2"), "a1")
+	}},
+	"a victim that a stopped leader has deleted does not": {belowMin, func(s teams, broken bool) {
+		s.quota("a", pick(broken, 1, 0), 4)
+		s.run("a1 a2", 0)
+		s.add("b1", 9)
+		s.take(preemptedFor("pod b/b1"), "a2")
+		s.change(func(pod *v1.Pod) { pod.DeletionTimestamp = &metav1.Time{} }, "a2")
+		s.LeaderStopped(s.now.Add(time.Second))
+		s.add("b2", 9)
+		s.take(preemptedFor("pod b/b2"), "a1")
+	}},
 	"priority takes no gang whole below min": {belowMin, func(s teams, broken bool) {
 		s.quota("a", pick(broken, 1, 0), 4)
 		s.add("a1", 0, s.group("ag", 2), GPUs(2))

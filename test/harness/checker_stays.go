@@ -2,6 +2,7 @@ package harness
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -13,6 +14,8 @@ import (
 type stays struct {
 	byUID       map[types.UID]*stay
 	byNamespace map[string][]*stay
+	// leaderStops lists when a leader was found to have stopped.
+	leaderStops []time.Time
 }
 
 // stay is one pod's. A zero time has not come.
@@ -24,8 +27,9 @@ type stay struct {
 	byMuster bool
 	// failed lists when it said that a binding of it had failed. It counts from before that until the outcome is known.
 	failed []time.Time
-	// left is when it was preempted, began to terminate or ended, and ended when it finished or was gone.
-	left, ended time.Time
+	// marked is when it was first told that it is preempted, left when it began to terminate or ended, and ended when it
+	// finished or was gone.
+	marked, left, ended time.Time
 }
 
 func newStays() *stays {
@@ -45,7 +49,10 @@ func (all *stays) pod(e Event) {
 	if waits(e.New) && Condition(pod, v1.PodScheduled).Reason == v1.PodReasonSchedulerError {
 		s.failed = append(s.failed, e.At)
 	}
-	if !isLive(e.New) || preempted(pod) {
+	if preempted(pod) {
+		s.marked = cmp.Or(s.marked, e.At)
+	}
+	if !isLive(e.New) {
 		s.left = cmp.Or(s.left, e.At)
 	}
 	if e.New == nil || Finished(pod) {
@@ -57,6 +64,14 @@ func (all *stays) pod(e Event) {
 func by(came, at time.Time) bool { return !came.IsZero() && !came.After(at) }
 
 func (s *stay) inUse(at time.Time) bool { return by(s.bound.at, at) && !by(s.ended, at) }
+
+// leaving reports whether a pod was on its way out at one time, to whoever led at a later one. A leader can stop between
+// marking a victim and deleting it. The pod then runs on, and counts as any other.
+func (all *stays) leaving(s *stay, at, led time.Time) bool {
+	return by(s.left, at) || by(s.marked, at) && !slices.ContainsFunc(all.leaderStops, func(stop time.Time) bool {
+		return by(s.marked, stop) && by(stop, led) && !by(s.left, stop)
+	})
+}
 
 // pods lists those of a namespace whose stay passes a test.
 func (all *stays) pods(namespace string, test func(*stay) bool) (pods []*v1.Pod) {

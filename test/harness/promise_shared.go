@@ -205,7 +205,7 @@ func (q *inquiry) atSomeMoment(test func(quota *quotaVersion, left []*v1.Pod, ta
 		victims := slices.Concat(taken...)
 		left := q.stays.pods(q.namespace, func(s *stay) bool {
 			placed := by(s.bound.at, landed) || slices.ContainsFunc(s.failed, func(failed time.Time) bool { return failed.After(at.Add(-inFlight)) && by(failed, landed) })
-			return placed && by(s.created.at, at) && !by(s.left, at) && !slices.ContainsFunc(victims, func(victim *v1.Pod) bool { return victim.UID == s.pod.UID })
+			return placed && by(s.created.at, at) && !q.stays.leaving(s, at, q.first.at) && !slices.ContainsFunc(victims, func(victim *v1.Pod) bool { return victim.UID == s.pod.UID })
 		})
 		if slices.ContainsFunc(q.quotas.possible(q.namespace, q.decision), func(v *quotaVersion) bool { return test(v, left, taken) }) {
 			return true

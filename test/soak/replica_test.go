@@ -57,8 +57,9 @@ func (s *soak) supervise() {
 		if r.process != nil && (!r.process.Exited() || time.Since(r.started) < time.Second) {
 			continue
 		}
-		if r.process != nil && !r.killed {
-			if log := r.process.Log(); strings.Contains(log, "Successfully acquired lease") && !strings.Contains(log, "Leaderelection lost") {
+		if r.process != nil && strings.Contains(r.process.Log(), "Successfully acquired lease") {
+			s.Checker.LeaderStopped(time.Now())
+			if log := r.process.Log(); !r.killed && !strings.Contains(log, "Leaderelection lost") {
 				s.T.Log(log[max(0, len(log)-1500):])
 				s.fail("a leader ended by itself")
 			}

@@ -50,6 +50,8 @@ type Cluster struct {
 	Requeued int
 	// Refuse, if set, picks the Writes, Evicts and Cancels that the API server refuses.
 	Refuse func(Work) bool
+	// DuringPlan, if set, is called as a plan begins. What it changes is not in the plan's snapshot.
+	DuringPlan func()
 	// CannotCancel, if not empty, is why the scheduler finds that it may not cancel runs.
 	CannotCancel string
 	// Warnings lists those that would be Events.

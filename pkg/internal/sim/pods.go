@@ -135,6 +135,7 @@ func (c *Cluster) updateCache(old, pod *v1.Pod) {
 		c.report(capacity.Change{Cause: capacity.PodBound, Pod: pod})
 	case occupies(old):
 		c.check(c.cache.RemovePod(quiet, old))
+		c.again = true // kube-scheduler keeps the events that come during a pod's cycle
 		c.report(capacity.End(old))
 	}
 	if c.nominations.update(old, pod) && !occupies(pod) {

@@ -100,7 +100,9 @@ func (c *Cluster) reportQuotas() {
 type scheduler struct{ *Cluster }
 
 func (s scheduler) Prepare(request plan.Request) (plan.Problem, error) {
-	s.Plans++
+	if s.Plans++; s.DuringPlan != nil {
+		s.DuringPlan()
+	}
 	return s.planner.Prepare(request)
 }
 

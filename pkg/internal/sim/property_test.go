@@ -95,16 +95,27 @@ func anyEvent(t *rapid.T, w *world) map[string]func(*rapid.T) {
 		"exit": func(t *rapid.T) {
 			w.Exit(pick(t, w.where("", occupies)).UID, rapid.SampledFrom([]v1.PodPhase{v1.PodSucceeded, v1.PodFailed}).Draw(t, "phase"))
 		},
-		"limit":   func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
-		"quota":   func(t *rapid.T) { w.SetQuota(w.namespace, drawQuota(t)) },
-		"promote": func(t *rapid.T) { w.promote(gang.Draw(t, "gang")) },
-		"pause":   func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), pausing(rapid.Bool().Draw(t, "evict"))) },
-		"resume":  func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), resuming) },
-		"work":    work, "more work": work,
+		"goes in a plan": w.goesInAPlan,
+		"limit":          func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
+		"quota":          func(t *rapid.T) { w.SetQuota(w.namespace, drawQuota(t)) },
+		"promote":        func(t *rapid.T) { w.promote(gang.Draw(t, "gang")) },
+		"pause":          func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), pausing(rapid.Bool().Draw(t, "evict"))) },
+		"resume":         func(t *rapid.T) { w.edit(gang.Draw(t, "gang"), resuming) },
+		"work":           work, "more work": work,
 		"all work":      func(*rapid.T) { w.run() },
 		"binding fails": func(t *rapid.T) { w.FailBinding(pick(t, w.pending(Bind))) },
 		"stall":         func(t *rapid.T) { w.Skip(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
 		"crash":         func(*rapid.T) { w.Restart() },
+	}
+}
+
+// goesInAPlan has a pod deleted between the snapshot of one of the next plans and its decision.
+func (w *world) goesInAPlan(t *rapid.T) {
+	uid, plans := pick(t, w.Pods()).UID, w.Plans+rapid.IntRange(1, 3).Draw(t, "plans")
+	w.DuringPlan = func() {
+		if w.Plans == plans && uid != w.inFlight {
+			w.Remove(uid)
+		}
 	}
 }
 

@@ -56,16 +56,17 @@ func teamEvents(w *world, quota func(*rapid.T) *elasticquota.Spec) map[string]fu
 		},
 		"plain": func(t *rapid.T) { w.plain(name(t)+"-pod", rapid.IntRange(1, 3).Draw(t, "pods"), options(t)...) },
 		// Another scheduler's victim would come back into reserved room, and be preempted again after each backoff.
-		"foreign":       func(t *rapid.T) { w.plain(name(t)+"-foreign", 1, foreign, priority(2)) },
-		"quota":         func(t *rapid.T) { w.SetQuota(rapid.SampledFrom(gangNames).Draw(t, "team"), quota(t)) },
-		"limit":         func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
-		"exit":          func(t *rapid.T) { w.Exit(pick(t, w.where("", occupies)).UID, v1.PodFailed) },
-		"delete":        func(t *rapid.T) { w.Delete(pick(t, w.Pods()).UID) },
-		"work":          work,
-		"all work":      func(*rapid.T) { w.run() },
-		"wait":          func(t *rapid.T) { w.wait(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
-		"binding fails": func(t *rapid.T) { w.FailBinding(pick(t, w.pending(Bind))) },
-		"crash":         func(*rapid.T) { w.Restart() },
+		"foreign":        func(t *rapid.T) { w.plain(name(t)+"-foreign", 1, foreign, priority(2)) },
+		"quota":          func(t *rapid.T) { w.SetQuota(rapid.SampledFrom(gangNames).Draw(t, "team"), quota(t)) },
+		"limit":          func(t *rapid.T) { w.limit(rapid.IntRange(1, 4).Draw(t, "max")) },
+		"exit":           func(t *rapid.T) { w.Exit(pick(t, w.where("", occupies)).UID, v1.PodFailed) },
+		"delete":         func(t *rapid.T) { w.Delete(pick(t, w.Pods()).UID) },
+		"goes in a plan": w.goesInAPlan,
+		"work":           work,
+		"all work":       func(*rapid.T) { w.run() },
+		"wait":           func(t *rapid.T) { w.wait(time.Duration(rapid.IntRange(1, 70).Draw(t, "seconds")) * time.Second) },
+		"binding fails":  func(t *rapid.T) { w.FailBinding(pick(t, w.pending(Bind))) },
+		"crash":          func(*rapid.T) { w.Restart() },
 	}
 }
 

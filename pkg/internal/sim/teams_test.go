@@ -85,7 +85,9 @@ func (w *world) staying() []*v1.Pod {
 func (w *world) checkShared(preemptor *v1.Pod, before []*v1.Pod) {
 	after, lost := w.staying(), map[string][]*v1.Pod{}
 	for _, pod := range before {
-		if w.isTeamApart(pod, preemptor) && !slices.ContainsFunc(after, func(other *v1.Pod) bool { return other.UID == pod.UID }) {
+		if w.Pod(pod.UID) == nil {
+			after = append(after, pod) // it went during the plan, whose snapshot has it
+		} else if w.isTeamApart(pod, preemptor) && !slices.ContainsFunc(after, func(other *v1.Pod) bool { return other.UID == pod.UID }) {
 			lost[pod.Namespace] = append(lost[pod.Namespace], pod)
 		}
 	}

@@ -94,7 +94,7 @@ func (t *trial) confinedTo(domains []*topology.Domain) iter.Seq[*topology.Domain
 
 func (t *trial) forgetRejections() {
 	for _, p := range t.shapes {
-		p.rejections = map[int]*fwk.Status{}
+		p.rejections, p.hidden = map[int]*fwk.Status{}, 0
 	}
 }
 

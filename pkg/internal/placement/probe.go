@@ -12,6 +12,7 @@ import (
 
 	"github.com/muster-scheduler/muster/apis/config"
 	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
+	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 
@@ -56,6 +57,8 @@ type probe struct {
 	scanned         int
 	feasible, later scoredNodes
 	rejections      map[int]*fwk.Status
+	// hidden holds the changes that may undo a refusal which a later one of the same node has replaced.
+	hidden capacity.Causes
 	// full lists the nodes that the scan has passed over.
 	full []int
 	// capacity, once counted, is for each node at least how many of the pods it takes.
@@ -178,6 +181,9 @@ func (t *trial) fits(p *probe, node int) bool {
 	}
 	if t.succeeded(status) {
 		return true
+	}
+	if earlier := p.rejections[node]; earlier != nil {
+		p.hidden = p.hidden.With(causesOf(earlier)...)
 	}
 	p.rejections[node] = status
 	return false

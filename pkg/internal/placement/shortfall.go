@@ -78,6 +78,7 @@ func (t *trial) shortfall(best []step) *shortfall {
 			// A node may get the labels that the volumes ask for.
 			s.causes = s.causes.With(capacity.NodeChanged)
 		}
+		s.causes, s.rough = s.causes|p.hidden, s.rough || p.hidden != 0
 		for node, status := range p.rejections {
 			if barsNode(status) {
 				sup.barred.Insert(t.name(node))

@@ -444,6 +444,18 @@ func TestDriverIsWokenByRoomOnNodesThatItCannotUse(t *testing.T) {
 	w.inRacks("b", driver...)
 }
 
+func TestGangIsWokenWhenAPodThatRepelsItsLeaderLeavesTheRack(t *testing.T) {
+	w := newRacks(t, "reserveAfterSeconds: 0", "0211")
+	repelling := w.occupy("a0", gpus(0), awayFrom("leader", rack))
+	w.group("g", 3)
+	// Beside the workers, the leader's only node is refused for its GPUs, and no more for the repelling pod.
+	gang := append(w.members("g", 1, requires(rack), role("leader"), gpus(2)), w.members("g", 2, requires(rack))...)
+	w.bound(0, gang...)
+	w.end(repelling...)
+	w.wait(longestPause)
+	w.inRacks("aaa", gang...)
+}
+
 func TestNominationFromBeforeAGangStartedAgainFixesNoDomain(t *testing.T) {
 	w := newRacks(t, "reserveAfterSeconds: 300", "12 2")
 	together := []option{requires(rack), priority(1)}

@@ -11,8 +11,8 @@ import (
 	"k8s.io/kubernetes/pkg/scheduler/framework/plugins/names"
 
 	"github.com/muster-scheduler/muster/apis/config"
-	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
+	"github.com/muster-scheduler/muster/pkg/internal/model/topology"
 	"github.com/muster-scheduler/muster/pkg/internal/placement/devices"
 )
 

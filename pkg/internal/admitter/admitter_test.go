@@ -25,6 +25,7 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 	"github.com/muster-scheduler/muster/pkg/internal/model/claim"
 	"github.com/muster-scheduler/muster/pkg/internal/model/plan"
+	"github.com/muster-scheduler/muster/pkg/internal/model/reason"
 	"github.com/muster-scheduler/muster/pkg/internal/model/subject"
 )
 
@@ -202,6 +203,23 @@ func TestOverrunPodThatIsGoneIsNeitherWarnedOfNorRemembered(t *testing.T) {
 	}
 	s.Step(admission.PodDeleted{Pod: s.occupants[1]}, admission.PodDeleted{Pod: pod}, admission.GangChanged{Key: podgroup.Key{Name: "g"}})
 	if stats, _ := s.Stats(); stats.Entries["gangs"] != 0 {
+		t.Errorf("the State holds %v", stats.Entries)
+	}
+}
+
+func TestPodThatGoesBeforeItsGatedCycleIsNotRemembered(t *testing.T) {
+	s := newStage(t, 0)
+	member := s.gang("g", 2)[0]
+	s.begin(member)
+	s.Permit(member, "node")
+	pod := &v1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "urgent", UID: "urgent"}, Spec: v1.PodSpec{Priority: new(int32(1))}}
+	s.Step(admission.PodChanged{Pod: pod})
+	s.begin(pod, admission.PodDeleted{Pod: pod})
+	// It wants devices, so that it has a plan of its own, which is dropped.
+	if verdict, err := s.NoNode(t.Context(), pod, reason.Wait{}, true); err != nil || !verdict.Gated || s.Failed(pod, admission.Failure{}) != admission.Gate {
+		t.Fatalf("its cycle ended with %+v and %v", verdict, err)
+	}
+	if stats, _ := s.Stats(); stats.Entries["cycles"] != 0 {
 		t.Errorf("the State holds %v", stats.Entries)
 	}
 }

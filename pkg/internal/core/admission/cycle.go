@@ -233,12 +233,15 @@ const (
 // Failed is called last for every cycle that does not bind its pod.
 func (s *State) Failed(now time.Time, pod *v1.Pod, failure Failure) Handling {
 	s.teams.cycleEnded(pod)
+	known := s.runs.Knows(pod.UID)
+	if !known {
+		s.forget(pod) // what its cycle has noted since its deletion
+	}
 	if s.gated.Has(pod.UID) {
 		s.gated.Delete(pod.UID)
 		return Gate
 	}
-	if !s.runs.Knows(pod.UID) {
-		s.forget(pod)
+	if !known {
 		return AsUsual
 	}
 	if key, member := s.gangOf(pod); member && s.gangs.Get(key).State != podgroup.Admitted {

@@ -118,7 +118,7 @@ func (c *Cluster) CheckClaims(ctx context.Context, k *Checker) error {
 	)
 }
 
-// LeaderStopped tells the Checker what no stream shows: the deletions that a leader had decided on will not come.
+// LeaderStopped tells the Checker what no stream shows: a leader has stopped, perhaps before deleting victims that it had marked.
 func (k *Checker) LeaderStopped(at time.Time) {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -223,6 +223,41 @@ var quotaStories = map[string]struct {
 		s.add("b2", 9)
 		s.take(preemptedFor("pod b/b2"), "a1")
 	}},
+	"a marked victim that the next leader takes for another preemptor is gone": {belowMin, func(s teams, broken bool) {
+		s.quota("a", pick(broken, 1, 0), 4)
+		s.run("a1 a2", 0)
+		s.add("b1", 9)
+		s.take(preemptedFor("pod b/b1"), "a2")
+		s.LeaderStopped(s.now.Add(time.Second))
+		s.add("b2", 9)
+		s.take(preemptedFor("pod b/b2"), "a2")
+		s.add("b3", 9)
+		s.take(preemptedFor("pod b/b3"), "a1")
+	}},
+	"a marked victim that the next leader takes for the same preemptor is gone": {belowMin, func(s teams, broken bool) {
+		s.quota("a", 1, 4)
+		s.run("a1 a2", 0)
+		s.add("b1", 9, GPUs(2))
+		s.take(preemptedFor("pod b/b1"), "a2")
+		s.LeaderStopped(s.now.Add(time.Second))
+		s.add("a3", 0)
+		s.take(preemptedFor("pod b/b1"), "a1")
+		if broken {
+			s.change(func(pod *v1.Pod) { pod.DeletionTimestamp = &metav1.Time{} }, "a2")
+		}
+	}},
+	"a marked gang is gone, since the next leader resumes its eviction": {belowMin, func(s teams, broken bool) {
+		s.quota("a", pick(broken, 1, 0), 4)
+		s.add("a1", 0, s.group("ag", 2))
+		s.run("a2", 0, In("ag"))
+		s.change(bind, "a1")
+		s.run("a3", 0)
+		s.add("b1", 9)
+		s.take(preemptedFor("pod b/b1"), "a1", "a2")
+		s.LeaderStopped(s.now.Add(time.Second))
+		s.add("b2", 9)
+		s.take(preemptedFor("pod b/b2"), "a3")
+	}},
 	"priority takes no gang whole below min": {belowMin, func(s teams, broken bool) {
 		s.quota("a", pick(broken, 1, 0), 4)
 		s.add("a1", 0, s.group("ag", 2), GPUs(2))

@@ -27,9 +27,16 @@ type stay struct {
 	byMuster bool
 	// failed lists when it said that a binding of it had failed. It counts from before that until the outcome is known.
 	failed []time.Time
-	// marked is when it was first told that it is preempted, left when it began to terminate or ended, and ended when it
-	// finished or was gone.
-	marked, left, ended time.Time
+	// marks lists what it was told of being preempted, and withGang is true if its gang goes whole.
+	marks    []mark
+	withGang bool
+	// left is when it began to terminate or ended, and ended when it finished or was gone.
+	left, ended time.Time
+}
+
+type mark struct {
+	at      time.Time
+	message string
 }
 
 func newStays() *stays {
@@ -49,8 +56,8 @@ func (all *stays) pod(e Event) {
 	if waits(e.New) && Condition(pod, v1.PodScheduled).Reason == v1.PodReasonSchedulerError {
 		s.failed = append(s.failed, e.At)
 	}
-	if preempted(pod) {
-		s.marked = cmp.Or(s.marked, e.At)
+	if isMark(e) {
+		s.marks = append(s.marks, mark{e.At, toldTo(pod)})
 	}
 	if !isLive(e.New) {
 		s.left = cmp.Or(s.left, e.At)
@@ -65,11 +72,14 @@ func by(came, at time.Time) bool { return !came.IsZero() && !came.After(at) }
 
 func (s *stay) inUse(at time.Time) bool { return by(s.bound.at, at) && !by(s.ended, at) }
 
-// leaving reports whether a pod was on its way out at one time, to whoever led at a later one. A leader can stop between
-// marking a victim and deleting it. The pod then runs on, and counts as any other.
-func (all *stays) leaving(s *stay, at, led time.Time) bool {
-	return by(s.left, at) || by(s.marked, at) && !slices.ContainsFunc(all.leaderStops, func(stop time.Time) bool {
-		return by(s.marked, stop) && by(stop, led) && !by(s.left, stop)
+// leaving reports whether a pod was on its way out at some time, to the leader that made a taking. A leader can stop between
+// marking a victim and deleting it. The pod then runs on and counts as any other, unless the next resumes the eviction of
+// its gang, or takes it again, which for the same preemptor shows only in its deletion.
+func (all *stays) leaving(s *stay, at time.Time, t *taking) bool {
+	return by(s.left, at) || slices.ContainsFunc(s.marks, func(m mark) bool {
+		stopped := slices.ContainsFunc(all.leaderStops, func(stop time.Time) bool { return by(m.at, stop) && by(stop, t.first.at) && !by(s.left, stop) })
+		again := m.message == t.message && by(s.left, t.last.Add(inFlight))
+		return by(m.at, at) && (!stopped || s.withGang || again)
 	})
 }
 

@@ -58,6 +58,11 @@ var preemptorName = regexp.MustCompile(`room for ((?:gang|pod) \S+),`)
 
 func toldTo(victim *v1.Pod) string { return Condition(victim, v1.DisruptionTarget).Message }
 
+// isMark reports whether an event tells a pod of a new preemptor.
+func isMark(e Event) bool {
+	return preempted(e.New) && (!preempted(e.Old) || toldTo(e.New) != toldTo(e.Old))
+}
+
 // preemptorIn is the one that a victim's message names, if any.
 func preemptorIn(message string) string {
 	if named := preemptorName.FindStringSubmatch(message); named != nil {
@@ -71,7 +76,7 @@ func asPreemptor(pod *v1.Pod) string { return "pod " + pod.Namespace + "/" + pod
 func (v *evictions) pod(e Event) {
 	v.noteAble(e.At)
 	pod, g := e.Pod(), v.gangOf(e.Pod())
-	if preempted(e.New) && (!preempted(e.Old) || toldTo(e.New) != toldTo(e.Old)) {
+	if isMark(e) {
 		if v.marked[pod.UID] = e.At; !v.justified(e) {
 			v.unjustified = append(v.unjustified, e)
 		}

@@ -48,7 +48,7 @@ type taking struct {
 
 func (s *shared) pod(e Event) {
 	pod, g := e.Pod(), s.gangOf(e.Pod())
-	if preempted(e.New) && !preempted(e.Old) {
+	if isMark(e) {
 		t := s.takingOf(e)
 		t.victims, t.last = append(t.victims, pod), e.At
 		t.whole = t.whole || g != nil && len(standing(g))+g.succeeded < g.minMember
@@ -56,6 +56,11 @@ func (s *shared) pod(e Event) {
 	for _, t := range s.takings {
 		if g != nil && t.gang == g && e.At.Sub(t.last) < inFlight && len(standing(g)) == 0 {
 			t.whole = true
+		}
+		if t.whole && t.gang == g {
+			for _, victim := range t.victims {
+				s.stays.byUID[victim.UID].withGang = true
+			}
 		}
 	}
 }
@@ -205,7 +210,7 @@ func (q *inquiry) atSomeMoment(test func(quota *quotaVersion, left []*v1.Pod, ta
 		victims := slices.Concat(taken...)
 		left := q.stays.pods(q.namespace, func(s *stay) bool {
 			placed := by(s.bound.at, landed) || slices.ContainsFunc(s.failed, func(failed time.Time) bool { return failed.After(at.Add(-inFlight)) && by(failed, landed) })
-			return placed && by(s.created.at, at) && !q.stays.leaving(s, at, q.first.at) && !slices.ContainsFunc(victims, func(victim *v1.Pod) bool { return victim.UID == s.pod.UID })
+			return placed && by(s.created.at, at) && !q.stays.leaving(s, at, q.taking) && !slices.ContainsFunc(victims, func(victim *v1.Pod) bool { return victim.UID == s.pod.UID })
 		})
 		if slices.ContainsFunc(q.quotas.possible(q.namespace, q.decision), func(v *quotaVersion) bool { return test(v, left, taken) }) {
 			return true

@@ -46,6 +46,17 @@ func TestRunThatFoundNoNodeDoesNotDeployAfterANewerOne(t *testing.T) {
 	}
 }
 
+func TestOldRunThatJoinsWhileANewerOneLooksForANodeStaysOnlyIfThatStarts(t *testing.T) {
+	for needs, want := range map[int]string{1: "", 2: "old=Cancelled"} {
+		w := newWorld(t, "{}", 1)
+		old := w.declare("old", "concurrency-policy", "KeepLatest")
+		w.Skip(time.Second)
+		w.declare("new", "concurrency-policy", "KeepLatest").begin(gpus(needs))
+		old.begin()
+		w.cancelled(want)
+	}
+}
+
 func TestCancelRunningLetsTheOldRunCleanUpFirst(t *testing.T) {
 	w := newWorld(t, "{}", 8)
 	a := w.submit("a", cancelRunning, grace(20))

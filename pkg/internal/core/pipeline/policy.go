@@ -115,18 +115,24 @@ func (run *run) created() int64 {
 }
 
 // applyPolicies has the new runs join their lines, one by one. It is called once the free slots are granted, and
-// reports whether any run has joined.
+// reports whether it has dealt with any run.
 func (r *Registry) applyPolicies(now time.Time) bool {
 	if len(r.joining) == 0 {
 		return false
 	}
-	for _, newcomer := range slices.SortedFunc(maps.Keys(r.joining), (*run).compareArrival) {
+	newcomers := slices.SortedFunc(maps.Keys(r.joining), (*run).compareArrival)
+	var postponed []*run
+	for _, newcomer := range newcomers {
 		r.joining.Delete(newcomer)
 		if newcomer.joined || !newcomer.inLine() || newcomer.keyLimit.maximum() == 0 {
 			continue
 		}
 		switch policy, _ := newcomer.effectivePolicy(); policy {
 		case v1alpha1.PolicyKeepLatest:
+			if newcomer.awaitsNewer() {
+				postponed = append(postponed, newcomer)
+				continue
+			}
 			r.keepLatest(newcomer, now)
 		case v1alpha1.PolicyCancelRunning:
 			r.cancelRunning(newcomer, now)
@@ -138,7 +144,18 @@ func (r *Registry) applyPolicies(now time.Time) bool {
 		newcomer.joined = true
 		r.changed(newcomer, true)
 	}
-	return true
+	r.joining.Insert(postponed...)
+	return len(postponed) < len(newcomers)
+}
+
+// awaitsNewer reports whether a newer run has a slot that may not start it. Which is the newest to wait is open until then.
+func (run *run) awaitsNewer() bool {
+	for other := range run.keyLimit.runs {
+		if other.grantedKey() && !other.holdsKey() && other.compareArrival(run) < 0 && other.compareAge(run) > 0 && other.inLine() {
+			return !run.holdsKey()
+		}
+	}
+	return false
 }
 
 // lineAt lists, oldest first, the runs that were in the line when a newcomer joined it, with the newcomer.

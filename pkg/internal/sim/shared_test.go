@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -109,6 +110,22 @@ func rankedByName(members []*v1.Pod) (ranked []*v1.Pod) {
 	return ranked
 }
 
+// underMax lists those of some like members that their team's max has room for: the one that a role needs, and then the
+// others by rank and name.
+func (w *world) underMax(members []*v1.Pod) []*v1.Pod {
+	members = slices.SortedFunc(slices.Values(members), func(a, b *v1.Pod) int {
+		return cmp.Or(cmp.Compare(rankOf(a), rankOf(b)), strings.Compare(a.Name, b.Name))
+	})
+	if i := slices.IndexFunc(members, func(pod *v1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == "odd" }); i > 0 {
+		members = slices.Concat(members[i:i+1], members[:i], members[i+1:])
+	}
+	team := members[0].Namespace
+	for len(members) > 0 && w.used(team)+gpusOf(team, members) > w.maxOf(team) {
+		members = members[:len(members)-1]
+	}
+	return members
+}
+
 // checkOwners fails if a pod or a quorum within min waits, though it would fit without one pod or gang of a borrower,
 // or without any of the single pods that borrowers could lose and stay at their min.
 func (w *world) checkOwners() {
@@ -120,11 +137,10 @@ func (w *world) checkOwners() {
 				continue
 			}
 		}
-		pods = rankedByName(pods)
-		use := w.used(pod.Namespace) + gpusOf(pod.Namespace, pods[:need])
-		if pod.Labels["limited"] != "" || use > w.maxOf(pod.Namespace) {
+		if pods = rankedByName(w.underMax(pods)); pod.Labels["limited"] != "" || len(pods) < need {
 			continue
 		}
+		use := w.used(pod.Namespace) + gpusOf(pod.Namespace, pods[:need])
 		if w.fits(pods, need, bound) {
 			w.t.Fatalf("P4: %s waits, and %d like it fit:\n%s", pod.Name, need, w.describe())
 		}

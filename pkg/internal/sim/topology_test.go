@@ -361,6 +361,17 @@ func TestUnrankedSpareBeginsASliceOfItsOwn(t *testing.T) {
 	w.inRacks("bb", w.members("g", 2, sliced("rack=2"))...)
 }
 
+func TestMaxPicksTheMembersOfASlicedGangByRank(t *testing.T) {
+	w := newRacks(t, "", "11")
+	w.quota(w.namespace, "{max: {gpu: 2}}")
+	w.group("g", 2)
+	members := w.members("g", 3, sliced(host+"=2"), inRanks())
+	w.bound(0, members...)
+	w.quota(w.namespace, "{max: {gpu: 3}}")
+	w.wait(5 * time.Second)
+	w.bound(2, members...)
+}
+
 func TestMembersThatAreLostTogetherComeBackWhereAllOfThemFit(t *testing.T) {
 	for name, option := range map[string]option{"a slice": sliced("rack=3"), "all that require a rack": requires(rack)} {
 		for _, oneByOne := range []bool{false, true} {

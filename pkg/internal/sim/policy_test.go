@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
+	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 const (
@@ -55,6 +56,23 @@ func TestOldRunThatJoinsWhileANewerOneLooksForANodeStaysOnlyIfThatStarts(t *test
 		old.begin()
 		w.cancelled(want)
 	}
+}
+
+func TestOldRunDoesNotWaitForAnOutcomeThatCannotSaveIt(t *testing.T) {
+	w := newWorld(t, "{}", 2)
+	declare := func(name string) *pipelineRun {
+		w.Skip(time.Second)
+		return w.declare(name, "concurrency-policy", "KeepLatest", "max-concurrent-runs", "2")
+	}
+	old, slow, large := declare("old"), declare("slow"), declare("large")
+	slow.begin(priority(-1))
+	large.begin(gpus(3))
+	for podstate.Told(w.Pod(large.pod)).Message == "" {
+		w.do(w.Pending()[0])
+	}
+	old.begin()
+	w.cancelled("old=Cancelled")
+	w.bound(0, old.pod)
 }
 
 func TestCancelRunningLetsTheOldRunCleanUpFirst(t *testing.T) {

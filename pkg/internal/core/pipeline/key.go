@@ -65,6 +65,7 @@ func (r *Registry) leaveKey(run *run) {
 	old := k.runs[run]
 	run.keyLimit, run.joined, run.supersededBy = nil, false, nil
 	delete(k.runs, run)
+	r.resumeJoining(run)
 	if len(k.runs) == 0 {
 		delete(r.keys, k.ID)
 	}

@@ -21,6 +21,8 @@ type contender struct {
 	joiner *run
 	// supersededBy is the run that supersedes it if the slot that it was just granted does not start it.
 	supersededBy *run
+	// awaitedBy lists the older runs that join only once that slot has started it, or is given back.
+	awaitedBy []*run
 	// cancellation is the decision to cancel it, and cancellationStored is true once its record has that.
 	cancellation       *v1alpha1.Cancellation
 	cancellationStored bool
@@ -115,22 +117,20 @@ func (run *run) created() int64 {
 }
 
 // applyPolicies has the new runs join their lines, one by one. It is called once the free slots are granted, and
-// reports whether it has dealt with any run.
+// reports whether there were any.
 func (r *Registry) applyPolicies(now time.Time) bool {
 	if len(r.joining) == 0 {
 		return false
 	}
-	newcomers := slices.SortedFunc(maps.Keys(r.joining), (*run).compareArrival)
-	var postponed []*run
-	for _, newcomer := range newcomers {
+	for _, newcomer := range slices.SortedFunc(maps.Keys(r.joining), (*run).compareArrival) {
 		r.joining.Delete(newcomer)
 		if newcomer.joined || !newcomer.inLine() || newcomer.keyLimit.maximum() == 0 {
 			continue
 		}
 		switch policy, _ := newcomer.effectivePolicy(); policy {
 		case v1alpha1.PolicyKeepLatest:
-			if newcomer.awaitsNewer() {
-				postponed = append(postponed, newcomer)
+			if newer := newcomer.awaitedNewer(); newer != nil {
+				newer.awaitedBy = append(newer.awaitedBy, newcomer)
 				continue
 			}
 			r.keepLatest(newcomer, now)
@@ -144,18 +144,7 @@ func (r *Registry) applyPolicies(now time.Time) bool {
 		newcomer.joined = true
 		r.changed(newcomer, true)
 	}
-	r.joining.Insert(postponed...)
-	return len(postponed) < len(newcomers)
-}
-
-// awaitsNewer reports whether a newer run has a slot that may not start it. Which is the newest to wait is open until then.
-func (run *run) awaitsNewer() bool {
-	for other := range run.keyLimit.runs {
-		if other.grantedKey() && !other.holdsKey() && other.compareArrival(run) < 0 && other.compareAge(run) > 0 && other.inLine() {
-			return !run.holdsKey()
-		}
-	}
-	return false
+	return true
 }
 
 // lineAt lists, oldest first, the runs that were in the line when a newcomer joined it, with the newcomer.
@@ -192,8 +181,31 @@ func (r *Registry) keepLatest(newcomer *run, now time.Time) {
 	}
 }
 
+// awaitedNewer is a newer run whose slot may yet not start it, if it depends on that whether this one is the newest to wait.
+func (run *run) awaitedNewer() (newer *run) {
+	for _, other := range lineAt(run) {
+		switch {
+		case run.holdsKey() || other.holdsKey() || other.compareAge(run) <= 0:
+		case other.grantedKey():
+			newer = other
+		default:
+			return nil
+		}
+	}
+	return newer
+}
+
+// resumeJoining has the runs that await one try again.
+func (r *Registry) resumeJoining(awaited *run) {
+	for _, older := range awaited.awaitedBy {
+		r.considerJoining(older)
+	}
+	awaited.awaitedBy = nil
+}
+
 // followSlots is called when a run has taken or given back its slots.
 func (r *Registry) followSlots(run *run, now time.Time) {
+	r.resumeJoining(run)
 	newer := run.supersededBy
 	if newer == nil || run.grantedKey() && !run.holdsKey() {
 		return

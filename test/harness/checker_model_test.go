@@ -106,6 +106,11 @@ var stories = map[string]func(s *stream, broken bool){
 		s.gang("g", 3, 0)
 		s.edit(refuse, slices.Repeat([]string{"g1"}, pick(broken, 4, 3))...)
 	},
+	"P3: erring was written to 4 times": func(s *stream, broken bool) {
+		s.create("erring", 0)
+		message := pick(broken, `running PreFilter plugin "Coscheduling": no`, `running PreBind plugin "DynamicResources": no`)
+		s.edit(say(v1.PodScheduled, v1.PodReasonSchedulerError, message), slices.Repeat([]string{"erring"}, 4)...)
+	},
 	"topology: b was bound to": func(s *stream, broken bool) {
 		s.world.node(Node("other", 2), false, s.now)
 		s.podGroup(PodGroup("ns", "g", 2), false, s.now)

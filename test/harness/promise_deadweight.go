@@ -2,6 +2,7 @@ package harness
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 // mostRewrites is how often a waiting pod may be written to while nothing else happens: what it says can be a few
 // changes behind.
 const mostRewrites = 3
+
+// failedBinding is kube-scheduler's message for a pod that was given a node, and so did not wait.
+var failedBinding = regexp.MustCompile(`^running (Pre)?Bind plugin `)
 
 // deadWeight checks P3: a gang that has not started has nominations only while pods exit that it may evict, and
 // nothing that waits costs writes while the cluster is still. A node that such a gang takes is a case of P1, and a slot or hold
@@ -33,6 +37,8 @@ func (d *deadWeight) pod(e Event) {
 	pod := e.Pod()
 	if !waits(e.Old) || !waits(e.New) {
 		clear(d.rewrites)
+	} else if failedBinding.MatchString(Condition(pod, v1.PodScheduled).Message) {
+		delete(d.rewrites, pod.UID)
 	} else if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 && isMusters(pod) {
 		d.found = append(d.found, fmt.Sprintf("P3: %s was written to %d times while nothing changed", pod.Name, mostRewrites+1))
 	}

@@ -183,6 +183,17 @@ var stories = map[string]func(s *stream, broken bool){
 		s.edit(preempt, "marked1", "marked2")
 		s.edit(terminate, "marked1", pick(broken, "marked1", "marked2"))
 	},
+	"P6: early was preempted for nothing": func(s *stream, broken bool) {
+		s.create("early", 0)
+		s.edit(bind, "early")
+		s.podGroup(PodGroup("ns", "g", pick(broken, 2, 1)), false, s.now)
+		s.create("first", 1, In("g"))
+		s.create("second", 1, In("g"))
+		// Only a spare may preempt alone, and its binding can come before its quorum's.
+		s.edit(say(v1.DisruptionTarget, v1.PodReasonPreemptionByScheduler, preemptedFor("pod ns/second")), "early")
+		s.set("early", nil)
+		s.edit(bind, "second", "first")
+	},
 	"P6: spare still runs": func(s *stream, broken bool) {
 		s.podGroup(PodGroup("ns", "pair", 2), false, s.now)
 		for _, name := range []string{"first", "second", "spare"} {

@@ -97,10 +97,15 @@ func (v *evictions) pod(e Event) {
 		delete(v.remnants, pod.UID)
 	}
 	if e.IsBinding() {
-		// A spare may preempt once its gang's quorum has nodes, and so before their bindings show.
+		// A spare may preempt once its gang's quorum has nodes, and so before their bindings show. Its own can come first.
+		spares := g.waiters()
+		if len(spares)+len(g.alive)+g.succeeded > g.minMember {
+			spares = append(spares, pod)
+			v.able[preemptor{name: asPreemptor(pod)}] = ability{e.At, corehelpers.PodPriority(pod)}
+		}
 		v.unjustified = slices.DeleteFunc(v.unjustified, func(early Event) bool {
 			named := preemptorIn(toldTo(early.New))
-			forSpare := slices.ContainsFunc(g.waiters(), func(spare *v1.Pod) bool { return named == asPreemptor(spare) })
+			forSpare := slices.ContainsFunc(spares, func(spare *v1.Pod) bool { return named == asPreemptor(spare) })
 			return forSpare && e.At.Sub(early.At) <= max(inFlight, v.Lag) && v.justified(early)
 		})
 	}

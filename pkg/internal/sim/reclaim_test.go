@@ -362,6 +362,28 @@ func TestReplacementThatBacksOffPreemptsAgainAfterwards(t *testing.T) {
 	w.bound(1, replacement...)
 }
 
+func TestSpareThatHasPreemptedHoldsNothingOnceItsGangIsEvicted(t *testing.T) {
+	for _, underQuota := range []bool{false, true} {
+		w := newWorld(t, "{}", 2, 1)
+		if underQuota {
+			w.quota("a", "{min: {gpu: 0}}")
+		}
+		low := w.plain("low", 1, grace(30), on("n1"))
+		w.bound(2, w.gang("a-g", 2, priority(1))...)
+		spare := w.members("a-g", 1, priority(1))[0]
+		nominated := func(want string) {
+			if w.run(); w.Pod(spare).Status.NominatedNodeName != want {
+				t.Fatalf("under a quota: %t; the spare is not nominated to %q:\n%s", underQuota, want, w.describe())
+			}
+		}
+		nominated("n1")
+		w.bound(1, w.plain("urgent", 1, gpus(2), priority(2))...)
+		nominated("")
+		w.Remove(low[0])
+		w.bound(1, w.plain("other", 1)...)
+	}
+}
+
 func TestQuotaThatMakesNoSenseShieldsNoBorrower(t *testing.T) {
 	for spec, keeps := range map[string]int64{"{min: {gpu: 3}, max: {gpu: 1}}": 3, "{max: {gpu: -1}}": 2} {
 		w := newWorld(t, "{}", 4)

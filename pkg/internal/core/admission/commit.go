@@ -1,7 +1,6 @@
 package admission
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -27,6 +26,9 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	switch {
 	case d.Dropped && d.Goal != Recover && d.Goal != AwaitSlots:
 		delete(s.hopeful, d.Pod.UID)
+		if d.Gang.Name != "" && g.State != podgroup.Admitted {
+			s.endPreemption(d.Pod)
+		}
 		return s.gate(d.Pod)
 	case d.Dropped:
 	case d.Goal == Place || d.Goal == Replace:
@@ -71,7 +73,8 @@ func (s *State) outdated(d Decision, g podgroup.Gang) bool {
 	case AwaitSlots:
 		return g.State != podgroup.Limited && !g.State.AwaitsPlan()
 	default:
-		return !s.runs.Knows(d.Pod.UID) || !s.runs.Slots.HasSlots(d.Pod.UID) || d.Gang.Name != "" && !s.gangs.MayRun(d.Gang, d.Pod.UID)
+		return !s.runs.Knows(d.Pod.UID) || !s.runs.Slots.HasSlots(d.Pod.UID) ||
+			d.Gang.Name != "" && (g.State != podgroup.Admitted || !s.gangs.MayRun(d.Gang, d.Pod.UID))
 	}
 }
 
@@ -83,11 +86,6 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 		}
 	}
 	s.reservations.End(d.Gang, "its attempt begins")
-	// Members that preempted while the gang last ran may have done so in another domain.
-	maps.DeleteFunc(s.awaitingVictims, func(_ types.UID, pod *v1.Pod) bool {
-		key, _ := s.gangOf(pod)
-		return key == d.Gang
-	})
 	s.reserve(reservation.ForAttempt, d, s.gangs.Begin(d.Gang, podgroup.Plan{Members: members, Sequence: d.Plan.Sequence, Avoid: d.Avoided, Claims: d.Plan.Claims}, now))
 	if s.promise(d.Gang, d, members.Has); d.Quota.Applies {
 		s.starting[d.Gang] = startingGang{share: d.Quota.Share}

@@ -44,6 +44,7 @@ func (s *State) passGangs(now time.Time) bool {
 		}
 	}
 	for _, change := range e.Changed {
+		s.endMembersPreemptions(change.Key)
 		s.sync(change.Key, now)
 		if n := len(out.Gangs); n == 0 || out.Gangs[n-1] != change.Key {
 			out.Gangs = append(out.Gangs, change.Key)

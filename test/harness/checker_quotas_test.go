@@ -173,6 +173,17 @@ var quotaStories = map[string]struct {
 		s.add("b1", 0, GPUs(2))
 		s.take(reclaimedFor("pod b/b1"), []string{"a4", "a3", "a2", "a1"}[:pick(broken, 2, 4)]...)
 	}},
+	"a gang goes whole without the pods that outlived an earlier PodGroup": {notBorrowed, func(s teams, broken bool) {
+		s.quota("a", 3, 4)
+		s.quota("b", 2, 4)
+		s.run("a1 a2", 9, s.group("ag", 1))
+		if !broken {
+			s.podGroup(PodGroup("a", "ag", 1), true, s.now)
+		}
+		s.run("a3 a4", 9, s.group("ag", 1))
+		s.add("b1", 0, GPUs(2))
+		s.take(reclaimedFor("pod b/b1"), "a3", "a4")
+	}},
 	"a namespace without a quota is not reclaimed from": {notBorrowed, func(s teams, broken bool) {
 		s.quota(pick(broken, "c", "a"), 0, 4)
 		s.quota("b", 2, 4)

@@ -33,6 +33,8 @@ type gang struct {
 	uid       types.UID
 	minMember int
 	recreated bool
+	// leftovers holds the pods that were alive then. They are no members of a later one, and are evicted one by one.
+	leftovers []types.UID
 	// waiting and alive hold members. succeeded counts all that ever earned credit, and starts how often one came alive alone.
 	waiting, alive    map[types.UID]*v1.Pod
 	succeeded, starts int
@@ -89,6 +91,9 @@ func (w *world) podGroup(group *pgv1alpha1.PodGroup, deleted bool) {
 	w.version++
 	g := w.gang(group.Namespace, group.Name)
 	g.uid, g.minMember, g.recreated = group.UID, int(group.Spec.MinMember), g.recreated || deleted
+	if deleted {
+		g.leftovers = slices.Collect(maps.Keys(g.alive))
+	}
 }
 
 func (w *world) quota(quota *pgv1alpha1.ElasticQuota, deleted bool, at time.Time) {

@@ -48,13 +48,16 @@ type taking struct {
 
 func (s *shared) pod(e Event) {
 	pod, g := e.Pod(), s.gangOf(e.Pod())
+	if g != nil && g.isLeftover(pod) {
+		g = nil
+	}
 	if isMark(e) {
-		t := s.takingOf(e)
+		t := s.takingOf(e, g)
 		t.victims, t.last = append(t.victims, pod), e.At
 		t.whole = t.whole || g != nil && len(standing(g))+g.succeeded < g.minMember
 	}
 	for _, t := range s.takings {
-		if g != nil && t.gang == g && e.At.Sub(t.last) < inFlight && len(standing(g)) == 0 {
+		if g != nil && t.gang == g && e.At.Sub(t.last) < inFlight && len(slices.DeleteFunc(standing(g), g.isLeftover)) == 0 {
 			t.whole = true
 		}
 		if t.whole && t.gang == g {
@@ -65,13 +68,15 @@ func (s *shared) pod(e Event) {
 	}
 }
 
+func (g *gang) isLeftover(pod *v1.Pod) bool { return slices.Contains(g.leftovers, pod.UID) }
+
 // standing lists the members that are alive and not preempted.
 func standing(g *gang) []*v1.Pod {
 	return slices.DeleteFunc(slices.Collect(maps.Values(g.alive)), preempted)
 }
 
-func (s *shared) takingOf(e Event) *taking {
-	t := &taking{message: Condition(e.New, v1.DisruptionTarget).Message, first: moment{e.At, revisionOf(e.New)}, gang: s.gangOf(e.New), need: 1}
+func (s *shared) takingOf(e Event, g *gang) *taking {
+	t := &taking{message: Condition(e.New, v1.DisruptionTarget).Message, first: moment{e.At, revisionOf(e.New)}, gang: g, need: 1}
 	if t.gang != nil {
 		t.attempt = t.gang.starts
 		if i := slices.IndexFunc(s.takings, func(o *taking) bool { return o.gang == t.gang && o.attempt == t.attempt && o.message == t.message }); i >= 0 {

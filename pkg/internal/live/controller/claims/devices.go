@@ -44,7 +44,7 @@ func (w *Writer) allocate(ctx context.Context, gang podgroup.Key, planned *resou
 	case owner != gang || !equality.Semantic.DeepEqual(c.Status.ReservedFor, planned.Status.ReservedFor):
 		return failure("it was allocated elsewhere")
 	}
-	_ = w.dra.ResourceClaims().AssumeClaimAfterAPICall(c) // it fails if the watch is ahead
+	Assume(w.dra.ResourceClaims(), c)
 	return nil
 }
 

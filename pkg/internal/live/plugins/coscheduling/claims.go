@@ -13,20 +13,21 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 
 	"github.com/muster-scheduler/muster/pkg/internal/core/admission"
+	"github.com/muster-scheduler/muster/pkg/internal/live/controller/claims"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
 )
 
 // deallocate writes within the cycle, as DynamicResources does: a later cycle could otherwise bind a pod to a claim
 // that is then freed.
-func (p *Plugin) deallocate(ctx context.Context, claims []*resourceapi.ResourceClaim) {
-	for _, c := range claims {
+func (p *Plugin) deallocate(ctx context.Context, unused []*resourceapi.ResourceClaim) {
+	for _, c := range unused {
 		freed := c.DeepCopy()
 		freed.Status = resourceapi.ResourceClaimStatus{}
 		freed, err := p.handle.ClientSet().ResourceV1().ResourceClaims(c.Namespace).UpdateStatus(ctx, freed, metav1.UpdateOptions{})
 		if err != nil {
 			utilruntime.HandleErrorWithContext(ctx, err, "Deallocating failed, and the next plan tries again", "claim", klog.KObj(c))
 		} else {
-			_ = p.handle.SharedDRAManager().ResourceClaims().AssumeClaimAfterAPICall(freed) // it fails if the watch is ahead
+			claims.Assume(p.handle.SharedDRAManager().ResourceClaims(), freed)
 		}
 		p.admitter.Step(admission.CapacityChanged(capacity.ObjectChange(nil, c)))
 	}
@@ -55,7 +56,7 @@ func (p *Plugin) PreBind(ctx context.Context, _ fwk.CycleState, pod *v1.Pod, _ s
 			return fwk.AsStatus(fmt.Errorf("reading ResourceClaim %s: %w", *name, err))
 		}
 		if !resourceclaim.IsReservedForPod(pod, c, true) {
-			_ = p.handle.SharedDRAManager().ResourceClaims().AssumeClaimAfterAPICall(c) // it fails if the watch is ahead
+			claims.Assume(p.handle.SharedDRAManager().ResourceClaims(), c)
 			return fwk.AsStatus(fmt.Errorf("the pod has lost its reservation in ResourceClaim %s", *name))
 		}
 	}

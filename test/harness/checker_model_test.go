@@ -252,6 +252,14 @@ var stories = map[string]func(s *stream, broken bool){
 		s.create("again", 0, In("g"))
 		s.edit(bind, "again")
 	},
+	"P8: replacement was bound": func(s *stream, broken bool) {
+		s.gang("g", 1, 0)
+		s.edit(bind, "g1")
+		s.create("replacement", 0, In("g"))
+		s.store(requeued(1, s.now.Add(time.Minute)))
+		s.now = s.now.Add(pick(broken, inFlight, 0))
+		s.edit(bind, "replacement")
+	},
 	"P8: gang g lost its place": func(s *stream, broken bool) {
 		s.gang("g", 3, 0)
 		s.store(v1alpha1.RunRecordStatus{QueueTimestamp: &metav1.MicroTime{Time: s.now}})

@@ -109,12 +109,14 @@ func (d *durable) pod(e Event) {
 	}
 }
 
-// checkBackoff passes over a pod from before the requeue, whose binding may have been under way.
+// checkBackoff passes over a pod from before the requeue, whose binding may have been under way. A creation time has
+// whole seconds, so for a pod of the last second the stream tells.
 func (d *durable) checkBackoff(e Event) {
 	g := d.gangOf(e.New)
 	for _, stored := range d.records {
 		state := stored.Status.RequeueState
-		if g != nil && stored.Spec.Subject.UID == g.uid && state != nil && state.RequeueAt != nil &&
+		underWay := by(d.stays.byUID[e.New.UID].created.at, stored.requeued) && e.At.Sub(stored.requeued) < inFlight
+		if g != nil && stored.Spec.Subject.UID == g.uid && state != nil && state.RequeueAt != nil && !underWay &&
 			e.At.Before(state.RequeueAt.Time) && e.New.CreationTimestamp.After(stored.requeued.Add(-time.Second)) {
 			d.failf("%s was bound %v before the end of its gang's backoff", e.New.Name, state.RequeueAt.Sub(e.At))
 		}

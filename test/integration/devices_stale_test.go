@@ -1,10 +1,14 @@
 package integration
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	v1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	h "github.com/muster-scheduler/muster/test/harness"
 	"github.com/muster-scheduler/muster/test/harness/scenario"
@@ -93,4 +97,84 @@ func TestPodIsNotBoundOnAReservationThatItsFailedBindingGaveUp(t *testing.T) {
 	// The checker fails a binding without a reservation.
 	s.Bind(s.Pod("pod", device))
 	s.Proxy.Inject(nil)
+}
+
+func TestRollbackKeepsAnAllocationThatTheWatchHasNotShown(t *testing.T) {
+	s := scenario.New(t)
+	s.UseClaims()
+	s.DeviceNodes(2)
+	stored, refused, both := s.SharedDevices("stored", 1), s.SharedDevices("refused", 1), s.SharedDevices("both", 2)
+	s.Start()
+	breakClaimWatch(s, func(r *http.Request) h.Fault {
+		if strings.Contains(r.URL.Path, "/resourceclaims/refused") {
+			return h.Refuse
+		}
+		return h.Pass
+	})
+	unlucky := s.Pod("unlucky", stored, refused)
+	s.Eventually("the first claim is allocated", func() bool { return s.ResourceClaim("stored").Status.Allocation != nil })
+	waiting := s.Pod("waiting", both)
+	s.Stays(2*scenario.AWhile, "the large claim is not allocated", func() bool { return s.ResourceClaim("both").Status.Allocation == nil })
+
+	s.Proxy.Inject(nil)
+	s.Bind(unlucky)
+	s.Succeed(unlucky)
+	s.Bind(waiting)
+}
+
+func TestRollbackKeepsThePendingAllocationOfAnother(t *testing.T) {
+	s := newClaiming(t, "{}")
+	s.Episode("of a pod", func(s *scenario.Scenario) {
+		rollbackDuringAllocation(s, func(shared h.PodOption) []*v1.Pod { return []*v1.Pod{s.Pod("next", shared)} })
+	})
+	s.Episode("of a gang", func(s *scenario.Scenario) {
+		rollbackDuringAllocation(s, func(shared h.PodOption) []*v1.Pod {
+			s.Group("g", 2)
+			return s.Members("g", 2, shared)
+		})
+	})
+}
+
+// rollbackDuringAllocation fails the binding of a pod whose claim has since been freed, and is being allocated for the next pods.
+func rollbackDuringAllocation(s *scenario.Scenario, create func(h.PodOption) []*v1.Pod) {
+	// A gang's attempt also holds devices as room on its members' nodes, so one node must be left over.
+	s.Nodes(0, 0, 0)
+	s.Must(client.IgnoreAlreadyExists(s.Client.Create(s.Ctx, h.DeviceClass(s.Driver()))))
+	s.Create(h.NetworkDevices(s.Driver(), 1))
+	shared, other := s.SharedDevices("shared", 1), s.SharedDevices("other", 1)
+	running := s.Pod("running", shared)
+	s.Bind(running)
+
+	var writes atomic.Int32
+	first, failFirst := context.WithCancel(s.Ctx)
+	others, passOthers := context.WithCancel(s.Ctx)
+	defer failFirst()
+	defer passOthers()
+	s.Proxy.Inject(func(r *http.Request) h.Fault {
+		if r.Method != http.MethodPut || !strings.Contains(r.URL.Path, "/resourceclaims/shared") {
+			return h.Pass
+		}
+		if writes.Add(1) == 1 {
+			<-first.Done()
+			return h.Refuse
+		}
+		<-others.Done()
+		return h.Pass
+	})
+	late := s.Pod("late", shared)
+	s.Eventually("the late pod is being bound", func() bool { return writes.Load() == 1 })
+	s.Succeed(running)
+	isReleased(s, "shared")
+	next := create(shared)
+	s.Eventually("the claim is being allocated again", func() bool { return writes.Load() == 2 })
+
+	s.Delete(late)
+	waiting := s.Pod("waiting", other)
+	s.Wait(waiting)
+	failFirst()
+	s.Stays(2*scenario.AWhile, "the other claim is not allocated", func() bool { return s.ResourceClaim("other").Status.Allocation == nil })
+	passOthers()
+	s.Bind(next...)
+	s.Succeed(next...)
+	s.Bind(waiting)
 }

@@ -129,7 +129,7 @@ func (w *Writer) Begin(attempt admission.ClaimWrites) {
 				continue
 			}
 			// It fails only for a claim that is gone, which the write finds out too.
-			utilruntime.HandleError(w.dra.ResourceClaims().SignalClaimPendingAllocation(write.UID(), write.Devices))
+			utilruntime.HandleError(signal(w.dra.ResourceClaims(), write.Devices, 1+resourceapi.ResourceClaimReservedForMaxSize))
 			work.signalled[write.UID()] = write.Devices
 			work.marked.Insert(write.Devices.Name)
 		}

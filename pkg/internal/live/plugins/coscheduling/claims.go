@@ -33,9 +33,31 @@ func (p *Plugin) deallocate(ctx context.Context, unused []*resourceapi.ResourceC
 	}
 }
 
+const pendingKey fwk.StateKey = Name + "/pending"
+
+func (p *Plugin) usesClaims(pod *v1.Pod) bool {
+	return len(pod.Spec.ResourceClaims) > 0 && p.stockDRA[pod.Spec.SchedulerName] != nil
+}
+
+// keepAllocations takes the pod's pending allocations over from DynamicResources, whose rollback frees too much.
+func (p *Plugin) keepAllocations(state fwk.CycleState, pod *v1.Pod) error {
+	if !p.usesClaims(pod) {
+		return nil
+	}
+	pending := claims.Pending{}
+	state.Write(pendingKey, pending)
+	return pending.Keep(p.handle.SharedDRAManager().ResourceClaims(), pod)
+}
+
+func (p *Plugin) releaseAllocations(state fwk.CycleState) {
+	if pending, err := state.Read(pendingKey); err == nil {
+		pending.(claims.Pending).Release(p.handle.SharedDRAManager().ResourceClaims())
+	}
+}
+
 // PreBindPreFlight implements fwk.PreBindPlugin.
 func (p *Plugin) PreBindPreFlight(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) (*fwk.PreBindPreFlightResult, *fwk.Status) {
-	if len(pod.Spec.ResourceClaims) == 0 || p.stockDRA[pod.Spec.SchedulerName] == nil {
+	if !p.usesClaims(pod) {
 		return nil, fwk.NewStatus(fwk.Skip)
 	}
 	return &fwk.PreBindPreFlightResult{}, nil

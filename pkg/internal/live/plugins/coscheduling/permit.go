@@ -14,7 +14,10 @@ import (
 const permitMargin = 30 * time.Second
 
 // Permit has a member wait until a quorum has nodes, and then releases them all.
-func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node string) (*fwk.Status, time.Duration) {
+func (p *Plugin) Permit(_ context.Context, state fwk.CycleState, pod *v1.Pod, node string) (*fwk.Status, time.Duration) {
+	if err := p.keepAllocations(state, pod); err != nil {
+		return fwk.AsStatus(err), 0
+	}
 	if _, member := subject.GangOf(pod); !member {
 		return nil, 0
 	}
@@ -37,6 +40,7 @@ func (p *Plugin) Permit(_ context.Context, _ fwk.CycleState, pod *v1.Pod, node s
 func (p *Plugin) Reserve(context.Context, fwk.CycleState, *v1.Pod, string) *fwk.Status { return nil }
 
 // Unreserve tells the gang that a member has lost its node.
-func (p *Plugin) Unreserve(_ context.Context, _ fwk.CycleState, pod *v1.Pod, _ string) {
+func (p *Plugin) Unreserve(_ context.Context, state fwk.CycleState, pod *v1.Pod, _ string) {
+	p.releaseAllocations(state)
 	p.admitter.Unreserve(pod)
 }

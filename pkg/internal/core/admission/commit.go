@@ -26,9 +26,6 @@ func (s *State) Commit(now time.Time, d Decision) Verdict {
 	switch {
 	case d.Dropped && d.Goal != Recover && d.Goal != AwaitSlots:
 		delete(s.hopeful, d.Pod.UID)
-		if d.Gang.Name != "" && g.State != podgroup.Admitted {
-			s.endPreemption(d.Pod)
-		}
 		return s.gate(d.Pod)
 	case d.Dropped:
 	case d.Goal == Place || d.Goal == Replace:

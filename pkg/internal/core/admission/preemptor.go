@@ -2,7 +2,6 @@ package admission
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/muster-scheduler/muster/apis/v1alpha1"
@@ -14,7 +13,6 @@ import (
 	"github.com/muster-scheduler/muster/pkg/internal/core/podgroup"
 	"github.com/muster-scheduler/muster/pkg/internal/core/reservation"
 	"github.com/muster-scheduler/muster/pkg/internal/model/capacity"
-	"github.com/muster-scheduler/muster/pkg/internal/model/podstate"
 )
 
 // claimRoom keeps its room and its charge for a single pod that has preempted under a quota, or for devices beside one. A nomination
@@ -36,20 +34,7 @@ func (s *State) claimRoom(now time.Time, d Decision) {
 	s.effects.Nominate = append(s.effects.Nominate, d.Pod)
 }
 
-// endMembersPreemptions is called when a gang has changed. Members preempt on their own only while it runs: what they hold
-// would otherwise be kept from its own next plan, too.
-func (s *State) endMembersPreemptions(key podgroup.Key) {
-	var members []*v1.Pod
-	for _, pod := range s.awaitingVictims {
-		if gang, member := s.gangOf(pod); member && gang == key && s.gangs.Get(key).State != podgroup.Admitted {
-			members = append(members, pod)
-		}
-	}
-	for _, pod := range slices.SortedFunc(slices.Values(members), podstate.Compare) {
-		s.endPreemption(pod)
-	}
-}
-
+// endPreemption is for a member whose gang no longer runs. Otherwise the gang's next plan could not use the room.
 func (s *State) endPreemption(member *v1.Pod) {
 	delete(s.awaitingVictims, member.UID)
 	s.reservations.End(holderOf(member), "its gang no longer runs")

@@ -43,8 +43,10 @@ func (s *State) passGangs(now time.Time) bool {
 			s.waitlist.RefuseAttempt(waiting(g), waitlist.Refusal{Shortfall: capacity.Unproven(r.Cause), Respects: all, TriedReserving: true}, r.Count, r.Retry, now)
 		}
 	}
+	for _, member := range e.NoLongerAdmitted {
+		s.endPreemption(member)
+	}
 	for _, change := range e.Changed {
-		s.endMembersPreemptions(change.Key)
 		s.sync(change.Key, now)
 		if n := len(out.Gangs); n == 0 || out.Gangs[n-1] != change.Key {
 			out.Gangs = append(out.Gangs, change.Key)

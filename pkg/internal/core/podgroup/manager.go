@@ -41,6 +41,8 @@ type Effects struct {
 	Surplus []Surplus
 	// Evict lists gangs whose pods to delete.
 	Evict []Eviction
+	// NoLongerAdmitted lists the members that are not alive, of the gangs that have left that state.
+	NoLongerAdmitted []*v1.Pod
 	// Changed lists gangs of which anything may differ.
 	Changed []Change
 	// Moves, Ended and Rollbacks are to be taken in this order. Ended lists the gangs whose attempt was given up, or

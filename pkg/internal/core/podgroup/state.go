@@ -91,6 +91,9 @@ func (m *Manager) settle(g *queuedPodGroup, now time.Time) {
 	m.changed(g, false)
 	if g.state != before {
 		m.moved = append(m.moved, g)
+		if before == Admitted {
+			m.effects.NoLongerAdmitted = append(m.effects.NoLongerAdmitted, podsOf(g.at(func(s stage) bool { return !s.alive() }))...)
+		}
 		if g.state == Queued {
 			m.wakeRepresentative(g)
 		} else if g.state.TakesNodes() {

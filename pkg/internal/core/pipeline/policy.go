@@ -129,11 +129,12 @@ func (r *Registry) applyPolicies(now time.Time) bool {
 		}
 		switch policy, _ := newcomer.effectivePolicy(); policy {
 		case v1alpha1.PolicyKeepLatest:
-			if newer := newcomer.awaitedNewer(); newer != nil {
+			waiting := slices.DeleteFunc(lineAt(newcomer), (*run).holdsKey)
+			if newer := newcomer.awaitedNewer(waiting); newer != nil {
 				newer.awaitedBy = append(newer.awaitedBy, newcomer)
 				continue
 			}
-			r.keepLatest(newcomer, now)
+			r.keepLatest(newcomer, waiting, now)
 		case v1alpha1.PolicyCancelRunning:
 			r.cancelRunning(newcomer, now)
 		case v1alpha1.PolicySkipNew:
@@ -160,13 +161,13 @@ func lineAt(newcomer *run) []*run {
 }
 
 // keepLatest counts the newcomer as waiting even if it was just granted a slot: a run that found no node has passed that
-// on, and must not deploy after it.
-func (r *Registry) keepLatest(newcomer *run, now time.Time) {
+// on, and must not deploy after it. waiting is the line, oldest first, without the runs that hold the key.
+func (r *Registry) keepLatest(newcomer *run, waiting []*run, now time.Time) {
 	if newcomer.holdsKey() {
 		return
 	}
 	var newest *run
-	for _, other := range slices.Backward(slices.DeleteFunc(lineAt(newcomer), (*run).holdsKey)) {
+	for _, other := range slices.Backward(waiting) {
 		granted := other != newcomer && other.grantedKey()
 		if newest == nil && !granted {
 			newest = other
@@ -182,10 +183,10 @@ func (r *Registry) keepLatest(newcomer *run, now time.Time) {
 }
 
 // awaitedNewer is a newer run whose slot may yet not start it, if it depends on that whether this one is the newest to wait.
-func (run *run) awaitedNewer() (newer *run) {
-	for _, other := range lineAt(run) {
+func (run *run) awaitedNewer(waiting []*run) (newer *run) {
+	for _, other := range waiting {
 		switch {
-		case run.holdsKey() || other.holdsKey() || other.compareAge(run) <= 0:
+		case run.holdsKey() || other.compareAge(run) <= 0:
 		case other.grantedKey():
 			newer = other
 		default:

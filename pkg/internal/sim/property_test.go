@@ -147,8 +147,7 @@ func (w *world) checkAtRest() {
 			}
 			need = spec.MinMember
 		}
-		// Of a gang with spares the quota picks the members, so only one that has room for all of them is out of the way.
-		if w.used(pod.Namespace)+gpusOf(pod.Namespace, pods) > w.maxOf(pod.Namespace) {
+		if pods = w.underMax(pods); len(pods) == 0 {
 			continue
 		}
 		// The oracle does not know how unranked members are cut.

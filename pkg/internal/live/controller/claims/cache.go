@@ -15,6 +15,7 @@ type Cache interface {
 //
 // The cache skips an event for the version that it has assumed, and a later rollback by DynamicResources restores the last one
 // that it did not skip. That would be an old version, with no event to follow. So the claim is assumed as the version just before.
+// A write that starts from that copy conflicts, and is repeated.
 func Assume(cache Cache, c *resourceapi.ResourceClaim) {
 	version, err := strconv.ParseInt(c.ResourceVersion, 10, 64)
 	if err != nil {

@@ -128,8 +128,8 @@ func (w *Writer) Begin(attempt admission.ClaimWrites) {
 				work.volumes[write.UID()] = ""
 				continue
 			}
-			// It fails only for a claim that is gone, which the write finds out too.
-			utilruntime.HandleError(signal(w.dra.ResourceClaims(), write.Devices, 1+resourceapi.ResourceClaimReservedForMaxSize))
+			// The attempt is one sharer itself. It fails only for a claim that is gone, which the write finds out too.
+			utilruntime.HandleError(signal(w.dra.ResourceClaims(), write.Devices, 1+maxConsumers))
 			work.signalled[write.UID()] = write.Devices
 			work.marked.Insert(write.Devices.Name)
 		}

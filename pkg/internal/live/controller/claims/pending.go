@@ -10,11 +10,14 @@ import (
 	fwk "k8s.io/kube-scheduler/framework"
 )
 
+// maxConsumers is how many pods can share a claim.
+const maxConsumers = resourceapi.ResourceClaimReservedForMaxSize
+
 // signal has a claim's devices count as allocated until that is removed by force.
 //
 // kube-scheduler counts the sharers of a pending allocation. When a binding fails, DynamicResources takes one off each of the
 // pod's claims, whoever signalled it. With the last one it also forgets a stored allocation that the watch has not shown yet.
-// Either frees devices that are taken, so the allocation gets one more sharer for each pod that can use the claim.
+// Either frees devices that are taken, so the allocation gets a spare sharer for each binding that can fail at once.
 func signal(tracker fwk.ResourceClaimTracker, allocated *resourceapi.ResourceClaim, sharers int) error {
 	for range sharers {
 		if err := tracker.SignalClaimPendingAllocation(allocated.UID, allocated); err != nil {
@@ -30,7 +33,7 @@ type Pending map[types.UID]*resourceapi.AllocationResult
 // Clone implements fwk.StateData.
 func (p Pending) Clone() fwk.StateData { return p }
 
-// Keep is called after Reserve. The pod's allocations then stay pending until its PreBind has stored them, or until Release.
+// Keep is called after Reserve. What that has signalled then stays pending until the pod's PreBind has stored it, or until Release.
 func (p Pending) Keep(tracker fwk.ResourceClaimTracker, pod *v1.Pod) error {
 	for i := range pod.Spec.ResourceClaims {
 		name, generated, err := resourceclaim.Name(pod, &pod.Spec.ResourceClaims[i])
@@ -49,12 +52,12 @@ func (p Pending) Keep(tracker fwk.ResourceClaimTracker, pod *v1.Pod) error {
 		if allocated.Status.Allocation = tracker.GetPendingAllocation(c.UID); allocated.Status.Allocation == nil {
 			return fmt.Errorf("ResourceClaim %s has lost its allocation", c.Name)
 		}
-		consumers := resourceapi.ResourceClaimReservedForMaxSize
+		sharers := maxConsumers
 		if generated {
-			consumers = 1
+			sharers = 1
 		}
 		p[c.UID] = allocated.Status.Allocation
-		if err := signal(tracker, &allocated, consumers); err != nil {
+		if err := signal(tracker, &allocated, sharers); err != nil {
 			return err
 		}
 	}

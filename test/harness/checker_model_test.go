@@ -361,6 +361,12 @@ var overtakings = map[string]struct {
 		s.create("rival", 0, CPU("1"), HostPort(80))
 		s.edit(bind, "rival")
 	}},
+	"not a harmless pod that follows one in the way": {"rival", func(s *stream) {
+		s.overdue()
+		s.create("rival", 0)
+		s.edit(bind, "rival")
+		s.place(CPU("1"), "harmless")
+	}},
 	"a gang that starts again with none alive": {"again g1", func(s *stream) {
 		s.overdue()
 		s.gang("g", 1, 0)

@@ -152,16 +152,21 @@ func (q *quotas) devices(claim types.NamespacedName, class string) (count int64)
 	return count
 }
 
+// useWithQuorum is the use of some pods together with the smallest so many of the waiting ones.
+func (q *quotas) useWithQuorum(name v1.ResourceName, inUse, waiting []*v1.Pod, need int) *resource.Quantity {
+	bySize := slices.SortedFunc(slices.Values(waiting), func(a, b *v1.Pod) int { return q.use(name, a).Cmp(*q.use(name, b)) })
+	return q.use(name, slices.Concat(inUse, bySize[:min(max(1, need), len(waiting))])...)
+}
+
 // withinMin reports whether the smallest so many of the waiting pods ask for something that min names, and stay within
 // it beside the pods in use.
 func (q *quotas) withinMin(v *quotaVersion, inUse, waiting []*v1.Pod, need int) (within bool) {
 	for name := range v.Min {
 		least, named := v.guarantee(name)
-		quorum := slices.SortedFunc(slices.Values(waiting), func(a, b *v1.Pod) int { return q.use(name, a).Cmp(*q.use(name, b)) })[:min(need, len(waiting))]
 		if !named || q.use(name, waiting...).IsZero() {
 			continue
 		}
-		if q.use(name, slices.Concat(inUse, quorum)...).Cmp(least) > 0 {
+		if q.useWithQuorum(name, inUse, waiting, need).Cmp(least) > 0 {
 			return false
 		}
 		within = true
@@ -175,14 +180,28 @@ func (w *world) borrows(need int, pods ...*v1.Pod) int {
 	if len(quota.Min)+len(quota.Max) == 0 {
 		return 1
 	}
-	var inUse []*v1.Pod
-	for _, pod := range w.pods {
-		if pod.Namespace == pods[0].Namespace && pod.Spec.NodeName != "" && !slices.Contains(pods, pod) {
-			inUse = append(inUse, pod)
-		}
-	}
-	if w.quotas.withinMin(quota, inUse, pods, need) {
+	if w.quotas.withinMin(quota, w.boundBeside(pods), pods, need) {
 		return 0
 	}
 	return 1
+}
+
+// aboveMax reports whether so many of the pods would take their team above its max now.
+func (w *world) aboveMax(need int, pods ...*v1.Pod) bool {
+	for name, most := range w.quotas.current(pods[0].Namespace).Max {
+		if !w.quotas.use(name, pods...).IsZero() && w.quotas.useWithQuorum(name, w.boundBeside(pods), pods, need).Cmp(most) > 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// boundBeside lists the other pods of their namespace that have a node.
+func (w *world) boundBeside(pods []*v1.Pod) (bound []*v1.Pod) {
+	for _, pod := range w.pods {
+		if pod.Namespace == pods[0].Namespace && pod.Spec.NodeName != "" && !slices.Contains(pods, pod) {
+			bound = append(bound, pod)
+		}
+	}
+	return bound
 }

@@ -330,6 +330,13 @@ var quotaStories = map[string]struct {
 		s.set("b1", nil)
 		s.run("b2", 0)
 	}},
+	"a gang above its max holds no room, whatever it last said": {"P5: newer pods took the room of gang a/ag", func(s teams, broken bool) {
+		s.quota("a", 0, pick(broken, 5, 4))
+		s.run("a0", 0)
+		s.add("a1", 0, s.group("ag", 1), GPUs(4))
+		s.change(refuse, "a1")
+		s.run("b1 b2", 0)
+	}},
 }
 
 func TestCheckerTellsABrokenQuotaFromAKeptOne(t *testing.T) {

@@ -31,7 +31,7 @@ type starvation struct {
 	group types.UID
 	// outranked is when other work last kept first from having room held, and held since when it must have some.
 	outranked, held time.Time
-	// newcomers holds the pods that have passed it since.
+	// newcomers holds the pods that have passed it since, as far as they leave it room.
 	newcomers sets.Set[types.UID]
 	// passers names, for each second, the first of those that was in a gang's way.
 	passers map[*gang]map[int64]string
@@ -82,10 +82,12 @@ func (s *starvation) pod(e Event) {
 	s.group = g.uid
 	member, need := g.sample(), g.minMember-g.succeeded
 	outranks := func(pod *v1.Pod) bool { return corehelpers.PodPriority(pod) > corehelpers.PodPriority(member) }
-	if !s.fits(need, g.waiters(), outranks) {
+	// A member's condition is written late, so it alone does not tell that the gang has come to be above its max.
+	aboveMax := s.aboveMax(need, g.waiters()...)
+	if aboveMax || !s.fits(need, g.waiters(), outranks) {
 		s.outranked = e.At
 	}
-	if Condition(member, v1.PodScheduled).Reason != v1.PodReasonUnschedulable {
+	if aboveMax || Condition(member, v1.PodScheduled).Reason != v1.PodReasonUnschedulable {
 		s.held = time.Time{}
 	} else if s.held.IsZero() && e.At.After(g.timestamp.Add(s.ReserveAfter)) && e.At.Sub(s.outranked) > replan {
 		s.held = e.At
@@ -102,7 +104,7 @@ func (s *starvation) pod(e Event) {
 	}
 	s.newcomers.Insert(e.New.UID)
 	if !s.fits(need, g.waiters(), func(pod *v1.Pod) bool { return s.newcomers.Has(pod.UID) }) {
-		if s.passers[g] == nil {
+		if s.newcomers.Delete(e.New.UID); s.passers[g] == nil {
 			s.passers[g] = map[int64]string{}
 		}
 		s.passers[g][e.At.Unix()] = cmp.Or(s.passers[g][e.At.Unix()], e.New.Name)

@@ -94,6 +94,9 @@ func (s *State) beginAttempt(now time.Time, d Decision) {
 
 // commitWait puts a gang in the waitlist, with whatever it gets meanwhile.
 func (s *State) commitWait(now time.Time, d Decision, g podgroup.Gang) {
+	if d.Shortfall != nil && s.reservations.Get(d.Gang).Kind == reservation.ForPreemption {
+		s.noteDisplaced(d.Gang, d)
+	}
 	switch {
 	case d.Shortfall == nil:
 		s.waitlist.Follow(d.waiting(g), d.Class, now)
@@ -123,6 +126,7 @@ func (s *State) commitPlace(now time.Time, d Decision, g podgroup.Gang) Verdict 
 	if d.Shortfall != nil && g.Lacks && !d.Quota.Blocked() {
 		s.refuse(now, d, g)
 	}
+	s.noteDisplaced(holderOf(d.Pod), d)
 	v := Verdict{Deallocate: d.Unused}
 	if d.Action == Preempt {
 		v = s.awaitOwnVictims(now, d)

@@ -27,7 +27,7 @@ func (s *State) claimRoom(now time.Time, d Decision) {
 		return
 	}
 	s.reservations.Set(reservation.Reservation{
-		Kind: reservation.ForMembers, Order: order, Until: term.Preemption, Repeated: term.Preemptions > 1,
+		Kind: reservation.ForMembers, Order: order, Until: term.Preemption, Repeated: term.Repeated(),
 		Assignments: capacity.Assignments{d.Pod.UID: d.Plan.Assignments[d.Pod.UID]},
 	})
 	s.promise(holder, d, func(uid types.UID) bool { return uid == d.Pod.UID })

@@ -100,7 +100,7 @@ func (s *State) setReserved(r *Request) {
 }
 
 func (s *State) reserve(kind reservation.Kind, d Decision, until time.Time) {
-	repeated := kind == reservation.ForPreemption && s.reservations.Term(d.Gang).Preemptions > 1
+	repeated := kind == reservation.ForPreemption && s.reservations.Term(d.Gang).Repeated()
 	s.reservations.Set(reservation.Reservation{Kind: kind, Order: d.Order, Until: until, Assignments: d.Plan.Assignments, Headroom: d.Plan.Headroom, Repeated: repeated})
 }
 
@@ -112,6 +112,19 @@ func (s *State) awaitVictims(now time.Time, d Decision, g podgroup.Gang) {
 	if now.Before(term.Preemption) {
 		s.reserve(reservation.ForPreemption, d, term.Preemption)
 		s.promise(d.Gang, d, func(uid types.UID) bool { return d.Plan.Assignments[uid].Node != "" })
+	}
+}
+
+// noteDisplaced is called for a decision about a holder that may have room reserved by preemption. It notes the loss of that room, or of
+// its place within min. Preemptors could otherwise take it from one another in a circle for as long as their victims exit, since
+// priority counts within a team and min between teams, and each one's charge can make a borrower of another.
+func (s *State) noteDisplaced(holder types.NamespacedName, d Decision) {
+	r := s.reservations.Get(holder)
+	keepsRoom, keepsMin := d.Action == Preempt && r.KeptBy(d.Plan.Assignments), d.Quota.WithinMin || !r.Order.WithinMin
+	if len(r.Assignments) > 0 && (!keepsRoom || !keepsMin) {
+		term := s.reservations.Term(holder)
+		term.Displaced = true
+		s.reservations.SetTerm(holder, term) // no record has it, so none is written
 	}
 }
 

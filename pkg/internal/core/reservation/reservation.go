@@ -45,7 +45,7 @@ type Reservation struct {
 	Since, StartsAt time.Time
 	// Assignments are by member. One whose member is gone is kept for a replacement.
 	Assignments capacity.Assignments
-	// Repeated is true if it is for a preemption, and an earlier one did not start the gang.
+	// Repeated is true if it is for a preemption, and the holder's Term is Repeated.
 	Repeated bool
 	// Headroom is what minResources keeps for a driver's later pods.
 	Headroom capacity.ByNode
@@ -137,6 +137,20 @@ func IDs(reservations []*Reservation) (ids []capacity.ReservationID) {
 	return ids
 }
 
+// KeptBy reports whether a plan has at least as many pods on each node, be they others.
+func (r *Reservation) KeptBy(assignments capacity.Assignments) bool {
+	planned := map[string]int{}
+	for _, assignment := range assignments {
+		planned[assignment.Node]++
+	}
+	for _, assignment := range r.Assignments {
+		if planned[assignment.Node]--; planned[assignment.Node] < 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // Term is how long a waiting gang has, or had, the right to a reservation. It outlasts any one of them.
 type Term struct {
 	// Starvation and Preemption are when the latest such right ends or ended, and Since is when the former began.
@@ -146,7 +160,12 @@ type Term struct {
 	PreemptAfter time.Time
 	// Respected is the LatestHold of those that did not give way when the holder last preempted.
 	Respected capacity.ReservationID
+	// Displaced is true once the holder has lost its room, or its place within min, while it waited for victims. It is not stored.
+	Displaced bool
 }
+
+// Repeated reports whether a preemption of the holder has already come to nothing, or been set back.
+func (t Term) Repeated() bool { return t.Preemptions > 1 || t.Displaced }
 
 // LatestHold tells which of some reservations against starvation was the last to begin or move, or is 0.
 func LatestHold(reservations []*Reservation) (latest capacity.ReservationID) {

@@ -106,6 +106,12 @@ var stories = map[string]func(s *stream, broken bool){
 		s.gang("g", 3, 0)
 		s.edit(refuse, slices.Repeat([]string{"g1"}, pick(broken, 4, 3))...)
 	},
+	"P3: patient was written to 4 times": func(s *stream, broken bool) {
+		s.create("patient", 0)
+		again := s.now.Add(pick(broken, time.Hour, 5*time.Second)).UTC().Format(time.RFC3339)
+		s.edit(say(v1.PodScheduled, v1.PodReasonUnschedulable, "it may preempt again at "+again), "patient", "patient")
+		s.edit(refuse, "patient", "patient")
+	},
 	"P3: erring was written to 4 times": func(s *stream, broken bool) {
 		s.create("erring", 0)
 		message := pick(broken, `running PreFilter plugin "Coscheduling": no`, `running PreBind plugin "DynamicResources": no`)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	v1 "k8s.io/api/core/v1"
@@ -17,6 +18,19 @@ const mostRewrites = 3
 
 // failedBinding is kube-scheduler's message for a pod that was given a node, and so did not wait.
 var failedBinding = regexp.MustCompile(`^running (Pre)?Bind plugin `)
+
+// backoffEnd finds in a member's message when its gang may preempt again.
+var backoffEnd = regexp.MustCompile(`may preempt again at (\S+Z)`)
+
+// endsBackoff reports whether a write is the first after the end of a backoff that the pod had announced.
+func endsBackoff(e Event) bool {
+	found := backoffEnd.FindStringSubmatch(Condition(e.Old, v1.PodScheduled).Message)
+	if found == nil || strings.Contains(Condition(e.New, v1.PodScheduled).Message, found[0]) {
+		return false
+	}
+	end, err := time.Parse(time.RFC3339, found[1])
+	return err == nil && !e.At.Before(end)
+}
 
 // deadWeight checks P3: a gang that has not started has nominations only while pods exit that it may evict, and
 // nothing that waits costs writes while the cluster is still. A node that such a gang takes is a case of P1, and a slot or hold
@@ -37,7 +51,7 @@ func (d *deadWeight) pod(e Event) {
 	pod := e.Pod()
 	if !waits(e.Old) || !waits(e.New) {
 		clear(d.rewrites)
-	} else if failedBinding.MatchString(Condition(pod, v1.PodScheduled).Message) {
+	} else if failedBinding.MatchString(Condition(pod, v1.PodScheduled).Message) || endsBackoff(e) {
 		delete(d.rewrites, pod.UID)
 	} else if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 && isMusters(pod) {
 		d.found = append(d.found, fmt.Sprintf("P3: %s was written to %d times while nothing changed", pod.Name, mostRewrites+1))

@@ -47,6 +47,14 @@ func (s *stream) create(name string, priority int32, options ...PodOption) {
 	s.set(name, pod)
 }
 
+// tell gives a waiting pod one message after another.
+func (s *stream) tell(name string, pause time.Duration, messages string) {
+	for message := range strings.FieldsSeq(messages) {
+		s.now = s.now.Add(pause - 2*time.Second)
+		s.edit(say(v1.PodScheduled, v1.PodReasonUnschedulable, message), name)
+	}
+}
+
 // gang creates one whose members are named after it, from 1.
 func (s *stream) gang(name string, size int, priority int32) {
 	group := PodGroup("ns", name, size)
@@ -105,6 +113,14 @@ var stories = map[string]func(s *stream, broken bool){
 	"P3: g1 was written to 4 times": func(s *stream, broken bool) {
 		s.gang("g", 3, 0)
 		s.edit(refuse, slices.Repeat([]string{"g1"}, pick(broken, 4, 3))...)
+	},
+	"P3: circling was written to 4 times": func(s *stream, broken bool) {
+		s.create("circling", 0)
+		s.tell("circling", 50*time.Millisecond, pick(broken, "a b a b a b", "a b c d e f"))
+	},
+	"P3: counting was written to 4 times": func(s *stream, broken bool) {
+		s.create("counting", 0)
+		s.tell("counting", pick(broken, 300*time.Millisecond, 50*time.Millisecond), "1 2 3 4 5")
 	},
 	"P3: patient was written to 4 times": func(s *stream, broken bool) {
 		s.create("patient", 0)

@@ -16,6 +16,9 @@ import (
 // changes behind.
 const mostRewrites = 3
 
+// catchUp is for how long after a change a waiting pod may be told one new thing after another, as the plans of those ahead of it follow.
+const catchUp = 500 * time.Millisecond
+
 // failedBinding is kube-scheduler's message for a pod that was given a node, and so did not wait.
 var failedBinding = regexp.MustCompile(`^running (Pre)?Bind plugin `)
 
@@ -37,6 +40,9 @@ func endsBackoff(e Event) bool {
 // shows in work that never ends.
 type deadWeight struct {
 	*world
+	// changed is when a pod last did more than wait, and said holds what each that waits has been told while catching up with that.
+	changed  time.Time
+	said     map[types.UID][]string
 	rewrites map[types.UID]int
 	// nominated holds since when each member has been, with no victim to wait for.
 	nominated map[types.UID]time.Time
@@ -44,17 +50,24 @@ type deadWeight struct {
 }
 
 func newDeadWeight(w *world) *deadWeight {
-	return &deadWeight{world: w, rewrites: map[types.UID]int{}, nominated: map[types.UID]time.Time{}}
+	return &deadWeight{world: w, said: map[types.UID][]string{}, rewrites: map[types.UID]int{}, nominated: map[types.UID]time.Time{}}
 }
 
 func (d *deadWeight) pod(e Event) {
 	pod := e.Pod()
-	if !waits(e.Old) || !waits(e.New) {
+	switch message := Condition(pod, v1.PodScheduled).Message; {
+	case !waits(e.Old) || !waits(e.New):
+		d.changed = e.At
+		clear(d.said)
 		clear(d.rewrites)
-	} else if failedBinding.MatchString(Condition(pod, v1.PodScheduled).Message) || endsBackoff(e) {
+	case failedBinding.MatchString(message) || endsBackoff(e):
 		delete(d.rewrites, pod.UID)
-	} else if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 && isMusters(pod) {
-		d.found = append(d.found, fmt.Sprintf("P3: %s was written to %d times while nothing changed", pod.Name, mostRewrites+1))
+	case e.At.Sub(d.changed) < catchUp && !slices.Contains(d.said[pod.UID], message):
+		d.said[pod.UID] = append(d.said[pod.UID], message)
+	default:
+		if d.rewrites[pod.UID]++; d.rewrites[pod.UID] == mostRewrites+1 && isMusters(pod) {
+			d.found = append(d.found, fmt.Sprintf("P3: %s was written to %d times while nothing changed", pod.Name, mostRewrites+1))
+		}
 	}
 	if g := d.gangOf(pod); g == nil || !waits(e.New) || pod.Status.NominatedNodeName == "" {
 		delete(d.nominated, pod.UID)

@@ -11,18 +11,11 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -180,21 +173,6 @@ func (c *Cluster) install(ctx context.Context, bare bool) error {
 		return err
 	}
 	return c.AwaitCRDs(ctx)
-}
-
-// AwaitCRDs returns when every installed CRD is served.
-func (c *Cluster) AwaitCRDs(ctx context.Context) error {
-	crds, err := apiextensionsclient.NewForConfig(c.Config)
-	if err != nil {
-		return err
-	}
-	// kubectl wait would fail on a CRD that has no conditions yet.
-	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, startTimeout, true, func(ctx context.Context) (bool, error) {
-		list, err := crds.CustomResourceDefinitions().List(ctx, metav1.ListOptions{})
-		return err == nil && !slices.ContainsFunc(list.Items, func(crd apiextensionsv1.CustomResourceDefinition) bool {
-			return !apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established)
-		}), err
-	})
 }
 
 // Kubectl runs kubectl as the administrator, with the plugin on its path, and returns what it printed.

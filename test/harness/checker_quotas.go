@@ -152,7 +152,7 @@ func (q *quotas) devices(claim types.NamespacedName, class string) (count int64)
 	return count
 }
 
-// useWithQuorum is the use of some pods together with the smallest so many of the waiting ones.
+// useWithQuorum is the use of some pods together with the smallest so many of the waiting ones, and at least one.
 func (q *quotas) useWithQuorum(name v1.ResourceName, inUse, waiting []*v1.Pod, need int) *resource.Quantity {
 	bySize := slices.SortedFunc(slices.Values(waiting), func(a, b *v1.Pod) int { return q.use(name, a).Cmp(*q.use(name, b)) })
 	return q.use(name, slices.Concat(inUse, bySize[:min(max(1, need), len(waiting))])...)
@@ -188,8 +188,9 @@ func (w *world) borrows(need int, pods ...*v1.Pod) int {
 
 // aboveMax reports whether so many of the pods would take their team above its max now.
 func (w *world) aboveMax(need int, pods ...*v1.Pod) bool {
+	inUse := w.boundBeside(pods)
 	for name, most := range w.quotas.current(pods[0].Namespace).Max {
-		if !w.quotas.use(name, pods...).IsZero() && w.quotas.useWithQuorum(name, w.boundBeside(pods), pods, need).Cmp(most) > 0 {
+		if !w.quotas.use(name, pods...).IsZero() && w.quotas.useWithQuorum(name, inUse, pods, need).Cmp(most) > 0 {
 			return true
 		}
 	}

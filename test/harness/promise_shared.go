@@ -194,7 +194,7 @@ func (q *inquiry) claimantWasWithinMin(namespace string) bool {
 			}
 		}
 		inUse := q.stays.pods(namespace, func(s *stay) bool { return s.inUse(at) })
-		if slices.ContainsFunc(q.quotas.possible(namespace, q.decision), func(v *quotaVersion) bool { return q.quotas.withinMin(v, inUse, waiting, max(1, need)) }) {
+		if slices.ContainsFunc(q.quotas.possible(namespace, q.decision), func(v *quotaVersion) bool { return q.quotas.withinMin(v, inUse, waiting, need) }) {
 			return true
 		}
 	}

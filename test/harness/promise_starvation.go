@@ -113,7 +113,7 @@ func (s *starvation) pod(e Event) {
 
 // aheadByQuota reports whether a pod is within its min where a gang is not.
 func (s *starvation) aheadByQuota(pod *v1.Pod, g *gang) bool {
-	return s.borrows(1, pod) < s.borrows(max(1, g.minMember-g.succeeded), g.waiters()...)
+	return s.borrows(1, pod) < s.borrows(g.minMember-g.succeeded, g.waiters()...)
 }
 
 // followEnds reports whether an event is the binding of a pod that ends no later than the gang could be estimated to start.

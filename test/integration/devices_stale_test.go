@@ -67,14 +67,19 @@ func TestAllocationWhoseAnswerIsLostStillCounts(t *testing.T) {
 		}
 		return h.Pass
 	})
-	unsure := s.Pod("unsure", first)
-	s.Eventually("the first claim is allocated", func() bool { return s.ResourceClaim("first").Status.Allocation != nil })
-	waiting := s.Pod("waiting", second)
-	s.Stays(2*scenario.AWhile, "the second claim is not allocated", func() bool { return s.ResourceClaim("second").Status.Allocation == nil })
+	keepsItsDevices(s, s.Pod("unsure", first), "first", "second", second)
+}
+
+// keepsItsDevices shows that a pod's allocated claim keeps a rival claim waiting, both while the faults last and until the pod ends.
+func keepsItsDevices(s *scenario.Scenario, pod *v1.Pod, claim, rival string, usesRival h.PodOption) {
+	s.T.Helper()
+	s.Eventually("the pod's claim is allocated", func() bool { return s.ResourceClaim(claim).Status.Allocation != nil })
+	waiting := s.Pod("waiting", usesRival)
+	s.Stays(2*scenario.AWhile, "the rival claim is not allocated", func() bool { return s.ResourceClaim(rival).Status.Allocation == nil })
 
 	s.Proxy.Inject(nil)
-	s.Bind(unsure)
-	s.Succeed(unsure)
+	s.Bind(pod)
+	s.Succeed(pod)
 	s.Bind(waiting)
 }
 
@@ -111,15 +116,7 @@ func TestRollbackKeepsAnAllocationThatTheWatchHasNotShown(t *testing.T) {
 		}
 		return h.Pass
 	})
-	unlucky := s.Pod("unlucky", stored, refused)
-	s.Eventually("the first claim is allocated", func() bool { return s.ResourceClaim("stored").Status.Allocation != nil })
-	waiting := s.Pod("waiting", both)
-	s.Stays(2*scenario.AWhile, "the large claim is not allocated", func() bool { return s.ResourceClaim("both").Status.Allocation == nil })
-
-	s.Proxy.Inject(nil)
-	s.Bind(unlucky)
-	s.Succeed(unlucky)
-	s.Bind(waiting)
+	keepsItsDevices(s, s.Pod("unlucky", stored, refused), "stored", "both", both)
 }
 
 func TestRollbackKeepsThePendingAllocationOfAnother(t *testing.T) {

@@ -10,10 +10,10 @@ import (
 	apiextensionsclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
-	"k8s.io/client-go/discovery"
 )
 
 // AwaitCRDs returns when a client can use every installed CRD. That is when discovery lists it, a little after it is Established.
+// It does not wait for a change of a schema.
 func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 	crds, err := apiextensionsclient.NewForConfig(c.Config)
 	if err != nil {
@@ -25,18 +25,18 @@ func (c *Cluster) AwaitCRDs(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		_, discovered, err := discovery.ToDiscoveryInterfaceWithContext(c.Kube.Discovery()).ServerGroupsAndResourcesWithContext(ctx)
-		// A group that the API server is still taking up fails on its own, and is left out.
-		if err != nil && !discovery.IsGroupDiscoveryFailedError(err) {
+		// The API server updates the list of all groups last, after the page of the CRD's version.
+		_, discovered, err := c.Kube.Discovery().ServerGroupsAndResourcesWithContext(ctx)
+		if err != nil {
 			return false, err
 		}
 		missing = undiscovered(installed.Items, discovered)
 		return len(missing) == 0, nil
 	})
-	if err != nil {
+	if len(missing) > 0 {
 		return fmt.Errorf("waiting for discovery to list %v: %w", missing, err)
 	}
-	return nil
+	return err
 }
 
 // undiscovered names the served versions of CRDs that discovery does not list.

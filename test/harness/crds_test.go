@@ -10,7 +10,7 @@ import (
 )
 
 // lateDiscovery does not know the group example.com yet, for a number of requests: it repeats the last list of groups,
-// and does not find the group's version. It takes one such request at a time.
+// and does not find the group's version. It is not safe for concurrent use.
 type lateDiscovery struct {
 	next     http.RoundTripper
 	requests int

@@ -188,9 +188,8 @@ func (w *world) borrows(need int, pods ...*v1.Pod) int {
 
 // aboveMax reports whether so many of the pods would take their team above its max now.
 func (w *world) aboveMax(need int, pods ...*v1.Pod) bool {
-	inUse := w.boundBeside(pods)
 	for name, most := range w.quotas.current(pods[0].Namespace).Max {
-		if !w.quotas.use(name, pods...).IsZero() && w.quotas.useWithQuorum(name, inUse, pods, need).Cmp(most) > 0 {
+		if !w.quotas.use(name, pods...).IsZero() && w.quotas.useWithQuorum(name, w.boundBeside(pods), pods, need).Cmp(most) > 0 {
 			return true
 		}
 	}

@@ -70,7 +70,8 @@ func TestAllocationWhoseAnswerIsLostStillCounts(t *testing.T) {
 	keepsItsDevices(s, s.Pod("unsure", first), "first", "second", second)
 }
 
-// keepsItsDevices shows that a pod's allocated claim keeps a rival claim waiting, both while the faults last and until the pod ends.
+// keepsItsDevices shows that a pod's allocated claim keeps a rival claim waiting while the proxy's faults last. It then ends
+// the faults, and the rival still waits until the pod ends.
 func keepsItsDevices(s *scenario.Scenario, pod *v1.Pod, claim, rival string, usesRival h.PodOption) {
 	s.T.Helper()
 	s.Eventually("the pod's claim is allocated", func() bool { return s.ResourceClaim(claim).Status.Allocation != nil })
@@ -79,6 +80,7 @@ func keepsItsDevices(s *scenario.Scenario, pod *v1.Pod, claim, rival string, use
 
 	s.Proxy.Inject(nil)
 	s.Bind(pod)
+	s.Wait(waiting)
 	s.Succeed(pod)
 	s.Bind(waiting)
 }
